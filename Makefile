@@ -1,0 +1,37 @@
+# Each target does its own set-up. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: run test lint bench clean
+
+run: $(VENV)/.run
+	@fluxres start --size 4 sh examples/tour.sh
+
+test: $(VENV)/.dev
+	@scripts/need-packages sharness jq hwloc-nox procps perl
+	$(VENV)/bin/pytest -q
+	prove --jobs 2 --exec bash t/sharness/t[0-9]*.t
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy --strict fluxres
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.run
+	$(VENV)/bin/python -m benchmarks
+
+clean:
+	rm -rf $(VENV) dist t/sharness/test-results
+
+$(VENV)/.run: pyproject.toml
+	@scripts/need-packages libpciaccess0
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need-packages python3-venv
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.run
+	$(VENV)/bin/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,77 @@
+"""A decoded JSON document, read with types, so that each fault names its place."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn, TypeVar
+
+from fluxres.model.errors import InputError, brief
+from fluxres.model.idset import IdSet
+
+T = TypeVar("T")
+
+_TYPE_NAMES = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    type(None): "null",
+}
+_MAX_NUMBER = 2**63 - 1
+_REQUIRED = object()
+
+
+class Field:
+    """One value of a document, and the path that led to it."""
+
+    __slots__ = ("path", "value")
+
+    def __init__(self, value: object, path: str = "") -> None:
+        self.value, self.path = value, path
+
+    def fail(self, problem: object) -> NoReturn:
+        raise InputError(f"{self.path}: {problem}" if self.path else str(problem)) from None
+
+    def expect(self, kind: type[T]) -> T:
+        if type(self.value) is not kind:
+            found = _TYPE_NAMES.get(type(self.value), type(self.value).__name__)
+            self.fail(f"expected {_TYPE_NAMES[kind]}, found {found}")
+        return self.value
+
+    def get(self, key: str, default: object = _REQUIRED) -> "Field":
+        """The member `key`, which must be there unless it has a default. Null counts as absent."""
+        value = self.expect(dict).get(key)
+        if value is None and default is _REQUIRED:
+            self.fail(f"the key '{key}' is missing: add it")
+        return Field(default if value is None else value, self._path_to(key))
+
+    def _path_to(self, key: str) -> str:
+        return f"{self.path}.{brief(key)}" if self.path else brief(key)
+
+    def members(self) -> Iterator[tuple[str, "Field"]]:
+        members: dict[str, Any] = self.expect(dict)
+        return ((key, Field(value, self._path_to(key))) for key, value in members.items())
+
+    def items(self) -> Iterator["Field"]:
+        return (Field(item, f"{self.path}[{i}]") for i, item in enumerate(self.expect(list)))
+
+    def text(self) -> str:
+        return self.expect(str)
+
+    def count(self) -> int:
+        if not 0 <= (count := self.expect(int)) <= _MAX_NUMBER:
+            self.fail(f"{brief(count)} is out of range: use 0 to {_MAX_NUMBER}")
+        return count
+
+    def number(self) -> float:
+        number = self.count() if type(self.value) is int else self.expect(float)
+        if not 0 <= number <= _MAX_NUMBER:
+            self.fail(f"{number} is out of range: use 0 to {_MAX_NUMBER}")
+        return float(number)
+
+    def idset(self, *, strict: bool = True) -> IdSet:
+        text = self.text()
+        try:
+            return IdSet.parse(text, strict=strict)
+        except InputError as error:
+            self.fail(error)

@@ -1,0 +1,24 @@
+"""The error for bad input, and how users' text is made safe to print."""
+
+_QUOTE_MAX_CHARS = 80
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message is one line: the value, the cause and the mend."""
+
+
+def inert(text: str) -> str:
+    """Spell out control characters, so that a terminal shows the text and does not obey it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def brief(value: object, max_chars: int = _QUOTE_MAX_CHARS) -> str:
+    """A value that may be huge, cut to fit in a message."""
+    text = str(value)
+    return inert(text if len(text) <= max_chars else text[: max_chars - 3] + "...")
+
+
+def quote(value: object) -> str:
+    return f"'{brief(value)}'"

@@ -1,0 +1,289 @@
+"""Ordered lists of host names, with repeats, and their RFC 29 text form."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from fluxres.model.errors import InputError, quote
+from fluxres.model.idset import IdSet
+
+MAX_HOSTS = 2**21
+MAX_NAME_CHARS = 255
+
+# What Flux's reader takes: it refuses more ranges in a bracket, or more hosts in a range,
+# and reads numbers into an unsigned long.
+_FLUX_MAX_RANGES = 10240
+_FLUX_MAX_RANGE_HOSTS = 2**20
+_FLUX_MAX_DIGITS = 18
+
+_NAME_CHARS = r"[!-+\--Z\\^-~]*"  # Printable ASCII but for space, comma and brackets.
+_EXPRESSION = re.compile(rf"({_NAME_CHARS})(?:\[([^][]*)\]({_NAME_CHARS}))?")
+_RANGE = re.compile(r"\s*([0-9]+)(?:\s*-\s*([0-9]+))?\s*")
+_GAP = re.compile(r"[\s,]*")
+_DIGITS = "0123456789"
+
+
+class _Run(NamedTuple):
+    """Names that end in consecutive numbers of exactly `width` digits; none if `width` is 0.
+
+    A name has only one such form, however it was bracketed, so runs can be compared.
+    """
+
+    prefix: str
+    width: int
+    first: int
+    last: int
+
+    def digits(self, number: int) -> str:
+        return str(number).zfill(self.width) if self.width else ""
+
+    @property
+    def size(self) -> int:
+        return self.last - self.first + 1
+
+
+class Hostlist:
+    """An immutable list of host names. Its cost follows its ranges, not its length."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._set_runs(map(_run_of, names))
+
+    def _set_runs(self, runs: Iterable[_Run]) -> None:
+        self._runs: list[_Run] = []
+        for run in runs:
+            tail = self._runs[-1] if self._runs else None
+            if tail and tail.last + 1 == run.first and tail[:2] == run[:2]:
+                self._runs[-1] = _Run(run.prefix, run.width, tail.first, run.last)
+            else:
+                self._runs.append(run)
+        self._offsets = list(accumulate((run.size for run in self._runs), initial=0))
+
+    @classmethod
+    def _of(cls, runs: Iterable[_Run]) -> "Hostlist":
+        hosts = cls.__new__(cls)
+        hosts._set_runs(runs)
+        return hosts
+
+    @classmethod
+    def parse(cls, text: str) -> "Hostlist":
+        """Read RFC 29. Spaces and line ends separate names as commas do."""
+        try:
+            size = sum(last - first + 1 for _, _, first, last, _ in _scan(text))
+            if size > MAX_HOSTS:
+                raise InputError(f"it has {size} hosts, and the limit is {MAX_HOSTS}")
+        except InputError as error:
+            raise InputError(f"bad host list {quote(text)}: {error}") from None
+        return cls._of(run for piece in _scan(text) for run in _runs_of(*piece))
+
+    @classmethod
+    def join(cls, lists: Iterable["Hostlist"]) -> "Hostlist":
+        return cls._of(run for hosts in lists for run in hosts._runs)
+
+    def select(self, positions: IdSet) -> "Hostlist":
+        """The names at `positions`, counted from 0."""
+        if positions and positions.last >= len(self):
+            raise IndexError(f"position {positions.last} is past the last of {len(self)} hosts")
+        if len(positions) == len(self):
+            return self
+        return Hostlist._of(run for a, b in positions.ranges() for run in self._slice(a, b))
+
+    def _slice(self, start: int, end: int) -> Iterator[_Run]:
+        index = bisect_right(self._offsets, start) - 1
+        while self._offsets[index] <= end:
+            prefix, width, first, last = self._runs[index]
+            shift = first - self._offsets[index]
+            yield _Run(prefix, width, max(first, start + shift), min(last, end + shift))
+            index += 1
+
+    def find(self, names: "Hostlist") -> IdSet:
+        """Every position that holds one of `names`."""
+        return IdSet.from_ranges(
+            span for run in names.unique()._runs for span in self._positions(run)
+        )
+
+    def _positions(self, wanted: _Run) -> Iterator[tuple[int, int]]:
+        entries = self._index.get((wanted.prefix, wanted.width), [])
+        index = bisect_right(entries, wanted.last, key=lambda entry: entry[0]) - 1
+        while index >= 0 and entries[index][3] >= wanted.first:
+            first, last, offset, _ = entries[index]
+            if last >= wanted.first:
+                shift = offset - first
+                yield max(first, wanted.first) + shift, min(last, wanted.last) + shift
+            index -= 1
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, int], list[tuple[int, int, int, int]]]:
+        """For each kind of name: (first, last, position, the highest `last` so far), sorted."""
+        index: dict[tuple[str, int], list[tuple[int, int, int, int]]] = {}
+        for run, offset in sorted(zip(self._runs, self._offsets, strict=False)):
+            entries = index.setdefault((run.prefix, run.width), [])
+            reach = max(run.last, entries[-1][3]) if entries else run.last
+            entries.append((run.first, run.last, offset, reach))
+        return index
+
+    def without(self, names: "Hostlist") -> "Hostlist":
+        return self.select(IdSet.below(len(self)) - self.find(names))
+
+    def unique(self) -> "Hostlist":
+        """Each name once, sorted by prefix and then by number."""
+        merged: list[_Run] = []
+        for run in sorted(self._runs):
+            if merged and merged[-1][:2] == run[:2] and run.first <= merged[-1].last:
+                merged[-1] = merged[-1]._replace(last=max(run.last, merged[-1].last))
+            else:
+                merged.append(run)
+        return Hostlist._of(merged)
+
+    def __len__(self) -> int:
+        return self._offsets[-1]
+
+    def __getitem__(self, position: int) -> str:
+        if not 0 <= position < len(self):
+            raise IndexError(f"no position {position} among {len(self)} hosts")
+        run = next(self._slice(position, position))
+        return run.prefix + run.digits(run.first)
+
+    def __iter__(self) -> Iterator[str]:
+        for run in self._runs:
+            for number in range(run.first, run.last + 1):
+                yield run.prefix + run.digits(number)
+
+    def __contains__(self, name: str) -> bool:
+        return any(self._positions(_run_of(name)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hostlist) and self._runs == other._runs
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    @cached_property
+    def _text(self) -> str:
+        return ",".join(map(_format_bracket, _brackets(self._runs)))
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Hostlist.parse({self._text!r})"
+
+
+def _scan(text: str) -> Iterator[tuple[str, int, int, int, str]]:
+    """Each range as written: (prefix, padding, first, last, suffix). Padding 0 is a bare name."""
+    at = _skip_gap(text, 0)
+    while at < len(text):
+        match = _EXPRESSION.match(text, at)
+        assert match, "every part of the pattern is optional"
+        prefix, numbers, suffix = match[1], match[2], match[3] or ""
+        following = _skip_gap(text, match.end())
+        if following == match.end() < len(text):
+            raise InputError(_explain(text, match))
+        pieces = [(0, 0, 0)] if numbers is None else _scan_bracket(numbers, match.start(2))
+        for padding, first, last in pieces:
+            if len(prefix) + max(padding, len(str(last or ""))) + len(suffix) > MAX_NAME_CHARS:
+                raise InputError(
+                    f"the name at character {at + 1} is longer than {MAX_NAME_CHARS} characters"
+                )
+            yield prefix, padding, first, last, suffix
+        at = following
+
+
+def _skip_gap(text: str, at: int) -> int:
+    match = _GAP.match(text, at)
+    return match.end() if match else at
+
+
+def _explain(text: str, match: re.Match[str]) -> str:
+    found, place = text[match.end()], f"at character {match.end() + 1}"
+    if found == "[" and match[2] is not None:
+        return f"a second bracket {place}: a name takes one, so list the names in several parts"
+    if found == "[":
+        return f"the '[' {place} is never closed: add ']'"
+    if found == "]":
+        return f"the ']' {place} was never opened: add '[' or leave it out"
+    return f"{found!a} {place} is not allowed: host names are printable ASCII"
+
+
+def _scan_bracket(numbers: str, at: int) -> Iterator[tuple[int, int, int]]:
+    bracket_padding = 0
+    for item in numbers.split(","):
+        place = f"{quote(item)} at character {at + 1}"
+        match = _RANGE.fullmatch(item) if len(item) <= 2 * MAX_NAME_CHARS else None
+        if not match:
+            raise InputError(f"{place} is neither a number such as 3 nor a range such as 0-7")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first > last:
+            raise InputError(f"{place} runs backwards: write {match[2]}-{match[1]}")
+        padding = len(match[1]) if match[1][0] == "0" else 1
+        bracket_padding = bracket_padding or padding  # RFC 29: the first number pads them all.
+        yield max(padding, bracket_padding), first, last
+        at += len(item) + 1
+
+
+def _run_of(name: str) -> _Run:
+    prefix = name.rstrip(_DIGITS)
+    number = int(name[len(prefix) :] or 0)
+    return _Run(prefix, len(name) - len(prefix), number, number)
+
+
+def _runs_of(prefix: str, padding: int, first: int, last: int, suffix: str) -> Iterator[_Run]:
+    if not padding:
+        yield _run_of(prefix)
+    elif suffix:
+        for number in range(first, last + 1):
+            yield _run_of(f"{prefix}{number:0{padding}}{suffix}")
+    else:
+        while first <= last:
+            digits = f"{first:0{padding}}"
+            end = min(last, 10 ** len(digits) - 1)
+            run = _run_of(prefix + digits)
+            yield run._replace(last=run.first + end - first)
+            first = end + 1
+
+
+def _brackets(runs: list[_Run]) -> Iterator[list[_Run]]:
+    """Group the runs that can share a bracket, which pads every number as it does the first."""
+    bracket: list[_Run] = []
+    padding = 0
+    for run in runs:
+        if run.width > _FLUX_MAX_DIGITS:
+            yield from [bracket] if bracket else []
+            bracket = []
+            yield from ([run._replace(first=n, last=n)] for n in range(run.first, run.last + 1))
+            continue
+        digits = run.digits(run.first)
+        if bracket and not (
+            run.prefix == bracket[0].prefix
+            and bracket[0].width
+            and digits == str(run.first).zfill(padding)
+            and len(bracket) < _FLUX_MAX_RANGES - MAX_HOSTS // _FLUX_MAX_RANGE_HOSTS
+        ):
+            yield bracket
+            bracket = []
+        if not bracket:
+            padding = run.width if digits.startswith("0") else 1
+        bracket.append(run)
+    if bracket:
+        yield bracket
+
+
+def _format_bracket(runs: list[_Run]) -> str:
+    head = runs[0]
+    if len(runs) == 1 and head.size == 1:
+        return head.prefix + head.digits(head.first)
+    spans: list[list[int]] = []
+    for run in runs:
+        if spans and spans[-1][1] + 1 == run.first:
+            spans[-1][1] = run.last
+        else:
+            spans.append([run.first, run.last])
+    padding = head.width if head.digits(head.first).startswith("0") else 1
+    items = []
+    for first, last in spans:
+        for start in range(first, last + 1, _FLUX_MAX_RANGE_HOSTS):
+            end = min(last, start + _FLUX_MAX_RANGE_HOSTS - 1)
+            items.append(f"{start:0{padding}}" + (f"-{end:0{padding}}" if end > start else ""))
+    return f"{head.prefix}[{','.join(items)}]"

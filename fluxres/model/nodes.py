@@ -1,0 +1,138 @@
+"""Which host each rank runs on, and how typed targets name ranks."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import EMPTY, IdSet
+
+Identity = tuple[str, int]
+"""A host name, and an ordinal among that host's ranks. It outlives a change of ranks."""
+
+_LOOKS_LIKE_RANKS = re.compile(r"[][0-9,\s-]+")
+_MAX_LOOSE_NAMES = 100_000
+_MAX_NAMED_CHARS = 1000
+
+
+class Nodes:
+    """An immutable map from rank to host name: `hosts` lists the names in order of rank."""
+
+    def __init__(self, ranks: IdSet = EMPTY, hosts: Hostlist | None = None) -> None:
+        self.ranks = ranks
+        self.hosts = Hostlist() if hosts is None else hosts
+        if len(self.ranks) != len(self.hosts):
+            raise InputError(
+                f"{len(ranks)} ranks have {len(self.hosts)} host names: give one name for each rank"
+            )
+
+    @classmethod
+    def numbered(cls, hosts: Hostlist) -> "Nodes":
+        return cls(IdSet.below(len(hosts)), hosts)
+
+    @classmethod
+    def union_of(cls, parts: Iterable["Nodes"]) -> "Nodes":
+        """All ranks of all parts, which must agree on the name of each rank that they share."""
+        ranks, spans = EMPTY, []
+        parts = list(parts)
+        for part in parts:
+            spans += [
+                (first, part.hosts_of(IdSet.from_ranges([(first, last)])))
+                for first, last in (part.ranks - ranks).ranges()
+            ]
+            ranks |= part.ranks
+        union = cls(ranks, Hostlist.join(hosts for _, hosts in sorted(spans, key=lambda s: s[0])))
+        for part in parts:
+            if (hosts := union.hosts_of(part.ranks)) != part.hosts:
+                for rank, one, other in zip(part.ranks, hosts, part.hosts, strict=True):
+                    if one != other:
+                        raise InputError(
+                            f"rank {rank} is {one} in one set and {other} in another: "
+                            "give each host a rank of its own"
+                        )
+        return union
+
+    def hosts_of(self, ranks: IdSet) -> Hostlist:
+        return self.hosts.select(self.ranks.positions(ranks))
+
+    def host_of(self, rank: int) -> str:
+        return self.hosts_of(IdSet([rank]))[0]
+
+    def ranks_of(self, hosts: Hostlist) -> IdSet:
+        return self.ranks.at(self.hosts.find(hosts))
+
+    def select(self, ranks: IdSet) -> "Nodes":
+        return Nodes(self.ranks & ranks, self.hosts_of(ranks))
+
+    def identities(self) -> Iterator[tuple[int, Identity]]:
+        """Each rank with its identity. This loops over ranks: compare `Nodes` first."""
+        seen: dict[str, int] = {}
+        for rank, host in zip(self.ranks, self.hosts, strict=True):
+            seen[host] = seen.get(host, -1) + 1
+            yield rank, (host, seen[host])
+
+    def resolve(self, targets: str, *, ignore_unknown: bool = False) -> IdSet:
+        """The ranks that a person means by `targets`: an idset if it is one, else host names."""
+        try:
+            ranks = IdSet.parse(targets, strict=False)
+        except InputError as not_ranks:
+            try:
+                return self._resolve_hosts(Hostlist.parse(targets), ignore_unknown=ignore_unknown)
+            except InputError:
+                if _LOOKS_LIKE_RANKS.fullmatch(targets):
+                    raise not_ranks from None
+                raise
+        if (unknown := ranks - self.ranks) and not ignore_unknown:
+            raise InputError(f"no {name_ranks(unknown)}: there are {name_ranks(self.ranks)}")
+        return ranks & self.ranks
+
+    def _resolve_hosts(self, names: Hostlist, *, ignore_unknown: bool) -> IdSet:
+        ranks = self.ranks_of(names)
+        unknown = names.unique().without(self.hosts_of(ranks))
+        if len(unknown) <= _MAX_LOOSE_NAMES:
+            readings = {name: self._read_loosely(name) for name in unknown}
+            ranks |= self.ranks_of(Hostlist(host for host in readings.values() if host))
+            unknown = Hostlist(name for name, host in readings.items() if not host)
+        if unknown and not ignore_unknown:
+            raise InputError(
+                f"no host {brief(unknown, _MAX_NAMED_CHARS)}: "
+                f"the hosts are {brief(self.hosts.unique())}"
+            )
+        return ranks
+
+    def _read_loosely(self, name: str) -> str | None:
+        """The one host that `name` means if letter case, and a domain on one side, are ignored."""
+        folded = name.lower().rstrip(".")
+        candidates = [
+            host
+            for host in self._by_short_name.get(folded.partition(".")[0], ())
+            if f"{host.lower()}.".startswith(f"{folded}.") or folded.startswith(f"{host.lower()}.")
+        ]
+        if len(candidates) > 1:
+            raise InputError(
+                f"{quote(name)} could be any of {brief(', '.join(candidates), _MAX_NAMED_CHARS)}: "
+                "write one of those exactly"
+            )
+        return candidates[0] if candidates else None
+
+    @cached_property
+    def _by_short_name(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for host in self.hosts.unique():
+            index.setdefault(host.lower().partition(".")[0], []).append(host)
+        return index
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Nodes) and (self.ranks, self.hosts) == (other.ranks, other.hosts)
+
+    def __hash__(self) -> int:
+        return hash((self.ranks, self.hosts))
+
+    def __repr__(self) -> str:
+        return f"Nodes({self.ranks!r}, {self.hosts!r})"
+
+
+def name_ranks(ranks: IdSet) -> str:
+    """'rank 3' or 'ranks 0-7', for messages."""
+    return f"rank{'' if len(ranks) == 1 else 's'} {brief(ranks, _MAX_NAMED_CHARS) or '(none)'}"

@@ -1,0 +1,112 @@
+"""The resource set: one immutable value, whatever it came from."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from fluxres.model import rankmap
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.nodes import Nodes
+from fluxres.model.shape import Shape
+
+_NOTHING: Mapping[Any, IdSet] = MappingProxyType({})
+
+
+class ResourceSet(NamedTuple):
+    """Ranks, their hosts, and maps from each value to the ranks that have it.
+
+    Every rank has exactly one shape and at most one memory size. No map holds an empty idset.
+    """
+
+    nodes: Nodes = Nodes()
+    shapes: Mapping[Shape, IdSet] = _NOTHING
+    memory: Mapping[int, IdSet] = _NOTHING  # Bytes.
+    properties: Mapping[str, IdSet] = _NOTHING
+    starttime: float = 0.0
+    expiration: float = 0.0
+    nslots: int = 0
+    scheduling: Mapping[str, Any] | None = None  # R's opaque key, carried along.
+
+    @property
+    def ranks(self) -> IdSet:
+        return self.nodes.ranks
+
+    @property
+    def hosts(self) -> Hostlist:
+        return self.nodes.hosts
+
+    @property
+    def nnodes(self) -> int:
+        return len(self.ranks)
+
+    @property
+    def ncores(self) -> int:
+        return sum(len(shape.cores) * len(ranks) for shape, ranks in self.shapes.items())
+
+    @property
+    def ngpus(self) -> int:
+        return sum(len(shape.gpus) * len(ranks) for shape, ranks in self.shapes.items())
+
+    @property
+    def memory_bytes(self) -> int:
+        """The sum over the ranks whose memory is known."""
+        return sum(size * len(ranks) for size, ranks in self.memory.items())
+
+    def shape_of(self, rank: int) -> Shape:
+        if (shape := rankmap.lookup(self.shapes, rank)) is None:
+            raise KeyError(rank)
+        return shape
+
+    def memory_of(self, rank: int) -> int | None:
+        return rankmap.lookup(self.memory, rank)
+
+    def select(self, ranks: IdSet) -> "ResourceSet":
+        """The part of this set that is on `ranks`."""
+        if self.ranks <= ranks:
+            return self
+        return self._replace(
+            nodes=self.nodes.select(ranks),
+            shapes=rankmap.group(rankmap.restrict(self.shapes, ranks)),
+            memory=rankmap.group(rankmap.restrict(self.memory, ranks)),
+            properties=rankmap.group(rankmap.restrict(self.properties, ranks)),
+            nslots=0,
+        )
+
+    def updated(self, newer: "ResourceSet") -> "ResourceSet":
+        """This set with the ranks of `newer` added or replaced, and with its times."""
+        parts = (self.select(self.ranks - newer.ranks), newer)
+        return newer._replace(
+            nodes=Nodes.union_of(part.nodes for part in parts),
+            shapes=rankmap.group(item for part in parts for item in part.shapes.items()),
+            memory=rankmap.group(item for part in parts for item in part.memory.items()),
+            properties=rankmap.group(item for part in parts for item in part.properties.items()),
+        )
+
+    def ranks_by_ids(self) -> dict[tuple[IdSet, IdSet], IdSet]:
+        """Ranks grouped by (cores, GPUs) alone."""
+        return rankmap.group(((s.cores, s.gpus), ranks) for s, ranks in self.shapes.items())
+
+    def ranks_by_properties(self) -> dict[tuple[str, ...], IdSet]:
+        """Ranks grouped by the sorted names of all their properties."""
+        groups: Iterable[tuple[tuple[str, ...], IdSet]] = [((), self.ranks)]
+        for name, holders in sorted(self.properties.items()):
+            groups = [
+                (names, part)
+                for before, ranks in groups
+                for names, part in (((*before, name), ranks & holders), (before, ranks - holders))
+                if part != EMPTY
+            ]
+        return rankmap.group(groups)
+
+    def __str__(self) -> str:
+        """Flux's short form, such as rank[0-3]/core[0-47],gpu[0-7]."""
+
+        def label(name: str, ids: IdSet) -> str:
+            return f"{name}{ids}" if len(ids) == 1 else f"{name}[{ids}]"
+
+        return " ".join(
+            f"{label('rank', ranks)}/"
+            + ",".join(label(name, ids) for name, ids in (("core", cores), ("gpu", gpus)) if ids)
+            for (cores, gpus), ranks in self.ranks_by_ids().items()
+        )
