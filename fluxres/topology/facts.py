@@ -1,0 +1,69 @@
+"""What hwloc's export says a node has, as plain values that can cross a pipe."""
+
+from fluxres.topology.errors import ProbeError
+from fluxres.topology.gpus import find_gpus
+from fluxres.topology.xmltree import Element
+
+Domains = list[tuple[list[int], list[int]]]
+"""The core ids and GPU ids of each socket, or of each NUMA node."""
+
+
+def describe(usable: Element, whole: Element) -> dict[str, object]:
+    """The facts of `usable`, which is `whole` or the part of it that a CPU binding leaves.
+
+    Restriction moves the devices of a removed socket up the tree, where they would seem local to
+    the CPUs that remain. So locality is read from `whole`.
+    """
+    pus = _cpusets(usable, "PU")
+    cores = _cpusets(usable, "Core") or pus  # hwloc exports in logical order.
+    if not cores:
+        raise ProbeError("it has no usable core: check its CPU sets with `lstopo --disallowed`")
+    gpus = [_cpuset(near) for near in find_gpus(whole)]
+    return {
+        "cores": len(cores),
+        "gpus": len(gpus),
+        "pus": len(pus),
+        "sockets": _disjoint(_domains(_cpusets(whole, "Package"), cores, gpus)),
+        "numa_nodes": _domains(_cpusets(whole, "NUMANode"), cores, gpus),
+        "memory_bytes": sum(int(n.get("local_memory") or 0) for n in _objects(usable, "NUMANode")),
+    }
+
+
+def _objects(root: Element, kind: str) -> list[Element]:
+    return [e for e in root.walk() if e.tag == "object" and e.get("type") == kind]
+
+
+def _cpusets(root: Element, kind: str) -> list[int]:
+    """The CPU sets of the objects of one type, but for the empty ones."""
+    return [cpuset for cpuset in map(_cpuset, _objects(root, kind)) if cpuset]
+
+
+def _cpuset(element: Element) -> int:
+    """hwloc writes 32-bit words, the highest first. A word of zeros may be left empty."""
+    words = element.get("cpuset").replace("0xf...f", "0xffffffff").split(",")
+    return int("".join(word.removeprefix("0x").zfill(8) for word in words), 16)
+
+
+def _domains(cpusets: list[int], cores: list[int], gpus: list[int]) -> Domains:
+    """NUMA nodes may share CPUs. A GPU goes to the first of the narrowest that cover its own."""
+    domains: Domains = [
+        ([id_ for id_, core in enumerate(cores) if core & cpuset], []) for cpuset in cpusets
+    ]
+    narrowest_first = sorted(zip(cpusets, domains, strict=True), key=lambda d: d[0].bit_count())
+    for id_, near in enumerate(gpus):
+        for cpuset, (_, local_gpus) in narrowest_first:
+            if near and near & cpuset == near:
+                local_gpus.append(id_)
+                break
+    return [domain for domain in domains if domain[0]]
+
+
+def _disjoint(domains: Domains) -> Domains:
+    """Each core in its first socket only: faulty firmware can report packages that overlap."""
+    taken: set[int] = set()
+    kept = []
+    for cores, gpus in domains:
+        if own := [core for core in cores if core not in taken]:
+            kept.append((own, gpus))
+            taken.update(own)
+    return kept

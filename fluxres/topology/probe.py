@@ -1,0 +1,103 @@
+"""Asks hwloc what a node has. libhwloc runs in a child, since GPU drivers leak, hang and crash."""
+
+import asyncio
+import importlib.util
+import marshal
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fluxres
+from fluxres.model.errors import brief, inert
+from fluxres.model.idset import IdSet
+from fluxres.model.shape import Domain, Shape
+from fluxres.topology import process
+from fluxres.topology.errors import MEND_XML, ProbeError
+
+__all__ = ["ProbeError", "Topology", "probe"]
+
+MAX_ANSWER_BYTES = 32 * 2**20
+
+_MAX_CHATTER_CHARS = 200
+_BUNDLED_LIBRARIES = ("cmeel.prefix/lib/libhwloc.so.15", "cmeel.prefix/lib64/libhwloc.so.15")
+_MEND_MACHINE = "see what `lstopo` does here; HWLOC_COMPONENTS=-NAME turns off a faulty back end"
+_BOOTSTRAP = (
+    "import sys; sys.path += sys.argv[1:3]; "
+    "from fluxres.topology.child import main; main(*sys.argv[3:])"
+)
+
+
+class Topology(NamedTuple):
+    shape: Shape
+    memory_bytes: int
+    xml: str  # hwloc's export, without the names of the host and of the process.
+
+
+async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float) -> Topology:
+    """The topology in an XML file, or else this machine's.
+
+    `restrict` confines this machine's to the caller's CPU binding. A file is never restricted.
+    """
+    try:
+        answer = await _ask_child(xml_path, restrict, timeout_s)
+    except ProbeError as error:
+        action = "probe this machine" if xml_path is None else f"use hwloc XML {xml_path}"
+        raise ProbeError(inert(f"cannot {action}: {error}")) from None
+    sockets, numa_nodes = (
+        tuple(Domain(IdSet(cores), IdSet(gpus)) for cores, gpus in answer[key])
+        for key in ("sockets", "numa_nodes")
+    )
+    cores, gpus = IdSet.below(answer["cores"]), IdSet.below(answer["gpus"])
+    shape = Shape(cores, gpus, answer["pus"], sockets, numa_nodes)
+    return Topology(shape, answer["memory_bytes"], answer["xml"])
+
+
+async def _ask_child(xml_path: str | None, restrict: bool, timeout_s: float) -> dict[str, Any]:
+    mend = _MEND_MACHINE if xml_path is None else MEND_XML
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    try:
+        async with asyncio.timeout(timeout_s):
+            outcome = await process.run(_command(xml_path, restrict), env, MAX_ANSWER_BYTES)
+    except TimeoutError:
+        raise ProbeError(f"hwloc gave no answer in {timeout_s:g} s: {mend}") from None
+    except process.OutputTooLarge:
+        limit = f"{MAX_ANSWER_BYTES >> 20} MiB"
+        raise ProbeError(f"hwloc's answer is larger than the limit, {limit}: {mend}") from None
+    except OSError as error:
+        raise ProbeError(
+            f"{sys.executable} did not start ({error.strerror}): "
+            "check it, and the limits on processes and open files"
+        ) from None
+    said = _last_words(outcome.stderr_tail)
+    if outcome.status < 0:
+        cause = signal.strsignal(-outcome.status)
+        raise ProbeError(f"hwloc died of signal {-outcome.status}, {cause}: {mend}{said}")
+    if outcome.status or not outcome.stdout:
+        raise ProbeError(f"hwloc exited with status {outcome.status} and no answer: {mend}{said}")
+    answer: dict[str, Any] = marshal.loads(outcome.stdout)
+    if "error" in answer:
+        raise ProbeError(answer["error"] + said)
+    return answer
+
+
+def _command(xml_path: str | None, restrict: bool) -> list[str]:
+    """The child sees the standard library, this package and cffi, and never the current folder."""
+    backend = importlib.util.find_spec("_cffi_backend")
+    if not backend or not backend.origin:
+        raise ProbeError("cffi is not installed: run `pip install cffi`")
+    folders = (Path(fluxres.__file__).parent.parent, Path(backend.origin).parent)
+    candidates = (os.path.join(f, name) for f in sys.path if f for name in _BUNDLED_LIBRARIES)
+    bundled = next(filter(os.path.isfile, candidates), "")
+    source = "file" if xml_path is not None else "binding" if restrict else "machine"
+    flags = "-SPB" if sys.dont_write_bytecode else "-SP"
+    arguments = (*folders, os.getpid(), bundled, source, xml_path or "")
+    return [sys.executable, flags, "-c", _BOOTSTRAP, *map(str, arguments)]
+
+
+def _last_words(stderr: bytes) -> str:
+    """hwloc names a cause, then may add a line of summary. A traceback ends with its cause."""
+    lines = (line.strip("* ") for line in stderr.decode(errors="replace").splitlines())
+    words = "; ".join([line for line in lines if line][-2:])
+    return f" (it said: {brief(words, _MAX_CHATTER_CHARS)})" if words else ""
