@@ -1,0 +1,9 @@
+"""The most that a document may hold. docs/graph.md lists these."""
+
+MAX_FILE_BYTES = 2**31
+MAX_VALUE_CHARS = 2**22  # One vertex, one edge, or all that is neither.
+MAX_STRING_CHARS = 4096
+MAX_DEPTH = 64  # Of JSON values, of containment, and of a path.
+MAX_VERTICES = 4_000_000
+MAX_EDGES = 4 * MAX_VERTICES
+MAX_PARTS = 100_000  # Vertices inside one node.

@@ -1,0 +1,194 @@
+"""Reads JGF, bare or under the `scheduling` key of R."""
+
+import os
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple
+
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError
+from fluxres.model.graph.assemble import assemble
+from fluxres.model.graph.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUE_CHARS, MAX_VERTICES
+from fluxres.model.graph.stream import TOO_DEEP, TOO_LARGE, UNFINISHED, JsonStream
+from fluxres.model.graph.table import TOO_MANY_VERTICES, Table
+from fluxres.model.graph.values import Graph
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r
+
+_SMALL_CHARS = 2**20
+_SCAN_BYTES = 2**20
+_SHORTEST_VERTEX = '{"id":0,"metadata":{"type":"t","paths":{"s":"/p"}}}'
+
+
+class Document(NamedTuple):
+    """What R, JGF, or R that carries JGF holds. `jgf` and `graph` come together."""
+
+    r: ResourceSet | None
+    jgf: ResourceSet | None
+    graph: Graph | None
+
+
+def read_jgf(file: BinaryIO) -> tuple[ResourceSet, Graph]:
+    """The graph of a file, and the set that its vertices describe. R around it is ignored."""
+    return _decode_jgf(*_Splitter(file).split())
+
+
+def decode_jgf(document: object) -> tuple[ResourceSet, Graph]:
+    return _decode_jgf(document, Table())
+
+
+def read_r(file: BinaryIO) -> tuple[ResourceSet, Graph | None]:
+    """R, and the graph taken out of its `scheduling` key if that is JGF."""
+    document, table = _Splitter(file).split()
+    r = decode_r(_without_graph(document))
+    return r, _decode_jgf(document, table)[1] if _find_graph(document) else None
+
+
+def read_document(file: BinaryIO) -> Document:
+    """For a file that may be either, or where the set that R's graph describes matters too."""
+    return _decode_document(*_Splitter(file).split())
+
+
+def decode_document(document: object) -> Document:
+    return _decode_document(document, Table())
+
+
+def _decode_document(document: object, table: Table) -> Document:
+    bare = "graph" in Field(document).expect(dict)
+    r = None if bare else decode_r(_without_graph(document))
+    if bare or _find_graph(document):
+        return Document(r, *_decode_jgf(document, table))
+    return Document(r, None, None)
+
+
+def _decode_jgf(document: object, table: Table) -> tuple[ResourceSet, Graph]:
+    """`table` has the elements that were streamed past, and `document` all the rest."""
+    graph = _find_graph(document) or Field(document).get("graph")
+    table.add_vertices(graph.get("nodes").expect(list))
+    table.add_edges(graph.get("edges", []).expect(list))
+    ours = graph.get("metadata", {}).get("fluxres", {})
+    starttime, expiration = ours.get("starttime", 0).number(), ours.get("expiration", 0).number()
+    if 0 < expiration <= starttime:
+        ours.get("expiration").fail("it must be later than starttime, or 0 for none")
+    scheduling = ours.get("scheduling", None)
+    resources, value = assemble(table)
+    return resources._replace(
+        starttime=starttime,
+        expiration=expiration,
+        nslots=ours.get("nslots", 0).count(),
+        scheduling=None if scheduling.value is None else scheduling.expect(dict),
+    ), value
+
+
+def _find_graph(document: object) -> Field | None:
+    """The graph under `scheduling`, if RFC 40 says that it is JGF."""
+    scheduling = Field(document).get("scheduling", {})
+    if not isinstance(scheduling.value, dict) or not _by_fluxion(scheduling.value):
+        return None
+    graph = scheduling.get("graph", None)
+    return graph if isinstance(graph.value, dict) and "nodes" in graph.value else None
+
+
+def _by_fluxion(scheduling: dict[str, Any]) -> bool:
+    return scheduling.get("writer") in (None, "fluxion", "fluxion:jgf", "fluxion:jgf_shorthand")
+
+
+def _without_graph(document: Any) -> object:
+    if not _find_graph(document):
+        return document
+    rest = {k: v for k, v in document["scheduling"].items() if k not in ("graph", "writer")}
+    return document | {"scheduling": rest or None}
+
+
+class _Splitter:
+    """Streams a file's vertices and edges into a table, and keeps the rest of the document."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        _check_size(file)
+        self._stream, self._table, self._room = JsonStream(file), Table(), MAX_VALUE_CHARS
+
+    def split(self) -> tuple[object, Table]:
+        document = self._object(self._top_member)
+        self._stream.finish()
+        _check_depth(document)
+        return document, self._table
+
+    def _object(self, member: Callable[[str, dict[str, Any]], object]) -> object:
+        if self._stream.peek() != "{":
+            return self._keep()
+        members: dict[str, Any] = {}
+        for key in self._stream.keys():  # noqa: SIM118
+            self._spend(len(key))
+            if key in members:
+                self._stream.fail("this key stands twice in its object: keep one")
+            members[key] = member(key, members)
+        return members
+
+    def _top_member(self, key: str, _: dict[str, Any]) -> object:
+        if key == "graph":
+            return self._object(self._graph_member)
+        if key != "scheduling":
+            return self._keep()
+        # Its `writer` may come last and say that `graph` is not ours, so take it whole if we can.
+        whole = self._stream.value_within(_SMALL_CHARS)
+        return self._object(self._scheduling_member) if whole is UNFINISHED else whole
+
+    def _scheduling_member(self, key: str, earlier: dict[str, Any]) -> object:
+        if key == "graph" and _by_fluxion(earlier):
+            return self._object(self._graph_member)
+        value = self._keep()
+        if self._table and not _by_fluxion({key: value}):
+            self._stream.fail("a large graph of another writer was read as JGF: put 'writer' first")
+        return value
+
+    def _graph_member(self, key: str, _: dict[str, Any]) -> object:
+        if key not in ("nodes", "edges") or self._stream.peek() != "[":
+            return self._keep()
+        add = self._table.add_vertices if key == "nodes" else self._table.add_edges
+        add(self._stream.items())
+        return []
+
+    def _keep(self) -> object:
+        self._stream.peek()
+        start, value = self._stream.offset, self._stream.value()
+        self._spend(self._stream.offset - start)
+        return value
+
+    def _spend(self, chars: int) -> None:
+        self._room -= chars
+        if self._room < 0:
+            self._stream.fail(
+                f"what is not a vertex or an edge is past the limit of {MAX_VALUE_CHARS} "
+                "characters: shorten it"
+            )
+
+
+def _check_size(file: BinaryIO) -> None:
+    """Refuse too large a file before parsing it. A pipe is refused when it gets that far."""
+    if not file.seekable():
+        return
+    start = file.tell()
+    size = file.seek(0, os.SEEK_END) - start
+    if size > MAX_FILE_BYTES:
+        raise InputError(TOO_LARGE)
+    file.seek(start)
+    if size > MAX_VERTICES * len(_SHORTEST_VERTEX):
+        vertices = 0
+        while data := file.read(_SCAN_BYTES):
+            if (vertices := vertices + data.count(b'"paths"')) > MAX_VERTICES:
+                raise InputError(TOO_MANY_VERTICES)
+        file.seek(start)
+
+
+def _check_depth(document: object) -> None:
+    """What is kept gets encoded again, by code that recurses."""
+    level = [document]
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for value in level
+            if isinstance(value, dict | list)
+            for item in (value.values() if isinstance(value, dict) else value)
+            if isinstance(item, dict | list)
+        ]
+    if level:
+        raise InputError(TOO_DEEP)

@@ -1,0 +1,186 @@
+"""The JSON text of vertices and edges. A node's inside is rendered once, as a template.
+
+Ids depend only on a vertex's place: above the nodes its index in the graph, and in a node the
+rank plus one, followed by the part's number in seven digits.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from fluxres.model.errors import InputError
+from fluxres.model.graph import inside
+from fluxres.model.graph.limits import MAX_PARTS
+from fluxres.model.graph.values import Label, Pairs, Part, Vertex
+from fluxres.model.graph.walk import Target, Walk
+from fluxres.model.idset import IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import encode_shape
+from fluxres.model.shape import Shape
+
+K = TypeVar("K")
+
+SEPARATOR = ",\n"
+
+# The blanks of a template. JSON escapes control characters, so no name can hold one.
+_ID, _UUID, _RANK, _PATH = "\x01", "\x02", "\x03", "\x04"
+_MEMORY_PART = 9_999_999
+_CACHED_TEMPLATES = 64
+_CACHED_PARTS = 4096
+
+dumps = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Text(NamedTuple):
+    """Runs of elements, to be joined by SEPARATOR."""
+
+    vertices: list[str]
+    edges: list[str]
+
+
+class _Template(NamedTuple):
+    vertices: str
+    edges: str
+    numbers: frozenset[int]
+    shape: Shape
+    memory: int | None
+
+
+class Renderer:
+    def __init__(self, resources: ResourceSet, walk: Walk, ranks: IdSet) -> None:
+        self._walk = walk
+        self._shapes = _by_rank(resources.shapes, ranks)
+        self._memory = _by_rank(resources.memory, ranks)
+        self._properties: dict[int, list[str]] = {}
+        for name, holders in sorted(resources.properties.items()):
+            for rank in holders & ranks:
+                self._properties.setdefault(rank, []).append(name)
+        self._template = lru_cache(_CACHED_TEMPLATES)(self._make_template)
+
+    def upper(self, indices: list[int]) -> Text:
+        """Vertices above the nodes, each with the edges into it."""
+        vertices, edges_into = self._walk.vertices, self._walk.graph.edges_into
+        return Text(
+            [_vertex(vertices[i], str(i), _uuid("0" * 8, i), "-1") for i in indices],
+            [_edge(*edge) for i in indices for edge in edges_into.get(i, ())],
+        )
+
+    def node(self, target: Target) -> Text:
+        rank, host, placement = target
+        template, notes = self._fit(target)
+        vertex = placement.vertex_for(host)
+        properties = _spell(self._properties.get(rank, []), vertex.properties)
+        prefix, uuid = str(rank + 1), f"{rank + 1:08}"
+        own = vertex._replace(properties=properties)
+        text = Text(
+            [_vertex(own, _part_id(prefix, 0), _uuid(uuid, 0), str(rank), notes)],
+            [
+                _edge(_end_id(prefix, edge.source), _end_id(prefix, edge.target), edge.label)
+                for edge in placement.edges
+                if all(end >= ~0 or ~end in template.numbers for end in edge[:2])
+            ],
+        )
+        if template.numbers:
+            parts = template.vertices.replace(_ID, prefix).replace(_UUID, uuid)
+            parts = parts.replace(_RANK, str(rank))
+            for subsystem, path in vertex.paths:
+                parts = parts.replace(_path_blank(subsystem), dumps(path)[1:-1])
+            text.vertices.append(parts)
+            text.edges.append(template.edges.replace(_ID, prefix))
+        return text
+
+    def _fit(self, target: Target) -> tuple[_Template, dict[str, Any]]:
+        """The inside of a node, and notes on what its vertices cannot say exactly."""
+        shape, memory = self._shapes[target.rank], self._memory.get(target.rank)
+        if len(shape.cores) + len(shape.gpus) + len(shape.sockets) >= MAX_PARTS:
+            raise InputError(
+                f"rank {target.rank} is past JGF's limit of {MAX_PARTS} vertices in a node: use R"
+            )
+        template = self._template(target.placement.kind, shape, None)
+        notes: dict[str, Any] = {}
+        if memory is not None and memory != template.memory:
+            template = self._template(target.placement.kind, shape, inside.round_memory(memory))
+            if memory != template.memory:
+                notes["memory"] = memory
+        if shape.has_layout and shape != template.shape:
+            notes["shape"] = encode_shape(shape)
+        return template, notes
+
+    def _make_template(
+        self, kind: int | None, shape: Shape, memory: inside.Amount | None
+    ) -> _Template:
+        given = {} if kind is None else dict(enumerate(self._walk.graph.kinds[kind], 1))
+        parts = inside.fit_ids(given, shape)
+        if memory and inside.bytes_in(memory) != inside.memory_of(parts):
+            parts = inside.fit_memory(parts, memory, _MEMORY_PART)
+        texts = [_part(number, part) for number, part in parts.items()]
+        return _Template(
+            SEPARATOR.join(vertex for vertex, _ in texts),
+            SEPARATOR.join(edge for _, edge in texts),
+            frozenset(parts),
+            inside.shape_of(parts),
+            inside.memory_of(parts),
+        )
+
+
+def _by_rank(values: Mapping[K, IdSet], ranks: IdSet) -> dict[int, K]:
+    return {rank: value for value, held in values.items() for rank in held & ranks}
+
+
+def _spell(names: list[str], valued: Pairs) -> Pairs:
+    """A node's properties. 'key=value' is split again if the graph had it so."""
+    pairs = {f"{key}={value}": (key, value) for key, value in valued if key not in names}
+    return tuple(pairs.get(name, (name, "")) for name in names)
+
+
+@lru_cache(_CACHED_PARTS)
+def _part(number: int, part: Part) -> tuple[str, str]:
+    id_ = _part_id(_ID, number)
+    vertex = _vertex(part.vertex, id_, _uuid(_UUID, number), _RANK)
+    return vertex, _edge(_part_id(_ID, part.parent), id_, part.label)
+
+
+def _part_id(prefix: str, number: int) -> str:
+    return f"{prefix}{number:07}"
+
+
+def _end_id(prefix: str, end: int) -> str:
+    return str(end) if end >= 0 else _part_id(prefix, ~end)
+
+
+def _uuid(prefix: str, number: int) -> str:
+    return f"{prefix}-0000-8000-8000-{number:012}"
+
+
+def _path_blank(subsystem: str) -> str:
+    return f"{_PATH}{dumps(subsystem)}{_PATH}"
+
+
+def _paths(paths: Pairs) -> Iterator[str]:
+    for subsystem, path in paths:
+        start = "" if path.startswith("/") else f"{_path_blank(subsystem)}/"
+        yield f'{dumps(subsystem)}:"{start}{dumps(path)[1:]}'
+
+
+def _vertex(
+    vertex: Vertex, id_: str, uuid: str, rank: str, notes: dict[str, Any] | None = None
+) -> str:
+    metadata = {
+        "type": vertex.type,
+        "basename": vertex.basename,
+        "name": vertex.name,
+        "id": vertex.id,
+        "size": vertex.size,
+        "unit": vertex.unit,
+        "properties": dict(vertex.properties),
+    }
+    metadata |= {key: v for key, v in (("status", vertex.status), ("fluxres", notes)) if v}
+    return (
+        f'{{"id":"{id_}","metadata":{dumps(metadata)[:-1]},"uuid":"{uuid}","rank":{rank},'
+        f'"paths":{{{",".join(_paths(vertex.paths))}}}}}}}'
+    )
+
+
+def _edge(source: int | str, target: int | str, label: Label) -> str:
+    return f'{{"source":"{source}","target":"{target}","metadata":{dumps(label._asdict())}}}'
