@@ -3,6 +3,7 @@
 What hwloc finds comes back as its XML export, which is stable across releases.
 """
 
+import contextlib
 import os
 
 from _cffi_backend import FFI
@@ -24,7 +25,8 @@ ffi: FFI = _ffi.ffi
 
 def dlopen(path: str | None) -> "Any":
     """A library, or libc for None. Its attributes are the names that cdef.py declares."""
-    return ffi.dlopen(path)
+    # hwloc's plugins, which hold the GPU back ends, silently fail unless they see its symbols.
+    return ffi.dlopen(path, os.RTLD_NOW | os.RTLD_GLOBAL)
 
 
 class Library:
@@ -35,7 +37,7 @@ class Library:
         self._c = dlopen(path)
         try:
             major = self._c.hwloc_get_api_version() >> 16
-        except AttributeError:
+        except ffi.error:
             raise OSError(f"{path} is not libhwloc") from None
         if major != _API_MAJOR:
             raise OSError(f"{path} is libhwloc {major}")
@@ -50,7 +52,7 @@ class Library:
     def load_machine(self) -> None:
         """Load this machine, or what hwloc's own environment variables put in its place."""
         self._begin()
-        if hasattr(self._c, "hwloc_topology_set_components"):  # Since hwloc 2.1.
+        with contextlib.suppress(ffi.error):  # hwloc 2.0 lacks the function.
             # The gl back end connects to X servers, and can wait for them without end.
             blacklist = self._c.HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST
             self._c.hwloc_topology_set_components(self._topology, blacklist, b"gl")

@@ -21,6 +21,7 @@ __all__ = ["ProbeError", "Topology", "probe"]
 MAX_ANSWER_BYTES = 32 * 2**20
 
 _MAX_CHATTER_CHARS = 200
+_STOCK_ADVICE = "Failed to parse XML input"  # hwloc then blames its parser, whatever the cause.
 _BUNDLED_LIBRARIES = ("cmeel.prefix/lib/libhwloc.so.15", "cmeel.prefix/lib64/libhwloc.so.15")
 _MEND_MACHINE = "see what `lstopo` does here; HWLOC_COMPONENTS=-NAME turns off a faulty back end"
 _BOOTSTRAP = (
@@ -98,6 +99,7 @@ def _command(xml_path: str | None, restrict: bool) -> list[str]:
 
 def _last_words(stderr: bytes) -> str:
     """hwloc names a cause, then may add a line of summary. A traceback ends with its cause."""
-    lines = (line.strip("* ") for line in stderr.decode(errors="replace").splitlines())
+    text = stderr.decode(errors="replace").partition(_STOCK_ADVICE)[0]
+    lines = (line.strip("*^ ") for line in text.splitlines())
     words = "; ".join([line for line in lines if line][-2:])
     return f" (it said: {brief(words, _MAX_CHATTER_CHARS)})" if words else ""

@@ -46,7 +46,7 @@ def parse(text: str) -> Element:
     """The root element. A fault raises ProbeError, whose message starts with the line."""
     body = text.lstrip()
     skipped_lines = text.count("\n", 0, len(text) - len(body))
-    parser = pyexpat.ParserCreate()
+    parser = pyexpat.ParserCreate(intern=None)
     stack, count = [Element("", {}, 0)], 0
 
     def line() -> int:
