@@ -2,9 +2,10 @@
 
 import json
 import math
+import sys
 from typing import Any, NamedTuple
 
-from fluxres.model.errors import InputError
+from fluxres.model.errors import InputError, brief
 
 
 class Event(NamedTuple):
@@ -18,7 +19,7 @@ class Event(NamedTuple):
             raise InputError("an event must be a JSON object with a timestamp and a name")
         timestamp: Any = entry.get("timestamp")
         name, context = entry.get("name"), entry.get("context", {})
-        if type(timestamp) not in (int, float) or not 0 < timestamp < math.inf:
+        if type(timestamp) not in (int, float) or not 0 < timestamp <= sys.float_info.max:
             raise InputError("an event's timestamp must be a number of seconds above 0")
         if not isinstance(name, str):
             raise InputError("an event's name must be a string")
@@ -29,7 +30,7 @@ class Event(NamedTuple):
     @classmethod
     def decode(cls, line: str) -> "Event":
         try:
-            entry = json.loads(line)
+            entry = json.loads(line, parse_float=_finite, parse_constant=_finite)
         except (ValueError, RecursionError) as error:
             raise InputError(f"an event must be one line of JSON: {error}") from None
         return cls.from_json(entry)
@@ -41,3 +42,10 @@ class Event(NamedTuple):
     def encode(self) -> str:
         """One line, without its line end."""
         return json.dumps(self.to_json(), separators=(",", ":"))
+
+
+def _finite(text: str) -> float:
+    """Python reads NaN and Infinity, and would write them back, but JSON has neither."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{brief(text)} is not a finite number")
+    return number

@@ -11,6 +11,7 @@ from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
 
 MAX_HOSTS = 2**21
+MAX_PARTS = 2**17  # Names and ranges in a text. Unlike hosts, each costs time and memory.
 MAX_NAME_CHARS = 255
 
 # What Flux's reader takes: it refuses more ranges in a bracket, or more hosts in a range,
@@ -71,9 +72,7 @@ class Hostlist:
     def parse(cls, text: str) -> "Hostlist":
         """Read RFC 29. Spaces and line ends separate names as commas do."""
         try:
-            size = sum(last - first + 1 for _, _, first, last, _ in _scan(text))
-            if size > MAX_HOSTS:
-                raise InputError(f"it has {size} hosts, and the limit is {MAX_HOSTS}")
+            _check_limits(text)
         except InputError as error:
             raise InputError(f"bad host list {quote(text)}: {error}") from None
         return cls._of(run for piece in _scan(text) for run in _runs_of(*piece))
@@ -169,6 +168,24 @@ class Hostlist:
 
     def __repr__(self) -> str:
         return f"Hostlist.parse({self._text!r})"
+
+
+def _check_limits(text: str) -> None:
+    """Refuse a list that is too large before any of it is built."""
+    if len(text.replace(",", " ").split(maxsplit=MAX_PARTS)) > MAX_PARTS:
+        raise InputError(f"it has more than {MAX_PARTS} names and ranges: fold names into ranges")
+    hosts = parts = 0
+    for prefix, padding, first, last, suffix in _scan(text):
+        width = len(prefix) - len(prefix.rstrip(_DIGITS)) + max(padding, len(str(last)))
+        hosts += last - first + 1
+        parts += last - first + 1 if suffix or width > _FLUX_MAX_DIGITS else 1
+    if hosts > MAX_HOSTS:
+        raise InputError(f"it has {hosts} hosts, and the limit is {MAX_HOSTS}")
+    if parts > MAX_PARTS:
+        raise InputError(
+            f"it has {parts} names and ranges, and the limit is {MAX_PARTS}: a range counts once "
+            f"only if its names end in its numbers, of {_FLUX_MAX_DIGITS} digits at most"
+        )
 
 
 def _scan(text: str) -> Iterator[tuple[str, int, int, int, str]]:
