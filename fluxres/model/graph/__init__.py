@@ -1,31 +1,37 @@
-"""The resource graph: what JGF (RFC 40) says beyond a resource set. No file here imports
-networkx until a graph is queried."""
+"""The resource graph: what JGF (RFC 40) says beyond a resource set.
 
-from fluxres.model.graph.export import to_networkx
-from fluxres.model.graph.read import (
-    Document,
-    decode_document,
-    decode_jgf,
-    read_document,
-    read_jgf,
-    read_r,
-)
-from fluxres.model.graph.tree import draw_tree
-from fluxres.model.graph.under import ranks_under
-from fluxres.model.graph.values import Graph
-from fluxres.model.graph.write import jgf_pieces, write_jgf
+A name's file is imported when the name is, so that who only draws a tree loads no reader.
+"""
 
-__all__ = [
-    "Document",
-    "Graph",
-    "decode_document",
-    "decode_jgf",
-    "draw_tree",
-    "jgf_pieces",
-    "ranks_under",
-    "read_document",
-    "read_jgf",
-    "read_r",
-    "to_networkx",
-    "write_jgf",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fluxres.model.graph.export import to_networkx as to_networkx
+    from fluxres.model.graph.read import Document as Document
+    from fluxres.model.graph.read import decode_document as decode_document
+    from fluxres.model.graph.read import decode_jgf as decode_jgf
+    from fluxres.model.graph.read import read_document as read_document
+    from fluxres.model.graph.read import read_jgf as read_jgf
+    from fluxres.model.graph.read import read_r as read_r
+    from fluxres.model.graph.tree import draw_tree as draw_tree
+    from fluxres.model.graph.under import ranks_under as ranks_under
+    from fluxres.model.graph.values import Graph as Graph
+    from fluxres.model.graph.write import jgf_pieces as jgf_pieces
+    from fluxres.model.graph.write import write_jgf as write_jgf
+else:
+    _NAMES = {
+        "export": "to_networkx",
+        "read": "Document decode_document decode_jgf read_document read_jgf read_r",
+        "tree": "draw_tree",
+        "under": "ranks_under",
+        "values": "Graph",
+        "write": "jgf_pieces write_jgf",
+    }
+    __all__ = [name for names in _NAMES.values() for name in names.split()]
+
+    def __getattr__(name: str) -> object:
+        for file, names in _NAMES.items():
+            if name in names.split():
+                return getattr(import_module(f"{__name__}.{file}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

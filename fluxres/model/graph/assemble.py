@@ -11,7 +11,7 @@ from fluxres.model.graph.elements import NO_RANK, NODE_TYPES
 from fluxres.model.graph.forest import Forest
 from fluxres.model.graph.kinds import Contents, Kinds
 from fluxres.model.graph.table import ABSENT, Table
-from fluxres.model.graph.values import Edge, Graph, Placement, Vertex, natural_order
+from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Placement, Vertex, natural_order
 from fluxres.model.hostlist import MAX_HOSTS, Hostlist
 from fluxres.model.idset import MAX_ID, IdSet
 from fluxres.model.nodes import Nodes
@@ -100,6 +100,8 @@ def _rank_nodes(table: Table, rows: list[int]) -> list[_Node]:
             table.fail(row, f"{table.name(first)} has rank {rank} too: give each node its own")
         if rank > MAX_ID:
             table.fail(row, f"no rank is left for it below {MAX_ID + 1}: give it one")
+        if not vertex.depth(CONTAINMENT):
+            table.fail(row, "this node has no containment path: add one under metadata.paths")
         if not _is_host_name(vertex.name):
             problem = "is no host name: use printable ASCII without spaces, commas or brackets"
             table.fail(row, f"{quote(vertex.name)} {problem}")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.graph.inside import memory_unit_bytes
+from fluxres.model.graph.inside import NUMA_TYPES, SOCKET_TYPES, memory_unit_bytes
 from fluxres.model.graph.limits import MAX_DEPTH, MAX_STRING_CHARS
 from fluxres.model.graph.values import CONTAINMENT, Label, Pairs, Vertex, number_in
 from fluxres.model.idset import MAX_ID
@@ -14,8 +14,7 @@ from fluxres.model.shape import Shape
 NODE_TYPES = ("node", "storage_node")
 NO_RANK = -1
 
-# The plain values of the metadata that decide a form.
-SCALAR_KEYS = ("type", "id", "name", "basename", "size", "unit", "status")
+_COUNTED_TYPES = (*NODE_TYPES, "core", "gpu", "memory", "pu", *SOCKET_TYPES, *NUMA_TYPES)
 
 
 class Form(NamedTuple):
@@ -62,9 +61,7 @@ def decode_labels(metadata: Field) -> list[Label]:
 
 
 def _decode_vertex(metadata: Field) -> Vertex:
-    type_ = _text(metadata.get("type"))
-    if not type_:
-        metadata.get("type").fail("it is empty: name a type, such as node or core")
+    type_ = _decode_type(metadata.get("type"))
     leaves = _decode_leaves(metadata.get("paths"))
     basename = _text(metadata.get("basename", "")) or type_
     name = _text(metadata.get("name", ""))
@@ -91,6 +88,13 @@ def _decode_vertex(metadata: Field) -> Vertex:
         metadata.get("status", 0).count(),
         _decode_properties(metadata.get("properties", {})),
     )
+
+
+def _decode_type(field: Field) -> str:
+    """'Core' is a core: taken for a type of the site's own, it would silently not be counted."""
+    if not (plain := _text(field).strip().lower()):
+        field.fail("it is empty: name a type, such as node or core")
+    return plain if plain in _COUNTED_TYPES else field.text()
 
 
 def _decode_leaves(paths: Field) -> Pairs:

@@ -12,6 +12,9 @@ Parts = dict[int, Part]
 
 Amount = tuple[int, str]  # A size and its unit.
 
+SOCKET_TYPES = ("socket", "package")
+NUMA_TYPES = ("numanode", "numa")
+
 _MEMORY_UNIT = re.compile(r"(?:([kmgtp])i?)?(?:b|bytes?)?", re.IGNORECASE | re.ASCII)
 _FLUXION_MAX_SIZE = 2**31 - 1
 
@@ -52,12 +55,12 @@ def shape_of(parts: Parts) -> Shape:
     def domain(number: int) -> Domain:
         return Domain(IdSet(below[number]["core"]), IdSet(below[number]["gpu"]))
 
-    def domains(*types: str) -> tuple[Domain, ...]:
+    def domains(types: tuple[str, ...]) -> tuple[Domain, ...]:
         found = (domain(n) for n, part in parts.items() if n in below and part.vertex.type in types)
         return tuple(one for one in found if one.cores)
 
     pus = sum(part.vertex.type == "pu" for part in parts.values())
-    return Shape(*domain(0), pus, domains("socket", "package"), domains("numanode", "numa"))
+    return Shape(*domain(0), pus, domains(SOCKET_TYPES), domains(NUMA_TYPES))
 
 
 def fit_ids(parts: Parts, shape: Shape) -> Parts:
@@ -85,7 +88,7 @@ def fit_ids(parts: Parts, shape: Shape) -> Parts:
                 add(type_, id_, parent)
         return Domain(missing.cores - ids.cores, missing.gpus - ids.gpus)
 
-    if not any(part.vertex.type in ("core", "socket") for part in parts.values()):
+    if not any(part.vertex.type in ("core", *SOCKET_TYPES) for part in parts.values()):
         for id_, socket in enumerate(shape.sockets):
             missing = fill(add("socket", id_, 0), socket)
     fill(0, missing)

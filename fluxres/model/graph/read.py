@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from fluxres.model.document import Field
@@ -144,7 +145,7 @@ class _Splitter:
         if key not in ("nodes", "edges") or self._stream.peek() != "[":
             return self._keep()
         add = self._table.add_vertices if key == "nodes" else self._table.add_edges
-        add(self._stream.items())
+        add(chain.from_iterable(self._stream.batches()))
         return []
 
     def _keep(self) -> object:

@@ -5,6 +5,7 @@ rank plus one, followed by the part's number in seven digits.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -25,6 +26,7 @@ SEPARATOR = ",\n"
 
 # The blanks of a template. JSON escapes control characters, so no name can hold one.
 _ID, _UUID, _RANK, _PATH = "\x01", "\x02", "\x03", "\x04"
+_BLANK = re.compile(f"({_ID}|{_UUID}|{_RANK}|{_PATH}.*?{_PATH})")
 _MEMORY_PART = 9_999_999
 _CACHED_TEMPLATES = 64
 _CACHED_PARTS = 4096
@@ -40,8 +42,8 @@ class Text(NamedTuple):
 
 
 class _Template(NamedTuple):
-    vertices: str
-    edges: str
+    vertices: list[str]  # Fixed text and blanks, in turn.
+    edges: list[str]
     numbers: frozenset[int]
     shape: Shape
     memory: int | None
@@ -82,12 +84,10 @@ class Renderer:
             ],
         )
         if template.numbers:
-            parts = template.vertices.replace(_ID, prefix).replace(_UUID, uuid)
-            parts = parts.replace(_RANK, str(rank))
-            for subsystem, path in vertex.paths:
-                parts = parts.replace(_path_blank(subsystem), dumps(path)[1:-1])
-            text.vertices.append(parts)
-            text.edges.append(template.edges.replace(_ID, prefix))
+            blanks = {_ID: prefix, _UUID: uuid, _RANK: str(rank)}
+            blanks |= {_path_blank(s): dumps(path)[1:-1] for s, path in vertex.paths}
+            text.vertices.append(_fill(template.vertices, blanks))
+            text.edges.append(_fill(template.edges, blanks))
         return text
 
     def _fit(self, target: Target) -> tuple[_Template, dict[str, Any]]:
@@ -116,12 +116,18 @@ class Renderer:
             parts = inside.fit_memory(parts, memory, _MEMORY_PART)
         texts = [_part(number, part) for number, part in parts.items()]
         return _Template(
-            SEPARATOR.join(vertex for vertex, _ in texts),
-            SEPARATOR.join(edge for _, edge in texts),
+            _BLANK.split(SEPARATOR.join(vertex for vertex, _ in texts)),
+            _BLANK.split(SEPARATOR.join(edge for _, edge in texts)),
             frozenset(parts),
             inside.shape_of(parts),
             inside.memory_of(parts),
         )
+
+
+def _fill(template: list[str], blanks: dict[str, str]) -> str:
+    filled = template.copy()
+    filled[1::2] = map(blanks.__getitem__, template[1::2])
+    return "".join(filled)
 
 
 def _by_rank(values: Mapping[K, IdSet], ranks: IdSet) -> dict[int, K]:

@@ -1,7 +1,7 @@
 """JSON read through a sliding window: the caller steps into containers and takes values whole.
 
-The standard library's scanner does the parsing. On JGF it is twice as fast as one pass of ijson,
-which needs a pass for each array, and msgspec needs the whole document in memory.
+Runs of array items go to msgspec, which on JGF is several times as fast as ijson but cannot stream.
+The standard library's scanner, which can say where a value ends, takes the rest and finds faults.
 """
 
 import codecs
@@ -11,12 +11,18 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NoReturn
 
 from fluxres.model.errors import InputError
-from fluxres.model.graph.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUE_CHARS
+from fluxres.model.graph.limits import (
+    MAX_DEPTH,
+    MAX_FILE_BYTES,
+    MAX_VALUE_BRACKETS,
+    MAX_VALUE_CHARS,
+)
 
 _READ_BYTES = 2**20
+_BATCH_CHARS = 2**14
 _LONGEST_TOKEN = 64  # A token cut by the window's end fails, or ends, no further back than this.
 _SPACE = re.compile(r"[ \t\r\n]*")
-_BETWEEN_OBJECTS = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?={)")
+_END_OF_ITEM = re.compile(r"}(?=\s*,\s*{)")
 
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep, which is the limit: flatten them"
 TOO_LARGE = f"the file is past the limit of {MAX_FILE_BYTES >> 30} GiB: describe fewer nodes"
@@ -34,6 +40,7 @@ class JsonStream:
         self._scan = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
         self._text, self._at, self._ended = "", 0, False
         self._bytes_read = self._chars_dropped = self._lines_dropped = self._line_start = 0
+        self._no_batch_before = 0
 
     @property
     def offset(self) -> int:
@@ -49,18 +56,21 @@ class JsonStream:
 
     def value(self) -> Any:
         if (value := self.value_within(MAX_VALUE_CHARS)) is UNFINISHED:
-            self.fail(f"this value is past the limit of {MAX_VALUE_CHARS} characters: shorten it")
+            self.fail(
+                f"this value is past the limit of {MAX_VALUE_CHARS} characters, or that of "
+                f"{MAX_VALUE_BRACKETS} arrays and objects: shorten it"
+            )
         return value
 
     def value_within(self, max_chars: int) -> Any:
-        """The next value. If it is longer than `max_chars`, UNFINISHED, and nothing is taken."""
+        """The next value. If it is too large, UNFINISHED, and nothing is taken."""
         self.peek()
         while (scanned := self._scan_window()) is None:
-            if len(self._text) - self._at > max_chars + _LONGEST_TOKEN:
+            if self._exceeds(len(self._text) - _LONGEST_TOKEN, max_chars):
                 return UNFINISHED
             self._read_more()
         value, end = scanned
-        if end - self._at > max_chars:
+        if self._exceeds(end, max_chars):
             return UNFINISHED
         self._at = end
         return value
@@ -74,10 +84,10 @@ class JsonStream:
             self._take(":")
             yield key
 
-    def items(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[list[Any]]:
+        """The items of an array, some at a time."""
         for _ in self._entries("[", "]"):
-            yield self.value()
-            yield from self._objects_in_window()
+            yield self._batch() or [self.value()]
 
     def finish(self) -> None:
         if self.peek():
@@ -87,15 +97,29 @@ class JsonStream:
         lines, start = self._lines_before(self._at)
         raise InputError(f"line {lines + 1}, column {self.offset - start + 1}: {problem}") from None
 
-    def _objects_in_window(self) -> Iterator[Any]:
-        """The fast way through an array. It leaves anything unusual, and each fault, to `value`."""
-        text, scan, between = self._text, self._scan, _BETWEEN_OBJECTS.match
-        while gap := between(text, self._at):
-            try:
-                item, self._at = scan(text, gap.end())
-            except (ValueError, RecursionError):
-                return
-            yield item
+    def _exceeds(self, end: int, max_chars: int) -> bool:
+        brackets = self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
+        return end - self._at > max_chars or brackets > MAX_VALUE_BRACKETS
+
+    def _batch(self) -> list[Any]:
+        """Many items in one call of msgspec, if a guess at where one of them ends is right.
+
+        If it is wrong, or the text has a fault, the caller goes item by item for a while.
+        """
+        if self.offset < self._no_batch_before:
+            return []
+        self._no_batch_before = self.offset + _BATCH_CHARS
+        soonest = self._at + _BATCH_CHARS
+        if not (cut := _END_OF_ITEM.search(self._text, soonest, soonest + _BATCH_CHARS)):
+            return []
+        import msgspec  # Not needed for small files.
+
+        try:
+            items: list[Any] = msgspec.json.decode(f"[{self._text[self._at : cut.end()]}]")
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return []
+        self._at = cut.end()
+        return items
 
     def _entries(self, opening: str, closing: str) -> Iterator[None]:
         self._take(opening)

@@ -56,14 +56,17 @@ class Table:
             self.form_of[row], self.folder_of[row], self.rank_of[row] = form, folder, rank
 
     def add_edges(self, items: Iterable[Any]) -> None:
-        last_metadata: object = ABSENT
+        last_metadata = last_source = object()
         for position, item in enumerate(items):
             try:
-                source, target = self._row(item["source"]), self._row(item["target"])
+                if item["source"] != last_source:
+                    source, last_source = self._row(item["source"]), item["source"]
+                target = self._row(item["target"])
             except _UNUSUAL:
                 edge = Field(item, f"graph.edges[{position}]")
                 source, target = (self._row_of(edge.get(end)) for end in ("source", "target"))
-            if (metadata := item.get("metadata")) != last_metadata or not position:
+                last_source = object()
+            if (metadata := item.get("metadata")) != last_metadata:
                 ends, last_metadata = self._ends_for(item, position), metadata
             for sources, targets in ends:
                 sources.append(source)
@@ -163,9 +166,20 @@ class Table:
 
 
 def _split(metadata: Any) -> tuple[tuple[object, ...], Pairs]:
-    """A key that is equal for vertices of one form, and the vertex's folders."""
+    """A key made of all that `decode_form` reads, and the vertex's folders."""
     get = metadata.get
-    key = (*map(get, elements.SCALAR_KEYS), repr(get("properties")), repr(get("fluxres")))
+    properties, ours = get("properties"), get("fluxres")
+    key: tuple[object, ...] = (
+        get("type"),
+        get("id"),
+        get("name"),
+        get("basename"),
+        get("size"),
+        get("unit"),
+        get("status"),
+        repr(properties) if properties else type(properties),
+        repr(ours) if ours else type(ours),
+    )
     folders: Pairs = ()
     for subsystem, path in metadata["paths"].items():
         folder, slash, leaf = path.rpartition("/")
