@@ -22,3 +22,10 @@ def brief(value: object, max_chars: int = _QUOTE_MAX_CHARS) -> str:
 
 def quote(value: object) -> str:
     return f"'{brief(value)}'"
+
+
+def describe(error: Exception) -> str:
+    """An error's message, without the '[Errno 2]' that Python puts before it."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

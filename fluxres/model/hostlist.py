@@ -126,6 +126,12 @@ class Hostlist:
     def without(self, names: "Hostlist") -> "Hostlist":
         return self.select(IdSet.below(len(self)) - self.find(names))
 
+    def sorted(self) -> "Hostlist":
+        """Sorted as `unique` is, with the repeats kept."""
+        if len(unique := self.unique()) == len(self):
+            return unique
+        return Hostlist._of(sorted(map(_run_of, self)))
+
     def unique(self) -> "Hostlist":
         """Each name once, sorted by prefix and then by number."""
         merged: list[_Run] = []

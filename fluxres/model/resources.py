@@ -83,6 +83,17 @@ class ResourceSet(NamedTuple):
             properties=rankmap.group(item for part in parts for item in part.properties.items()),
         )
 
+    def differences_from(self, other: "ResourceSet") -> IdSet:
+        """The ranks of this set that `other` lacks, or describes otherwise."""
+        shapes = rankmap.cross(self.shapes, other.shapes)
+        memory = rankmap.cross(self.memory, other.memory)
+        differing = [ranks for ours, theirs, ranks in (*shapes, *memory) if ours != theirs]
+        differing += [
+            self.properties.get(name, EMPTY) ^ other.properties.get(name, EMPTY)
+            for name in {*self.properties, *other.properties}
+        ]
+        return IdSet.union_of(differing) & self.ranks
+
     def ranks_by_ids(self) -> dict[tuple[IdSet, IdSet], IdSet]:
         """Ranks grouped by (cores, GPUs) alone."""
         return rankmap.group(((s.cores, s.gpus), ranks) for s, ranks in self.shapes.items())

@@ -92,7 +92,8 @@ def decode_r(document: object) -> ResourceSet:
 
 def decode_shape(document: object) -> Shape:
     field = Field(document)
-    return Shape(*_decode_ids(field), *_decode_layout(field)[2:])
+    cores, gpus = _decode_ids(field)
+    return _decode_layout(field)._replace(cores=cores, gpus=gpus)
 
 
 def check_property(name: str) -> None:

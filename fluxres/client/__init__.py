@@ -1,0 +1,37 @@
+"""Blocking and asyncio clients. See docs/api.md."""
+
+from typing import TYPE_CHECKING
+
+from fluxres.client.blocking import Client, Stream
+from fluxres.client.session import Notice
+
+if TYPE_CHECKING:
+    from fluxres.client.aio import AsyncClient, AsyncStream
+    from fluxres.client.view import ResourceUpdate
+    from fluxres.client.watch import watch_resources
+
+__all__ = [
+    "AsyncClient",
+    "AsyncStream",
+    "Client",
+    "Notice",
+    "ResourceUpdate",
+    "Stream",
+    "watch_resources",
+]
+
+# Imported on first use: asyncio alone would double the time that a query takes to start.
+_LAZY = {
+    "AsyncClient": "aio",
+    "AsyncStream": "aio",
+    "ResourceUpdate": "view",
+    "watch_resources": "watch",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import importlib
+
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,0 +1,193 @@
+"""The asyncio client."""
+
+import asyncio
+import errno
+import socket
+from typing import Self
+
+from fluxres.client.session import (
+    Inbox,
+    Notice,
+    Session,
+    check_greeting,
+    is_over,
+    socket_path,
+    timed_out,
+    unreachable,
+    unwrap,
+)
+from fluxres.wire.message import Json, Message
+
+_CONNECT_TIMEOUT_S = 30.0
+_READ_AHEAD_BYTES = 2**16
+
+
+class Connection(asyncio.Protocol):
+    """Reads only while somebody waits or little lies unread, so a slow reader slows the sender."""
+
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.session = Session()
+        self._waiters: dict[Inbox, list[asyncio.Future[None]]] = {}
+
+    def data_received(self, data: bytes) -> None:
+        for inbox in self.session.feed(data):
+            self._wake(inbox)
+        if self.session.failure:
+            self.transport.abort()
+        elif self.session.unread_bytes > _READ_AHEAD_BYTES and not self._waiters:
+            self.transport.pause_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.session.fail()
+        for inbox in list(self._waiters):
+            self._wake(inbox)
+
+    def _wake(self, inbox: Inbox) -> None:
+        for waiter in self._waiters.pop(inbox, ()):
+            if not waiter.done():
+                waiter.set_result(None)
+
+    async def wait(self, inbox: Inbox, timeout_s: float | None) -> None:
+        """Return once the inbox has a message, or never will."""
+        try:
+            async with asyncio.timeout(timeout_s):
+                while not inbox.messages and not is_over(inbox):
+                    self.session.check()
+                    await self._wait_once(inbox)
+        except TimeoutError:
+            raise timed_out(inbox, timeout_s) from None
+
+    async def _wait_once(self, inbox: Inbox) -> None:
+        waiter = asyncio.get_running_loop().create_future()
+        waiters = self._waiters.setdefault(inbox, [])
+        waiters.append(waiter)
+        self.transport.resume_reading()
+        try:
+            await waiter
+        finally:
+            waiters.remove(waiter)
+            if not waiters and self._waiters.get(inbox) is waiters:
+                del self._waiters[inbox]
+
+    async def receive(self, inbox: Inbox, timeout_s: float | None = None) -> Message:
+        await self.wait(inbox, timeout_s)
+        return self.session.take(inbox)
+
+    def abandon(self, inbox: Inbox) -> None:
+        if cancel := self.session.abandon(inbox):
+            self.transport.write(cancel)
+        self._wake(inbox)
+
+
+class AsyncClient:
+    """A connection to a broker that many tasks may share: `async with AsyncClient() as client`.
+
+    Its methods are those of `Client`. Cancelling a task that waits in `rpc` cancels the request.
+    """
+
+    def __init__(self, uri: str | None = None) -> None:
+        self._path = socket_path(uri)
+        self._open: Connection | None = None
+
+    async def connect(self) -> Self:
+        loop, sock = asyncio.get_running_loop(), socket.socket(socket.AF_UNIX)
+        try:
+            sock.settimeout(_CONNECT_TIMEOUT_S)
+            sock.connect(self._path)  # Local, so this does not wait.
+            sock.setblocking(False)
+            check_greeting(await asyncio.wait_for(loop.sock_recv(sock, 1), _CONNECT_TIMEOUT_S))
+            transport, connection = await loop.create_unix_connection(Connection, sock=sock)
+        except OSError as error:
+            raise unreachable(self._path, error) from None
+        else:
+            connection.transport, self._open = transport, connection
+        finally:
+            if self._open is None:
+                sock.close()
+        return self
+
+    @property
+    def _connection(self) -> Connection:
+        if self._open is None:
+            raise OSError(errno.ENOTCONN, "not connected: use 'async with', or await connect()")
+        return self._open
+
+    async def rpc(
+        self,
+        topic: str,
+        payload: Json | None = None,
+        *,
+        rank: int | None = None,
+        timeout_s: float | None = None,
+    ) -> Json:
+        connection = self._connection
+        inbox, frame = connection.session.request(topic, payload, rank)
+        connection.transport.write(frame)
+        try:
+            return unwrap(await connection.receive(inbox, timeout_s))
+        finally:
+            connection.abandon(inbox)
+
+    def stream(
+        self, topic: str, payload: Json | None = None, *, rank: int | None = None
+    ) -> "AsyncStream":
+        inbox, frame = self._connection.session.request(topic, payload, rank, streaming=True)
+        self._connection.transport.write(frame)
+        return AsyncStream(self._connection, inbox)
+
+    async def attribute(self, name: str, *, rank: int | None = None) -> str:
+        return str((await self.rpc("attr.get", {"name": name}, rank=rank))["value"])
+
+    def publish(self, topic: str, payload: Json | None = None) -> None:
+        self._connection.transport.write(self._connection.session.event(topic, payload))
+
+    async def subscribe(self, prefix: str) -> None:
+        await self.rpc("event.subscribe", {"topic": prefix})
+
+    async def next_event(self, timeout_s: float | None = None) -> Notice:
+        event = await self._connection.receive(self._connection.session.events, timeout_s)
+        return Notice(event.topic, event.json(), event.number)
+
+    def close(self) -> None:
+        if self._open:
+            self._open.session.fail(OSError(errno.EBADF, "this client was closed"))
+            self._open.transport.close()
+
+    async def __aenter__(self) -> Self:
+        return await self.connect()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncStream:
+    """`Stream`, for `async for` and `async with`."""
+
+    def __init__(self, connection: Connection, inbox: Inbox) -> None:
+        self._connection, self._inbox = connection, inbox
+
+    async def next(self, timeout_s: float | None = None) -> Json | None:
+        await self._connection.wait(self._inbox, timeout_s)
+        if is_over(self._inbox):
+            return None
+        response = self._connection.session.take(self._inbox)
+        return None if response.number == errno.ENODATA else unwrap(response)
+
+    def cancel(self) -> None:
+        self._connection.abandon(self._inbox)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Json:
+        if (response := await self.next()) is None:
+            raise StopAsyncIteration
+        return response
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.cancel()

@@ -1,0 +1,154 @@
+"""The blocking client."""
+
+import contextlib
+import errno
+import socket
+import time
+from typing import Self
+
+from fluxres.client.session import (
+    Inbox,
+    Notice,
+    Session,
+    check_greeting,
+    is_over,
+    socket_path,
+    timed_out,
+    unreachable,
+    unwrap,
+)
+from fluxres.wire.message import Json, Message
+
+_CONNECT_TIMEOUT_S = 30.0
+_MAX_WAIT_S = 86400.0  # A socket's time-out cannot be infinite.
+
+
+class Client:
+    """A connection to a broker, for one thread. Failures raise OSError with the broker's errno."""
+
+    def __init__(self, uri: str | None = None) -> None:
+        """Connect to `uri`, by default $FLUXRES_URI."""
+        path = socket_path(uri)
+        self._session = Session()
+        self._socket = socket.socket(socket.AF_UNIX)
+        try:
+            self._socket.connect(path)
+            self._socket.settimeout(_CONNECT_TIMEOUT_S)
+            check_greeting(self._socket.recv(1))
+        except OSError as error:
+            self._socket.close()
+            raise unreachable(path, error) from None
+
+    def rpc(
+        self,
+        topic: str,
+        payload: Json | None = None,
+        *,
+        rank: int | None = None,
+        timeout_s: float | None = None,
+    ) -> Json:
+        """Send a request and wait for its response. Without `rank`, the nearest service answers."""
+        inbox, frame = self._session.request(topic, payload, rank)
+        try:
+            self._send(frame)
+            return unwrap(self._receive(inbox, timeout_s))
+        finally:
+            self._abandon(inbox)
+
+    def stream(
+        self, topic: str, payload: Json | None = None, *, rank: int | None = None
+    ) -> "Stream":
+        """Send a streaming request."""
+        inbox, frame = self._session.request(topic, payload, rank, streaming=True)
+        self._send(frame)
+        return Stream(self, inbox)
+
+    def attribute(self, name: str, *, rank: int | None = None) -> str:
+        return str(self.rpc("attr.get", {"name": name}, rank=rank)["value"])
+
+    def publish(self, topic: str, payload: Json | None = None) -> None:
+        self._send(self._session.event(topic, payload))
+
+    def subscribe(self, prefix: str) -> None:
+        """Have `next_event` return the events whose topic begins with `prefix`."""
+        self.rpc("event.subscribe", {"topic": prefix})
+
+    def next_event(self, timeout_s: float | None = None) -> Notice:
+        event = self._receive(self._session.events, timeout_s)
+        return Notice(event.topic, event.json(), event.number)
+
+    def close(self) -> None:
+        """Hang up, which cancels every open request."""
+        self._session.fail(OSError(errno.EBADF, "this client was closed"))
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, frame: bytes) -> None:
+        self._socket.settimeout(None)
+        try:
+            self._socket.sendall(frame, socket.MSG_NOSIGNAL)
+        except ConnectionError:
+            self._session.fail()
+            self._session.check()
+
+    def _receive(self, inbox: Inbox, timeout_s: float | None) -> Message:
+        deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        while not inbox.messages:
+            self._session.check()
+            self._socket.settimeout(min(max(deadline - time.monotonic(), 1e-6), _MAX_WAIT_S))
+            with contextlib.suppress(TimeoutError):
+                self._read()
+            if not inbox.messages and not self._session.failure and time.monotonic() >= deadline:
+                raise timed_out(inbox, timeout_s)
+        return self._session.take(inbox)
+
+    def _read(self) -> None:
+        try:
+            data = self._socket.recv(2**16)
+        except ConnectionError:
+            data = b""
+        if data:
+            self._session.feed(data)
+        else:
+            self._session.fail()
+
+    def _abandon(self, inbox: Inbox) -> None:
+        if cancel := self._session.abandon(inbox):
+            with contextlib.suppress(ConnectionError):
+                self._send(cancel)
+
+
+class Stream:
+    """The responses to a streaming request. Iteration ends with the stream; errors raise."""
+
+    def __init__(self, client: Client, inbox: Inbox) -> None:
+        self._client, self._inbox = client, inbox
+
+    def next(self, timeout_s: float | None = None) -> Json | None:
+        """The next response, or None at the end. After a TimeoutError the stream is still open."""
+        if is_over(self._inbox):
+            return None
+        response = self._client._receive(self._inbox, timeout_s)
+        return None if response.number == errno.ENODATA else unwrap(response)
+
+    def cancel(self) -> None:
+        self._client._abandon(self._inbox)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Json:
+        if (response := self.next()) is None:
+            raise StopIteration
+        return response
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()

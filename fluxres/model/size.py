@@ -1,0 +1,28 @@
+"""Sizes in bytes, as people write them."""
+
+import re
+
+from fluxres.model.errors import InputError, quote
+
+_PREFIXES = "KMGTP"
+_SIZE = re.compile(r"([0-9]{1,19})(?:\.([0-9]{1,19}))?\s*(?:([KMGTP])(?:I?B)?|B)?")
+_MAX_BYTES = 2**63 - 1
+
+
+def parse_size(text: str) -> int:
+    """K, M, G, T and P are powers of 1024, with or without B or iB, in any letter case."""
+    if match := _SIZE.fullmatch(text.strip().upper()):
+        whole, fraction, prefix = match[1], match[2] or "", match[3]
+        unit: int = 1024 ** (_PREFIXES.index(prefix) + 1) if prefix else 1
+        size: int = int(whole + fraction) * unit // 10 ** len(fraction)
+        if 0 < size <= _MAX_BYTES:
+            return size
+    raise InputError(
+        f"bad size {quote(text)}: write a number above 0 and one of K, M, G, T or P, such as 32G"
+    )
+
+
+def format_size(size_bytes: int) -> str:
+    """For people: at most five digits."""
+    power = min(max(size_bytes.bit_length() - 1, 0) // 10, len(_PREFIXES))
+    return f"{size_bytes / 1024**power:.5g}{_PREFIXES[power - 1]}" if power else f"{size_bytes}B"

@@ -1,0 +1,57 @@
+"""Compares what a rank should have with what hwloc found."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fluxres.model.idset import IdSet
+from fluxres.model.shape import Shape
+from fluxres.model.size import format_size
+
+DEFAULT_TOLERANCE = 0.05
+
+_MINDS_MISSING = ("strict", "allow-extra")
+_MINDS_EXTRA = ("strict", "allow-missing")
+
+
+class Policy(NamedTuple):
+    """Each mode is strict, allow-extra, allow-missing or ignore."""
+
+    core: str
+    gpu: str
+    memory: str
+    tolerance: float = DEFAULT_TOLERANCE  # The share by which memory may differ.
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, str], tolerance: float) -> "Policy":
+        default = table.get("default", "strict")
+        # A site often offers less memory than a node has, so more is no fault unless it says so.
+        memory = {"strict": "allow-extra", "allow-missing": "ignore"}.get(default, default)
+        modes = table.get("core", default), table.get("gpu", default), table.get("memory", memory)
+        return cls(*modes, tolerance)
+
+    def fault(
+        self, expected: Shape, expected_bytes: int | None, found: Shape, found_bytes: int
+    ) -> str:
+        """The reason to drain the rank, or an empty string."""
+        faults = [
+            *_compare("core", self.core, expected.cores, found.cores),
+            *_compare("gpu", self.gpu, expected.gpus, found.gpus),
+        ]
+        if expected_bytes:
+            sizes = f"found {format_size(found_bytes)}, expected {format_size(expected_bytes)}"
+            if self.memory in _MINDS_MISSING and found_bytes < expected_bytes * (
+                1 - self.tolerance
+            ):
+                faults.append(f"missing memory: {sizes}")
+            if self.memory in _MINDS_EXTRA and found_bytes > expected_bytes * (1 + self.tolerance):
+                faults.append(f"extra memory: {sizes}")
+        return "; ".join(faults)
+
+
+def _compare(name: str, mode: str, expected: IdSet, found: IdSet) -> Iterator[str]:
+    for word, modes, ids in [
+        ("missing", _MINDS_MISSING, expected - found),
+        ("extra", _MINDS_EXTRA, found - expected),
+    ]:
+        if mode in modes and ids:
+            yield f"{word} {name}{ids}" if len(ids) == 1 else f"{word} {name}[{ids}]"

@@ -1,0 +1,1 @@
+"""Messages and their framing (RFC 3). No sockets."""
