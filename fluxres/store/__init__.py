@@ -1,0 +1,1 @@
+"""The durable, sequenced event store. It knows no event's meaning."""

@@ -1,0 +1,153 @@
+"""One eventlog in one SQLite file. Every call blocks: `Store` keeps them off the event loop."""
+
+import contextlib
+import errno
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgpack
+
+from fluxres.model.eventlog import Event
+
+FORMAT_VERSION = 1
+
+_APPLICATION_ID = int.from_bytes(b"fxrs")
+_BUSY_TIMEOUT_S = 0.5
+_TABLES = (
+    "CREATE TABLE meta (epoch TEXT NOT NULL, reserved INTEGER NOT NULL)",
+    "CREATE TABLE checkpoint (seq INTEGER NOT NULL, state BLOB NOT NULL)",
+    "CREATE TABLE events (seq INTEGER PRIMARY KEY, timestamp REAL NOT NULL,"
+    " name TEXT NOT NULL, context TEXT NOT NULL, attachment TEXT)",
+)
+
+
+class Record(NamedTuple):
+    seq: int
+    event: Event
+    attachment: dict[str, Any] | None = None  # Data that goes with the event but is not part of it.
+
+
+class Checkpoint(NamedTuple):
+    seq: int  # The last event that `state` covers.
+    state: dict[str, Any]
+
+
+class Contents(NamedTuple):
+    """All that is needed to rebuild a state."""
+
+    epoch: str
+    reserved: int  # No number above this was ever given out.
+    checkpoint: Checkpoint | None
+    records: list[Record]  # Those after the checkpoint.
+
+
+class Database:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def open(self) -> Contents:
+        with self._explained("open"):
+            self._db = sqlite3.connect(self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
+            try:
+                self._prepare()
+                return self._contents()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _prepare(self) -> None:
+        application, version, tables = self._db.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if version > FORMAT_VERSION and application == _APPLICATION_ID:
+            raise OSError(
+                errno.EPROTO,
+                f"{self.path} has store format {version}, and this fluxres reads up to "
+                f"{FORMAT_VERSION}: upgrade fluxres, or use another --statedir",
+            )
+        if tables and application != _APPLICATION_ID:
+            raise OSError(
+                errno.EPROTO,
+                f"{self.path} is not a fluxres store: move it away, or use another --statedir",
+            )
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = FULL")
+        if not tables:
+            with self._transaction():
+                for statement in _TABLES:
+                    self._db.execute(statement)
+                self._db.execute("INSERT INTO meta VALUES (?, 0)", [os.urandom(16).hex()])
+                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _contents(self) -> Contents:
+        epoch, reserved = self._db.execute("SELECT epoch, reserved FROM meta").fetchone()
+        row = self._db.execute("SELECT seq, state FROM checkpoint").fetchone()
+        checkpoint = Checkpoint(row[0], msgpack.unpackb(row[1])) if row else None
+        records = self.read(checkpoint.seq if checkpoint else 0, max_bytes=2**63)
+        return Contents(epoch, reserved, checkpoint, records)
+
+    def append(
+        self, records: Sequence[Record], checkpoint: Checkpoint | None, reserved: int | None
+    ) -> None:
+        """Write all of this or none. Once this returns, it survives a crash or a power cut."""
+        rows = [
+            (seq, event.timestamp, event.name, json.dumps(event.context), more and json.dumps(more))
+            for seq, event, more in records
+        ]
+        with self._explained("write to"), self._transaction():
+            # A commit that failed in its last step may have reached the disk all the same.
+            self._db.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?)", rows)
+            if checkpoint:
+                self._db.execute("DELETE FROM checkpoint")
+                state = msgpack.packb(checkpoint.state)
+                self._db.execute("INSERT INTO checkpoint VALUES (?, ?)", [checkpoint.seq, state])
+            if reserved is not None:
+                self._db.execute("UPDATE meta SET reserved = ?", [reserved])
+
+    def read(self, after: int, max_bytes: int) -> list[Record]:
+        """The next records: at least one if there is one, and about `max_bytes` of them."""
+        records = []
+        query = "SELECT * FROM events WHERE seq > ? ORDER BY seq"
+        with self._explained("read"), contextlib.closing(self._db.execute(query, [after])) as rows:
+            for seq, timestamp, name, context, more in rows:
+                event = Event(timestamp, name, json.loads(context))
+                records.append(Record(seq, event, more and json.loads(more)))
+                max_bytes -= 64 + len(context) + len(more or "")
+                if max_bytes <= 0:
+                    break
+        return records
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:  # Commits, or rolls back.
+            yield
+
+    @contextlib.contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, ValueError, TypeError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            errnum, mend = _MENDS.get(code, (errno.EIO, _DAMAGED))
+            raise OSError(errnum, f"cannot {action} {self.path}: {error}. {mend}") from None
+
+
+_DAMAGED = "The store is damaged: restore it from a backup, or use another --statedir"
+_NO_ACCESS = errno.EACCES, "Check the permissions of the file and its folder"
+_MENDS = {
+    sqlite3.SQLITE_FULL: (errno.ENOSPC, "Free some space on that disk, and try again"),
+    sqlite3.SQLITE_IOERR: (errno.EIO, "Check that the disk works and is not full, and try again"),
+    sqlite3.SQLITE_BUSY: (errno.EBUSY, "Close the program that is writing to it, and try again"),
+    sqlite3.SQLITE_CANTOPEN: _NO_ACCESS,
+    sqlite3.SQLITE_READONLY: _NO_ACCESS,
+    sqlite3.SQLITE_PERM: _NO_ACCESS,
+}
