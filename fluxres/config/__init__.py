@@ -1,0 +1,1 @@
+"""Reads what a site has written (TOML, R, JGF) into one checked value, before anything starts."""

@@ -1,0 +1,98 @@
+"""Checks a config table against its schema, and words the first fault for its author."""
+
+import difflib
+import json
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from fluxres import schemas
+from fluxres.model.duration import parse_duration
+from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
+from fluxres.model.rformat import check_property
+from fluxres.model.size import parse_size
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+_TYPES = {
+    "object": "a table",
+    "array": "an array",
+    "string": "a string",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+}
+
+
+def _check_hosts(text: str) -> None:
+    if not Hostlist.parse(text):
+        raise InputError('it names no host: write a host list such as "n[0-15]"')
+
+
+_FORMATS: dict[str, Callable[[str], object]] = {
+    "hostlist": _check_hosts,
+    "idset": lambda text: IdSet.parse(text, strict=False),
+    "size": parse_size,
+    "duration": parse_duration,
+    "property": lambda text: check_property(text.strip()),
+}
+
+
+def check_config(table: dict[str, Any]) -> None:
+    from jsonschema import Draft202012Validator, FormatChecker
+
+    formats = FormatChecker(())
+    for name, parse in _FORMATS.items():
+        formats.checks(name, raises=InputError)(_for_strings(parse))
+    validator = Draft202012Validator(schemas.load("config.json"), format_checker=formats)
+    if error := next(validator.iter_errors(table), None):
+        place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
+        raise InputError(f"{place[1:]}: {_word(error)}" if place else _word(error))
+
+
+def _for_strings(parse: Callable[[str], object]) -> Callable[[object], bool]:
+    def check(value: object) -> bool:
+        if isinstance(value, str):
+            parse(value)
+        return True
+
+    return check
+
+
+def _word(error: "ValidationError") -> str:
+    schema: Any = error.schema
+    value: Any = error.instance
+    found = brief(json.dumps(value, default=str))
+    match error.validator:
+        case "format":
+            return str(error.cause)
+        case "additionalProperties":
+            key = next(key for key in value if key not in schema["properties"])
+            return f"unknown key {quote(key)}: {_suggest(key, schema['properties'])}"
+        case "required":
+            key = next(key for key in schema["required"] if key not in value)
+            return f"the key '{key}' is missing: add {key} = {_example(schema['properties'][key])}"
+        case "enum":
+            return f"{found} is not a mode: {_suggest(str(value), schema['enum'])}"
+        case "type":
+            kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+            expected = schema.get("description") or ", or ".join(_TYPES[kind] for kind in kinds)
+            if schema.get("format") == "idset":
+                expected += " of ids"
+            example = f", such as {_example(schema)}" if "examples" in schema else ""
+            return f"expected {expected}{example}, and found {found}"
+        case _:
+            most = f"to {schema['maximum']}" if "maximum" in schema else "or more"
+            return f"{found} is out of range: use {schema['minimum']} {most}"
+
+
+def _example(schema: dict[str, Any]) -> str:
+    return json.dumps(schema["examples"][0])
+
+
+def _suggest(word: str, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word.strip().lower()[:80], list(choices), n=1, cutoff=0.5)
+    guess = f"did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{guess}{'Use' if guess else 'use'} one of {', '.join(choices)}"

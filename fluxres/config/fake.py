@@ -1,0 +1,51 @@
+"""Flux's [fake-resources] table: a cluster that isn't there."""
+
+import pkgutil
+import runpy
+from typing import TYPE_CHECKING
+
+from fluxres.config.table import Config
+from fluxres.model.errors import InputError, describe
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import Nodes
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import encode_r
+from fluxres.model.shape import Shape
+
+if TYPE_CHECKING:
+    from fluxres.model.graph import Document
+
+
+def fake_document(config: Config) -> "Document":
+    from fluxres.model.graph import decode_document
+
+    table = config.table["fake-resources"]
+    if "nnodes" not in table:
+        raise config.fault("fake-resources", "the key 'nnodes' is missing: add nnodes = 1000")
+    try:
+        hosts = Hostlist.parse(f"{table.get('host-prefix', 'fake')}[0-{int(table['nnodes']) - 1}]")
+        nodes = Nodes(IdSet.below(int(table["nnodes"])), hosts)
+    except InputError as error:
+        raise config.fault("fake-resources.host-prefix", error) from None
+    cores, gpus = int(table.get("cores-per-node", 64)), int(table.get("gpus-per-node", 0))
+    shape, memory, xml = Shape(IdSet.below(cores), IdSet.below(gpus)), 0, None
+    if path := table.get("hwloc-xml-path"):
+        from fluxres.config.hwloc import probe_now
+
+        shape, memory, xml = probe_now(path)
+    sizes = {memory: nodes.ranks} if memory else {}
+    r = encode_r(ResourceSet(nodes, {shape: nodes.ranks}, sizes))
+    if not (amender := table.get("amend-r")):
+        return decode_document(r)
+    try:
+        amend = (
+            pkgutil.resolve_name(amender) if ":" in amender else runpy.run_path(amender)["amend"]
+        )
+        return decode_document(amend(r, hwloc_xml=xml))
+    except Exception as error:
+        raise config.fault(
+            "fake-resources.amend-r",
+            f"{type(error).__name__}: {describe(error)}. "
+            "Name a file or MODULE:FUNCTION whose amend(R, hwloc_xml) returns R",
+        ) from None

@@ -1,0 +1,134 @@
+"""Everything that the flags and the config say about an instance's resources, read and merged."""
+
+import json
+import os
+import socket
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fluxres.config.files import opened, read_text
+from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
+from fluxres.config.static import read_entries
+from fluxres.config.table import Config, load_config
+from fluxres.model.duration import parse_duration
+from fluxres.model.errors import InputError, inert
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import Nodes, name_ranks
+from fluxres.model.resources import ResourceSet
+from fluxres.model.sources import Merged, Source, known_ranks, merge
+from fluxres.model.verify import DEFAULT_TOLERANCE, Policy
+
+if TYPE_CHECKING:
+    from fluxres.model.graph import Document, Graph
+
+_MAX_OPAQUE_BYTES = 2**20
+
+
+class Site(NamedTuple):
+    config: dict[str, Any]
+    merged: Merged
+    graph: "Graph | None"
+    excluded: IdSet
+    hwloc: HwlocInput
+    verify: Policy | None
+    simulate: bool
+    warnings: list[str]
+
+    @property
+    def nodes(self) -> Nodes:
+        return self.merged.given.nodes
+
+
+def load_site(
+    path: str | None = None,
+    settings: Sequence[str] = (),
+    *,
+    size: int = 1,
+    hosts: Hostlist | None = None,
+    hwloc_xml: str | None = None,
+    simulate: bool = False,
+) -> Site:
+    """Any fault raises InputError, naming the file, the place and the mend."""
+    config = load_config(path, settings)
+    simulate = simulate or "fake-resources" in config.table
+    sources, graph = _read_sources(config)
+    merged = merge(sources, hosts or Hostlist(), size=size, filler=socket.gethostname())
+    given, known = merged.given, known_ranks(merged.given)
+    try:
+        excluded = given.nodes.resolve(config.get("resource.exclude", ""))
+    except InputError as error:
+        raise config.fault("resource.exclude", error) from None
+    hwloc = _hwloc_input(config, hwloc_xml or config.get("fake-resources.hwloc-xml-path"))
+    hwloc.check(given.ranks if simulate else IdSet.below(size))
+    warnings = config.warnings + list(merged.warnings)
+    if sources and (unknown := given.ranks - known):
+        warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")
+    verify = None if simulate else _verify_policy(config)
+    return Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings)
+
+
+def _read_sources(config: Config) -> "tuple[list[Source], Graph | None]":
+    sources: list[Source] = []
+    if entries := config.get("resource.config"):
+        origin = ", ".join(dict.fromkeys(config.entry_origins))
+        try:
+            sources.append(Source("config", origin, read_entries(entries)))
+        except InputError as error:
+            raise config.fault("resource.config", error) from None
+    documents: list[tuple[str, Document]] = []  # The first that has a graph gives it.
+    for key in ("jgf", "scheduling", "path"):
+        if (path := config.get(f"resource.{key}")) is not None:
+            try:
+                documents.append((inert(path), _read_document(key, path)))
+            except InputError as error:
+                raise InputError(f"{error} (resource.{key} names this file)") from None
+    if "fake-resources" in config.table:
+        from fluxres.config.fake import fake_document
+
+        documents.append(("[fake-resources]", fake_document(config)))
+    sources += [Source("R", origin, one.r) for origin, one in documents if one.r is not None]
+    for origin, one in documents:
+        if one.jgf is not None:
+            return [*sources, Source("JGF", origin, one.jgf)], one.graph
+    return sources, None
+
+
+def _read_document(key: str, path: str) -> "Document":
+    from fluxres.model.graph import Document, read_document, read_jgf
+
+    with opened(path) as file:
+        if key == "path":
+            return read_document(file)
+        if key == "scheduling" and 0 < os.fstat(file.fileno()).st_size <= _MAX_OPAQUE_BYTES:
+            if (opaque := _opaque_object(read_text(file, _MAX_OPAQUE_BYTES))) is not None:
+                return Document(ResourceSet(scheduling=opaque), None, None)
+            file.seek(0)
+        return Document(None, *read_jgf(file))
+
+
+def _opaque_object(text: str) -> dict[str, Any] | None:
+    """R's `scheduling` key may be any scheduler's own data. The JGF reader words the faults."""
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) and not value.keys() & {"graph", "execution"} else None
+
+
+def _hwloc_input(config: Config, path: str | None) -> HwlocInput:
+    timeout_s = parse_duration(config.get("resource.probe-timeout", str(DEFAULT_TIMEOUT_S)))
+    if not 0 < timeout_s <= 86400:
+        raise config.fault("resource.probe-timeout", 'use more than 0 and up to 1d, such as "30s"')
+    path = os.path.abspath(path) if path else ""
+    return HwlocInput(path, os.path.isdir(path), not config.get("resource.norestrict"), timeout_s)
+
+
+def _verify_policy(config: Config) -> Policy | None:
+    verify = config.get("resource.verify", False)
+    if verify is False or config.get("resource.noverify"):
+        return None
+    tolerance = config.get("resource.memory-tolerance", DEFAULT_TOLERANCE)
+    policy = Policy.from_table({} if verify is True else verify, tolerance)
+    return None if set(policy[:3]) == {"ignore"} else policy
