@@ -1,0 +1,1 @@
+"""The broker: router, overlay, membership, module host and launcher."""

@@ -1,0 +1,122 @@
+"""One broker: its parts, and the order in which they start and stop."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+
+from fluxres.broker.builtins import BUILTINS
+from fluxres.broker.caller import Caller
+from fluxres.broker.changed import Changed
+from fluxres.broker.connection import Connection
+from fluxres.broker.dispatch import Dispatcher
+from fluxres.broker.logbuffer import LogBuffer
+from fluxres.broker.membership import Report
+from fluxres.broker.modulehost import ModuleHost
+from fluxres.broker.overlay import Overlay
+from fluxres.broker.settings import Settings
+from fluxres.store.lock import lock_folder
+from fluxres.wire.message import EVENT, NORESPONSE, REQUEST, ROLE_OWNER, Json, Message, json_payload
+
+_PULSE_S = 2.0
+_FLUSH_TIMEOUT_S = 0.5
+_log = logging.getLogger("broker")
+
+
+class Broker:
+    def __init__(self, rank: int, settings: Settings) -> None:
+        self.rank, self.settings, self.started_at = rank, settings, time.time()
+        self.overlay = Overlay(rank, settings, lambda: self.stop(whole_tree=True))
+        self.router = self.overlay.router
+        self.modules = ModuleHost(self)
+        self.logs = LogBuffer(rank, self._forward_log)
+        self.clients: dict[str, Connection] = {}
+        self.has_quorum = False  # Known on rank 0 only. It never reverts.
+        self.members_changed = Changed()
+        self.stopped_modules = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._whole_tree = False
+        self._name, self._names_given = f"{rank}.{os.urandom(4).hex()}", 0
+        self._caller = Caller(self.new_name(), self.router)
+        self.overlay.listeners.append(self._on_members)
+
+    def new_name(self) -> str:
+        """A sender's name, which no other has had in this instance."""
+        self._names_given += 1
+        return f"{self._name}.{self._names_given}"
+
+    def stop(self, *, whole_tree: bool) -> None:
+        """Without `whole_tree`, this rank alone leaves, and its children attach further up."""
+        self._whole_tree |= whole_tree or self.rank == 0
+        self._stopping.set()
+
+    async def run(self) -> None:
+        """Serve until stopped. A failure to start raises OSError or InputError."""
+        logging.basicConfig(level=logging.INFO, handlers=[self.logs], force=True)
+        for name, kind in BUILTINS.items():
+            self.router.services[name] = Dispatcher(kind(name, self), self.router)
+        async with contextlib.AsyncExitStack() as later:
+            later.push_async_callback(self._close_clients)
+            later.push_async_callback(lambda: self.overlay.close(whole_tree=self._whole_tree))
+            later.push_async_callback(self._announce_stop)
+            if self.rank == 0:
+                later.callback(os.close, lock_folder(self.settings.statedir))
+            later.push_async_callback(
+                lambda: self.modules.remove_all(shutting_down=self._whole_tree)
+            )
+            serving = asyncio.create_task(self._serve())
+            serving.add_done_callback(lambda _: self._stopping.set())
+            await self._stopping.wait()
+            serving.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await serving
+
+    async def _serve(self) -> None:
+        await self.overlay.attach()
+        server = await asyncio.get_running_loop().create_unix_server(
+            lambda: Connection(self.new_name(), self.router, self.clients),
+            self.settings.socket_path(self.rank),
+            backlog=4096,
+            start_serving=False,
+        )
+        try:
+            await self.modules.load_rc()
+            await server.start_serving()
+            self.overlay.come_online()
+            while self.rank == 0:
+                await asyncio.sleep(_PULSE_S)
+                pulse = Message(EVENT, "heartbeat.pulse", userid=os.getuid(), rolemask=ROLE_OWNER)
+                self.router.publish(None, pulse)
+            await asyncio.Future()
+        finally:
+            server.close()
+
+    def _on_members(self, report: Report) -> None:
+        if self.rank == 0:
+            for cause, ranks in report.left.items():
+                _log.warning("rank %s left: %s", ranks, cause)
+            if not self.has_quorum and len(report.online) >= self.settings.quorum:
+                self.has_quorum = True
+                _log.info("the quorum has joined: ranks %s", report.online)
+        self.members_changed.notify()
+
+    def _forward_log(self, entry: Json) -> None:
+        request = Message(REQUEST, "broker.log", json_payload(entry), NORESPONSE, 0)
+        self.router.request(self._caller, self.router.stamp(self._caller, request))
+
+    async def _announce_stop(self) -> None:
+        """Answer those who asked for the shutdown, while there are still links to answer on."""
+        self.stopped_modules.set()
+        asked = self.router.services["broker"].answering
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_FLUSH_TIMEOUT_S):
+                while any(call.header.topic == "broker.shutdown" for call in asked.values()):
+                    await asyncio.sleep(0.001)
+
+    async def _close_clients(self) -> None:
+        clients = list(self.clients.values())
+        for client in clients:
+            client.close()
+        if clients:
+            await asyncio.wait([client.closed for client in clients], timeout=_FLUSH_TIMEOUT_S)

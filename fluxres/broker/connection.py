@@ -1,0 +1,144 @@
+"""A client on the broker's UNIX socket."""
+
+import asyncio
+import errno
+import logging
+import os
+import socket
+import struct
+from typing import cast
+
+from fluxres.broker.router import STREAM_WINDOW_BYTES, Call, Port, Router, Signal, call_id, cost
+from fluxres.wire.framing import FrameReader, encode_frame
+from fluxres.wire.limits import MAX_REQUEST_BYTES
+from fluxres.wire.message import (
+    EVENT,
+    NORESPONSE,
+    REQUEST,
+    RESPONSE,
+    ROLE_LOCAL,
+    ROLE_OWNER,
+    Message,
+    json_payload,
+)
+
+MAX_UNSENT_BYTES = 128 * 2**20
+
+_CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
+_log = logging.getLogger("broker")
+
+
+class Connection(Port, asyncio.Protocol):
+    """Owns the client's identity, its matchtags, and the credit that its streams are owed."""
+
+    def __init__(self, name: str, router: Router, everyone: dict[str, "Connection"]) -> None:
+        super().__init__(name)
+        self.closed = asyncio.get_running_loop().create_future()
+        self._router, self._everyone = router, everyone
+        self._reader = FrameReader(MAX_REQUEST_BYTES)
+        self._by_matchtag: dict[int, str] = {}
+        self._owed_bytes: dict[str, int] = {}
+        self._clogged = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        credentials = transport.get_extra_info("socket").getsockopt(
+            socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
+        )
+        self._pid, self._uid, _ = _CREDENTIALS.unpack(credentials)
+        self._everyone[self.name] = self
+        admitted = self._uid == os.getuid()
+        self._transport.write(bytes([0 if admitted else errno.EPERM]))
+        if not admitted:
+            _log.warning("refused user %d, who does not own this instance", self._uid)
+            self.close()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for message in self._reader.feed(data):
+                self._accept(message._replace(userid=self._uid, rolemask=ROLE_OWNER | ROLE_LOCAL))
+        except OSError as error:
+            self._expel(error.strerror)
+
+    def _accept(self, message: Message) -> None:
+        if message.type == RESPONSE:
+            self._router.respond(self, message)
+        elif message.type == EVENT:
+            self._router.publish(self, message)
+        elif message.type == REQUEST and not self._cancels(message):
+            message = self._router.stamp(self, message)
+            if not message.flags & NORESPONSE:
+                self._by_matchtag[message.matchtag] = call_id(message)
+            self._router.request(self, message)
+
+    def _cancels(self, request: Message) -> bool:
+        """If this is TOPIC-cancel for an open call, send it the way that the call went."""
+        if not request.topic.endswith("-cancel"):
+            return False
+        try:
+            call = self.asking[self._by_matchtag[request.json()["matchtag"]]]
+        except (OSError, KeyError, TypeError):
+            return False
+        if request.topic != f"{call.header.topic}-cancel":
+            return False
+        self._router.signal(self, call.id, Signal.CANCEL)
+        return True
+
+    def send(self, message: Message) -> None:
+        if self._transport.is_closing():
+            return
+        if message.type != RESPONSE:
+            self._write(message)
+            return
+        id_ = call_id(message)
+        self._write(message._replace(routes=()))
+        if message.is_last:
+            self._owed_bytes.pop(id_, None)
+            if self._by_matchtag.get(message.matchtag) == id_:
+                del self._by_matchtag[message.matchtag]
+        else:
+            self._owed_bytes[id_] = self._owed_bytes.get(id_, 0) + cost(message)
+            self._grant(id_)
+
+    def _write(self, message: Message) -> None:
+        if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
+            self._expel(f"it left over {MAX_UNSENT_BYTES} bytes unread")
+        else:
+            self._transport.write(encode_frame(message))
+
+    def _grant(self, id_: str) -> None:
+        if not self._clogged and self._owed_bytes.get(id_, 0) >= STREAM_WINDOW_BYTES // 2:
+            self._router.signal(self, id_, Signal.CREDIT, self._owed_bytes.pop(id_))
+
+    def pause_writing(self) -> None:
+        self._clogged = True
+
+    def resume_writing(self) -> None:
+        self._clogged = False
+        for id_ in list(self._owed_bytes):
+            self._grant(id_)
+
+    def signal(self, call: Call, signal: Signal, amount: int) -> None:
+        """This client serves the call, so it hears of its end in RFC 6's words."""
+        header = call.header._replace(flags=NORESPONSE, matchtag=0)
+        if signal is Signal.CANCEL:
+            payload = json_payload({"matchtag": call.header.matchtag})
+            self.send(header._replace(topic=f"{header.topic}-cancel", payload=payload))
+        elif signal is Signal.ABANDON:
+            self.send(header._replace(topic=f"{header.service}.disconnect"))
+
+    def _expel(self, why: str | None) -> None:
+        _log.warning("dropped the client with pid %d: %s", self._pid, why)
+        self._transport.abort()
+
+    def close(self) -> None:
+        """Hang up once what is queued has been sent."""
+        self._transport.close()
+
+    def eof_received(self) -> None:
+        self._router.drop(self, errno.ENOSYS, "the client that served this request has left")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.eof_received()
+        del self._everyone[self.name]
+        self.closed.set_result(None)

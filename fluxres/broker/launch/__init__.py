@@ -1,0 +1,1 @@
+"""`fluxres start`: the processes of a local instance, and their clean end."""

@@ -1,0 +1,46 @@
+"""The process that the user started. It only passes signals on, and waits.
+
+The work is the supervisor's, its child. With two processes, whichever is killed outright, the
+other is left to end the instance.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+
+from fluxres.broker.launch import forks
+from fluxres.broker.launch.supervisor import Supervisor
+from fluxres.broker.settings import Settings
+
+
+def run_instance(settings: Settings, command: Sequence[str]) -> int:
+    """Run an instance to its end, and return the status to exit with."""
+    ignored = {
+        number for number in forks.ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_IGN
+    }
+    awaited = {*forks.ENDING_SIGNALS, signal.SIGCHLD} - (ignored & {signal.SIGHUP})  # nohup.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    forks.adopt_orphans()
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+    def supervise() -> int:
+        ours.close()
+        return Supervisor(settings, command, theirs).run()
+
+    supervisor = forks.fork(supervise)
+    theirs.close()
+    while not (ended := os.waitpid(supervisor, os.WNOHANG))[0]:
+        info = signal.sigwaitinfo(awaited)
+        if info.si_signo != signal.SIGCHLD:
+            from_terminal = info.si_code > 0  # The kernel sent it, to the command as well.
+            with contextlib.suppress(OSError):
+                ours.send(bytes([info.si_signo, from_terminal]))
+    if os.WIFSIGNALED(ended[1]):
+        forks.kill_descendants()
+        Supervisor.remove_rundir(os.fsdecode(ours.recv(4096)))
+        print("fluxres: the instance's supervisor was killed", file=sys.stderr)
+    return forks.shell_status(ended[1])

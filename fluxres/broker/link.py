@@ -1,0 +1,146 @@
+"""ZeroMQ sockets on the event loop, and the msgpack packets that brokers send over them."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import msgpack
+import zmq
+from zmq.utils.monitor import parse_monitor_message
+
+from fluxres.broker.membership import Report
+from fluxres.broker.router import Call, Port, Router, Signal
+from fluxres.model.idset import IdSet
+from fluxres.wire.message import EVENT, REQUEST, RESPONSE, Message
+
+PROTOCOL_VERSION = 1
+MAX_QUEUED_PACKETS = 500_000
+MAX_PACKET_BYTES = 256 * 2**20
+
+_READS_PER_TURN = 256
+_log = logging.getLogger("overlay")
+
+Packet = tuple[Any, ...]
+
+
+class Kind(IntEnum):
+    """A packet is an array: its kind, and then these fields."""
+
+    MESSAGE = 0  # The fields of a Message. The payload stays opaque.
+    SIGNAL = 1  # Call id, Signal, amount.
+    HEARTBEAT = 2
+    HELLO = 3  # Protocol version.
+    WELCOME = 4  # The endpoints of the child's ancestors, nearest first.
+    REPORT = 5  # Online, torpid, left.
+    GOODBYE = 6  # Why the link ends.
+    SHUTDOWN = 7
+
+
+def pack_report(report: Report) -> Packet:
+    left = {cause: str(ranks) for cause, ranks in report.left.items()}
+    return Kind.REPORT, str(report.online), str(report.torpid), left
+
+
+def unpack_report(packet: Packet) -> Report:
+    _, online, torpid, left = packet
+    causes = {str(cause): IdSet.parse(ranks) for cause, ranks in left.items()}
+    return Report(IdSet.parse(online), IdSet.parse(torpid), causes)
+
+
+class Socket:
+    """Calls `on_frames` for each message. ZeroMQ's descriptor signals edges, not levels."""
+
+    def __init__(
+        self, context: zmq.Context[Any], kind: int, on_frames: Callable[[list[bytes]], None]
+    ) -> None:
+        self.zmq: zmq.Socket[bytes] = context.socket(kind)
+        self.zmq.linger = 0
+        self.zmq.sndhwm = MAX_QUEUED_PACKETS
+        self.zmq.maxmsgsize = MAX_PACKET_BYTES
+        self._on_frames, self._loop = on_frames, asyncio.get_running_loop()
+        self._monitor: Socket | None = None
+        self._read_due = False
+        self._loop.add_reader(self.zmq.fileno(), self.read)
+        self._read_soon()
+
+    def watch(self, events: int, on_event: Callable[[int], None]) -> None:
+        """Report what happens to this socket's connections."""
+        endpoint = f"inproc://monitor.{self._loop.time()}.{id(self)}"
+        self.zmq.monitor(endpoint, events)
+        self._monitor = Socket(
+            self.zmq.context,
+            zmq.PAIR,
+            lambda frames: on_event(parse_monitor_message(frames)["event"]),
+        )
+        self._monitor.zmq.connect(endpoint)
+
+    def send(self, packet: Packet, peer: bytes | None = None) -> bool:
+        """False if the peer is gone, or its queue is full."""
+        if self.zmq.closed:
+            return False
+        self._read_soon()  # Sending can swallow the edge that announced input.
+        try:
+            if peer is not None:
+                self.zmq.send(peer, zmq.DONTWAIT | zmq.SNDMORE)
+            self.zmq.send(msgpack.packb(packet), zmq.DONTWAIT)
+        except zmq.ZMQError:
+            return False
+        return True
+
+    def _read_soon(self) -> None:
+        if not self._read_due:
+            self._read_due = True
+            self._loop.call_soon(self.read)
+
+    def read(self) -> None:
+        self._read_due = False
+        for _ in range(_READS_PER_TURN):
+            if self.zmq.closed or not int(self.zmq.events) & int(zmq.POLLIN):
+                return
+            try:
+                self._on_frames(self.zmq.recv_multipart(zmq.DONTWAIT))
+            except Exception as error:  # One bad packet must not stop those behind it.
+                _log.warning("ignored a packet that could not be handled: %r", error)
+        self._read_soon()
+
+    def close(self, linger_ms: int = 0) -> None:
+        if self.zmq.closed:
+            return
+        if self._monitor:
+            self.zmq.monitor(None, 0)
+            self._monitor.close()
+        self._loop.remove_reader(self.zmq.fileno())
+        self.zmq.close(linger_ms)
+
+
+def unpack(frame: bytes) -> Packet:
+    packet: Packet = msgpack.unpackb(frame, use_list=False)
+    return packet
+
+
+class Link(Port):
+    """The router's port to a neighbouring broker."""
+
+    def __init__(self, rank: int, router: Router, transmit: Callable[[Packet], None]) -> None:
+        super().__init__(f"rank {rank}")
+        self.rank, self.transmit, self._router = rank, transmit, router
+
+    def send(self, message: Message) -> None:
+        self.transmit((Kind.MESSAGE, *message))
+
+    def signal(self, call: Call, signal: Signal, amount: int) -> None:
+        self.transmit((Kind.SIGNAL, call.id, signal, amount))
+
+    def receive(self, packet: Packet) -> None:
+        if packet[0] == Kind.SIGNAL:
+            self._router.signal(self, packet[1], Signal(packet[2]), packet[3])
+        elif packet[0] == Kind.MESSAGE:
+            message = Message(*packet[1:])
+            if message.type == REQUEST:
+                self._router.request(self, message)
+            elif message.type == RESPONSE:
+                self._router.respond(self, message)
+            elif message.type == EVENT:
+                self._router.publish(self, message)

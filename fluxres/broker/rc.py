@@ -1,0 +1,94 @@
+"""Which modules start on which ranks: the rc folder, a site's drop-ins, and entry points."""
+
+import importlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import fluxres
+from fluxres.broker.module import Module
+from fluxres.config.files import read_toml, toml_files
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError, quote
+from fluxres.model.idset import IdSet
+
+SITE_FOLDER = "/etc/fluxres/rc.d"
+ENTRY_POINT_GROUP = "fluxres.modules"
+
+_KEYS = ("name", "class", "ranks", "load")
+
+
+class Entry(NamedTuple):
+    name: str
+    target: str  # PACKAGE.MODULE:CLASS, or empty for the entry point of this name.
+    ranks: IdSet | None  # None for all.
+    load: bool
+
+
+def read_rc() -> list[Entry]:
+    folders = [str(Path(fluxres.__file__).parent / "rc")]
+    folders += [SITE_FOLDER] if os.path.isdir(SITE_FOLDER) else []
+    folders += filter(None, os.environ.get("FLUXRES_RC_PATH", "").split(":"))
+    return [entry for folder in folders for path in toml_files(folder) for entry in _read(path)]
+
+
+def _read(path: str) -> list[Entry]:
+    document = Field(read_toml(path))
+    try:
+        return [_entry(table) for table in document.get("modules").items()]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _entry(table: Field) -> Entry:
+    for key, field in table.members():
+        if key not in _KEYS:
+            field.fail(f"unknown key: the keys are {', '.join(_KEYS)}")
+    name, ranks = table.get("name"), table.get("ranks", "all")
+    if not name.text() or "." in name.text():
+        name.fail("a module's name must not be empty, or hold a dot")
+    return Entry(
+        name.text(),
+        table.get("class", "").text(),
+        None if ranks.text().strip().lower() == "all" else ranks.idset(strict=False),
+        table.get("load", True).expect(bool),
+    )
+
+
+def entries_for(entries: list[Entry], rank: int) -> dict[str, Entry]:
+    """A later entry replaces an earlier one of its name, and keeps its place in the order."""
+    chosen: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.ranks is None or rank in entry.ranks:
+            before = chosen.get(entry.name, entry)
+            chosen[entry.name] = entry._replace(target=entry.target or before.target)
+    return chosen
+
+
+def find_class(name: str, target: str) -> type[Module]:
+    if not target:
+        from importlib.metadata import entry_points
+
+        if not (points := entry_points(group=ENTRY_POINT_GROUP, name=name)):
+            raise InputError(
+                f"no module {quote(name)}: name its class in an rc file, or install a package "
+                f"that has it as a '{ENTRY_POINT_GROUP}' entry point"
+            )
+        target = points[name].value
+    path, _, attribute = target.partition(":")
+    try:
+        found = getattr(importlib.import_module(path), attribute)
+    except Exception as error:
+        raise InputError(f"cannot import module {name} from {quote(target)}: {error!r}") from None
+    if not (isinstance(found, type) and issubclass(found, Module)):
+        raise InputError(f"module {name}: {quote(target)} must be a subclass of Module")
+    return found
+
+
+def import_all(entries: list[Entry]) -> None:
+    """Before the fork, so that brokers share the pages, and a fault is told once."""
+    for entry in entries:
+        if entry.load and (
+            entry.target or not any(e.target for e in entries if e.name == entry.name)
+        ):
+            find_class(entry.name, entry.target)

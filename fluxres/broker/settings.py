@@ -1,0 +1,57 @@
+"""What every broker of an instance is told when it starts."""
+
+import os
+from typing import NamedTuple
+
+from fluxres.broker.membership import Timing
+from fluxres.broker.rc import Entry
+from fluxres.config.site import Site
+from fluxres.model.duration import parse_duration
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
+
+DEFAULT_FANOUT = 32
+
+
+class Settings(NamedTuple):
+    site: Site  # The configuration, and the resources that it gives.
+    size: int
+    fanout: int
+    quorum: int
+    rc: list[Entry]
+    statedir: str = ""
+    rundir: str = ""
+    level: int = 0  # How many instances enclose this one.
+
+    @property
+    def hosts(self) -> Hostlist:
+        return self.site.nodes.hosts_of(IdSet.below(self.size))
+
+    @property
+    def timing(self) -> Timing:
+        tbon = self.site.config.get("tbon", {})
+        idle_s, torpid_s, more_s = (
+            parse_duration(tbon.get(key, default)) or float("inf")
+            for key, default in [
+                ("torpid_min", "5s"),
+                ("torpid_max", "30s"),
+                ("tcp_user_timeout", "20s"),
+            ]
+        )
+        heartbeat_s = max(0.01, min(Timing().heartbeat_s, idle_s, torpid_s / 3))
+        return Timing(heartbeat_s, torpid_s, torpid_s + more_s)
+
+    def parent_of(self, rank: int) -> int:
+        return (rank - 1) // self.fanout
+
+    def has_children(self, rank: int) -> bool:
+        return rank * self.fanout + 1 < self.size
+
+    def socket_path(self, rank: int) -> str:
+        return os.path.join(self.rundir, f"local-{rank}")
+
+    def uri(self, rank: int) -> str:
+        return f"local://{self.socket_path(rank)}"
+
+    def endpoint(self, rank: int) -> str:
+        return f"ipc://{self.rundir}/tree-{rank}"
