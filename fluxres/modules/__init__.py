@@ -1,0 +1,1 @@
+"""The modules that ship. They import nothing of each other: they send requests."""

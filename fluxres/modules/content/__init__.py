@@ -1,0 +1,1 @@
+"""Moves bulk data between brokers by digest."""

@@ -1,0 +1,78 @@
+"""`resource.discover`: the base set, and then the ranks that are added or replaced.
+
+A stream keeps only what it last sent, so a slow reader's backlog merges by itself.
+"""
+
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, NamedTuple
+
+from fluxres.model.idset import IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.modules.resource import bulk, formats
+from fluxres.modules.resource.formats import Piece
+from fluxres.modules.resource.reslog import Reslog
+from fluxres.modules.resource.state import State
+from fluxres.wire.message import Json
+
+if TYPE_CHECKING:
+    from fluxres.model.graph import Graph
+
+
+class Query(NamedTuple):
+    format: str
+    ranks: IdSet
+    eager: bool
+    follow: bool
+    since: int | None
+
+
+class Responder:
+    """Puts the head on each piece. Only an answer's last piece moves `seq` and `complete` on."""
+
+    def __init__(self, query: Query, epoch: str, resumed_at: int | None) -> None:
+        self.complete, self.started = False, False
+        self._query, self._seq = query, resumed_at or 0
+        self._first = {"epoch": epoch, "snapshot": resumed_at is None}
+
+    @property
+    def is_over(self) -> bool:
+        return self.complete and not self._query.follow
+
+    def piece(self, piece: Piece, missing: IdSet, more: Json | None = None) -> bulk.Response:
+        head = {
+            "seq": self._seq,
+            "ranks": str(piece[0]),
+            "complete": self.complete,
+            "missing": str(missing & self._query.ranks),
+        }
+        first, self.started = {} if self.started else self._first, True
+        return bulk.Response(head | (more or {}) | first, "resources", piece[1])
+
+    def last(self, piece: Piece, missing: IdSet, state: State, complete: bool) -> bulk.Response:
+        self._seq, self.complete = state.seq, self.complete or complete
+        return self.piece(piece, missing, {"inventory_seq": state.inventory_seq})
+
+
+async def follow(
+    reslog: Reslog, graph: "Graph | None", query: Query
+) -> AsyncGenerator[bulk.Response, None]:
+    steps = None if query.since is None else reslog.steps_after(query.since)
+    out = Responder(query, reslog.epoch, None if steps is None else query.since)
+    sent, inventory_seq = ResourceSet(), -1
+    if steps is not None:
+        known = reslog.state.resources
+        sent = known.select(known.ranks - IdSet.union_of(step.inventory for step in steps))
+    while not out.is_over:
+        state = reslog.state
+        if state.inventory_seq == inventory_seq or not (query.eager or state.complete):
+            await reslog.changed.wait()
+            continue
+        ranks = state.resources.differences_from(sent) & query.ranks
+        sent, inventory_seq = state.resources, state.inventory_seq
+        if ranks or not out.started or state.complete != out.complete:
+            pieces = formats.pieces(query.format, state.resources, graph, ranks)
+            piece = next(pieces)
+            for following in pieces:
+                yield out.piece(piece, state.unknown)
+                piece = following
+            yield out.last(piece, state.unknown, state, state.complete)

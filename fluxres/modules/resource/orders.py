@@ -1,0 +1,89 @@
+"""Drain, undrain and down: each is checked whole, then applied to all its targets or none."""
+
+import errno
+from typing import Any, NamedTuple
+
+from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import Nodes, name_ranks
+from fluxres.modules.resource.drains import ADMIN, SOURCES
+from fluxres.modules.resource.state import Draft
+
+MAX_REASON_BYTES = 8192
+
+_OVERWRITE = {"": 0, "update": 0, "overwrite": 1, "force-overwrite": 2}
+
+
+class Order(NamedTuple):
+    ranks: IdSet
+    userid: int
+    reason: str = ""
+    mode: str = ""
+    source: str = ADMIN
+
+    def check(self) -> None:
+        if self.mode not in _OVERWRITE:
+            modes = ", ".join(filter(None, _OVERWRITE))
+            raise InputError(f"no mode {quote(self.mode)}: use one of {modes}, or none")
+        if self.source not in SOURCES:
+            raise InputError(f"no source {quote(self.source)}: use one of {', '.join(SOURCES)}")
+        encoded = self.reason.encode(errors="replace")
+        if len(encoded) > MAX_REASON_BYTES:
+            raise InputError(
+                f"the reason has {len(encoded)} bytes: the limit is {MAX_REASON_BYTES}"
+            )
+        if "\0" in self.reason or encoded.decode() != self.reason:  # Flux's clients can't read it.
+            raise InputError("the reason must be UTF-8 text with no NUL: type it again")
+
+
+def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
+    """As in Flux, a drain that has no reason yet may be given one without a mode."""
+    state = draft.state
+    if excluded := order.ranks & state.excluded:
+        raise InputError(
+            f"cannot drain {_name(state.nodes, excluded)}: excluded by resource.exclude. "
+            "Leave it out of the targets"
+        )
+    overwrite = _OVERWRITE[order.mode]
+    if not order.mode:
+        held = state.drains.held_by(order.source, order.ranks)
+        if taken := [(d, ranks) for d, ranks in held if d.reason and (d.stop or not stop)]:
+            raise OSError(
+                errno.EEXIST,
+                f"{_name(state.nodes, IdSet.union_of(ranks for _, ranks in taken))} already "
+                f"{'down' if stop else 'drained'} ({brief(taken[0][0].reason, 40)}): "
+                "use --force to replace the reason, or --update to keep it",
+            )
+        overwrite = 1 if held and order.reason and stop else 0
+    return _log(draft, "drain", order, overwrite, **({"stop": True} if stop else {}))
+
+
+def undrain(draft: Draft, order: Order) -> int:
+    clear = order.ranks - draft.state.drains.liftable_by(order.source)
+    if clear and not order.mode:
+        by = "" if order.source == ADMIN else f" by {order.source}"
+        raise OSError(
+            errno.EEXIST,
+            f"{_name(draft.state.nodes, clear)} not drained{by}: use --force to undrain the rest",
+        )
+    return _log(draft, "undrain", order, _OVERWRITE[order.mode])
+
+
+def _log(draft: Draft, name: str, order: Order, overwrite: int, **more: Any) -> int:
+    seq = draft.log(
+        name,
+        None,
+        idset=str(order.ranks),
+        nodelist=str(draft.state.nodes.hosts_of(order.ranks)),
+        **({"reason": order.reason} if order.reason else {}),
+        overwrite=overwrite,
+        **more,
+        source=order.source,
+        userid=order.userid,
+    )
+    draft.settle()
+    return seq
+
+
+def _name(nodes: Nodes, ranks: IdSet) -> str:
+    return f"{name_ranks(ranks)} ({brief(nodes.hosts_of(ranks).unique())})"

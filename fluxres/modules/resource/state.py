@@ -1,0 +1,85 @@
+"""The resource module's state, and the draft in which events change it. No I/O and no clock."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fluxres.model.eventlog import Event
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.nodes import Nodes
+from fluxres.model.resources import ResourceSet
+from fluxres.modules.resource.drains import Drains
+from fluxres.store.database import Record
+
+Why = Mapping[str, IdSet]
+
+
+class State(NamedTuple):
+    seq: int
+    nodes: Nodes  # Every target, known or not.
+    drains: Drains
+    excluded: IdSet = EMPTY
+    resources: ResourceSet = ResourceSet()  # The known ranks.
+    inventory_seq: int = 0  # The event that last changed `resources` or `complete`.
+    complete: bool = False
+    failures: Mapping[str, IdSet] = {}  # Why probes failed.
+    online: IdSet = EMPTY
+    torpid: IdSet = EMPTY
+    pending: IdSet = EMPTY
+
+    @property
+    def unknown(self) -> IdSet:
+        return self.nodes.ranks - self.resources.ranks
+
+    @property
+    def why(self) -> Why:
+        """Each cause for which ranks are down, the weightiest first. A rank may have several."""
+        causes = {
+            "offline": self.nodes.ranks - self.online,
+            "torpid": self.torpid,
+            "stopped": self.drains.stopped,
+            "drained": self.drains.ranks,
+            "excluded": self.excluded,
+            "unknown": self.unknown,
+            "pending": self.pending,
+        }
+        return {cause: ranks for cause, ranks in causes.items() if ranks}
+
+    @property
+    def up(self) -> IdSet:
+        return self.nodes.ranks - IdSet.union_of(self.why.values())
+
+
+def differing(one: Why, other: Why) -> IdSet:
+    """The ranks whose causes differ."""
+    return IdSet.union_of(one.get(c, EMPTY) ^ other.get(c, EMPTY) for c in {*one, *other})
+
+
+class Draft:
+    """Events that nobody has heard of yet, and the state that they lead to."""
+
+    def __init__(self, state: State, now: float) -> None:
+        self.state, self.now = state, now
+        self.records: list[Record] = []
+        self.described = EMPTY  # The ranks whose resources changed.
+        self._up = state.up
+
+    def log(self, name: str, attachment: dict[str, Any] | None = None, **context: Any) -> int:
+        seq = self.state.seq + 1
+        event = Event(self.now, name, context | {"seq": seq})
+        self.records.append(Record(seq, event, attachment))
+        self.update(seq=seq, drains=self.state.drains.apply(event))
+        return seq
+
+    def update(self, **fields: Any) -> None:
+        self.state = self.state._replace(**fields)
+
+    def settle(self) -> None:
+        """Log the `up` and `down` that the events since the last call have caused."""
+        before, self._up = self._up, self.state.up
+        if fallen := before - self._up:
+            for cause, ranks in self.state.why.items():
+                if fell := fallen & ranks:
+                    self.log("down", idset=str(fell), cause=cause)
+                    fallen -= fell
+        if risen := self._up - before:
+            self.log("up", idset=str(risen))

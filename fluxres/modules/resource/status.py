@@ -1,0 +1,46 @@
+"""`resource.status` and `resource.sched-status`: Flux's payloads, with keys added."""
+
+from fluxres.model import rankmap
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import encode_r
+from fluxres.modules.resource import bulk, formats
+from fluxres.modules.resource.state import State
+from fluxres.wire.message import Json
+
+
+def status(state: State, given: ResourceSet, epoch: str) -> bulk.Response:
+    """Flux's clients find a rank's host by its place in R, so unknown ranks are there, coreless."""
+    every = state.resources
+    if state.unknown:
+        every = given.select(state.unknown).updated(every)
+    drains = rankmap.group(
+        ((float(round(drain.timestamp)), drain.reason, drain.source, drain.userid), ranks)
+        for drain, ranks in state.drains.shown().items()
+    )
+    head = {
+        "drain": {
+            str(ranks): {"timestamp": time, "reason": reason, "source": source, "userid": userid}
+            for (time, reason, source, userid), ranks in drains.items()
+        },
+        "online": str(state.online),
+        "offline": str(state.nodes.ranks - state.online),
+        "exclude": str(state.excluded),
+        "torpid": str(state.torpid),
+        "stopped": str(state.drains.stopped),
+        "pending": str(state.pending),
+        "unknown": str(state.unknown),
+        "up": str(state.up),
+        "probe_errors": {str(ranks): reason for reason, ranks in state.failures.items()},
+        "seq": state.seq,
+        "epoch": epoch,
+    }
+    return bulk.Response(head, "R", formats.encode(encode_r(every._replace(scheduling=None))))
+
+
+def sched_status(state: State) -> Json:
+    def part(ranks: IdSet) -> Json:
+        return encode_r(state.resources.select(ranks - state.excluded)._replace(scheduling=None))
+
+    every = state.resources.ranks
+    return {"all": part(every), "down": part(every - state.up), "allocated": part(EMPTY)}

@@ -1,0 +1,64 @@
+"""`resource.discover` in the format `xml`. Topologies are fetched on request, and never stored."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from fluxres.broker.caller import Caller
+from fluxres.model import rankmap
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.resource import bulk, formats
+from fluxres.modules.resource.discover import Query, Responder
+from fluxres.modules.resource.prober import Facts, Prober
+from fluxres.modules.resource.reslog import Reslog
+
+_PER_FETCH = 64
+
+
+async def follow(
+    reslog: Reslog, prober: Prober, caller: Caller, query: Query
+) -> AsyncGenerator[bulk.Response, None]:
+    out = Responder(query, reslog.epoch, None)
+    sent: dict[str, IdSet] = {}  # By digest.
+    prober.want(query.ranks)
+    while not out.is_over:
+        state, found = reslog.state, dict(rankmap.restrict(prober.found, query.ranks))
+        answered = IdSet.union_of([*found.values(), *prober.failures.values()])
+        settled = state.complete and (state.online & query.ranks) <= answered
+        due = rankmap.group((f, ranks - sent.get(f.xml, EMPTY)) for f, ranks in found.items())
+        may_send = query.eager or out.complete or settled
+        if not may_send or not (due or not out.started or (settled and not out.complete)):
+            await reslog.changed.wait()
+            continue
+        missing = state.nodes.ranks - IdSet.union_of([*sent.values(), *due.values()])
+        texts: dict[IdSet, str] = {}
+        fetched = []
+        async for digest, ranks, text in _fetch(prober, caller, due):
+            if text is None:
+                missing, settled = missing | ranks, False
+                continue
+            if texts and sum(map(len, [text, *texts.values()])) > formats.PIECE_BYTES:
+                yield out.piece(_piece(texts), missing)
+                texts = {}
+            texts[ranks] = text
+            fetched.append((digest, ranks))
+        replaced = IdSet.union_of(ranks for _, ranks in fetched)
+        sent = rankmap.group([*((d, ranks - replaced) for d, ranks in sent.items()), *fetched])
+        if texts or settled or query.eager:
+            yield out.last(_piece(texts), missing, state, settled)
+
+
+async def _fetch(
+    prober: Prober, caller: Caller, due: dict[Facts, IdSet]
+) -> AsyncIterator[tuple[str, IdSet, str | None]]:
+    """Each distinct topology once: its digest, its ranks, and its text if that could be had."""
+    ranks_of = rankmap.group((facts.xml, ranks) for facts, ranks in due.items())
+    source, digests = {facts.xml: facts for facts in due}, list(ranks_of)
+    for start in range(0, len(digests), _PER_FETCH):
+        holders = {digest: source[digest].holder for digest in digests[start : start + _PER_FETCH]}
+        for digest, blob in (await bulk.fetch(caller, 0, holders)).items():
+            if isinstance(blob, str):
+                prober.lost_xml(source[digest], blob)
+            yield digest, ranks_of[digest], None if isinstance(blob, str) else blob.decode()
+
+
+def _piece(texts: dict[IdSet, str]) -> formats.Piece:
+    return IdSet.union_of(texts), formats.encode({str(ranks): xml for ranks, xml in texts.items()})
