@@ -1,0 +1,5 @@
+import sys
+
+from fluxres.cli.main import main
+
+sys.exit(main())

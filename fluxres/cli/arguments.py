@@ -1,0 +1,146 @@
+"""Argument parsing that fails in one line, and the arguments that commands share."""
+
+import argparse
+import textwrap
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn, TypeVar
+
+from fluxres.model.duration import parse_duration
+from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import MAX_ID, IdSet
+
+T = TypeVar("T")
+Args = argparse.Namespace
+
+
+class UsageError(Exception):
+    pass
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, name: str, description: str, example: str) -> None:
+        super().__init__(
+            prog=name,
+            description=description,
+            epilog="example:\n" + textwrap.indent(example, "  "),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        self._rest, self._words_before_rest = "", 0
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{brief(message, 400)} (see '{self.prog} --help')")
+
+    def add_flag(self, *names: str, help: str) -> None:
+        self.add_argument(*names, action="store_true", help=help)
+
+    def add_json(self) -> None:
+        self.add_flag("--json", help="print JSON")
+
+    def add_rank(self) -> None:
+        self.add_argument(
+            "-r", "--rank", metavar="TARGET", help="ask this rank's or host's broker, not your own"
+        )
+
+    def add_rest(self, name: str, metavar: str, *, help: str, after: int = 0) -> None:
+        """Words taken as they are. Options end at the first plain word, past `after` of them."""
+        self._rest, self._words_before_rest = name, after
+        self.add_argument(name, nargs="*", metavar=metavar, help=help)
+
+    def read(self, words: list[str]) -> Args:
+        if not self._rest:
+            return self.parse_args(words) if "--" in words else self.parse_intermixed_args(words)
+        options, plain, at = list[str](), list[str](), 0
+        while at < len(words) and len(plain) <= self._words_before_rest and words[at] != "--":
+            word, at = words[at], at + 1
+            if not word.startswith("-") or word == "-" or " " in word.partition("=")[0]:
+                plain.append(word)
+            elif self._takes_next(word) and at < len(words):
+                options, at = [*options, word, words[at]], at + 1
+            else:
+                options.append(word)
+        if words[at : at + 1] == ["--"] and len(plain) <= self._words_before_rest:
+            at += 1
+        args = self.parse_args(options)
+        setattr(args, self._rest, plain + words[at:])
+        return args
+
+    def _takes_next(self, word: str) -> bool:
+        action = self._option_string_actions.get(word)
+        return action is not None and action.nargs != 0
+
+
+def typed(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """Let argparse show the parser's own message."""
+
+    def convert(text: str) -> T:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def whole_number(least: int, most: int = MAX_ID) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        digits = text.strip().removeprefix("-")
+        if (
+            digits.isascii()
+            and digits.isdigit()
+            and len(digits) < 20
+            and least <= int(text) <= most
+        ):
+            return int(text)
+        raise InputError(f"{quote(text)} is not a whole number from {least} to {most}")
+
+    return typed(parse)
+
+
+def one_of(choices: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        for choice in choices:
+            if choice.lower() == text.strip().lower():
+                return choice
+        raise InputError(f"no {quote(text)} here: use one of {', '.join(choices)}")
+
+    return typed(parse)
+
+
+def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        return list(dict.fromkeys(map(one_of(choices), text.replace(",", " ").split() or [text])))
+
+    return parse
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise InputError("the path is empty: name a file or a folder")
+    return text
+
+
+duration = typed(parse_duration)
+hostlist = typed(Hostlist.parse)
+idset = typed(lambda text: IdSet.parse(text, strict=False))
+path = typed(_path)
+
+
+def add_site(parser: Parser) -> None:
+    """The flags that say what an instance's resources are, but for the config's path."""
+    add: Any = parser.add_argument
+    add("--hosts", type=hostlist, metavar="HOSTLIST", help="name the ranks, in order")
+    add(
+        "--conf",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="set one config key; VALUE is TOML, else a string",
+    )
+    add(
+        "--hwloc-xml",
+        type=path,
+        metavar="FILE|DIR",
+        help="give every rank this topology, or DIR/RANK.xml, in place of this machine's",
+    )

@@ -1,0 +1,74 @@
+"""Read a configuration as 'fluxres start' would, and say what it gives. Nothing is started."""
+
+from fluxres.cli import arguments
+from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.output import (
+    Column,
+    counts_json,
+    counts_line,
+    memory_range,
+    print_json,
+    print_table,
+    warn,
+)
+from fluxres.config.site import Site, load_site
+from fluxres.model import rankmap
+from fluxres.model.errors import inert
+from fluxres.model.rformat import encode_r
+from fluxres.model.sources import known_ranks
+
+EXAMPLE = "fluxres config check site.toml\nfluxres config check --conf resource.jgf=graph.json"
+
+
+def configure(parser: Parser) -> None:
+    add = parser.add_argument
+    add("path", nargs="?", type=arguments.path, metavar="PATH", help="a TOML file, or a folder")
+    add("--config", type=arguments.path, metavar="PATH", help="the same, as 'start' takes it")
+    arguments.add_site(parser)
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    if (args.path and args.config) or not (args.path or args.config or args.conf):
+        raise UsageError("name one TOML file or folder, or give --conf KEY=VALUE")
+    site = load_site(
+        args.path or args.config, args.conf, size=0, hosts=args.hosts, hwloc_xml=args.hwloc_xml
+    )
+    given = site.merged.given
+    known = given.select(known_ranks(given))
+    for warning in site.warnings:
+        warn(warning)
+    if args.json:
+        print_json(
+            counts_json(known)
+            | {
+                "unknown": str(given.ranks - known.ranks),
+                "excluded": str(site.excluded),
+                "sources": [{"kind": s.kind, "origin": s.origin} for s in site.merged.sources],
+                "verify": site.verify and site.verify._asdict(),
+                "warnings": site.warnings,
+                "R": encode_r(known),
+            }
+        )
+        return
+    print(counts_line(known) if given.ranks else "no resources are configured: hwloc will be asked")
+    _print_groups(site)
+    for source in site.merged.sources:
+        print(inert(f"source: {source}, {source.resources.nnodes} nodes"))
+    if site.excluded:
+        print(f"excluded: {given.nodes.hosts_of(site.excluded)}")
+    modes = site.verify and "core {}, gpu {}, memory {}".format(*site.verify)
+    print(f"verify: {modes or 'off'}")
+
+
+def _print_groups(site: Site) -> None:
+    given = site.merged.given
+    rows = []
+    groups = rankmap.cross(given.ranks_by_ids(), given.ranks_by_properties())
+    for ids, names, ranks in sorted(groups, key=lambda group: group[2].first):
+        cores, gpus = ids or ("", "")
+        part = given.select(ranks)
+        cells = [cores or "probe", gpus, memory_range(part), ",".join(names or ())]
+        rows.append([ranks, *(cell or "-" for cell in cells), part.hosts])
+    titles = ["RANKS", "CORES", "GPUS", "MEMORY", "PROPERTIES", "NODELIST"]
+    print_table([Column(title) for title in titles], rows, header=bool(rows))

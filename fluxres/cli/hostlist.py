@@ -1,0 +1,127 @@
+"""Join host lists into one, or combine them as sets, and print the result folded or expanded.
+
+A SOURCE is a host list, '-' or 'stdin' (the default), 'instance' or 'local' (the brokers' hosts),
+or 'avail' (the hosts that are up).
+"""
+
+from collections.abc import Callable
+from functools import reduce
+
+from fluxres.cli import arguments
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.instance import brokers
+from fluxres.cli.output import print_json
+from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.client import Client
+from fluxres.config.files import opened, read_text
+from fluxres.model.errors import InputError, brief
+from fluxres.model.hostlist import MAX_HOSTS, Hostlist
+from fluxres.model.idset import IdSet
+
+EXAMPLE = """\
+fluxres hostlist n1 n2 n3 n7
+fluxres hostlist --expand 'n[1-3]'
+fluxres hostlist --minus instance avail"""
+
+_MAX_INPUT_BYTES = 32 * 2**20
+_OPERATIONS: dict[str, Callable[[Hostlist, Hostlist], Hostlist]] = {
+    "intersect": lambda one, other: one.select(one.find(other)).unique(),
+    "minus": Hostlist.without,
+    "xor": lambda one, other: Hostlist.join([one.without(other), other.without(one)]).unique(),
+}
+
+
+def configure(parser: Parser) -> None:
+    add, sets = parser.add_argument, parser.add_mutually_exclusive_group()
+    add("sources", nargs="*", metavar="SOURCE", help="see above")
+    for short, name, text in [
+        ("-i", "intersect", "the hosts that all sources have"),
+        ("-m", "minus", "the first source's hosts that no other has"),
+        ("-X", "xor", "the symmetric difference"),
+    ]:
+        sets.add_argument(
+            short, f"--{name}", dest="op", action="store_const", const=name, help=text
+        )
+    parser.add_flag("-u", "--union", "--unique", help="each host once, sorted")
+    parser.add_flag("-S", "--sort", help="sort the result")
+    add("-x", "--exclude", metavar="HOSTS|IDS", help="leave out these hosts, or these places")
+    add(
+        "-n",
+        "--nth",
+        metavar="IDS",
+        help="only the hosts at these places; -IDS counts from the end",
+    )
+    add(
+        "-L",
+        "--limit",
+        type=arguments.whole_number(-MAX_HOSTS, MAX_HOSTS),
+        metavar="N",
+        help="only the first N hosts; -N for the last",
+    )
+    add("-F", "--find", type=arguments.hostlist, metavar="HOSTS", help="print these hosts' places")
+    parser.add_flag("-e", "--expand", help="print each name")
+    add(
+        "-d", "--delimiter", default=" ", metavar="S", help="between expanded names; takes \\n, \\t"
+    )
+    parser.add_flag("-c", "--count", help="print the number of hosts")
+    parser.add_flag("-l", "--local", help="the default source is 'local'")
+    parser.add_flag("-q", "--quiet", help="print nothing, and fail if the result is empty")
+    parser.add_json()
+
+
+def run(args: Args) -> int:
+    lists = [_read(source) for source in args.sources or ["local" if args.local else "-"]]
+    hosts = _narrow(args, reduce(_OPERATIONS[args.op], lists) if args.op else Hostlist.join(lists))
+    if args.quiet:
+        return 0 if hosts else 1
+    if args.find is not None:
+        if absent := args.find.without(hosts):
+            raise InputError(f"--find: {brief(absent)} is not in {brief(hosts)}")
+        print(*(hosts.find(Hostlist([name])).first for name in args.find))
+    elif args.json:
+        print_json({"nodelist": str(hosts), "count": len(hosts), "hosts": list(hosts)})
+    elif args.count:
+        print(len(hosts))
+    elif args.expand:
+        print(args.delimiter.replace("\\n", "\n").replace("\\t", "\t").join(hosts))
+    else:
+        print(hosts)
+    return 0
+
+
+def _read(source: str) -> Hostlist:
+    if source in ("-", "stdin"):
+        with opened("-") as file:
+            return Hostlist.parse(read_text(file, _MAX_INPUT_BYTES))
+    if source not in ("instance", "local", "avail", "available"):
+        return Hostlist.parse(source)
+    with Client() as client:
+        if source in ("instance", "local"):
+            return brokers(client).hosts
+        snapshot = Snapshot(client)
+        return snapshot.nodes.hosts_of(snapshot.ranks("up"))
+
+
+def _narrow(args: Args, hosts: Hostlist) -> Hostlist:
+    if args.union:
+        hosts = hosts.unique()
+    elif args.sort:
+        hosts = hosts.sorted()
+    if args.exclude is not None:
+        try:
+            hosts = hosts.select(IdSet.below(len(hosts)) - IdSet.parse(args.exclude, strict=False))
+        except InputError:
+            hosts = hosts.without(Hostlist.parse(args.exclude))
+    if args.nth is not None:
+        backwards, last = args.nth.startswith("-"), len(hosts) - 1
+        places = IdSet.parse(args.nth.removeprefix("-"), strict=False)
+        if places and (places.last > last + backwards or places.first < backwards):
+            raise InputError(f"--nth {brief(args.nth)}: the places are 0 to {last}, or -1 and back")
+        if backwards:
+            places = IdSet.from_ranges((len(hosts) - b, len(hosts) - a) for a, b in places.ranges())
+        hosts = hosts.select(places)
+    if args.limit:
+        every = IdSet.below(len(hosts))
+        dropped = every.head(max(0, len(hosts) + args.limit))
+        hosts = hosts.select(every.head(args.limit) if args.limit > 0 else every - dropped)
+    return hosts

@@ -1,0 +1,21 @@
+"""List a broker's modules, with the number of requests that each has open."""
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.module import ask
+from fluxres.cli.output import Column, print_json, print_table
+
+EXAMPLE = "fluxres module list --rank 1"
+
+
+def configure(parser: Parser) -> None:
+    parser.add_rank()
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    modules = ask(args, "module.list")["mods"]
+    if args.json:
+        print_json(modules)
+    else:
+        columns = [Column("MODULE"), Column("OPEN", right=True), Column("CLASS")]
+        print_table(columns, ([m["name"], m["requests"], m["path"]] for m in modules), header=True)

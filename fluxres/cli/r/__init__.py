@@ -1,0 +1,1 @@
+"""`fluxres R`: tools for R and JGF documents that need no instance."""

@@ -1,0 +1,43 @@
+"""Convert one document: R, JGF, or hwloc XML (a file named *.xml), to R, JGF or counts by rank."""
+
+import socket
+import sys
+
+from fluxres.cli.arguments import Args, Parser, one_of
+from fluxres.cli.output import print_json
+from fluxres.cli.r.documents import Input, print_r, read_one
+from fluxres.cli.r.encode import equal_nodes, probed
+from fluxres.model.byrank import encode_by_rank
+from fluxres.model.graph import write_jgf
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.nodes import Nodes
+
+EXAMPLE = "fluxres R convert --to jgf R.json > graph.json\nfluxres R convert --to by_rank node.xml"
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: stdin")
+    parser.add_argument(
+        "-t",
+        "--to",
+        type=one_of(["R", "jgf", "by_rank"]),
+        metavar="FORMAT",
+        help="R, jgf or by_rank (default: jgf for R, else R)",
+    )
+    parser.add_flag("--keep-graph", help="put a JGF file's graph under R's scheduling key")
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    if args.file.lower().endswith(".xml"):
+        here = Nodes.numbered(Hostlist([socket.gethostname()]))
+        source = Input(equal_nodes(here, *probed(args.file)), is_r=False)
+    else:
+        source = read_one(args.file)
+    match args.to or ("jgf" if source.is_r else "R"):
+        case "jgf":
+            sys.stdout.writelines(write_jgf(source.resources, source.graph))
+        case "by_rank":
+            print_json(encode_by_rank(source.resources))
+        case _:
+            print_r(source.resources, source.graph if source.is_r or args.keep_graph else None)

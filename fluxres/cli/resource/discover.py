@@ -1,0 +1,85 @@
+"""Print the instance's resources, excluded nodes too, probing those that are not known yet.
+
+It prints one document, or with --eager or --follow, one for each response. With --json it prints
+the responses of resource.discover themselves, one on each line.
+"""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterable
+
+from fluxres.cli.arguments import Args, Parser, one_of
+from fluxres.cli.instance import first_response, graph_of
+from fluxres.cli.output import print_json, warn
+from fluxres.client import Client
+from fluxres.model.errors import inert
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import name_ranks
+from fluxres.model.rformat import decode_r, encode_r
+from fluxres.model.setops import union
+from fluxres.wire.message import Json
+
+EXAMPLE = """\
+fluxres resource discover --format by_rank
+fluxres resource discover --format xml --ranks 0 | lstopo -i - --if xml
+fluxres resource discover --format jgf > graph.json"""
+
+_FORMATS = ("R", "by_rank", "xml", "jgf")
+
+
+def configure(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "-f",
+        "--format",
+        type=one_of(_FORMATS),
+        default="R",
+        help="R (default), by_rank, xml or jgf",
+    )
+    add("-i", "--include", "--ranks", metavar="TARGETS", help="only these ranks or hosts")
+    parser.add_flag("--eager", help="print ranks as they get known")
+    parser.add_flag("-F", "--follow", help="go on printing ranks that are added or replaced")
+    parser.add_json()
+
+
+def run(args: Args) -> int:
+    whole = not (args.json or args.eager or args.follow)
+    request = {
+        "format": "R" if whole and args.format == "jgf" else args.format,
+        "ranks": args.include,
+        "eager": args.eager,
+        "follow": args.follow,
+    }
+    with Client() as client:
+        stream, pieces, described = client.stream("resource.discover", request), [], False
+        for response in itertools.chain([first_response(stream)], stream):
+            described |= bool(response["ranks"])
+            if args.json:
+                print_json(response)
+            elif whole:
+                pieces.append(response["resources"])
+            elif response["ranks"]:
+                print_json(response["resources"])
+        if whole:
+            _print_whole(client, args.format, pieces)
+    if missing := IdSet.parse(response["missing"]):
+        warn(f"{name_ranks(missing)}: not known. 'fluxres resource explain' says why")
+    return 0 if response["complete"] and (described or not missing) else 1
+
+
+def _print_whole(client: Client, form: str, pieces: Iterable[Json]) -> None:
+    if form == "jgf":
+        from fluxres.model.graph import write_jgf
+
+        sys.stdout.writelines(write_jgf(union(map(decode_r, pieces)), graph_of(client)[0]))
+    elif form == "R":
+        print_json(encode_r(union(map(decode_r, pieces))))
+    elif len(merged := {k: v for piece in pieces for k, v in piece.items()}) == 1 and form == "xml":
+        print(*map(_inert_line, merged.popitem()[1].splitlines()), sep="\n")
+    else:
+        print(json.dumps(merged))
+
+
+def _inert_line(line: str) -> str:
+    return inert(line) if sys.stdout.isatty() else line

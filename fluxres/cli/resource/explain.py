@@ -1,0 +1,52 @@
+"""Say why nodes are up or not, and which source gave each of their facts."""
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import Column, print_json, print_table, short_time
+from fluxres.client import Client
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import name_ranks
+from fluxres.wire.message import Json
+
+EXAMPLE = "fluxres resource explain n3"
+
+_MEANINGS = {
+    "offline": "its broker has not joined, or has left",
+    "torpid": "its broker is not answering",
+    "stopped": "an admin put it down",
+    "excluded": "resource.exclude names it",
+    "unknown": "no source gives its cores, and no probe has found them yet",
+    "pending": "hwloc has not verified it yet",
+}
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("targets", nargs="+", metavar="TARGETS", help="ranks or hosts")
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    with Client() as client:
+        groups = client.rpc("resource.explain", {"targets": " ".join(args.targets)})["groups"]
+    if args.json:
+        print_json(groups)
+        return
+    for place, group in enumerate(groups):
+        verdict = "up" if group["up"] else f"down ({', '.join(group['why'])})"
+        print("\n" * bool(place), end="")
+        print(f"{group['nodelist']}, {name_ranks(IdSet.parse(group['ranks']))}: {verdict}")
+        rows = [["", name, text] for name, text in _lines(group)]
+        print_table([Column("", 1), Column("", 10), Column("")], rows, header=False)
+
+
+def _lines(group: Json) -> list[tuple[str, str]]:
+    lines = [(cause, _MEANINGS[cause]) for cause in group["why"] if cause in _MEANINGS]
+    lines += [
+        ("drained", f"by {d['source']}, {short_time(d['timestamp'])}: {d['reason'] or 'no reason'}")
+        for d in group["drains"]
+    ]
+    lines += [("probe", group["probe_error"])] if "probe_error" in group else []
+    for field, claims in group["facts"].items():
+        for claim in claims:
+            source = f"{claim['value']} from {claim['source']} ({claim['origin']})"
+            lines.append((field, source if claim["used"] else f"not used: {source}"))
+    return lines

@@ -1,0 +1,41 @@
+"""Print which ranks are up and which are down, and then each change, until the instance ends."""
+
+import argparse
+import itertools
+import time
+
+from fluxres.cli.arguments import Args, Parser, duration, whole_number
+from fluxres.cli.output import print_json
+from fluxres.client import Client
+from fluxres.wire.message import Json
+
+EXAMPLE = "fluxres resource monitor\nfluxres resource monitor --batch 5s --json"
+
+
+def configure(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--batch", type=duration, default=0.0, metavar="TIME", help="merge the changes within TIME")
+    add("-c", "--count", type=whole_number(1), metavar="N", help="stop after N responses")
+    add("--since", type=_place, metavar="EPOCH:SEQ", help="begin with the changes since then")
+    parser.add_json()
+
+
+def _place(text: str) -> Json:
+    epoch, colon, seq = text.strip().partition(":")
+    if not colon:
+        raise argparse.ArgumentTypeError("write EPOCH:SEQ, as --json gives them")
+    return {"epoch": epoch, "seq": whole_number(0, 2**63)(seq)}
+
+
+def run(args: Args) -> None:
+    request = {"batch": min(args.batch, 2.0**32), "since": args.since}
+    with Client() as client:
+        for response in itertools.islice(client.stream("resource.monitor", request), args.count):
+            if args.json:
+                print_json(response)
+                continue
+            why = "; ".join(f"{cause} {ranks}" for cause, ranks in response["why"].items())
+            parts = [time.strftime("%H:%M:%S"), f"seq {response['seq']}:"]
+            parts += [f"up {response['up']}"] if response["up"] else []
+            parts += [f"down {response['down']} ({why})"] if response["down"] else []
+            print(*parts, *([] if parts[2:] else ["no rank changed"]), flush=True)
