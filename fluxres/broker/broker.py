@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import socket
 import time
 
 from fluxres.broker.builtins import BUILTINS
@@ -19,6 +20,7 @@ from fluxres.broker.settings import Settings
 from fluxres.store.lock import lock_folder
 from fluxres.wire.message import EVENT, NORESPONSE, REQUEST, ROLE_OWNER, Json, Message, json_payload
 
+_BACKLOG = 4096
 _PULSE_S = 2.0
 _FLUSH_TIMEOUT_S = 0.5
 _log = logging.getLogger("broker")
@@ -74,10 +76,13 @@ class Broker:
 
     async def _serve(self) -> None:
         await self.overlay.attach()
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(self.settings.socket_path(self.rank))
+        listener.listen(_BACKLOG)  # An early client waits there until the modules are loaded.
         server = await asyncio.get_running_loop().create_unix_server(
             lambda: Connection(self.new_name(), self.router, self.clients),
-            self.settings.socket_path(self.rank),
-            backlog=4096,
+            sock=listener,
+            backlog=_BACKLOG,
             start_serving=False,
         )
         try:

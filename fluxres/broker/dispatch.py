@@ -28,11 +28,11 @@ class _Job:
 
 class Dispatcher(Port):
     def __init__(self, module: Module, router: Router) -> None:
-        super().__init__(module.name)
+        super().__init__(module.service)
         self.module, self._router = module, router
         self._jobs: dict[str, _Job] = {}
         self._handlers: dict[str, tuple[Method, Callable[[Request], Any]]] = {
-            f"{module.name}.{member.method.name}": (member.method, getattr(module, name))
+            f"{module.service}.{member.method.name}": (member.method, getattr(module, name))
             for owner in reversed(type(module).__mro__)
             for name, member in vars(owner).items()
             if isinstance(getattr(member, "method", None), Method)

@@ -77,10 +77,12 @@ class Module:
     A handler refuses a request by raising OSError(errno, text), or InputError for EINVAL.
     """
 
+    service = ""  # The first word of its topics, if that is not the module's name.
     defers_to_rank_0 = False  # Whether requests that it has no handler for go on to rank 0.
 
     def __init__(self, name: str, broker: "Broker") -> None:
         self.name, self.broker, self.rank = name, broker, broker.rank
+        self.service = self.service or name
         self.log = logging.getLogger(name)
         self.caller = Caller(broker.new_name(), broker.router)
         self.tasks: set[asyncio.Task[Any]] = set()

@@ -48,7 +48,7 @@ class ModuleHost:
 
     async def _load(self, name: str) -> None:
         router = self._broker.router
-        if name in router.services:
+        if name in self.loaded:
             raise OSError(errno.EEXIST, f"{name} is loaded already: use 'fluxres module reload'")
         try:
             kind = rc.find_class(name, self._entries[name].target if name in self._entries else "")
@@ -57,6 +57,8 @@ class ModuleHost:
         module: Module | None = None
         try:
             module = kind(name, self._broker)
+            if module.service in router.services:
+                raise OSError(errno.EEXIST, f"the service {module.service} exists already")
             await module.start()
         except BaseException as error:
             for task in module.tasks if module else ():
@@ -64,7 +66,7 @@ class ModuleHost:
             if isinstance(error, OSError | InputError) or not isinstance(error, Exception):
                 raise
             raise OSError(errno.EIO, f"module {name} failed to start: {error!r}") from None
-        self.loaded[name] = router.services[name] = Dispatcher(module, router)
+        self.loaded[name] = router.services[module.service] = Dispatcher(module, router)
         _log.info("loaded %s", name)
 
     async def _remove(self, name: str, *, shutting_down: bool = False) -> None:

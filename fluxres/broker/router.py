@@ -70,6 +70,8 @@ class Router:
         self.children: list[Port] = []
         self.services: dict[str, Port] = {}
         self.subscriptions: dict[Port, list[str]] = {}
+        # RFC 27's requests have no matchtag and may get many responses, so they are not calls.
+        self.mailboxes: dict[str, Callable[[Port, Message], None]] = {}  # By sender.
         self._child_toward = child_toward
         self._calls_made = 0
         self._events_published = 0
@@ -130,6 +132,8 @@ class Router:
             if response.is_last:
                 self._forget(call)
             call.source.send(response)
+        elif response.routes and (mailbox := self.mailboxes.get(response.routes[0])):
+            mailbox(target, response)
 
     def signal(self, source: Port, id_: str, signal: Signal, amount: int = 0) -> None:
         if call := source.asking.get(id_):

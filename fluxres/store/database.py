@@ -92,7 +92,11 @@ class Database:
         return Contents(epoch, reserved, checkpoint, records)
 
     def append(
-        self, records: Sequence[Record], checkpoint: Checkpoint | None, reserved: int | None
+        self,
+        records: Sequence[Record],
+        checkpoint: Checkpoint | None,
+        reserved: int | None,
+        prune: bool = False,
     ) -> None:
         """Write all of this or none. Once this returns, it survives a crash or a power cut."""
         rows = [
@@ -106,6 +110,8 @@ class Database:
                 self._db.execute("DELETE FROM checkpoint")
                 state = msgpack.packb(checkpoint.state)
                 self._db.execute("INSERT INTO checkpoint VALUES (?, ?)", [checkpoint.seq, state])
+                if prune:  # The checkpoint stands in for the events that it covers.
+                    self._db.execute("DELETE FROM events WHERE seq <= ?", [checkpoint.seq])
             if reserved is not None:
                 self._db.execute("UPDATE meta SET reserved = ?", [reserved])
 

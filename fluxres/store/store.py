@@ -26,8 +26,10 @@ class Store:
         records: Sequence[Record],
         checkpoint: Checkpoint | None = None,
         reserved: int | None = None,
+        *,
+        prune: bool = False,
     ) -> None:
-        await self._run(lambda: self._database.append(records, checkpoint, reserved))
+        await self._run(lambda: self._database.append(records, checkpoint, reserved, prune))
 
     async def read(self, after: int, max_bytes: int) -> list[Record]:
         return await self._run(lambda: self._database.read(after, max_bytes))

@@ -11,7 +11,7 @@ from fluxres.model.nodes import Identity, Nodes
 from fluxres.model.setops import mover
 
 ADMIN, VERIFY = "admin", "verify"
-SOURCES = (ADMIN, VERIFY, "health", "maintenance")
+SOURCES = (ADMIN, VERIFY, "health", "maintenance", "parent")
 
 
 class Drain(NamedTuple):

@@ -1,0 +1,155 @@
+"""Job constraints (RFC 31), and the query syntax in which people type them (RFC 35)."""
+
+import re
+from functools import reduce
+from typing import Any, NamedTuple
+
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError, quote
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import check_property
+
+MAX_DEPTH = 32
+MAX_TERMS = 1024
+
+_TOKEN = re.compile(r"\s*(&&?|\|\|?|[()]|-|(?:[^\s&|()'\"]|'[^']*'|\"[^\"]*\")+)")
+_OPERATORS = {
+    "": "properties",
+    "properties": "properties",
+    **dict.fromkeys(("host", "hosts", "hostlist"), "hostlist"),
+    **dict.fromkeys(("rank", "ranks"), "ranks"),
+}
+
+
+class Constraint(NamedTuple):
+    """Hashable. `values` holds Constraints for and, or and not; else names, Hostlists or IdSets."""
+
+    operator: str = "and"
+    values: tuple[Any, ...] = ()
+
+    def ranks_in(self, resources: ResourceSet) -> IdSet:
+        """The ranks that satisfy this."""
+        every = resources.ranks
+        match self.operator:
+            case "properties":
+                for name in self.values:
+                    holders = resources.properties.get(name.removeprefix("^"), EMPTY)
+                    every = every - holders if name.startswith("^") else every & holders
+                return every
+            case "hostlist":
+                return IdSet.union_of(map(resources.nodes.ranks_of, self.values))
+            case "ranks":
+                return IdSet.union_of(self.values) & every
+        parts = [part.ranks_in(resources) for part in self.values]
+        if self.operator == "or":
+            return IdSet.union_of(parts or [every])
+        all_of = reduce(IdSet.__and__, parts, every)
+        return every - all_of if self.operator == "not" else all_of
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            self.operator: [
+                v.to_json() if isinstance(v, Constraint) else str(v) for v in self.values
+            ]
+        }
+
+
+def decode_constraint(field: Field) -> Constraint:
+    terms = 0
+
+    def decode(field: Field, depth: int) -> Constraint:
+        if depth > MAX_DEPTH:
+            raise InputError(f"the constraint nests deeper than the limit of {MAX_DEPTH}")
+        parts = [
+            Constraint(name, tuple(value(name, item, depth) for item in values.items()))
+            for name, values in field.members()
+            if name in ("and", "or", "not", *_OPERATORS.values())
+            or values.fail("unknown operator: use properties, hostlist, ranks, and, or, or not")
+        ]
+        return parts[0] if len(parts) == 1 else Constraint("and", tuple(parts))
+
+    def value(operator: str, item: Field, depth: int) -> object:
+        nonlocal terms
+        if (terms := terms + 1) > MAX_TERMS:
+            raise InputError(f"the constraint has more than the limit of {MAX_TERMS} terms")
+        if operator == "ranks":
+            return item.idset(strict=False)
+        if operator == "hostlist":
+            return Hostlist.parse(item.text())
+        if operator == "properties":
+            check_property(item.text().removeprefix("^"))
+            return item.text()
+        return decode(item, depth + 1)
+
+    return decode(field, 0)
+
+
+def parse_query(text: str) -> Constraint:
+    """Such as `fast -host:n3` or `(a|b) and not rank:0`. A bare word is a property."""
+    tokens, at = [], 0
+    while match := _TOKEN.match(text, at):
+        tokens.append(match[1])
+        at = match.end()
+    try:
+        if text[at:].strip():
+            raise InputError("a quote is never closed")
+        query = _Query(tokens)
+        document = query.alternatives(0)
+        if query.peek():
+            raise InputError(f"{quote(query.peek())} was not expected")
+        return decode_constraint(Field(document))
+    except InputError as error:
+        raise InputError(
+            f"bad constraint {quote(text)}: {error}. Write one such as 'fast and not host:n3'"
+        ) from None
+
+
+class _Query:
+    def __init__(self, tokens: list[str]) -> None:
+        self._tokens = tokens[::-1]
+
+    def peek(self) -> str:
+        return self._tokens[-1] if self._tokens else ""
+
+    def _accept(self, *words: str) -> bool:
+        return self.peek().lower() in words and bool(self._tokens.pop())
+
+    def alternatives(self, depth: int) -> dict[str, Any]:
+        parts = [self._conjunction(depth)]
+        while self._accept("or", "|", "||"):
+            parts.append(self._conjunction(depth))
+        return {"or": parts} if parts[1:] else parts[0]
+
+    def _conjunction(self, depth: int) -> dict[str, Any]:
+        parts = [self._term(depth)]
+        while self._accept("and", "&", "&&") or self.peek().lower() not in (
+            "",
+            ")",
+            "or",
+            "|",
+            "||",
+        ):
+            parts.append(self._term(depth))
+        return {"and": parts} if parts[1:] else parts[0]
+
+    def _term(self, depth: int) -> dict[str, Any]:
+        if depth > MAX_DEPTH:
+            raise InputError(f"it nests deeper than the limit of {MAX_DEPTH}")
+        if self._accept("not", "-"):
+            return {"not": [self._term(depth + 1)]}
+        if self._accept("("):
+            inner = self.alternatives(depth + 1)
+            if not self._accept(")"):
+                raise InputError("a '(' is never closed")
+            return inner
+        if self.peek().lower() in ("", ")", "and", "or", "&", "&&", "|", "||"):
+            raise InputError("a term is missing")
+        word = self._tokens.pop()
+        name, _, operand = word.partition(":") if re.match(r"\w+:", word) else ("", "", word)
+        if name.lower() not in _OPERATORS:
+            raise InputError(f"no operator {quote(name)}: there are properties, host and rank")
+        operator, operand = _OPERATORS[name.lower()], re.sub("['\"]", "", operand)
+        names = [part for part in operand.split(",") if part]
+        return {operator: names if operator == "properties" else [operand]}
