@@ -1,6 +1,30 @@
+import contextlib
+
+import pytest
 from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.instance")
+
+from tests.instance import Instance  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
+
+
+def _instances():
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(Instance(*args, **options))
+
+
+@pytest.fixture
+def instance():
+    """`instance(*start_args, env=None, cwd=None)` starts an instance that ends with the test."""
+    yield from _instances()
+
+
+@pytest.fixture(scope="module")
+def module_instance():
+    """`instance`, for a fixture that the tests of one file share."""
+    yield from _instances()
