@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def _entry(table: Field) -> Entry:
     )
 
 
-def entries_for(entries: list[Entry], rank: int) -> dict[str, Entry]:
+def entries_for(entries: Sequence[Entry], rank: int) -> dict[str, Entry]:
     """A later entry replaces an earlier one of its name, and keeps its place in the order."""
     chosen: dict[str, Entry] = {}
     for entry in entries:

@@ -1,6 +1,7 @@
 """What every broker of an instance is told when it starts."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fluxres.broker.membership import Timing
@@ -13,14 +14,25 @@ from fluxres.model.idset import IdSet
 DEFAULT_FANOUT = 32
 
 
+class Parent(NamedTuple):
+    """The allocation in which a nested instance lives."""
+
+    uri: str
+    job: int
+    ranks: IdSet  # The parent's numbers for this instance's ranks.
+
+
 class Settings(NamedTuple):
     site: Site  # The configuration, and the resources that it gives.
     size: int
     fanout: int
     quorum: int
-    rc: list[Entry]
+    rc: Sequence[Entry] = ()
     statedir: str = ""
     rundir: str = ""
+    sched: str = ""  # A name, a path or "none"; empty for the default, at the first job.
+    parent: Parent | None = None
+    open_files: int = 1024  # The user's own soft limit, which tasks get. Brokers raise theirs.
     level: int = 0  # How many instances enclose this one.
 
     @property

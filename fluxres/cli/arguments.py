@@ -1,9 +1,10 @@
 """Argument parsing that fails in one line, and the arguments that commands share."""
 
 import argparse
+import os
 import textwrap
 from collections.abc import Callable, Collection
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, brief, quote
@@ -67,8 +68,11 @@ class Parser(argparse.ArgumentParser):
         return args
 
     def _takes_next(self, word: str) -> bool:
-        action = self._option_string_actions.get(word)
-        return action is not None and action.nargs != 0
+        """Short flags may be run together, as in -lN 2."""
+        names = [word] if word.startswith("--") else [f"-{letter}" for letter in word[1:]]
+        actions = [self._option_string_actions.get(name) for name in names]
+        takes_value = [action is not None and action.nargs != 0 for action in actions]
+        return takes_value[-1] and not any(takes_value[:-1])
 
 
 def typed(parse: Callable[[str], T]) -> Callable[[str], T]:
@@ -127,17 +131,31 @@ idset = typed(lambda text: IdSet.parse(text, strict=False))
 path = typed(_path)
 
 
-def add_site(parser: Parser) -> None:
-    """The flags that say what an instance's resources are, but for the config's path."""
-    add: Any = parser.add_argument
-    add("--hosts", type=hostlist, metavar="HOSTLIST", help="name the ranks, in order")
-    add(
+def scheduler(text: str) -> str:
+    """A file's path is made absolute, since the broker's working folder may be another."""
+    name = text.strip()
+    if not name:
+        raise argparse.ArgumentTypeError("name a scheduler: fcfs, backfill, topo, a file, or none")
+    if "/" in name or name.partition(":")[0].endswith(".py"):
+        return os.path.abspath(name)
+    return "none" if name.lower() == "none" else name
+
+
+def add_conf(parser: Parser) -> None:
+    parser.add_argument(
         "--conf",
         action="append",
         default=[],
         metavar="KEY=VALUE",
         help="set one config key; VALUE is TOML, else a string",
     )
+
+
+def add_site(parser: Parser) -> None:
+    """The flags that say what an instance's resources are, but for the config's path."""
+    add = parser.add_argument
+    add("--hosts", type=hostlist, metavar="HOSTLIST", help="name the ranks, in order")
+    add_conf(parser)
     add(
         "--hwloc-xml",
         type=path,

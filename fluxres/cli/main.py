@@ -64,6 +64,19 @@ _TOP = Group(
             "see and drain resources", "fluxres resource drain 1 bad fan", {**_RESOURCE}
         ),
         "R": Group("work on R and JGF files", "fluxres R encode -H 'n[0-3]' -c 0-7", {**_R}),
+        "run": Command("run a job, and show its output", "job.run"),
+        "submit": Command("queue jobs", "job.submit"),
+        "alloc": Command("start a child instance on an allocation", "job.alloc"),
+        "jobs": Command("list jobs", "job.listing"),
+        "cancel": Command("cancel jobs", "job.cancel"),
+        "sched": Group(
+            "see and replace the scheduler",
+            "fluxres sched use topo",
+            {
+                "status": Command("say which scheduler runs", "sched.status"),
+                "use": Command("replace the scheduler", "sched.use"),
+            },
+        ),
         "hostlist": Command("expand, fold and combine host lists", "hostlist"),
         "config": Group(
             "check a configuration",

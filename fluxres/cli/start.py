@@ -6,6 +6,7 @@ until 'fluxres shutdown' or a signal. No process or socket is left behind, howev
 
 import contextlib
 import os
+import resource
 import sys
 
 from fluxres.broker import rc
@@ -56,8 +57,18 @@ def configure(parser: Parser) -> None:
         metavar="N",
         help="run COMMAND once this many ranks have joined (default: all)",
     )
+    add_sched(parser)
     parser.add_flag("--simulate", help="one broker, and every configured rank counts as online")
     parser.add_rest("command", "COMMAND", help="what to run, with its arguments")
+
+
+def add_sched(parser: Parser) -> None:
+    parser.add_argument(
+        "--sched",
+        type=arguments.scheduler,
+        metavar="NAME",
+        help="fcfs, backfill (default), topo, a plugin's name, a .py file, or none",
+    )
 
 
 def run(args: Args) -> int:
@@ -79,11 +90,17 @@ def run(args: Args) -> int:
     )
     if site.simulate and size > 1:
         raise UsageError("--simulate and [fake-resources] run one broker: leave out --size")
-    for warning in site.warnings:
+    settings = Settings(site, size, args.fanout, quorum, statedir=args.statedir or "")
+    return launch(settings, args)
+
+
+def launch(settings: Settings, args: Args) -> int:
+    for warning in settings.site.warnings:
         warn(warning)
     entries = rc.read_rc()
     rc.import_all(entries)
-    settings = Settings(site, size, args.fanout, quorum, entries, args.statedir or "")
+    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    settings = settings._replace(rc=entries, sched=args.sched or "", open_files=open_files)
     return run_instance(settings, args.command or _shell())
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluxres.config.files import opened, read_text
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
+from fluxres.config.nested import within_parent
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
 from fluxres.model.duration import parse_duration
@@ -16,6 +17,7 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.model.resources import ResourceSet
+from fluxres.model.setops import renumber
 from fluxres.model.sources import Merged, Source, known_ranks, merge
 from fluxres.model.verify import DEFAULT_TOLERANCE, Policy
 
@@ -34,6 +36,7 @@ class Site(NamedTuple):
     verify: Policy | None
     simulate: bool
     warnings: list[str]
+    limit: ResourceSet | None = None  # A parent's allocation, to which probes are cut down.
 
     @property
     def nodes(self) -> Nodes:
@@ -48,12 +51,17 @@ def load_site(
     hosts: Hostlist | None = None,
     hwloc_xml: str | None = None,
     simulate: bool = False,
+    parent: ResourceSet | None = None,
 ) -> Site:
     """Any fault raises InputError, naming the file, the place and the mend."""
     config = load_config(path, settings)
     simulate = simulate or "fake-resources" in config.table
     sources, graph = _read_sources(config)
-    merged = merge(sources, hosts or Hostlist(), size=size, filler=socket.gethostname())
+    hosts = parent.hosts if parent else hosts or Hostlist()
+    merged, limit = merge(sources, hosts, size=size, filler=socket.gethostname()), None
+    if parent:
+        limit = renumber(parent, merged.given.nodes)
+        merged = within_parent(merged, limit, rediscover=config.get("resource.rediscover", False))
     given, known = merged.given, known_ranks(merged.given)
     try:
         excluded = given.nodes.resolve(config.get("resource.exclude", ""))
@@ -65,7 +73,7 @@ def load_site(
     if sources and (unknown := given.ranks - known):
         warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")
     verify = None if simulate else _verify_policy(config)
-    return Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings)
+    return Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings, limit)
 
 
 def _read_sources(config: Config) -> "tuple[list[Source], Graph | None]":

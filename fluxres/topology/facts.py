@@ -2,7 +2,7 @@
 
 from fluxres.topology.errors import ProbeError
 from fluxres.topology.gpus import find_gpus
-from fluxres.topology.xmltree import Element
+from fluxres.topology.xmltree import Element, parse
 
 Domains = list[tuple[list[int], list[int]]]
 """The core ids and GPU ids of each socket, or of each NUMA node."""
@@ -15,7 +15,7 @@ def describe(usable: Element, whole: Element) -> dict[str, object]:
     the CPUs that remain. So locality is read from `whole`.
     """
     pus = _cpusets(usable, "PU")
-    cores = _cpusets(usable, "Core") or pus  # hwloc exports in logical order.
+    cores = _cores(usable)
     if not cores:
         raise ProbeError("it has no usable core: check its CPU sets with `lstopo --disallowed`")
     gpus = [_cpuset(near) for near in find_gpus(whole)]
@@ -27,6 +27,16 @@ def describe(usable: Element, whole: Element) -> dict[str, object]:
         "numa_nodes": _domains(_cpusets(whole, "NUMANode"), cores, gpus),
         "memory_bytes": sum(int(n.get("local_memory") or 0) for n in _objects(usable, "NUMANode")),
     }
+
+
+def cpus_of_cores(xml: str) -> list[list[int]]:
+    """The kernel's CPU numbers for each core id of an exported topology."""
+    return [[n for n in range(core.bit_length()) if core >> n & 1] for core in _cores(parse(xml))]
+
+
+def _cores(root: Element) -> list[int]:
+    """hwloc exports in logical order. Without Core objects, each PU is a core."""
+    return _cpusets(root, "Core") or _cpusets(root, "PU")
 
 
 def _objects(root: Element, kind: str) -> list[Element]:

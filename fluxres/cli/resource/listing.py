@@ -7,6 +7,7 @@ from fluxres.cli.instance import graph_of
 from fluxres.cli.output import Column, counts_json, print_json, print_table
 from fluxres.cli.resource.snapshot import Snapshot, add_selection
 from fluxres.client import Client
+from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 
 EXAMPLE = "fluxres resource list\nfluxres resource list -s down -n\nfluxres resource list --tree"
@@ -62,7 +63,10 @@ def _print_rows(rows: list[Row], *, header: bool) -> None:
 def _print_tree(client: Client, snapshot: Snapshot, states: list[str]) -> None:
     from fluxres.model.graph import draw_tree
 
-    ranks = {state: snapshot.in_states([state]).ranks for state in states}
+    # A node is drawn whole, under its first label here, so a busy one is not called free.
+    order = sorted(states, key=("down", "allocated", "free", "up", "all").index)
+    ranks = {state: snapshot.in_states([state]).ranks for state in order}
     graph, width = graph_of(client)[0], shutil.get_terminal_size().columns
-    for line in draw_tree(snapshot.in_states(states), graph, ranks, width):
+    shown = snapshot.in_states(["all"]).select(IdSet.union_of(ranks.values()))
+    for line in draw_tree(shown, graph, ranks, width):
         print(line)

@@ -6,6 +6,7 @@ from fluxres.cli.arguments import Args, Parser, some_of
 from fluxres.cli.instance import first_response
 from fluxres.cli.output import warn
 from fluxres.client import Client
+from fluxres.model.allocation import unallocated
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import name_ranks
@@ -37,7 +38,7 @@ class Snapshot:
     def __init__(self, client: Client, include: str | None = None) -> None:
         self.status = first_response(client.stream("resource.status"))
         self._every = decode_r(self.status["R"])
-        self.nodes = self._every.nodes
+        self.nodes, self.allocated = self._every.nodes, decode_r(self.status["allocated"])
         self.shown = self.nodes.ranks
         if include is not None:  # As in Flux, a filter may name what is not there.
             self.shown = self.nodes.resolve(include, ignore_unknown=True)
@@ -52,9 +53,16 @@ class Snapshot:
     def in_states(self, states: Iterable[str]) -> ResourceSet:
         """What a scheduler sees: the known ranks that are not excluded."""
         every = self.shown - self.ranks("exclude") - self.ranks("unknown")
-        up = self.ranks("up")
-        of_state = {"free": up, "up": up, "down": every - up, "all": every, "allocated": EMPTY}
-        return self._every.select(IdSet.union_of(of_state[state] for state in states))
+        up, states = self.ranks("up"), set(states)
+        if {"free", "allocated"} <= states:
+            states = (states - {"free"}) | {"up"}
+        of_state = {"up": up, "down": every - up, "all": every}
+        whole = self._every.select(IdSet.union_of(of_state.get(state, EMPTY) for state in states))
+        if "free" in states:
+            part = unallocated(self._every.select(up - whole.ranks), self.allocated)
+        else:
+            part = self.allocated.select(every - whole.ranks if "allocated" in states else EMPTY)
+        return part.updated(whole) if part.ranks else whole
 
     def tell_of_unknown(self, *, fail_if_all: bool) -> None:
         """Counts that leave ranks out must say so."""

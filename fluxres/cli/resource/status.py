@@ -76,4 +76,6 @@ def _ranks_by_state(snapshot: Snapshot) -> dict[str, IdSet]:
     for state in ("torpid", "unknown", "pending"):
         states[state] = snapshot.ranks(state) & snapshot.ranks("online") & rest
         rest -= states[state]
+    busy = snapshot.allocated.ranks & snapshot.shown
+    states |= {"drained": drained - busy, "draining": drained & busy, "allocated": busy}
     return states | {"avail": rest, "stopped": snapshot.ranks("stopped")}

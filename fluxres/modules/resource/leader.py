@@ -14,6 +14,9 @@ from fluxres.broker.module import Request, rpc, stream
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r
+from fluxres.model.setops import intersection
 from fluxres.model.sources import Source, known_ranks
 from fluxres.modules.resource import (
     bulk,
@@ -45,6 +48,7 @@ class Leader(Agent):
         await super().start()
         self._given = self.site.merged.given
         self._left: list[tuple[str, IdSet]] = []
+        self._outside: dict[str, IdSet] = {}
         self._probed, self._probes_seen = Changed(), 0
         self._prober = Prober(self, self.site.hwloc.timeout_s, self._on_probe)
         self._verifier = Verifier(self.site.verify, self._given, self.site.excluded)
@@ -103,10 +107,20 @@ class Leader(Agent):
             left,
             self.broker.has_quorum and bool(self._members.online),
             self._verifier.unverified,
-            prober.resources(self._given.nodes) if fresh else None,
-            prober.failures,
+            self._probed_resources() if fresh else None,
+            prober.failures | self._outside,
         )
         return partial(observe.observe, seen=seen, given=self._given)
+
+    def _probed_resources(self) -> ResourceSet:
+        """In a nested instance, only what the parent has granted counts."""
+        probed, limit = self._prober.resources(self._given.nodes), self.site.limit
+        if limit is None:
+            return probed
+        within = intersection(probed, limit)._replace(memory={})
+        outside = probed.ranks - known_ranks(within)
+        self._outside = rankmap.group([("hwloc finds none of the allocation's cores", outside)])
+        return within.select(probed.ranks - outside)
 
     def _demand(self) -> None:
         """Somebody needs resources, so the ranks that no source describes get probed."""
@@ -157,7 +171,15 @@ class Leader(Agent):
 
     async def _status(self, request: Request) -> bulk.Response:
         _ = request.payload  # It has no keys, but must be an object.
-        return status.status(await self._base_set(), self._given, self._reslog.epoch)
+        await self._base_set()
+        allocated = await self._allocated()
+        return status.status(self._reslog.state, self._given, allocated, self._reslog.epoch)
+
+    async def _allocated(self) -> ResourceSet:
+        try:
+            return decode_r((await self.caller.rpc("job-manager.allocated"))["R"])
+        except OSError:  # No jobs module is loaded.
+            return ResourceSet()
 
     @rpc("status")
     async def status(self, request: Request) -> bytes:
@@ -172,7 +194,9 @@ class Leader(Agent):
 
     @rpc("sched-status")
     async def sched_status(self, request: Request) -> Json:
-        return status.sched_status(await self._base_set())
+        await self._base_set()
+        allocated = await self._allocated()
+        return status.sched_status(self._reslog.state, allocated)
 
     @rpc("explain")
     async def explain(self, request: Request) -> Json:

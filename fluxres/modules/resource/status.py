@@ -1,7 +1,7 @@
 """`resource.status` and `resource.sched-status`: Flux's payloads, with keys added."""
 
 from fluxres.model import rankmap
-from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.modules.resource import bulk, formats
@@ -9,7 +9,7 @@ from fluxres.modules.resource.state import State
 from fluxres.wire.message import Json
 
 
-def status(state: State, given: ResourceSet, epoch: str) -> bulk.Response:
+def status(state: State, given: ResourceSet, allocated: ResourceSet, epoch: str) -> bulk.Response:
     """Flux's clients find a rank's host by its place in R, so unknown ranks are there, coreless."""
     every = state.resources
     if state.unknown:
@@ -31,6 +31,7 @@ def status(state: State, given: ResourceSet, epoch: str) -> bulk.Response:
         "pending": str(state.pending),
         "unknown": str(state.unknown),
         "up": str(state.up),
+        "allocated": encode_r(allocated),
         "probe_errors": {str(ranks): reason for reason, ranks in state.failures.items()},
         "seq": state.seq,
         "epoch": epoch,
@@ -38,9 +39,9 @@ def status(state: State, given: ResourceSet, epoch: str) -> bulk.Response:
     return bulk.Response(head, "R", formats.encode(encode_r(every._replace(scheduling=None))))
 
 
-def sched_status(state: State) -> Json:
+def sched_status(state: State, allocated: ResourceSet) -> Json:
     def part(ranks: IdSet) -> Json:
         return encode_r(state.resources.select(ranks - state.excluded)._replace(scheduling=None))
 
     every = state.resources.ranks
-    return {"all": part(every), "down": part(every - state.up), "allocated": part(EMPTY)}
+    return {"all": part(every), "down": part(every - state.up), "allocated": encode_r(allocated)}

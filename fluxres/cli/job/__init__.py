@@ -1,0 +1,1 @@
+"""The commands that start, list and cancel jobs."""

@@ -1,0 +1,120 @@
+"""The flags that `run`, `submit` and `alloc` share, and the jobspec that they make."""
+
+import json
+import math
+import os
+import re
+
+from fluxres.cli.arguments import Args, Parser, UsageError, typed, whole_number
+from fluxres.model.constraint import Constraint, decode_constraint, parse_query
+from fluxres.model.document import Field
+from fluxres.model.duration import parse_duration
+from fluxres.model.errors import InputError, quote
+from fluxres.model.jobspec import Demand, Jobspec
+from fluxres.model.size import parse_size
+
+_BARE_NUMBER = re.compile(r"\s*[0-9.]+\s*")
+_MAX_LIMIT_S = 100 * 365 * 86400.0
+
+
+def _time_limit(text: str) -> float:
+    """As in Flux, a bare number is minutes."""
+    seconds = parse_duration(text) * (60 if _BARE_NUMBER.fullmatch(text) else 1)
+    return 0.0 if seconds > _MAX_LIMIT_S else seconds
+
+
+def _memory(text: str) -> int:
+    if _BARE_NUMBER.fullmatch(text):
+        raise InputError(f"{quote(text)} has no unit: write {text.strip()}M or {text.strip()}G")
+    return parse_size(text)
+
+
+def _constraint(text: str) -> Constraint:
+    if not text.lstrip().startswith("{"):
+        return parse_query(text)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{quote(text)} is not valid JSON: {error}") from None
+    return decode_constraint(Field(document))
+
+
+def add_demand(parser: Parser) -> None:
+    add, some = parser.add_argument, whole_number(1)
+    add("-N", "--nodes", type=some, metavar="N", help="spread over N nodes; whole ones without -n")
+    add("-n", "--ntasks", type=some, metavar="N", help="the number of tasks (default: 1, or -N)")
+    add("-c", "--cores-per-task", type=some, default=1, metavar="N", help="default: 1")
+    add("-g", "--gpus-per-task", type=whole_number(0), default=0, metavar="N", help="default: 0")
+    add("--mem", type=typed(_memory), default=0, metavar="SIZE", help="for each task, such as 15G")
+    add(
+        "-t",
+        "--time-limit",
+        type=typed(_time_limit),
+        default=0.0,
+        metavar="TIME",
+        help="such as 90s or 2h, from the job's start; a bare number is minutes",
+    )
+    add(
+        "--requires",
+        type=typed(_constraint),
+        action="append",
+        default=[],
+        metavar="QUERY",
+        help="only such nodes: 'fast and not host:n3'",
+    )
+    parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
+    add("--job-name", default="", metavar="NAME", help="for 'fluxres jobs' (default: the program)")
+
+
+def add_tasks(parser: Parser) -> None:
+    parser.add_flag("-l", "--label-io", help="put the task's number before each line of output")
+    parser.add_rest("command", "COMMAND", help="what each task runs, with its arguments")
+
+
+def demand_of(args: Args) -> tuple[Demand, int]:
+    """The demand, and the number of tasks."""
+    nodes, tasks = args.nodes or 0, args.ntasks or args.nodes or 1
+    if nodes > tasks:
+        raise UsageError(f"-N {nodes} is more than -n {tasks}: each node needs a task")
+    if args.exclusive and not nodes:
+        raise UsageError("--exclusive takes whole nodes: say how many, with -N")
+    demand = Demand(
+        slots=math.ceil(tasks / nodes) * nodes if nodes else tasks,
+        cores=args.cores_per_task,
+        gpus=args.gpus_per_task,
+        memory_bytes=args.mem,
+        nodes=nodes,
+        exclusive=args.exclusive or (bool(nodes) and not args.ntasks),
+        constraint=Constraint("and", tuple(args.requires)),
+    )
+    return demand, tasks
+
+
+def jobspec_of(args: Args) -> Jobspec:
+    if not args.command:
+        raise UsageError("COMMAND is needed: say what the job runs, after the options")
+    demand, tasks = demand_of(args)
+    if output := args.output or "":
+        _prepare(output)
+    environment = {name: value for name, value in os.environ.items() if name}
+    return Jobspec(
+        demand,
+        tuple(args.command),
+        tasks,
+        args.time_limit,
+        os.getcwd(),
+        {name: value for name, value in environment.items() if not name.endswith("_JOB_CC")},
+        args.job_name,
+        output,
+        args.label_io,
+    )
+
+
+def _prepare(path: str) -> None:
+    folder = os.path.dirname(path) or "."
+    if "{" not in folder and not os.path.isdir(folder):
+        raise InputError(
+            f"--output {quote(path)}: there is no folder {quote(folder)}. Make it first"
+        )
+    if os.path.isdir(path):
+        raise InputError(f"--output {quote(path)} is a folder: name a file, such as out.{{id}}")

@@ -1,0 +1,72 @@
+"""What a grant gives each task, and what grants leave over."""
+
+from typing import NamedTuple
+
+from fluxres.model import rankmap
+from fluxres.model.errors import InputError
+from fluxres.model.fit import slots_in
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.jobspec import Demand
+from fluxres.model.resources import ResourceSet
+from fluxres.model.setops import difference
+
+
+class Share(NamedTuple):
+    """Cores, GPUs and memory on one rank."""
+
+    cores: IdSet = EMPTY
+    gpus: IdSet = EMPTY
+    memory_bytes: int = 0
+
+
+def shares(resources: ResourceSet) -> dict[int, Share]:
+    """By rank, in order."""
+    found: dict[int, Share] = {}
+    for shape, memory, ranks in rankmap.cross(resources.shapes, resources.memory):
+        if shape:
+            found |= dict.fromkeys(ranks, Share(shape.cores, shape.gpus, memory or 0))
+    return dict(sorted(found.items(), key=lambda item: item[0]))
+
+
+def place_tasks(demand: Demand, tasks: int, grant: dict[int, Share]) -> dict[int, list[Share]]:
+    """Each rank's tasks. Raises InputError if the grant does not hold the demand."""
+    room = {
+        rank: slots_in(demand, len(share.cores), len(share.gpus), share.memory_bytes)
+        for rank, share in grant.items()
+    }
+    if demand.nodes and len(grant) != demand.nodes:
+        raise InputError(f"it has {len(grant)} nodes, and the job asks for {demand.nodes}")
+    if sum(room.values()) < demand.slots or min(room.values()) < demand.slots // (
+        demand.nodes or demand.slots
+    ):
+        raise InputError("it has too few cores, GPUs or memory for the job's slots")
+    placed, left = {}, tasks
+    for place, (rank, share) in enumerate(grant.items()):
+        ranks_after = len(grant) - place - 1
+        even = -(-left // (ranks_after + 1))
+        count = min(left, even if demand.nodes else min(room[rank], max(1, left - ranks_after)))
+        left -= count
+        placed[rank] = _divide(demand, share, count)
+    return {rank: parts for rank, parts in placed.items() if parts}
+
+
+def _divide(demand: Demand, share: Share, count: int) -> list[Share]:
+    """A whole node is shared out among its tasks. Otherwise each gets one slot."""
+
+    def part(ids: IdSet, asked: int, place: int) -> IdSet:
+        each = len(ids) // count if demand.exclusive else asked
+        return ids.at(IdSet.from_ranges([(place * each, (place + 1) * each - 1)]))
+
+    return [
+        Share(part(share.cores, demand.cores, place), part(share.gpus, demand.gpus, place))
+        for place in range(count)
+    ]
+
+
+def unallocated(resources: ResourceSet, allocated: ResourceSet) -> ResourceSet:
+    """The ranks that have a core or GPU left, with what is left of their memory."""
+    left = difference(resources, allocated.select(resources.ranks))
+    memory = rankmap.cross(left.memory, allocated.memory)
+    return left._replace(
+        memory=rankmap.group((max(0, size - (used or 0)), r) for size, used, r in memory if size)
+    )

@@ -1,0 +1,116 @@
+"""One job's tasks on one rank. They go on while no one listens, so a lost link loses no job."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fluxres.broker.changed import Changed
+from fluxres.broker.spool import Spool
+from fluxres.model.idset import IdSet
+from fluxres.model.size import format_size
+from fluxres.modules.exec.link import ShepherdLink
+from fluxres.modules.exec.pipes import Chunk, Input, Output
+from fluxres.wire.message import Json
+
+KILL_AFTER_S = 2.0
+
+
+class Run:
+    def __init__(self, order: Json, on_no_cgroup: Callable[[str], None]) -> None:
+        self.spool: Spool[Chunk] = Spool()
+        self.result: Json | None = None
+        self.readers = 0
+        self._order, self._on_no_cgroup = order, on_no_cgroup
+        self._link: ShepherdLink | None = None
+        self._early_signal, self._is_ending = 0, False
+        self._outputs: list[Output] = []
+        self._inputs: list[Input] = []
+        self._changed = Changed()
+
+    def start(self, link: ShepherdLink, cpus_of_core: Sequence[Sequence[int]], uri: str) -> None:
+        order, self._link = self._order, link
+        if self._early_signal:
+            self.finish(128 + self._early_signal)
+            return
+        self._mark = link.start(
+            self._on_news,
+            command=order["command"],
+            cwd=order["cwd"],
+            environment=order["environment"] | {"FLUXRES_URI": uri, "FLUX_URI": uri},
+            stdin=order["stdin"],
+            memory_bytes=order["memory"],
+            tasks=[_task(place, cpus_of_core, *task) for place, task in enumerate(order["tasks"])],
+        )
+
+    def _on_news(self, news: tuple[Any, ...], fds: list[int]) -> None:
+        order = self._order
+        match news:
+            case "task", _, place:
+                label = b"" if order["whole_lines"] else None
+                label = b"%d: " % order["tasks"][place][0] if order["label_io"] else label
+                self._outputs += [
+                    Output(fd, n, label, self.spool) for n, fd in enumerate(fds[:2], 1)
+                ]
+                self._inputs += map(Input, fds[2:])
+                self._changed.notify()
+            case "no cgroup", _, why:
+                self._on_no_cgroup(why)
+            case "done", _, status, note, ran_out:
+                if ran_out and status:
+                    note = (
+                        f"out of memory: the limit on this node was {format_size(order['memory'])}"
+                    )
+                self.finish(status, note)
+
+    def finish(self, status: int, note: str = "") -> None:
+        pipes: list[Output | Input] = [*self._outputs, *self._inputs]
+        for pipe in pipes:
+            pipe.finish()
+        self._order, self._outputs, self._inputs = {}, [], []
+        self.result = {"status": status, "note": note}
+        self.spool.close()
+        self._changed.notify()
+
+    def signal(self, number: int) -> None:
+        if self._link is None:
+            self._early_signal = number
+        elif self.result is None:
+            self._link.signal(self._mark, number)
+
+    def end(self) -> None:
+        if not self._is_ending and self.result is None:
+            self._is_ending = True
+            self.signal(signal.SIGTERM)
+            asyncio.get_running_loop().call_later(KILL_AFTER_S, self.signal, signal.SIGKILL)
+
+    async def feed(self, data: bytes) -> None:
+        """Give every task this input. None at all ends it."""
+        while self.result is None and len(self._outputs) < 2 * len(self._order["tasks"]):
+            await self._changed.wait()
+        for pipe in self._inputs:
+            if data:
+                await pipe.write(data)
+            else:
+                pipe.finish()
+
+
+def _task(
+    place: int, cpus_of_core: Sequence[Sequence[int]], number: int, cores: str, gpus: str
+) -> Json:
+    """Cores that this machine lacks are not bound. CUDA takes -1 for no GPU at all."""
+    real = IdSet.parse(cores) & IdSet.below(len(cpus_of_core))
+    devices = ",".join(map(str, IdSet.parse(gpus)))
+    ids = {"TASK_RANK": str(number), "TASK_LOCAL_ID": str(place)}
+    return {
+        "cpus": [cpu for core in real for cpu in cpus_of_core[core]],
+        "environment": {
+            f"{who}_{name}": v for name, v in ids.items() for who in ("FLUXRES", "FLUX")
+        }
+        | {
+            "FLUXRES_TASK_CORES": cores,
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            "CUDA_VISIBLE_DEVICES": devices or "-1",
+        }
+        | ({"ROCR_VISIBLE_DEVICES": devices} if devices else {}),
+    }

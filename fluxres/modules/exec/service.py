@@ -1,0 +1,149 @@
+"""The exec module. Its one client is the jobs module, which names each run by a key."""
+
+import asyncio
+import base64
+import contextlib
+import errno
+import time
+from collections.abc import AsyncGenerator
+
+import msgpack
+
+from fluxres.broker.module import Module, Request, rpc, stream
+from fluxres.client.aio import AsyncClient
+from fluxres.model.errors import describe
+from fluxres.modules.exec.cgroup import PARENT_VARIABLE
+from fluxres.modules.exec.link import ShepherdLink
+from fluxres.modules.exec.run import Run
+from fluxres.topology.facts import cpus_of_cores
+from fluxres.topology.probe import ProbeError, probe
+from fluxres.wire.message import Json
+
+_AUDIT_S = 0.5
+_ORDER = {
+    "command": list,
+    "cwd": str,
+    "environment": dict,
+    "tasks": list,
+    "memory": int,
+    "stdin": bool,
+    "label_io": bool,
+    "whole_lines": bool,
+}
+
+
+class ExecModule(Module):
+    async def start(self) -> None:
+        self._started_at = time.time()
+        self._runs: dict[str, Run] = {}
+        self._link: ShepherdLink | None = None
+        self._cpus: list[list[int]] | None = None
+        self._opening, self._mapping = asyncio.Lock(), asyncio.Lock()
+        self._auditing = self._warned = False
+
+    async def stop(self) -> None:
+        async with self._opening:
+            if self._link:
+                await self._link.close()
+
+    @stream("run")
+    def run(self, request: Request) -> AsyncGenerator[bytes, None]:
+        """Start a run, or take up one that is there. Responses are msgpack: output, a result."""
+        key = request.get("key", str)
+        if key not in self._runs:
+            # Runs are kept until their job's end is on disk, so one that is not here never began,
+            # unless this module has started since.
+            if request.get("again", bool) and request.get("t_start", float) < self._started_at:
+                raise OSError(errno.ESRCH, "its tasks did not survive a restart")
+            order: Json = {name: request.get(name, kind) for name, kind in _ORDER.items()}
+            self._runs[key] = Run(order, self._on_no_cgroup)
+            self.spawn(self._launch(self._runs[key]))
+        if request.get("end", bool):
+            self._runs[key].end()
+        return self._responses(self._runs[key], request.get("after", int, None))
+
+    async def _responses(self, run: Run, after: int | None) -> AsyncGenerator[bytes, None]:
+        run.readers += 1
+        try:
+            async for number, (stream_, data) in run.spool.read(after):
+                yield msgpack.packb([number, stream_, data])
+            yield msgpack.packb(run.result, unicode_errors="replace")
+        finally:
+            run.readers -= 1
+
+    async def _launch(self, run: Run) -> None:
+        if not self._auditing:
+            self._auditing = True
+            self.spawn(self._audit())
+        settings = self.broker.settings
+        try:
+            async with self._opening:
+                if self._link is None or not self._link.is_open:
+                    self._link = await ShepherdLink.open(settings.open_files)
+                cpus = await self._cpus_of_core()
+                run.start(self._link, cpus, settings.uri(self.rank))
+        except (OSError, ValueError, TypeError) as error:
+            run.finish(126, f"cannot start the tasks: {describe(error)}")
+
+    async def _audit(self) -> None:
+        """End, and then forget, the runs that nobody reads and whose job is over."""
+        while self._runs:
+            await asyncio.sleep(_AUDIT_S)
+            if unread := [key for key, run in self._runs.items() if not run.readers]:
+                with contextlib.suppress(OSError):  # Rank 0 will be back.
+                    for key in (await self.caller.rpc("job-manager.audit", {"keys": unread}))[
+                        "over"
+                    ]:
+                        self._runs[key].end()
+                        if self._runs[key].result is not None:
+                            del self._runs[key]
+        self._auditing = False
+
+    def _run(self, request: Request) -> Run:
+        if (run := self._runs.get(request.get("key", str))) is None:
+            raise OSError(errno.ESRCH, "no such run on this rank")
+        return run
+
+    @rpc("signal")
+    def signal(self, request: Request) -> None:
+        self._run(request).signal(request.get("signal", int))
+
+    @rpc("end")
+    def end(self, request: Request) -> None:
+        self._run(request).end()
+
+    @rpc("stdin")
+    async def stdin(self, request: Request) -> None:
+        await self._run(request).feed(base64.b64decode(request.get("data", str)))
+
+    @rpc("cpus")
+    async def cpus(self, request: Request) -> Json:
+        return {"cpus": await self._cpus_of_core()}
+
+    async def _cpus_of_core(self) -> list[list[int]]:
+        """The kernel's CPU numbers for each of hwloc's cores."""
+        async with self._mapping:
+            if self._cpus is None:
+                self._cpus = await self._find_cpus()
+            return self._cpus
+
+    async def _find_cpus(self) -> list[list[int]]:
+        """All ranks are on one machine, and a nested instance keeps its parent's core ids."""
+        settings, hwloc = self.broker.settings, self.broker.settings.site.hwloc
+        if self.rank != 0:
+            return list((await self.caller.rpc("exec.cpus", rank=0))["cpus"])
+        if settings.parent:
+            async with AsyncClient(settings.parent.uri) as parent:
+                return list((await parent.rpc("exec.cpus"))["cpus"])
+        try:
+            found = await probe(None, restrict=hwloc.restrict, timeout_s=hwloc.timeout_s)
+        except ProbeError as error:
+            self.log.error("tasks will not be bound to their cores: %s", error)
+            return []
+        return cpus_of_cores(found.xml)
+
+    def _on_no_cgroup(self, why: str) -> None:
+        if not self._warned:
+            self._warned = True
+            text = "memory is reserved but not enforced (%s): set %s to a cgroup that you may write"
+            self.log.warning(text, why, PARENT_VARIABLE)

@@ -1,0 +1,80 @@
+"""What is allocated on each rank, and whether a scheduler's grant may be added to it. No I/O."""
+
+from collections.abc import Mapping
+
+from fluxres.model import rankmap
+from fluxres.model.allocation import Share, place_tasks, shares
+from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
+from fluxres.model.jobspec import Jobspec
+from fluxres.model.nodes import name_ranks
+from fluxres.model.resources import ResourceSet
+from fluxres.model.shape import Shape
+from fluxres.model.size import format_size
+
+_NOTHING = Share()
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._busy: dict[int, Share] = {}
+
+    def check(
+        self, spec: Jobspec, grant: ResourceSet, resources: ResourceSet, why: Mapping[str, IdSet]
+    ) -> None:
+        """Raise InputError unless all of the grant exists, is up and free, and suits the job."""
+        if unknown := grant.ranks - resources.ranks:
+            raise InputError(f"there is no {name_ranks(unknown)}")
+        for cause, ranks in why.items():
+            if not ranks.isdisjoint(grant.ranks):
+                raise InputError(f"{name_ranks(ranks & grant.ranks)}: {cause}")
+        whole, granted = resources.select(grant.ranks), shares(grant)
+        if unsuited := grant.ranks - spec.demand.constraint.ranks_in(whole):
+            raise InputError(f"the job's constraint rules out {name_ranks(unsuited)}")
+        for rank, there in shares(whole).items():
+            _check_share(rank, granted[rank], there, self._busy.get(rank, _NOTHING))
+            if spec.demand.exclusive and granted[rank] != there:
+                raise InputError(f"the job asks for whole nodes, and this is a part of rank {rank}")
+        place_tasks(spec.demand, spec.tasks, granted)
+
+    def book(self, grant: ResourceSet) -> None:
+        for rank, share in shares(grant).items():
+            cores, gpus, size = self._busy.get(rank, _NOTHING)
+            self._busy[rank] = Share(
+                cores | share.cores, gpus | share.gpus, size + share.memory_bytes
+            )
+
+    def release(self, grant: ResourceSet) -> None:
+        for rank, share in shares(grant).items():
+            cores, gpus, size = self._busy.pop(rank)
+            if cores := cores - share.cores:
+                self._busy[rank] = Share(cores, gpus - share.gpus, size - share.memory_bytes)
+
+    def allocated(self, resources: ResourceSet) -> ResourceSet:
+        ranks_with: dict[Share, list[int]] = {}
+        for rank, share in self._busy.items():
+            ranks_with.setdefault(share, []).append(rank)
+        groups = [(share, IdSet(ranks) & resources.ranks) for share, ranks in ranks_with.items()]
+        return resources.select(IdSet(self._busy))._replace(
+            shapes=rankmap.group(
+                (Shape(share.cores, share.gpus), ranks) for share, ranks in groups
+            ),
+            memory=rankmap.group((s.memory_bytes, ranks) for s, ranks in groups if s.memory_bytes),
+            scheduling=None,
+        )
+
+
+def _check_share(rank: int, granted: Share, there: Share, busy: Share) -> None:
+    for name, ids, existing, taken in [
+        ("core", granted.cores, there.cores, busy.cores),
+        ("GPU", granted.gpus, there.gpus, busy.gpus),
+    ]:
+        if absent := ids - existing:
+            raise InputError(f"rank {rank} has no {name} {absent}")
+        if twice := ids & taken:
+            raise InputError(f"{name} {twice} of rank {rank} is busy")
+    if granted.memory_bytes > (free := there.memory_bytes - busy.memory_bytes):
+        raise InputError(
+            f"it has {format_size(granted.memory_bytes)} of memory on rank {rank}, "
+            f"where {format_size(max(free, 0))} is free"
+        )

@@ -1,0 +1,255 @@
+"""Moves jobs from the queue to their end. It owns the table, the ledger and the runners."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from fluxres.broker.changed import Changed
+from fluxres.broker.module import Module
+from fluxres.client.view import ResourceUpdate
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError, brief
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import name_ranks
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r, encode_r
+from fluxres.model.setops import intersection
+from fluxres.modules.jobs import schedlink
+from fluxres.modules.jobs.attachment import Attachment
+from fluxres.modules.jobs.inventory import Inventory
+from fluxres.modules.jobs.joblog import JobLog
+from fluxres.modules.jobs.ledger import Ledger
+from fluxres.modules.jobs.output import ClientSink, FileSink
+from fluxres.modules.jobs.reasons import Reasons
+from fluxres.modules.jobs.runner import Runner
+from fluxres.modules.jobs.schedlink import SchedLink
+from fluxres.modules.jobs.table import DETACHED, HELD, Ending, Job
+from fluxres.wire.message import Json
+
+_RECOVERY_S = 30.0  # For ranks to come back, after a restart, before their jobs fail.
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
+_MAX_NOTE_CHARS = 500
+
+
+class Manager:
+    def __init__(self, module: Module, path: str) -> None:
+        self._module = module
+        self.log = JobLog(path, self._on_submit)
+        self.table, self.ledger = self.log.table, Ledger()
+        self.inventory = Inventory(module.caller, self._on_resources)
+        self.sched = SchedLink(module.broker, self.table, self._on_answer)
+        self.runners: dict[int, Runner] = {}
+        self.attachments: dict[int, Attachment] = {}
+        self.job_ended = Changed()
+        self._notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
+        self._refusals: dict[int, tuple[int, str]] = {}  # How many grants, and why the last.
+        self._recovering: set[int] = set()
+        self._was_final = self._is_following = self._is_closed = False
+
+    async def open(self) -> None:
+        await self.log.open()
+        self._writer = self._module.spawn(self.log.run())
+        self._attach(self.table.active.values())
+        for job in self.table.running():
+            self._recovering.add(job.id)
+            self._start(job, again=True)
+        if self.table.active:
+            self.follow_resources()
+            self._module.spawn(self._end_recovery())
+
+    async def close(self) -> None:
+        self._is_closed = True  # Its timers must not end jobs that a successor has taken up.
+        self.sched.close()
+        self.log.finish()
+        await asyncio.wait([self._writer])
+
+    def follow_resources(self) -> None:
+        """Not before it is needed, since it starts the probe."""
+        if not self._is_following:
+            self._is_following = True
+            self._module.spawn(self.inventory.follow())
+
+    async def _end_recovery(self) -> None:
+        await asyncio.sleep(_RECOVERY_S)
+        self._recovering.clear()
+        self._end_jobs_on_lost_ranks()
+
+    def _on_submit(self, jobs: list[Job]) -> None:
+        self._attach(jobs)
+        self.sched.enqueue(jobs)
+
+    def _attach(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            if job.submission.mode != DETACHED:
+                self.attachments[job.id] = Attachment(partial(self._desert, job))
+
+    def _desert(self, job: Job) -> None:
+        """A job whose end nobody came for is forgotten too."""
+        self.end(job, Ending("canceled", "the command that waited for it is gone"))
+        if job.submission.mode == HELD and job.id in self.runners:
+            self.runners[job.id].release(0)
+        self.attachments.pop(job.id, None)
+
+    def _tell_client(self, job: Job, news: Json) -> None:
+        if attachment := self.attachments.get(job.id):
+            attachment.news.put(news)
+
+    def _on_answer(self, id_: int, kind: int, answer: Field) -> None:
+        job = self.table.active.get(id_)
+        grant = ResourceSet()
+        try:
+            if kind == schedlink.SUCCESS:
+                grant = decode_r(answer.get("R").value)
+                if job is None:  # It was canceled while this was on its way.
+                    self.sched.free(id_, grant)
+                else:
+                    self._accept(job, grant)
+            elif job and kind == schedlink.ANNOTATE:
+                note = answer.get("annotations").get("sched", {}).get("reason_pending", "")
+                self._notes[id_] = brief(note.text(), _MAX_NOTE_CHARS)
+            elif job:
+                note = answer.get("note", "it gave no reason")
+                text = f"the scheduler {self.sched.name} denied it: {note.text()}"
+                self.end(job, Ending("failed", brief(text, _MAX_NOTE_CHARS)))
+        except InputError as error:
+            if job and kind != schedlink.ANNOTATE:
+                self._refuse(job, grant, error)
+
+    def _accept(self, job: Job, grant: ResourceSet) -> None:
+        now, spec = self.inventory.now, job.spec
+        self.ledger.check(spec, grant, now.resources, now.why)
+        start = time.time()
+        ends = [spec.duration_s and start + spec.duration_s, now.resources.expiration]
+        expiration = min(filter(None, ends), default=0.0)
+        # Names, layout and properties come from the canonical set, whatever the scheduler wrote.
+        whole = now.resources.select(grant.ranks)
+        grant = intersection(whole, grant._replace(nodes=whole.nodes))._replace(
+            memory=grant.memory,
+            properties={name: r for name, r in whole.properties.items() if name[0] != "+"},
+            starttime=start,
+            expiration=expiration and max(expiration, start + 1e-6),
+            nslots=spec.demand.slots,
+            scheduling=None,
+        )
+        self.log.record("alloc", encode_r(grant), id=job.id)
+        self._start(job, again=False)
+
+    def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
+        """Once may be a race with a drain. Twice is a fault, and is told on stderr."""
+        count = self._refusals.get(job.id, (0, ""))[0] + 1
+        text = f"refused what the scheduler {self.sched.name} granted ({brief(grant)}): {error}"
+        self._refusals[job.id] = count, text
+        if count <= 2:
+            (self._module.log.warning if count == 1 else self._module.log.error)(
+                "job %d: %s", job.id, text
+            )
+        self.sched.free(job.id, grant)
+        delay_s = min(_FIRST_RETRY_S * 2 ** min(count - 1, 16), _LAST_RETRY_S)
+        asyncio.get_running_loop().call_later(delay_s, self._ask_again, job)
+
+    def _ask_again(self, job: Job) -> None:
+        if job.grant is None and job.id in self.table.active:
+            self.sched.enqueue([job])
+
+    def _start(self, job: Job, *, again: bool) -> None:
+        attachment = self.attachments.get(job.id)
+        sink = ClientSink(attachment.news) if attachment and not job.spec.output else FileSink(job)
+        runner = Runner(self._module, job, f"{self.log.epoch}.{job.id}", sink, self.end)
+        self.runners[job.id] = runner
+        self.ledger.book(runner.grant)
+        self._module.spawn(self._run(runner, again))
+
+    async def _run(self, runner: Runner, again: bool) -> None:
+        job, simulated = runner.job, self._module.broker.settings.site.simulate
+        await self.log.stored()  # Or a restart could run it a second time.
+        self._tell_client(job, {"R": encode_r(runner.grant), "simulated": simulated})
+        await runner.run(again=again)
+        del self.runners[job.id]
+        self.ledger.release(runner.grant)
+        self._finish(job, runner.status)
+        self.sched.free(job.id, runner.grant)
+
+    def end(self, job: Job, ending: Ending) -> None:
+        """The first cause is the one that is kept."""
+        if job.ending or job.id not in self.table.active or self._is_closed:
+            return
+        self.log.record("end", id=job.id, **ending._asdict())
+        self._tell_client(job, {"ending": ending._asdict()})
+        if runner := self.runners.get(job.id):
+            runner.end()
+        else:
+            self.sched.cancel(job)
+            self._finish(job, 0)
+
+    def _finish(self, job: Job, status: int) -> None:
+        state, reason = job.ending or ("failed" if status else "completed", _describe(status))
+        status = status or int(state != "completed")
+        self.log.record("finish", id=job.id, state=state, reason=reason, status=status)
+        self._notes.pop(job.id, None)
+        self._refusals.pop(job.id, None)
+        if attachment := self.attachments.get(job.id):
+            attachment.news.put({"finish": self.table.ended[job.id]})
+            attachment.news.close()
+        self.job_ended.notify()
+
+    def _on_resources(self, update: ResourceUpdate) -> None:
+        inventory = self.inventory
+        if update.went_down or update.removed:
+            self._end_jobs_on_lost_ranks()
+            if not update.went_down.isdisjoint(inventory.down_for("stopped")):
+                self._module.spawn(self._end_jobs_on_stopped_ranks(inventory.down_for("stopped")))
+        if inventory.is_final and (update.added or update.removed or not self._was_final):
+            for job in self.table.queued():
+                if lack := inventory.lacking(job.spec.demand):
+                    self.end(job, Ending("failed", f"it can never run: {lack}"))
+        self._was_final = inventory.is_final
+
+    def _end_jobs_on_lost_ranks(self) -> None:
+        for runner, ranks in self._running_on(self.inventory.down_for("offline")):
+            if runner.job.id not in self._recovering:
+                self.end(runner.job, Ending("failed", f"{_name(runner.grant, ranks)} went offline"))
+                runner.abandon(ranks)
+
+    async def _end_jobs_on_stopped_ranks(self, stopped: IdSet) -> None:
+        victims, drains = list(self._running_on(stopped)), dict[str, Json]()
+        with contextlib.suppress(OSError):
+            drains = (await self._module.caller.rpc("resource.status"))["drain"] if victims else {}
+        reasons = [(IdSet.parse(ranks), drain["reason"]) for ranks, drain in drains.items()]
+        for runner, ranks in victims:
+            why = next((f": {why}" for held, why in reasons if why and ranks.first in held), "")
+            self.end(
+                runner.job, Ending("failed", f"{_name(runner.grant, ranks)} was put down{why}")
+            )
+
+    def _running_on(self, ranks: IdSet) -> Iterator[tuple[Runner, IdSet]]:
+        for runner in list(self.runners.values()) if ranks else ():
+            if shared := runner.grant.ranks & ranks:
+                yield runner, shared
+
+    def rows(self, jobs: Iterable[Job], no_scheduler: str) -> Iterator[Json]:
+        """`no_scheduler` is what queued jobs wait for while no scheduler is ready."""
+        reasons = None
+        for job in jobs:
+            row = job.row()
+            if job.grant is None:
+                reasons = reasons or Reasons(self.inventory, self.ledger)
+                row["reason"] = (
+                    (not self.sched.is_ready and no_scheduler)
+                    or self._refusals.get(job.id, (0, ""))[1]
+                    or reasons.lacking(job.spec.demand)
+                    or self._notes.get(job.id)
+                    or "waits for its turn behind earlier jobs"
+                )
+            yield row
+
+
+def _name(grant: ResourceSet, ranks: IdSet) -> str:
+    return f"{name_ranks(ranks)} ({brief(grant.nodes.hosts_of(ranks).unique())})"
+
+
+def _describe(status: int) -> str:
+    if status > 128:
+        return f"exit status {status} (signal {status - 128})"
+    return f"exit status {status}" if status else ""

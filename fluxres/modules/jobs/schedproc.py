@@ -1,0 +1,142 @@
+"""Keeps the chosen scheduler's process running."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sys
+import time
+from asyncio.subprocess import PIPE, STDOUT, Process
+
+from fluxres.broker.module import Module
+from fluxres.model.errors import InputError, describe
+
+NONE, DEFAULT = "none", "backfill"
+MAX_FAILURES = 5
+
+_LOAD_TIMEOUT_S = 60.0
+_HEALTHY_S = 30.0  # A run of this length wipes the slate.
+_FIRST_DELAY_S, _LAST_DELAY_S = 0.02, 1.0
+_MAX_LINE_BYTES = 2**16
+
+
+class SchedulerProcess:
+    """A new process loads its plugin first, and connects only when told to by a closed stdin."""
+
+    def __init__(self, module: Module) -> None:
+        self.choice = ""  # A name or a path; empty until one is needed.
+        self.failure = ""  # Why it was given up.
+        self.restarts = 0
+        self._module, self._log = module, module.log
+        self._process: Process | None = None
+        self._keeper: asyncio.Task[None] | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process and self._process.returncode is None else None
+
+    async def use(self, choice: str) -> None:
+        """If the new plugin does not load, this raises InputError, and the old one goes on."""
+        async with self._one_at_a_time:
+            process = None if choice == NONE else await self._load(choice)
+            try:
+                await self.stop()
+            finally:
+                self.choice, self.failure, self.restarts, self._process = choice, "", 0, process
+                self._keeper = self._module.spawn(self._keep(process)) if process else None
+
+    def start_default(self) -> None:
+        """Unless a scheduler was chosen already."""
+
+        async def start() -> None:
+            try:
+                await self.use(DEFAULT)
+            except (InputError, OSError) as error:
+                self._give_up(describe(error))
+
+        if not self.choice and not self._one_at_a_time.locked():
+            self.choice = DEFAULT
+            self._module.spawn(start())
+
+    async def stop(self) -> None:
+        if self._keeper:
+            self._keeper.cancel()
+            await asyncio.wait([self._keeper])
+        if self._process:
+            await _kill(self._process)
+
+    async def _load(self, choice: str) -> Process:
+        broker, (ours, theirs) = self._module.broker, socket.socketpair()
+        uri = broker.settings.uri(0)
+        with ours:
+            with theirs:
+                process = await asyncio.create_subprocess_exec(
+                    *[sys.executable, "-P", "-u", "-m", "fluxres.sched.main", choice],
+                    str(theirs.fileno()),
+                    stdin=PIPE,
+                    stdout=PIPE,
+                    stderr=STDOUT,
+                    pass_fds=[theirs.fileno()],
+                    env=os.environ | {"FLUXRES_URI": uri, "FLUX_URI": uri},
+                    start_new_session=True,
+                )
+            ours.setblocking(False)
+            try:
+                async with asyncio.timeout(_LOAD_TIMEOUT_S):
+                    word = await asyncio.get_running_loop().sock_recv(ours, _MAX_LINE_BYTES)
+            except TimeoutError:
+                word = f"it did not load within {_LOAD_TIMEOUT_S:g} s".encode()
+            except BaseException:
+                await _kill(process)
+                raise
+        if word.strip() == b"ok":
+            return process
+        await _kill(process)
+        problem = word.decode(errors="replace").strip() or "it died while it was being imported"
+        raise InputError(f"cannot load the scheduler {choice}: {problem}")
+
+    async def _keep(self, process: Process) -> None:
+        failures, delay_s = 0, _FIRST_DELAY_S
+        while True:
+            started_at = time.monotonic()
+            last_words = await self._attend(process)
+            if time.monotonic() - started_at > _HEALTHY_S:
+                failures, delay_s = 0, _FIRST_DELAY_S
+            if (code := process.returncode or 0) < 0:
+                last_words = f"killed by {signal.strsignal(-code)}"
+            failures += code not in (-signal.SIGKILL, -signal.SIGTERM)  # Those are not its fault.
+            if failures >= MAX_FAILURES:
+                self._give_up(f"the scheduler {self.choice} failed {failures} times: {last_words}")
+                return
+            self._log.warning("restarting the scheduler %s: %s", self.choice, last_words)
+            await asyncio.sleep(delay_s)
+            self.restarts, delay_s = self.restarts + 1, min(2 * delay_s, _LAST_DELAY_S)
+            try:
+                process = self._process = await self._load(self.choice)
+            except (InputError, OSError) as error:
+                self._give_up(describe(error))
+                return
+
+    async def _attend(self, process: Process) -> str:
+        """Let it connect, and log what it prints until it exits. Returns its last line."""
+        assert process.stdin and process.stdout
+        process.stdin.close()
+        last = "it exited"
+        while data := await process.stdout.read(_MAX_LINE_BYTES):
+            for line in filter(None, data.decode(errors="replace").splitlines()):
+                self._log.info("%s: %s", self.choice, last := line)
+        await process.wait()
+        return last
+
+    def _give_up(self, why: str) -> None:
+        self.failure = f"{why}. Mend it, and run 'fluxres sched use NAME'"
+        self._log.error("%s", self.failure)
+
+
+async def _kill(process: Process) -> None:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    await process.wait()

@@ -1,0 +1,82 @@
+"""Holds the parent's allocation, ends with it, and repeats the parent's drains here."""
+
+import asyncio
+import contextlib
+import errno
+
+from fluxres.broker.module import Module
+from fluxres.broker.settings import Parent
+from fluxres.client.aio import AsyncClient
+from fluxres.model import rankmap
+from fluxres.model.errors import describe
+from fluxres.model.idset import EMPTY, IdSet
+
+_SOURCE = "parent"
+_RETRY_S = 0.2
+_PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)
+
+Drains = dict[tuple[str, bool], IdSet]  # Ranks here, by reason and by whether it is a stop.
+
+
+class ParentModule(Module):
+    async def start(self) -> None:
+        if parent := self.broker.settings.parent:
+            self._client = await AsyncClient(parent.uri).connect()
+            self.spawn(self._hold(parent))
+            self.spawn(self._follow_drains(parent))
+
+    async def stop(self) -> None:
+        if self.broker.settings.parent:
+            for task in self.tasks:
+                task.cancel()
+            self._client.close()
+
+    async def _hold(self, parent: Parent) -> None:
+        why = ""
+        while not why:
+            try:
+                why = await self._until_ending(parent)
+            except OSError as error:
+                why = "" if error.errno in _PASSING else describe(error)
+                await asyncio.sleep(0 if why else _RETRY_S)
+        self.log.warning("the allocation is ending: %s", why)
+        self.broker.stop(whole_tree=True)
+
+    async def _until_ending(self, parent: Parent) -> str:
+        async for news in self._client.stream("job-manager.attach", {"id": parent.job, "after": 0}):
+            if end := news.get("ending") or news.get("finish"):
+                return str(end["reason"] or end["state"])
+        return "the parent instance shut down"
+
+    async def _follow_drains(self, parent: Parent) -> None:
+        applied: Drains = {}
+        while True:
+            with contextlib.suppress(OSError):  # If the parent is gone for good, `_hold` ends all.
+                async with self._client.stream("resource.monitor") as changes:
+                    async for change in changes:
+                        ranks = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
+                        if not ranks.isdisjoint(parent.ranks):
+                            wanted = await self._drains_of(parent)
+                            await self._apply(applied, wanted)
+                            applied = wanted
+            await asyncio.sleep(_RETRY_S)
+
+    async def _drains_of(self, parent: Parent) -> Drains:
+        status = await self._client.rpc("resource.status")
+        stopped, here = IdSet.parse(status["stopped"]), parent.ranks.positions
+        return rankmap.group(
+            ((drain["reason"], stop), here(part))
+            for text, drain in status["drain"].items()
+            for ranks in [IdSet.parse(text)]
+            for stop, part in [(False, ranks - stopped), (True, ranks & stopped)]
+        )
+
+    async def _apply(self, before: Drains, after: Drains) -> None:
+        common = {"source": _SOURCE, "mode": "overwrite"}
+        excluded = self.broker.settings.site.excluded
+        for (reason, stop), ranks in after.items():
+            if fresh := ranks - before.get((reason, stop), EMPTY) - excluded:
+                request = common | {"targets": str(fresh), "reason": reason}
+                await self.caller.rpc("resource.down" if stop else "resource.drain", request)
+        if lifted := IdSet.union_of(before.values()) - IdSet.union_of(after.values()):
+            await self.caller.rpc("resource.undrain", common | {"targets": str(lifted)})
