@@ -19,6 +19,7 @@ _LOAD_TIMEOUT_S = 60.0
 _HEALTHY_S = 30.0  # A run of this length wipes the slate.
 _FIRST_DELAY_S, _LAST_DELAY_S = 0.02, 1.0
 _MAX_LINE_BYTES = 2**16
+_CHECK_S = 0.25
 
 
 class SchedulerProcess:
@@ -40,23 +41,28 @@ class SchedulerProcess:
     async def use(self, choice: str) -> None:
         """If the new plugin does not load, this raises InputError, and the old one goes on."""
         async with self._one_at_a_time:
-            process = None if choice == NONE else await self._load(choice)
-            try:
-                await self.stop()
-            finally:
-                self.choice, self.failure, self.restarts, self._process = choice, "", 0, process
-                self._keeper = self._module.spawn(self._keep(process)) if process else None
+            await self._use(choice)
+
+    async def _use(self, choice: str) -> None:
+        process = None if choice == NONE else await self._load(choice)
+        try:
+            await self.stop()
+        finally:
+            self.choice, self.failure, self.restarts, self._process = choice, "", 0, process
+            self._keeper = self._module.spawn(self._keep(process)) if process else None
 
     def start_default(self) -> None:
-        """Unless a scheduler was chosen already."""
+        """Unless a scheduler was chosen already, or was started by hand."""
 
         async def start() -> None:
-            try:
-                await self.use(DEFAULT)
-            except (InputError, OSError) as error:
-                self._give_up(describe(error))
+            async with self._one_at_a_time:  # Another may be loading, and may fail to.
+                if self.choice == DEFAULT and self._keeper is None:
+                    try:
+                        await self._use(DEFAULT)
+                    except (InputError, OSError) as error:
+                        self._give_up(describe(error))
 
-        if not self.choice and not self._one_at_a_time.locked():
+        if not self.choice and "sched" not in self._module.broker.router.services:
             self.choice = DEFAULT
             self._module.spawn(start())
 
@@ -124,10 +130,15 @@ class SchedulerProcess:
         assert process.stdin and process.stdout
         process.stdin.close()
         last = "it exited"
-        while data := await process.stdout.read(_MAX_LINE_BYTES):
-            for line in filter(None, data.decode(errors="replace").splitlines()):
-                self._log.info("%s: %s", self.choice, last := line)
-        await process.wait()
+        while process.returncode is None:  # A child of its own may keep the pipe open for ever.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_S):
+                    while data := await process.stdout.read(_MAX_LINE_BYTES):
+                        for line in filter(None, data.decode(errors="replace").splitlines()):
+                            self._log.info("%s: %s", self.choice, last := line)
+                    await process.wait()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         return last
 
     def _give_up(self, why: str) -> None:
@@ -139,4 +150,6 @@ async def _kill(process: Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    await process.wait()
+    while process.returncode is None:  # `wait` also waits for the pipe, which a daemon may hold.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), _CHECK_S)

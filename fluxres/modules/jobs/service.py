@@ -73,8 +73,7 @@ class JobsModule(Module):
             raise InputError(f"no mode {quote(mode)}: use one of {', '.join(MODES)}")
         if self._scheduler.failure:
             raise OSError(errno.ENOSYS, self._scheduler.failure)
-        if "sched" not in self.broker.router.services:
-            self._scheduler.start_default()
+        self._scheduler.start_default()
         manager, count = await self._open(), len(cc) or 1
         manager.follow_resources()
         if lack := await manager.inventory.impossible(spec.demand):
@@ -249,7 +248,8 @@ class JobsModule(Module):
 
     @rpc("sched-use")
     async def use(self, request: Request) -> None:
-        choice = request.get("name", str)
+        if not (choice := request.get("name", str)) or not choice.isprintable():
+            raise InputError(f"no scheduler {quote(choice)}: give a name, a file's path, or none")
         if "sched" in self.broker.router.services and self._scheduler.pid is None:
             raise OSError(errno.EBUSY, "a scheduler that was started by hand is running: stop it")
         await asyncio.shield(self._scheduler.use(choice))
