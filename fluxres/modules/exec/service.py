@@ -91,11 +91,10 @@ class ExecModule(Module):
             await asyncio.sleep(_AUDIT_S)
             if unread := [key for key, run in self._runs.items() if not run.readers]:
                 with contextlib.suppress(OSError):  # Rank 0 will be back.
-                    for key in (await self.caller.rpc("job-manager.audit", {"keys": unread}))[
-                        "over"
-                    ]:
+                    verdict = await self.caller.rpc("job-manager.audit", {"keys": unread})
+                    for key in verdict["over"]:
                         self._runs[key].end()
-                        if self._runs[key].result is not None:
+                        if verdict["stored"] and self._runs[key].result is not None:
                             del self._runs[key]
         self._auditing = False
 

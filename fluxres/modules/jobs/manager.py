@@ -45,7 +45,7 @@ class Manager:
         self.job_ended = Changed()
         self._notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
         self._refusals: dict[int, tuple[int, str]] = {}  # How many grants, and why the last.
-        self._recovering: set[int] = set()
+        self._recovering: set[int] = set()  # Jobs that were taken up, until their ranks are back.
         self._was_final = self._is_following = self._is_closed = False
 
     async def open(self) -> None:
@@ -55,6 +55,10 @@ class Manager:
         for job in self.table.running():
             self._recovering.add(job.id)
             self._start(job, again=True)
+            runner, ranks = self.runners[job.id], self._module.broker.settings.site.nodes.ranks
+            if gone := runner.grant.ranks - ranks:
+                self.end(job, Ending("failed", f"{_name(runner.grant, gone)} left the instance"))
+                runner.abandon(gone)
         if self.table.active:
             self.follow_resources()
             self._module.spawn(self._end_recovery())
@@ -196,6 +200,9 @@ class Manager:
 
     def _on_resources(self, update: ResourceUpdate) -> None:
         inventory = self.inventory
+        if self._recovering:
+            absent = {r.job.id for r, _ in self._running_on(inventory.down_for("offline"))}
+            self._recovering &= absent
         if update.went_down or update.removed:
             self._end_jobs_on_lost_ranks()
             if not update.went_down.isdisjoint(inventory.down_for("stopped")):
@@ -242,6 +249,8 @@ class Manager:
                     or self._notes.get(job.id)
                     or "waits for its turn behind earlier jobs"
                 )
+            elif self.log.failure and not self.runners[job.id].has_begun:
+                row["reason"] = f"waits for the store before it starts: {self.log.failure}"
             yield row
 
 

@@ -13,7 +13,7 @@ from fluxres.broker.module import Module
 from fluxres.model.allocation import Share, place_tasks, shares
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import describe
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.modules.jobs.output import ClientSink, FileSink, fill_in
 from fluxres.modules.jobs.table import HELD, Ending, Job
@@ -34,7 +34,8 @@ class Runner:
         end: Callable[[Job, Ending], None],
     ) -> None:
         assert job.grant is not None
-        self.job, self.status = job, 0
+        self.job, self.status, self.has_begun = job, 0, False
+        self._abandoned = EMPTY
         self.grant: ResourceSet = job.grant
         self._module, self._key, self._sink, self._end = module, key, sink, end
         self._shares = shares(self.grant)
@@ -44,7 +45,7 @@ class Runner:
 
     async def run(self, *, again: bool) -> None:
         """`again` takes up tasks that an earlier jobs module started."""
-        timer = None
+        timer, self.has_begun = None, True
         if self.grant.expiration:
             timer = self._loop.call_later(self.grant.expiration - time.time(), self._time_out)
         try:
@@ -70,11 +71,13 @@ class Runner:
         for rank, tasks in place_tasks(
             self.job.spec.demand, self.job.spec.tasks, self._shares
         ).items():
-            order = self._order(rank, first, tasks)
-            self._parts[rank] = self._module.spawn(self._run_part(rank, order, again))
+            if rank not in self._abandoned:
+                order = self._order(rank, first, tasks)
+                self._parts[rank] = self._module.spawn(self._run_part(rank, order, again))
             first += len(tasks)
         self._launched.set()
-        await asyncio.wait(self._parts.values())
+        if self._parts:
+            await asyncio.wait(self._parts.values())
 
     def _time_out(self) -> None:
         limit_s = self.job.spec.duration_s
@@ -154,6 +157,7 @@ class Runner:
 
     def abandon(self, ranks: IdSet) -> None:
         """These ranks are offline: stop waiting for their tasks."""
+        self._abandoned |= ranks
         for rank, part in self._parts.items():
             if rank in ranks:
                 part.cancel()

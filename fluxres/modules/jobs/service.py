@@ -215,7 +215,7 @@ class JobsModule(Module):
             key for key in request.get("keys", list) if str(key).rpartition(".")[0] not in living
         ]
         await manager.log.stored(or_failed=True)
-        return {"over": over}
+        return {"over": over, "stored": not manager.log.failure}
 
     @rpc("stats-get")
     def stats(self, request: Request) -> Json:
