@@ -102,12 +102,19 @@ def jobspec_of(args: Args) -> Jobspec:
         tuple(args.command),
         tasks,
         args.time_limit,
-        os.getcwd(),
+        _working_folder(),
         {name: value for name, value in environment.items() if not name.endswith("_JOB_CC")},
         args.job_name,
         output,
         args.label_io,
     )
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise InputError("the current folder was removed: cd to one that the job can use") from None
 
 
 def _prepare(path: str) -> None:

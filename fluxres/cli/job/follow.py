@@ -3,9 +3,11 @@
 import errno
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from fluxres.client import Client
+from fluxres.client.blocking import Stream
 from fluxres.model.errors import inert
 from fluxres.wire.message import Json
 
@@ -14,13 +16,16 @@ _RETRY_S, _GIVE_UP_S = 0.1, 60.0
 _PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)
 
 
-def responses(client: Client, topic: str, request: Json) -> Iterator[Json]:
+def responses(
+    client: Client, topic: str, request: Json, on_slow: Callable[[], None] | None = None
+) -> Iterator[Json]:
     """The caller updates `request` as it goes, so that a new stream takes up where one broke."""
     failures = 0
     while True:
         try:
-            for response in client.stream(topic, request):
-                failures = 0
+            stream = client.stream(topic, request)
+            for response in _noting_delay(stream, on_slow) if on_slow else stream:
+                failures, on_slow = 0, None
                 yield response
             return
         except OSError as error:
@@ -30,12 +35,17 @@ def responses(client: Client, topic: str, request: Json) -> Iterator[Json]:
         time.sleep(_RETRY_S)
 
 
+def insist(client: Client, topic: str, request: Json) -> None:
+    """For a request that does no harm if it arrives twice."""
+    for _ in responses(client, topic, request):
+        pass
+
+
 def news_of(client: Client, id_: int) -> Iterator[Json]:
     """Ends with the job's last row. A terminal is told why a job is slow to start."""
     request: Json = {"id": id_, "after": 0}
-    if sys.stderr.isatty():
-        _tell_if_slow(client, request)
-    for news in responses(client, "job-manager.attach", request):
+    on_slow = partial(_tell_reason, client, id_) if sys.stderr.isatty() else None
+    for news in responses(client, "job-manager.attach", request, on_slow):
         request["after"] = news.get("number")
         yield news
         if "finish" in news:
@@ -43,14 +53,19 @@ def news_of(client: Client, id_: int) -> Iterator[Json]:
     raise OSError(errno.ENODATA, f"the instance shut down before job {id_} had ended")
 
 
-def _tell_if_slow(client: Client, request: Json) -> None:
-    with client.stream("job-manager.attach", request) as peek:
-        try:
-            peek.next(_SLOW_S)
-        except TimeoutError:
-            for page in client.stream("job-manager.list", {"ids": [request["id"]]}):
-                if reason := page["jobs"][0]["reason"]:
-                    print(inert(f"fluxres: job {request['id']}: {reason}"), file=sys.stderr)
+def _noting_delay(stream: Stream, on_slow: Callable[[], None]) -> Iterator[Json]:
+    try:
+        if (first := stream.next(_SLOW_S)) is not None:
+            yield first
+    except TimeoutError:
+        on_slow()
+    yield from stream
+
+
+def _tell_reason(client: Client, id_: int) -> None:
+    for page in client.stream("job-manager.list", {"ids": [id_]}):
+        if reason := page["jobs"][0]["reason"]:
+            print(inert(f"fluxres: job {id_}: {reason}"), file=sys.stderr)
 
 
 def report(row: Json) -> int:

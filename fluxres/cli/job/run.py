@@ -6,16 +6,19 @@ passed on, and a second Ctrl-C cancels the job. If this command dies, the job is
 
 import base64
 import contextlib
+import itertools
 import os
+import select
 import signal
 import stat
 import sys
 import threading
+from typing import TextIO
 
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.job import flags
-from fluxres.cli.job.follow import news_of, report
+from fluxres.cli.job.follow import insist, news_of, report
 from fluxres.cli.job.submit import send_job
 from fluxres.client import Client
 
@@ -39,22 +42,32 @@ def run(args: Args) -> int:
     spec, has_input, status = flags.jobspec_of(args), _has_input(), 1
     with Client() as client:
         id_ = send_job(client, spec, mode="attached", stdin=has_input)["id"]
-        _pass_signals_on(id_)
+        passed = _pass_signals_on(id_)
         try:
             for news in news_of(client, id_):
                 if "data" in news:
                     out = sys.stdout if news["stream"] == 1 else sys.stderr
-                    out.buffer.write(base64.b64decode(news["data"]))
-                    out.buffer.flush()
+                    _write(out, base64.b64decode(news["data"]))
                 elif "R" in news and has_input:
                     has_input = False
                     threading.Thread(target=_pass_input_on, args=[id_], daemon=True).start()
                 elif "finish" in news:
-                    status = report(news["finish"])
+                    status = report(row := news["finish"])
+                    if passed and row["t_start"] is None:
+                        status = 128 + passed[0]
         except OSError:
             _tell("job-manager.cancel", ids=[id_])
             raise
     return status
+
+
+def _write(out: TextIO | None, data: bytes) -> None:
+    """`out` is None if it was closed at the start, and may be non-blocking."""
+    while out and data:
+        try:
+            data = data[os.write(out.fileno(), data) :]
+        except BlockingIOError:
+            select.select([], [out], [])
 
 
 def _tell(topic: str, **request: object) -> None:
@@ -63,23 +76,23 @@ def _tell(topic: str, **request: object) -> None:
         client.rpc(topic, request, timeout_s=5)
 
 
-def _pass_signals_on(id_: int) -> None:
-    interrupted = False
+def _pass_signals_on(id_: int) -> list[int]:
+    """Returns a list that grows by each signal that comes."""
+    passed: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
-        nonlocal interrupted
-        if number == signal.SIGINT and interrupted:
+        passed.append(number)
+        if number == signal.SIGINT and passed.count(number) > 1:
             _tell("job-manager.cancel", ids=[id_])
         else:
-            interrupted |= number == signal.SIGINT
             _tell("job-manager.kill", id=id_, signum=number)
 
     for number in (*_ENDING, signal.SIGUSR1, signal.SIGUSR2):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup.
             signal.signal(number, pass_on)
-    signal.signal(
-        signal.SIGTTIN, signal.SIG_IGN
-    )  # In the background, a terminal's input just ends.
+    # In the background, a terminal's input just ends.
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    return passed
 
 
 def _has_input() -> bool:
@@ -91,9 +104,15 @@ def _has_input() -> bool:
 
 def _pass_input_on(id_: int) -> None:
     with contextlib.suppress(OSError), Client() as client:
-        with contextlib.suppress(OSError):
-            while data := os.read(0, _STDIN_CHUNK_BYTES):
-                client.rpc(
-                    "job-manager.stdin", {"id": id_, "data": base64.b64encode(data).decode()}
-                )
-        client.rpc("job-manager.stdin", {"id": id_, "data": ""})
+        for number in itertools.count(1):
+            data = base64.b64encode(_read_input()).decode()
+            insist(client, "job-manager.stdin", {"id": id_, "data": data, "number": number})
+            if not data:
+                return
+
+
+def _read_input() -> bytes:
+    with contextlib.suppress(OSError):
+        select.select([0], [], [])  # Whoever shares the descriptor may have made it non-blocking.
+        return os.read(0, _STDIN_CHUNK_BYTES)
+    return b""

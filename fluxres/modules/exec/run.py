@@ -1,6 +1,7 @@
 """One job's tasks on one rank. They go on while no one listens, so a lost link loses no job."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,8 @@ class Run:
         self._outputs: list[Output] = []
         self._inputs: list[Input] = []
         self._changed = Changed()
+        self._feeding, self._last_fed = asyncio.Lock(), 0
+        self._problem = ""
 
     def start(self, link: ShepherdLink, cpus_of_core: Sequence[Sequence[int]], uri: str) -> None:
         order, self._link = self._order, link
@@ -46,6 +49,11 @@ class Run:
     def _on_news(self, news: tuple[Any, ...], fds: list[int]) -> None:
         order = self._order
         match news:
+            case "task", _, _ if len(fds) < 2 + order["stdin"]:  # The kernel dropped the rest.
+                for fd in fds:
+                    os.close(fd)
+                self._problem = "its broker has too many open files: raise 'ulimit -Hn'"
+                self.signal(signal.SIGKILL)
             case "task", _, place:
                 label = b"" if order["whole_lines"] else None
                 label = b"%d: " % order["tasks"][place][0] if order["label_io"] else label
@@ -61,7 +69,7 @@ class Run:
                     note = (
                         f"out of memory: the limit on this node was {format_size(order['memory'])}"
                     )
-                self.finish(status, note)
+                self.finish(status, self._problem or note)
 
     def finish(self, status: int, note: str = "") -> None:
         pipes: list[Output | Input] = [*self._outputs, *self._inputs]
@@ -84,8 +92,14 @@ class Run:
             self.signal(signal.SIGTERM)
             asyncio.get_running_loop().call_later(KILL_AFTER_S, self.signal, signal.SIGKILL)
 
-    async def feed(self, data: bytes) -> None:
-        """Give every task this input. None at all ends it."""
+    async def feed(self, data: bytes, number: int) -> None:
+        """Give every task this input. None at all ends it. A `number` other than 0 counts once."""
+        async with self._feeding:
+            if not 0 < number <= self._last_fed:
+                self._last_fed = number or self._last_fed
+                await self._feed(data)
+
+    async def _feed(self, data: bytes) -> None:
         while self.result is None and len(self._outputs) < 2 * len(self._order["tasks"]):
             await self._changed.wait()
         for pipe in self._inputs:
@@ -98,7 +112,10 @@ class Run:
 def _task(
     place: int, cpus_of_core: Sequence[Sequence[int]], number: int, cores: str, gpus: str
 ) -> Json:
-    """Cores that this machine lacks are not bound. CUDA takes -1 for no GPU at all."""
+    """Cores that this machine lacks are not bound. CUDA takes -1 for no GPU at all.
+
+    HIP reads CUDA's variable too, and would count within ROCR_VISIBLE_DEVICES if that were set.
+    """
     real = IdSet.parse(cores) & IdSet.below(len(cpus_of_core))
     devices = ",".join(map(str, IdSet.parse(gpus)))
     ids = {"TASK_RANK": str(number), "TASK_LOCAL_ID": str(place)}
@@ -111,6 +128,5 @@ def _task(
             "FLUXRES_TASK_CORES": cores,
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             "CUDA_VISIBLE_DEVICES": devices or "-1",
-        }
-        | ({"ROCR_VISIBLE_DEVICES": devices} if devices else {}),
+        },
     }

@@ -6,12 +6,13 @@ import contextlib
 import errno
 import time
 from collections.abc import AsyncGenerator
+from signal import valid_signals
 
 import msgpack
 
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.client.aio import AsyncClient
-from fluxres.model.errors import describe
+from fluxres.model.errors import InputError, brief, describe
 from fluxres.modules.exec.cgroup import PARENT_VARIABLE
 from fluxres.modules.exec.link import ShepherdLink
 from fluxres.modules.exec.run import Run
@@ -105,7 +106,9 @@ class ExecModule(Module):
 
     @rpc("signal")
     def signal(self, request: Request) -> None:
-        self._run(request).signal(request.get("signal", int))
+        if (number := request.get("signal", int)) not in valid_signals():
+            raise InputError(f"no signal {brief(number)}: 'kill -l' lists them")
+        self._run(request).signal(number)
 
     @rpc("end")
     def end(self, request: Request) -> None:
@@ -113,7 +116,9 @@ class ExecModule(Module):
 
     @rpc("stdin")
     async def stdin(self, request: Request) -> None:
-        await self._run(request).feed(base64.b64decode(request.get("data", str)))
+        """The write goes on if the request is cut off, so that its repeat can be ignored."""
+        data, number = base64.b64decode(request.get("data", str)), request.get("number", int, 0)
+        await asyncio.shield(self.spawn(self._run(request).feed(data, number)))
 
     @rpc("cpus")
     async def cpus(self, request: Request) -> Json:

@@ -1,7 +1,6 @@
 """One running job: its tasks on each rank, its output, its time limit, and its end."""
 
 import asyncio
-import contextlib
 import errno
 import math
 import time
@@ -166,16 +165,22 @@ class Runner:
     def has_tasks(self) -> bool:
         return bool(self._parts)
 
-    async def feed(self, data: str) -> None:
+    async def feed(self, data: str, number: int) -> None:
         await self._launched.wait()
-        await self.tell("exec.stdin", {"data": data})
+        await self.tell("exec.stdin", {"data": data, "number": number})
 
     async def tell(self, topic: str, payload: Json) -> None:
-        """Send a request to each rank that still has tasks."""
+        """Send a request to each rank that still has tasks. A lost link is waited out."""
 
         async def tell_one(rank: int) -> None:
-            with contextlib.suppress(OSError):
-                request = payload | {"key": f"{self._key}.{rank}"}
-                await self._module.caller.rpc(topic, request, rank=self._at(rank))
+            request = payload | {"key": f"{self._key}.{rank}"}
+            while not self._parts[rank].done():
+                try:
+                    await self._module.caller.rpc(topic, request, rank=self._at(rank))
+                    return
+                except OSError as error:
+                    if error.errno != errno.EHOSTUNREACH:
+                        return
+                await asyncio.sleep(_RECONNECT_S)
 
         await asyncio.gather(*(tell_one(r) for r, part in self._parts.items() if not part.done()))

@@ -1,6 +1,7 @@
 """The jobs module's requests, under the service name `job-manager`."""
 
 import asyncio
+import base64
 import errno
 import itertools
 import os
@@ -159,10 +160,18 @@ class JobsModule(Module):
 
     @rpc("stdin")
     async def stdin(self, request: Request) -> None:
-        """`data` is base64, for every task. An empty one is the end of input."""
+        """`data` is base64, for every task. An empty one is the end of input.
+
+        A client that counts its pieces in `number`, from 1, may safely send one again.
+        """
         manager, job = self._active(request.get("id", int))
-        if runner := manager.runners.get(job.id):
-            await runner.feed(request.get("data", str))
+        try:
+            base64.b64decode(data := request.get("data", str), validate=True)
+        except ValueError:
+            raise InputError(f"the data {quote(data)} is not base64: encode it") from None
+        if not job.submission.stdin or (runner := manager.runners.get(job.id)) is None:
+            raise InputError(f"job {job.id} takes no input now: submit with stdin, and await its R")
+        await runner.feed(data, request.get("number", int, 0))
 
     @rpc("release")
     async def release(self, request: Request) -> None:
