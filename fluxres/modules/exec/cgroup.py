@@ -1,9 +1,13 @@
 """Memory limits, by a cgroup of version 1 or 2. The shepherd imports this: stdlib only."""
 
 import contextlib
+import functools
 import os
+import re
 
 PARENT_VARIABLE = "FLUXRES_CGROUP"
+
+_NAME = re.compile(r"fluxres-([0-9]+)-[0-9a-f]+")
 
 
 def _read(*path: str) -> str:
@@ -30,15 +34,30 @@ def _parent() -> str:
     return "/sys/fs/cgroup" + next((path for _, names, path in lines if not names), "")
 
 
+def _remove(top: str) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+
+@functools.cache
+def _remove_stale(parent: str) -> None:
+    """Once: the empty cgroups of shepherds that were killed."""
+    for name in os.listdir(parent):
+        if (ours := _NAME.fullmatch(name)) and not os.path.exists(f"/proc/{ours[1]}"):
+            _remove(os.path.join(parent, name))
+
+
 class Cgroup:
     """Raises OSError where one cannot be had."""
 
-    def __init__(self, name: str, limit_bytes: int) -> None:
+    def __init__(self, mark: int, limit_bytes: int) -> None:
         parent = _parent()
         self._is_v2 = not os.path.exists(os.path.join(parent, "memory.limit_in_bytes"))
         if self._is_v2 and "memory" not in _read(parent, "cgroup.subtree_control").split():
             _write(parent, "cgroup.subtree_control", "+memory")
-        self._folder = os.path.join(parent, name)
+        _remove_stale(parent)
+        self._folder = os.path.join(parent, f"fluxres-{os.getpid()}-{mark:x}")
         os.mkdir(self._folder)
         try:
             _write(
@@ -65,6 +84,4 @@ class Cgroup:
         return False
 
     def remove(self) -> None:
-        for folder, _, _ in os.walk(self._folder, topdown=False):
-            with contextlib.suppress(OSError):
-                os.rmdir(folder)
+        _remove(self._folder)

@@ -73,8 +73,14 @@ class Shepherd:
             (self._start if name == "start" else self._signal)(**arguments)
 
     def _tell(self, *news: Any, fds: list[int] | None = None) -> None:
-        with contextlib.suppress(OSError):
-            socket.send_fds(self._news, [marshal.dumps(news)], fds or [])
+        while True:
+            try:
+                socket.send_fds(self._news, [marshal.dumps(news)], fds or [])
+                return
+            except OSError as error:  # A user may have only so many descriptors on their way.
+                if error.errno != errno.ETOOMANYREFS:
+                    return
+            time.sleep(_SWEEP_AGAIN_S)
 
     def _start(self, mark: int, memory_bytes: int, tasks: list[dict[str, Any]], **job: Any) -> None:
         run = self._running[mark] = _Run(mark)
@@ -82,7 +88,7 @@ class Shepherd:
         run.stamp = marks.own_mark()
         if memory_bytes:
             try:
-                run.cgroup = Cgroup(f"fluxres-{mark:x}", memory_bytes)
+                run.cgroup = Cgroup(mark, memory_bytes)
             except OSError as error:
                 self._tell("no cgroup", mark, f"{error.filename}: {error.strerror}")
         for place, task in enumerate(tasks):
@@ -183,7 +189,9 @@ def _why_not_started(error: Exception, program: str, cwd: str) -> tuple[int, str
 
 def main(news_fd: int, open_files: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
-    signal.signal(signal.SIGTTOU, signal.SIG_DFL)
+    for number in signal.valid_signals() - {signal.SIGPIPE}:  # Popen restores that one.
+        if signal.getsignal(number) == signal.SIG_IGN:  # Tasks would inherit it.
+            signal.signal(number, signal.SIG_DFL)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, most_files))
     Shepherd(socket.socket(fileno=news_fd)).serve()
