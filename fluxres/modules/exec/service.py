@@ -21,6 +21,7 @@ from fluxres.topology.probe import ProbeError, probe
 from fluxres.wire.message import Json
 
 _AUDIT_S = 0.5
+_BINDING_PATIENCE_S = 5.0  # For the probe that maps cores to CPUs.
 _ORDER = {
     "command": list,
     "cwd": str,
@@ -38,8 +39,8 @@ class ExecModule(Module):
         self._started_at = time.time()
         self._runs: dict[str, Run] = {}
         self._link: ShepherdLink | None = None
-        self._cpus: list[list[int]] | None = None
-        self._opening, self._mapping = asyncio.Lock(), asyncio.Lock()
+        self._mapping: asyncio.Task[list[list[int]]] | None = None
+        self._opening, self._may_start = asyncio.Lock(), asyncio.Event()
         self._auditing = self._warned = False
 
     async def stop(self) -> None:
@@ -76,15 +77,27 @@ class ExecModule(Module):
         if not self._auditing:
             self._auditing = True
             self.spawn(self._audit())
-        settings = self.broker.settings
         try:
-            async with self._opening:
-                if self._link is None or not self._link.is_open:
-                    self._link = await ShepherdLink.open(settings.open_files)
-                cpus = await self._cpus_of_core()
-                run.start(self._link, cpus, settings.uri(self.rank))
+            mapping = self._map_cores()
+            await self._shepherd()
+            await self._may_start.wait()
+            link = await self._shepherd()
+            cpus = mapping.result() if mapping.done() else []
+            run.start(link, cpus, self.broker.settings.uri(self.rank))
         except (OSError, ValueError, TypeError) as error:
             run.finish(126, f"cannot start the tasks: {describe(error)}")
+
+    async def _shepherd(self) -> ShepherdLink:
+        async with self._opening:
+            if self._link is None or not self._link.is_open:
+                self._link = await ShepherdLink.open(self.broker.settings.open_files)
+            return self._link
+
+    @rpc("prepare")
+    async def prepare(self, request: Request) -> None:
+        """Tasks are to come: get ready for them while the scheduler does."""
+        self._map_cores()
+        await self._shepherd()
 
     async def _audit(self) -> None:
         """End, and then forget, the runs that nobody reads and whose job is over."""
@@ -122,14 +135,30 @@ class ExecModule(Module):
 
     @rpc("cpus")
     async def cpus(self, request: Request) -> Json:
-        return {"cpus": await self._cpus_of_core()}
+        return {"cpus": await asyncio.shield(self._map_cores())}
 
-    async def _cpus_of_core(self) -> list[list[int]]:
+    def _map_cores(self) -> "asyncio.Task[list[list[int]]]":
         """The kernel's CPU numbers for each of hwloc's cores."""
-        async with self._mapping:
-            if self._cpus is None:
-                self._cpus = await self._find_cpus()
-            return self._cpus
+        if self._mapping is None:
+            self._mapping = self.spawn(self._find_cpus_in_time())
+        return self._mapping
+
+    async def _find_cpus_in_time(self) -> list[list[int]]:
+        """A probe that hangs must not hold up jobs on cores that the configuration gave."""
+
+        def lose_patience() -> None:
+            self.log.warning("hwloc is slow to answer: until it does, tasks start unbound")
+            self._may_start.set()
+
+        timer = asyncio.get_running_loop().call_later(_BINDING_PATIENCE_S, lose_patience)
+        try:
+            while True:
+                with contextlib.suppress(OSError):  # Whoever is asked will be back.
+                    return await self._find_cpus()
+                await asyncio.sleep(_AUDIT_S)
+        finally:
+            timer.cancel()
+            self._may_start.set()
 
     async def _find_cpus(self) -> list[list[int]]:
         """All ranks are on one machine, and a nested instance keeps its parent's core ids."""

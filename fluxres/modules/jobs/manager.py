@@ -137,6 +137,7 @@ class Manager:
             nslots=spec.demand.slots,
             scheduling=None,
         )
+        job.grant = grant
         self.log.record("alloc", encode_r(grant), id=job.id)
         self._start(job, again=False)
 
@@ -168,7 +169,8 @@ class Manager:
     async def _run(self, runner: Runner, again: bool) -> None:
         job, simulated = runner.job, self._module.broker.settings.site.simulate
         await self.log.stored()  # Or a restart could run it a second time.
-        self._tell_client(job, {"R": encode_r(runner.grant), "simulated": simulated})
+        if job.id in self.attachments:
+            self._tell_client(job, {"R": encode_r(runner.grant), "simulated": simulated})
         await runner.run(again=again)
         del self.runners[job.id]
         self.ledger.release(runner.grant)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import errno
 import itertools
 import os
@@ -36,7 +37,7 @@ class JobsModule(Module):
     async def start(self) -> None:
         self._path = os.path.join(self.broker.settings.statedir, STORE_NAME)
         self._manager: Manager | None = None
-        self._opening = asyncio.Lock()
+        self._opening, self._is_prepared = asyncio.Lock(), False
         self._scheduler = SchedulerProcess(self)
         if self.broker.settings.sched:
             await self._scheduler.use(self.broker.settings.sched)
@@ -75,6 +76,9 @@ class JobsModule(Module):
         if self._scheduler.failure:
             raise OSError(errno.ENOSYS, self._scheduler.failure)
         self._scheduler.start_default()
+        if mode != HELD and not self._is_prepared:
+            self._is_prepared = True
+            self.spawn(self._prepare_exec())
         manager, count = await self._open(), len(cc) or 1
         manager.follow_resources()
         if lack := await manager.inventory.impossible(spec.demand):
@@ -88,6 +92,10 @@ class JobsModule(Module):
         stdin = request.get("stdin", bool, False) and mode != DETACHED
         context = {"cc": str(cc), "userid": request.userid, "mode": mode, "stdin": stdin}
         return {"id": await manager.log.submit(context, document, count), "count": count}
+
+    async def _prepare_exec(self) -> None:
+        with contextlib.suppress(OSError):  # The job will meet the same fault, and report it.
+            await self.caller.rpc("exec.prepare")
 
     def _active(self, id_: object) -> tuple[Manager, Job]:
         manager = self._manager

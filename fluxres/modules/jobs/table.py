@@ -87,7 +87,7 @@ class JobTable:
             return
         job = self.active[context["id"]]
         if name == "alloc":
-            job.grant = decode_r(record.attachment)
+            job.grant = job.grant or decode_r(record.attachment)  # Only a replay must decode.
         elif name == "end":
             job.ending = Ending(context["state"], context["reason"])
         elif name == "finish":
