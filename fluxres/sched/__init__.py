@@ -1,5 +1,6 @@
-"""The base class of scheduler plugins. See docs/api.md."""
+"""Scheduler plugins: their base class, and those that ship. See docs/scheduler.md."""
 
 from fluxres.sched.plugin import Scheduler
+from fluxres.sched.queue import Job
 
-__all__ = ["Scheduler"]
+__all__ = ["Job", "Scheduler"]

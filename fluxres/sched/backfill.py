@@ -1,0 +1,116 @@
+"""EASY backfill: later jobs may start early, if that does not delay the head of the queue."""
+
+import math
+from bisect import bisect_left, insort
+from collections.abc import Mapping
+from functools import cached_property
+
+from fluxres.model import IdSet, ResourceSet
+from fluxres.sched import bits
+from fluxres.sched.freelist import Share
+from fluxres.sched.plugin import Scheduler
+from fluxres.sched.queue import Job
+from fluxres.sched.reservation import Reservation
+from fluxres.sched.search import Search
+
+MAX_PASSED_OVER = 1000
+"""How many distinct jobs that cannot start a pass looks beyond. Equal jobs count once."""
+
+_MIN_PATIENCE_S = 1.0
+_RENEWAL_COST = 4  # The work that each end of a job pays towards a fresh reservation.
+
+
+class Backfill(Scheduler):
+    _reservation: Reservation | None = None
+    _head_since = 0.0
+    _renew_at = 0.0
+    _ended = 0  # Jobs, since the reservation was made.
+
+    @cached_property
+    def _ends(self) -> list[tuple[float, float, int]]:
+        return []
+
+    @cached_property
+    def _held(self) -> dict[int, dict[int, Share]]:
+        return {}
+
+    def schedule(self) -> None:
+        head, passed_over = None, 0
+        for job in self.queue.distinct():
+            search = self.free.search(job.demand)
+            if search.fits() and (head is None or (search := self._behind(head, job)).fits()):
+                self.start(job, self._place(search))
+            elif self.free.could_fit(job):
+                head = head or job
+                if (passed_over := passed_over + 1) > MAX_PASSED_OVER:
+                    return
+
+    def _place(self, search: Search) -> ResourceSet:
+        return self.free.carve(search.demand, search.fill(bits.each(search.candidates)))
+
+    def _behind(self, head: Job, job: Job) -> Search:
+        """The search in what `job` may use while `head` waits."""
+        reservation = self._reserve(head)
+        in_time = job.duration_s and self.now + job.duration_s <= reservation.time < math.inf
+        return self.free.search(job.demand, None if in_time else reservation.cap)
+
+    def _reserve(self, head: Job) -> Reservation:
+        old = self._reservation
+        if old is None or old.job is not head:
+            self._head_since = self.now
+        elif not self._is_stale(old):
+            return old
+        ends = ((self._known(time), -negated_id) for time, _, negated_id in self._ends)
+        self._reservation = new = Reservation(head, self.free, ends)
+        self._renew_at = self.now + max(self.now - self._head_since, _MIN_PATIENCE_S)
+        self._ended = 0
+        reason = "it is first in line, and resources are reserved for it as they come free"
+        self.annotate(head, reason, new.time if new.time < math.inf else None)
+        return new
+
+    def _is_stale(self, reservation: Reservation) -> bool:
+        """With limits, a fresh reservation is never later than the old one, and is often earlier.
+
+        Without, the awaited jobs may never end, so others are chosen each time the wait has
+        doubled. Choosing more often would let a flow of small jobs put the head off for ever.
+        """
+        if self.now >= self._renew_at:
+            return True
+        return reservation.time < math.inf and self._ended * _RENEWAL_COST >= reservation.size
+
+    def _known(self, end: float) -> float:
+        """A job that may run until the instance ends has, in effect, no limit."""
+        return end if 0 < end < (self.resources.expiration or math.inf) else math.inf
+
+    def on_started(self, job_id: int, placement: ResourceSet) -> None:
+        insort(self._ends, _expected_end(job_id, placement))
+        self._held[job_id] = held = self.free.held_by(job_id)
+        if self._reservation and self._reservation.job.id == job_id:
+            self._reservation = None
+        elif self._reservation:
+            self._reservation.on_started(job_id, self._known(placement.expiration), held)
+
+    def on_ended(self, job_id: int, placement: ResourceSet) -> None:
+        del self._ends[bisect_left(self._ends, _expected_end(job_id, placement))]
+        held = self._held.pop(job_id)
+        self._ended += 1
+        if self._reservation:
+            self._reservation.on_ended(job_id, held)
+
+    def on_added(self, resources: ResourceSet) -> None:
+        self._recheck(resources.ranks)
+
+    def on_removed(self, ranks: IdSet) -> None:
+        self._recheck(ranks)
+
+    def on_down(self, ranks: IdSet, why: Mapping[str, IdSet]) -> None:
+        self._recheck(ranks)
+
+    def _recheck(self, changed: IdSet) -> None:
+        if self._reservation and self._reservation.cap.ranks & bits.from_idset(changed):
+            self._renew_at = -math.inf
+
+
+def _expected_end(job_id: int, placement: ResourceSet) -> tuple[float, float, int]:
+    """By limit; then youngest first, since a job that has run for long is likely to go on."""
+    return placement.expiration or math.inf, -placement.starttime, -job_id

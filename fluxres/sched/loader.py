@@ -1,0 +1,123 @@
+"""Finds a plugin by name or path, and says in one line what is wrong with it."""
+
+import os
+import sys
+import traceback
+from collections.abc import Collection
+from importlib import import_module
+from inspect import iscoroutinefunction, isgeneratorfunction
+from types import ModuleType
+
+from fluxres.model.errors import InputError, brief, describe, quote
+from fluxres.sched.plugin import Scheduler, schedules
+
+SHIPPED = ("backfill", "fcfs", "topo")
+ENTRY_POINTS = "fluxres.schedulers"
+
+_MODULE_NAME = "fluxres_scheduler_plugin"
+_MAX_CAUSE_CHARS = 500
+
+
+def load(spec: str) -> Scheduler:
+    """Construct the plugin that NAME or PATH[:CLASS] means. Any failure raises InputError."""
+    path, class_name = _split(spec)
+    try:
+        if (name := spec.lower()) in SHIPPED:
+            found = getattr(import_module(f"fluxres.sched.{name}"), name.capitalize())
+        elif os.sep in path or path.endswith(".py"):
+            found = _class_in(_run_file(path), class_name)
+        else:
+            found = _installed(spec)
+        return _checked(found, spec)()
+    except _LoadError as error:
+        raise InputError(str(error)) from None
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"{blame(error, [path], spec)}: mend the plugin, or pick another"
+        ) from None
+
+
+def blame(error: BaseException, files: Collection[str], otherwise: str) -> str:
+    """FILE:LINE and the error. The line is the innermost in `files`, else that isn't ours."""
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    cause = describe(error) if isinstance(error, Exception) else str(error)
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        frames.append((error.filename, error.lineno))
+        cause = error.msg
+    ours = (os.path.dirname(__file__), "<")
+    suspects = [f for f in frames if f[0] in files] or [
+        f for f in frames if not f[0].startswith(ours)
+    ]
+    where = "{}:{}".format(*suspects[-1]) if suspects else otherwise
+    text = f"{where}: {type(error).__name__}: {cause}".removesuffix(": ")
+    return brief(text, len(where) + _MAX_CAUSE_CHARS)
+
+
+class _LoadError(Exception):
+    """Its message is complete, unlike that of an error from the plugin's own code."""
+
+
+def _split(spec: str) -> tuple[str, str]:
+    path, colon, class_name = spec.rpartition(":")
+    return (path, class_name) if colon and class_name.isidentifier() else (spec, "")
+
+
+def _run_file(path: str) -> ModuleType:
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        raise _LoadError(f"{describe(error)}: give the path of a scheduler's .py file") from None
+    module = sys.modules[_MODULE_NAME] = ModuleType(_MODULE_NAME)
+    module.__file__ = path
+    sys.path.append(os.path.dirname(os.path.abspath(path)))  # For the files beside it.
+    exec(compile(source, path, "exec"), vars(module))
+    return module
+
+
+def _class_in(module: ModuleType, name: str) -> object:
+    path = module.__file__
+    own = {
+        value: value.__name__
+        for value in vars(module).values()
+        if _is_plugin(value) and value.__module__ == module.__name__
+    }
+    names = ", ".join(own.values())
+    if name in vars(module):
+        return vars(module)[name]
+    if not own:
+        raise _LoadError(f"{path} defines no subclass of fluxres.sched.Scheduler: add one")
+    if name:
+        raise _LoadError(f"{path} has no class {name}: pick one of {names}")
+    if len(own) > 1:
+        raise _LoadError(f"{path} defines several schedulers ({names}): pick one with {path}:CLASS")
+    return next(iter(own))
+
+
+def _installed(name: str) -> object:
+    from importlib.metadata import entry_points  # Slow, so shipped schedulers do without.
+
+    points = {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+    folded = {key.lower(): point for key, point in points.items()}
+    if point := points.get(name) or folded.get(name.lower()):
+        return point.load()
+    known = ", ".join(sorted({*SHIPPED, *points}))
+    raise _LoadError(f"no scheduler {quote(name)}: pick one of {known}, or a .py file's path")
+
+
+def _is_plugin(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Scheduler)
+
+
+def _checked(found: object, spec: str) -> type[Scheduler]:
+    if not (isinstance(found, type) and issubclass(found, Scheduler)):
+        raise _LoadError(f"{spec} is not a subclass of fluxres.sched.Scheduler: make it one")
+    if not schedules(found):
+        raise _LoadError(f"{spec}: {found.__name__} starts no jobs: give it a schedule() method")
+    if iscoroutinefunction(found.schedule) or isgeneratorfunction(found.schedule):
+        code = found.schedule.__code__
+        raise _LoadError(
+            f"{code.co_filename}:{code.co_firstlineno}: schedule() would never run: "
+            "make it a plain method, with no async and no yield"
+        )
+    return found

@@ -1,0 +1,68 @@
+"""The scheduler process: `python -m fluxres.sched.main NAME|PATH[:CLASS] READY_FD`.
+
+READY_FD gets one line: "ok", or why the plugin cannot be loaded.
+"""
+
+import asyncio
+import contextlib
+import errno
+import gc
+import sys
+import traceback
+
+from fluxres.model.errors import InputError, describe, inert
+from fluxres.sched import driver
+from fluxres.sched.loader import SHIPPED, blame, load
+from fluxres.sched.plugin import Scheduler
+from fluxres.sched.shell import serve
+
+_CONNECTION_LOST = (errno.ECONNRESET, errno.EPIPE)
+
+
+def main(arguments: list[str]) -> int:
+    if len(arguments) != 2 or not arguments[1].isdecimal():
+        print("usage: python -m fluxres.sched.main NAME|PATH[:CLASS] READY_FD", file=sys.stderr)
+        return 2
+    spec, ready_fd = arguments[0], int(arguments[1])
+    try:
+        plugin = load(spec)
+    except InputError as error:
+        _report(ready_fd, inert(str(error)))
+        return 1
+    _report(ready_fd, "ok")
+    gc.freeze()
+    return _run(plugin, spec.lower() if spec.lower() in SHIPPED else spec)
+
+
+def _report(fd: int, line: str) -> None:
+    with contextlib.suppress(BrokenPipeError), open(fd, "wb") as pipe:
+        pipe.write(f"{line}\n".encode())
+
+
+def _run(plugin: Scheduler, name: str) -> int:
+    try:
+        asyncio.run(serve(plugin, None, name))
+    except KeyboardInterrupt:
+        return 130
+    except (Exception, SystemExit) as error:
+        if not isinstance(error, OSError) or _is_from_hook(error):
+            print(blame(error, _files_of(plugin), name), file=sys.stderr)
+        elif error.errno in _CONNECTION_LOST:
+            return 0
+        else:
+            print(inert(f"{name}: {describe(error)}"), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _is_from_hook(error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_globals is vars(driver) for frame, _ in frames)
+
+
+def _files_of(plugin: Scheduler) -> list[str]:
+    return [getattr(sys.modules.get(type(plugin).__module__), "__file__", "")]
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,80 @@
+"""RFC 27's messages, with R inline. Owns the alloc requests that await their answer. No I/O."""
+
+import errno
+
+from fluxres.model import InputError, encode_r
+from fluxres.model.jobspec import Demand, decode_jobspec
+from fluxres.sched.driver import Driver
+from fluxres.sched.plugin import Annotation, Decision, Denial, Grant
+from fluxres.sched.queue import Job
+from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
+
+_SUCCESS, _ANNOTATE, _DENY, _CANCEL = range(4)
+_MAX_CACHED = 4096
+
+
+class Protocol:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._open: dict[int, Message] = {}
+        self._responses: list[Message] = []
+        self._needs: dict[str, tuple[Demand, float]] = {}
+
+    def receive(self, request: Message) -> None:
+        match request.topic:
+            case "sched.alloc":
+                self._alloc(request)
+            case "sched.free":
+                self._driver.free(request.json()["id"])
+            case "sched.cancel":
+                if self._driver.cancel(job_id := request.json()["id"]):
+                    self._answer(job_id, _CANCEL, {})
+            case topic if not request.flags & NORESPONSE:
+                text = f"the scheduler does not serve {topic}"
+                self._responses.append(request.refuse(errno.ENOSYS, text))
+
+    def decide(self) -> list[Message]:
+        """Run one scheduling pass, and return every response that is due."""
+        for decision in self._driver.decide():
+            self._answer(decision.id, *_encode(decision))
+        responses, self._responses = self._responses, []
+        return responses
+
+    def _alloc(self, request: Message) -> None:
+        body = request.json()
+        job_id = body["id"]
+        self._open[job_id] = request._replace(payload=None)
+        try:
+            needs = self._needs_of(body["jobspec"])
+        except InputError as error:
+            self._answer(job_id, _DENY, {"note": str(error)})
+            return
+        t_submit = body.get("t_submit", 0.0)
+        self._driver.submit(Job(job_id, *needs, body["priority"], body["userid"], t_submit))
+
+    def _needs_of(self, jobspec: Json) -> tuple[Demand, float]:
+        """Jobs that differ only in what they run are decoded once."""
+        system = jobspec.get("attributes", {}).get("system", {})
+        memory, duration = system.get("fluxres", {}).get("memory"), system.get("duration")
+        key = repr((jobspec.get("resources"), system.get("constraints"), memory, duration))
+        if key not in self._needs:
+            if len(self._needs) >= _MAX_CACHED:
+                self._needs.clear()
+            spec = decode_jobspec(jobspec)
+            self._needs[key] = spec.demand, spec.duration_s
+        return self._needs[key]
+
+    def _answer(self, job_id: int, kind: int, rest: Json) -> None:
+        request = self._open[job_id] if kind == _ANNOTATE else self._open.pop(job_id)
+        self._responses.append(request.reply(json_payload({"id": job_id, "type": kind} | rest)))
+
+
+def _encode(decision: Decision) -> tuple[int, Json]:
+    match decision:
+        case Grant(_, placement):
+            return _SUCCESS, {"R": encode_r(placement)}
+        case Annotation(_, reason, t_estimate):
+            notes = {"reason_pending": str(reason), "t_estimate": t_estimate}
+            return _ANNOTATE, {"annotations": {"sched": notes}}
+        case Denial(_, reason):
+            return _DENY, {"note": str(reason)}

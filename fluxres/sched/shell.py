@@ -1,0 +1,78 @@
+"""Connects a plugin to an instance: the socket, the clock, and when a pass runs."""
+
+import asyncio
+import contextlib
+import time
+
+from fluxres.client import AsyncClient, watch_resources
+from fluxres.client._serving import next_requests, respond
+from fluxres.model import decode_r
+from fluxres.sched.driver import Driver
+from fluxres.sched.plugin import Scheduler, schedules
+from fluxres.sched.protocol import Protocol
+
+
+async def serve(plugin: Scheduler, uri: str | None, name: str) -> None:
+    async with AsyncClient(uri) as client:
+        await _Shell(client, plugin).run(name)
+
+
+class _Shell:
+    def __init__(self, client: AsyncClient, plugin: Scheduler) -> None:
+        self._client, self._plugin, self._driver = client, plugin, Driver(plugin)
+        self._protocol = Protocol(self._driver)
+        self._changed = asyncio.Event()
+
+    async def run(self, name: str) -> None:
+        """The first loop to end, or to fail, ends the others."""
+        loops = [self._follow_resources()]
+        if schedules(type(self._plugin)):
+            loops += [self._serve_requests(name), self._decide()]
+        tasks = [asyncio.create_task(loop) for loop in loops]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            next(task for task in tasks if task in done).result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _follow_resources(self) -> None:
+        updates = watch_resources(self._client, eager=self._plugin.eager)
+        async with contextlib.aclosing(updates):
+            async for update in updates:
+                if update.added and self._plugin.wants_graph:
+                    await self._fetch_graph()
+                self._driver.set_time(time.time())
+                self._driver.update(update)
+                self._changed.set()
+
+    async def _fetch_graph(self) -> None:
+        if document := (await self._client.rpc("resource.graph"))["graph"]:
+            from fluxres.model.graph import Graph
+
+            self._plugin.graph = Graph.from_json(document)
+
+    async def _serve_requests(self, name: str) -> None:
+        await self._shake_hands(name)
+        while True:
+            requests = await next_requests(self._client)
+            self._driver.set_time(time.time())
+            for request in requests:
+                self._protocol.receive(request)
+            self._changed.set()
+
+    async def _shake_hands(self, name: str) -> None:
+        """Requests that come meanwhile wait in the inbox, so a free never overtakes its hello."""
+        await self._client.rpc("service.add", {"service": "sched"})
+        async with self._client.stream("job-manager.sched-hello") as jobs:
+            async for job in jobs:
+                self._driver.set_time(time.time())
+                self._driver.adopt(job["id"], decode_r(job["R"]))
+        await self._client.rpc("job-manager.sched-ready", {"mode": "unlimited", "name": name})
+
+    async def _decide(self) -> None:
+        while await self._changed.wait():
+            self._changed.clear()
+            self._driver.set_time(time.time())
+            respond(self._client, self._protocol.decide())
