@@ -112,7 +112,10 @@ def _pass_input_on(id_: int) -> None:
 
 
 def _read_input() -> bytes:
-    with contextlib.suppress(OSError):
-        select.select([0], [], [])  # Whoever shares the descriptor may have made it non-blocking.
-        return os.read(0, _STDIN_CHUNK_BYTES)
-    return b""
+    while True:
+        try:
+            return os.read(0, _STDIN_CHUNK_BYTES)
+        except BlockingIOError:  # Whoever shares the descriptor made it non-blocking.
+            select.select([0], [], [])
+        except OSError:
+            return b""
