@@ -42,6 +42,12 @@ def encode_frame(message: Message) -> bytes:
     return b"".join([_MAGIC, _LENGTH.pack(sum(map(len, chunks))), *chunks])
 
 
+def is_topic(text: str) -> bool:
+    """Whether a reader would take this for a topic."""
+    encoded = text.encode(errors="replace")
+    return 0 < len(encoded) <= MAX_TOPIC_BYTES and "\0" not in text and encoded.decode() == text
+
+
 class FrameReader:
     """Turns a byte stream into messages. After an error the stream cannot be read further."""
 
@@ -108,8 +114,10 @@ def _decode(parts: list[bytes]) -> Message:
 def _name(part: bytes) -> str:
     if len(part) > MAX_TOPIC_BYTES:
         raise _malformed(f"a topic or route is longer than {MAX_TOPIC_BYTES} bytes")
+    if not (name := part.removesuffix(b"\0")) or b"\0" in name:
+        raise _malformed("a topic or route is empty, or has a NUL inside")
     try:
-        return part.removesuffix(b"\0").decode()
+        return name.decode()
     except UnicodeDecodeError:
         raise _malformed("a topic or route is not UTF-8") from None
 
