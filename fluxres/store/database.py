@@ -99,10 +99,7 @@ class Database:
         prune: bool = False,
     ) -> None:
         """Write all of this or none. Once this returns, it survives a crash or a power cut."""
-        rows = [
-            (seq, event.timestamp, event.name, json.dumps(event.context), more and json.dumps(more))
-            for seq, event, more in records
-        ]
+        rows = [_row(record) for record in records]
         with self._explained("write to"), self._transaction():
             # A commit that failed in its last step may have reached the disk all the same.
             self._db.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?)", rows)
@@ -121,8 +118,7 @@ class Database:
         query = "SELECT * FROM events WHERE seq > ? ORDER BY seq"
         with self._explained("read"), contextlib.closing(self._db.execute(query, [after])) as rows:
             for seq, timestamp, name, context, more in rows:
-                event = Event(timestamp, name, json.loads(context))
-                records.append(Record(seq, event, more and json.loads(more)))
+                records.append(_record(seq, timestamp, name, context, more))
                 max_bytes -= 64 + len(context) + len(more or "")
                 if max_bytes <= 0:
                     break
@@ -145,6 +141,19 @@ class Database:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
             errnum, mend = _MENDS.get(code, (errno.EIO, _DAMAGED))
             raise OSError(errnum, f"cannot {action} {self.path}: {error}. {mend}") from None
+
+
+def _row(record: Record) -> tuple[int, float, str, str, str | None]:
+    seq, (timestamp, name, context), more = record
+    return seq, timestamp, name, json.dumps(context), None if more is None else json.dumps(more)
+
+
+def _record(seq: int, timestamp: float, name: str, context: str, more: str | None) -> Record:
+    try:
+        entry = {"timestamp": timestamp, "name": name, "context": json.loads(context)}
+        return Record(seq, Event.from_json(entry), None if more is None else json.loads(more))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"event {seq}: {error}") from None
 
 
 _DAMAGED = "The store is damaged: restore it from a backup, or use another --statedir"

@@ -1,0 +1,127 @@
+import contextlib
+import errno
+import sqlite3
+
+import pytest
+
+from fluxres.model.eventlog import Event
+from fluxres.store.database import FORMAT_VERSION, Checkpoint, Database, Record
+from fluxres.store.store import Store
+from tests.errors import refused
+
+
+def records(*numbers):
+    return [Record(seq, Event(seq + 0.5, "note", {"text": f"é\n{seq}"})) for seq in numbers]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "log.sqlite"
+
+
+@contextlib.contextmanager
+def opened(path):
+    database = Database(str(path))
+    contents = database.open()
+    with contextlib.closing(database):
+        yield database, contents
+
+
+def contents_of(path):
+    with opened(path) as (_, contents):
+        return contents
+
+
+def fill(path, *batch):
+    with opened(path) as (database, _):
+        database.append(*batch)
+
+
+def execute(path, statement):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute(statement)
+
+
+def test_each_store_has_an_epoch_of_its_own_for_good(path):
+    first = contents_of(path)
+    assert first[1:] == (0, None, [])
+    assert first.epoch == contents_of(path).epoch != contents_of(path.with_name("other")).epoch
+
+
+@pytest.mark.parametrize("attachment", [None, {}, {"R": [1]}])
+def test_records_come_back_as_they_were_written(path, attachment):
+    written = [record._replace(attachment=attachment) for record in records(1, 2, 9)]
+    fill(path, written, None, 100)
+    assert contents_of(path)[1:] == (100, None, written)
+
+
+@pytest.mark.parametrize(("prune", "kept"), [(False, [1, 2, 3, 4]), (True, [4])])
+def test_opening_reads_the_last_checkpoint_and_what_follows_it(path, prune, kept):
+    fill(path, records(1, 2), Checkpoint(1, {"n": 1}), None)
+    fill(path, records(3, 4), Checkpoint(3, {"n": 3}), None, prune)
+    with opened(path) as (database, contents):
+        assert (contents.checkpoint, contents.records) == (Checkpoint(3, {"n": 3}), records(4))
+        assert database.read(0, 2**20) == records(*kept)
+
+
+def test_a_page_has_at_least_one_record(path):
+    fill(path, records(1, 5, 6), None, None)
+    with opened(path) as (database, _):
+        assert database.read(1, 1) == records(5)
+        assert database.read(6, 1) == []
+
+
+def test_a_write_that_fails_midway_leaves_nothing(path):
+    with opened(path) as (database, _):
+        execute(path, "CREATE TRIGGER t BEFORE UPDATE ON meta BEGIN SELECT raise(ABORT, 'no'); END")
+        with pytest.raises(OSError, match="cannot write to"):
+            database.append(records(1), Checkpoint(1, {}), 100)
+        database.append(records(2), None, None)
+    assert contents_of(path)[1:] == (0, None, records(2))
+
+
+def test_another_writer_is_named_as_the_cause(path):
+    with opened(path) as (database, _), contextlib.closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with refused(errno.EBUSY, "Close the program"):
+            database.append(records(1), None, None)
+
+
+@pytest.mark.parametrize(
+    ("statement", "errnum", "text"),
+    [
+        (f"PRAGMA user_version = {FORMAT_VERSION + 1}", errno.EPROTO, "upgrade fluxres"),
+        ("PRAGMA application_id = 7", errno.EPROTO, "not a fluxres store"),
+        ("DELETE FROM meta", errno.EIO, "damaged"),
+        ("DROP TABLE events", errno.EIO, "damaged"),
+        ("UPDATE checkpoint SET state = x'c1'", errno.EIO, "damaged"),
+        ("UPDATE events SET context = '{' WHERE seq = 2", errno.EIO, "event 2.*damaged"),
+        ("UPDATE events SET context = '[]' WHERE seq = 3", errno.EIO, "event 3.*damaged"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_refused_untouched(path, statement, errnum, text):
+    fill(path, records(1, 2, 3), Checkpoint(1, {}), None)
+    execute(path, statement)
+    before = path.read_bytes()
+    with refused(errnum, f"{path}.*{text}"):
+        contents_of(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("spoil", [lambda data: b"text" + data[4:], lambda data: data[:5000]])
+def test_a_damaged_file_is_refused_untouched(path, spoil):
+    fill(path, records(*range(1, 500)), None, None)
+    path.write_bytes(before := spoil(path.read_bytes()))
+    with refused(errno.EIO, "damaged"):
+        contents_of(path)
+    assert path.read_bytes() == before
+
+
+async def test_the_store_does_the_same_from_an_event_loop(path):
+    store = Store(str(path))
+    await store.open()
+    await store.append(records(1, 2), reserved=9)
+    assert await store.read(1, 2**20) == records(2)
+    await store.close()
+    assert contents_of(path).reserved == 9
