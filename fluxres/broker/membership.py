@@ -1,6 +1,6 @@
 """Which ranks are online at and below one broker. A pure state machine: the time is an input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,9 @@ from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 
 ORPHAN_GRACE_S = 30.0
+
+_CATCH_UP_S = 5.0  # After a pause, for reading what happened to the links meanwhile.
+_DETACHED = ("link closed", "restarted")  # How a child looks that gave up on its parent.
 
 
 class Timing(NamedTuple):
@@ -37,6 +40,7 @@ class Membership:
     def __init__(self, timing: Timing, now: float) -> None:
         self.children: dict[int, Child] = {}  # In the order of their joining.
         self._timing, self._ticked_at = timing, now
+        self._catching_up_until = now
         self._own = EMPTY
         self._orphans: list[tuple[IdSet, float]] = []  # Ranks behind a lost router; a deadline.
         self._left: list[tuple[str, IdSet]] = []
@@ -55,8 +59,23 @@ class Membership:
         return IdSet.union_of(c.online for rank, c in self.children.items() if rank != but)
 
     def child_toward(self, rank: int) -> int | None:
-        """If two children claim the rank, it has moved, and the later one is right."""
-        return next((r for r, c in reversed(self.children.items()) if rank in c.online), None)
+        return next((child for child, ranks in self._claims() if rank in ranks), None)
+
+    def split(self, ranks: IdSet) -> dict[int, IdSet]:
+        """Those of `ranks` that lie under each child."""
+        parts = []
+        for child, claimed in self._claims():
+            parts.append((child, ranks & claimed))
+            ranks -= claimed
+        return rankmap.group(parts)
+
+    def _claims(self) -> Iterator[tuple[int, IdSet]]:
+        """A rank that two children claim has moved: to where it is lively, else to the later."""
+        for rank, child in reversed(self.children.items()):
+            if not child.silent:
+                yield rank, child.online - child.torpid if child.torpid else child.online
+        for rank, child in reversed(self.children.items()):
+            yield rank, child.online
 
     def come_online(self, ranks: IdSet) -> None:
         self._own = ranks
@@ -85,20 +104,31 @@ class Membership:
         self._orphans = [(ids - report.online, until) for ids, until in self._orphans]
 
     def lose(self, rank: int, incarnation: int, cause: str, now: float) -> None:
-        """The child is offline at once. The ranks behind it get time to attach elsewhere."""
+        """The child is offline at once. The ranks behind it get time to attach elsewhere.
+
+        So does the child itself, if a pause of this broker may be what drove it away.
+        """
         child = self.children.get(rank)
         if child is None or child.incarnation != incarnation:
             return
         del self.children[rank]
-        self._left.append((cause, IdSet([rank]) - self._attached()))
-        behind = child.online - IdSet([rank]) - self._attached()
-        self._orphans.append((behind, now + ORPHAN_GRACE_S))
+        cut_off = child.online - self._attached()
+        if not (cause in _DETACHED and (self._is_overdue(now) or now < self._catching_up_until)):
+            self._left.append((cause, cut_off & IdSet([rank])))
+            cut_off -= IdSet([rank])
+        self._orphans.append((cut_off, now + ORPHAN_GRACE_S))
+
+    def _is_overdue(self, now: float) -> bool:
+        """Whether this broker has been silent for so long that a child may have given it up."""
+        return now - self._ticked_at > self._timing.offline_s / 2
 
     def tick(self, now: float) -> float:
         """Judge the silent. Returns how long this broker was paused, which is not counted."""
         paused_s = max(0.0, now - self._ticked_at - self._timing.heartbeat_s)
-        self._ticked_at = now
-        orphans = [(ranks, until + paused_s) for ranks, until in self._orphans if ranks]
+        if self._is_overdue(now):
+            self._catching_up_until = now + _CATCH_UP_S
+        self._ticked_at, latest = now, now + ORPHAN_GRACE_S
+        orphans = [(ids, min(until + paused_s, latest)) for ids, until in self._orphans if ids]
         self._orphans = [(ranks, until) for ranks, until in orphans if until > now]
         self._left += [("router lost", ranks) for ranks, until in orphans if until <= now]
         for rank, child in list(self.children.items()):

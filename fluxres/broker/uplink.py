@@ -37,7 +37,7 @@ class Uplink:
         self._on_attach, self._on_shutdown = on_attach, on_shutdown
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[str] = self._loop.create_future()
-        self._incarnation = 0
+        self._incarnation, self._was_attached = 0, False
         self._heard_at = self._loop.time()
 
     async def run(self) -> None:
@@ -80,7 +80,9 @@ class Uplink:
     def _receive(self, socket: Socket, rank: int, frame: bytes) -> None:
         packet, self._heard_at = unpack(frame), self._loop.time()
         if packet[0] == Kind.WELCOME:
-            self.ancestors = list(packet[1])
+            if self._was_attached:
+                _log.info("attached again, to rank %d", rank)
+            self.ancestors, self._was_attached = list(packet[1]), True
             self.link = Link(rank, self._router, lambda packet: self._send(socket, packet))
             self._router.parent = self.link
             self.attached.set()

@@ -65,10 +65,9 @@ class Agent(Module):
 
         work, rest = [], ranks - self.stands_for
         work += [self._answer(step, *pair, answer) for pair in self._files(ranks & self.stands_for)]
-        for child, below in reversed(self.broker.overlay.members.children.items()):
-            if part := rest & below.online:
-                work.append(self._ask(child, step, part, answer))
-                rest -= part
+        for child, part in self.broker.overlay.members.split(rest).items():
+            work.append(self._ask(child, step, part, answer))
+            rest -= part
         answer({"error": "the rank could not be reached"}, rest)
         working = asyncio.gather(*work)
         working.add_done_callback(lambda _: news.set())
