@@ -3,10 +3,12 @@
 import asyncio
 import errno
 import os
+import time
 from collections.abc import AsyncGenerator, Awaitable, Coroutine
 from typing import Any
 
 import fluxres
+from fluxres.broker.logbuffer import MAX_ENTRY_CHARS
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.broker.router import Port
 from fluxres.model.errors import InputError, brief, quote
@@ -44,8 +46,9 @@ class BrokerService(Module):
 
     @rpc("log")
     def append(self, request: Request) -> None:
-        kinds = {"timestamp": float, "rank": int, "level": str, "name": str, "message": str}
-        self.broker.logs.append({key: request.get(key, kind) for key, kind in kinds.items()})
+        timestamp = min(request.get("timestamp", float), time.time())
+        texts = {k: request.get(k, str)[:MAX_ENTRY_CHARS] for k in ("level", "name", "message")}
+        self.broker.logs.append({"timestamp": timestamp, "rank": request.get("rank", int)} | texts)
 
 
 class AttrService(Module):

@@ -10,7 +10,7 @@ from fluxres.broker.caller import Caller
 from fluxres.broker.router import STREAM_WINDOW_BYTES
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError
-from fluxres.wire.message import Json, Message
+from fluxres.wire.message import Json, Message, json_payload
 
 if TYPE_CHECKING:
     from fluxres.broker.broker import Broker
@@ -106,8 +106,11 @@ class Module:
             self.log.error("a task failed: %r", error, exc_info=error)
 
     @rpc("ping")
-    def _ping(self, request: Request) -> Json:
+    def _ping(self, request: Request) -> bytes | None:
         message = request.message
         route = "!".join((message.routes or ())[2:])
         sender = {"userid": message.userid, "rolemask": message.rolemask}
-        return request.payload | sender | {"route": route, "rank": self.rank}
+        try:
+            return json_payload(request.payload | sender | {"route": route, "rank": self.rank})
+        except (ValueError, RecursionError) as error:
+            raise OSError(errno.EPROTO, f"{message.topic}: cannot echo it: {error}") from None

@@ -40,7 +40,7 @@ class ContentModule(Module):
         """For each of `blobs`, {digest: holder's rank}, msgpack of [digest, blob or error text]."""
         blobs = request.get("blobs", dict)
         if len(blobs) > MAX_BLOBS_PER_FETCH or any(
-            type(rank) is not int for rank in blobs.values()
+            type(rank) is not int or not digest.isascii() for digest, rank in blobs.items()
         ):
             raise InputError(f"blobs must map up to {MAX_BLOBS_PER_FETCH} digests to ranks")
         asker = (request.message.routes or ("",))[0].partition(".")[0]

@@ -1,0 +1,32 @@
+import re
+
+from tests.broker.gate import gated
+from tests.instance import error_line, fluxres
+from tests.modules.resource.queries import await_status, status
+
+FOUR = ("--size", 4, "--hosts", "n[0-3]")
+
+
+def test_the_command_does_not_run_without_the_quorum(tmp_path):
+    result = fluxres(
+        *("start", *FOUR, "--conf", "broker.quorum-timeout=1s", "echo", "ran"),
+        env=gated(tmp_path, "3"),
+        check=False,
+    )
+    assert re.match(r"ranks? \S*3 \(n\S*\) did not join within 1s", error_line(result))
+    assert result.stdout == ""
+
+
+def test_ranks_beyond_the_quorum_join_later(instance, tmp_path):
+    client = instance(*FOUR, "--quorum", 2, env=gated(tmp_path, "2-3")).client()
+    assert {"up": "0-1", "offline": "2-3", "unknown": "2-3"}.items() <= status(client).items()
+    (tmp_path / "open").touch()
+    await_status(client, up="0-3", unknown="")
+
+
+def test_losing_the_quorum_later_ends_nothing(instance):
+    running = instance(*FOUR)
+    for rank in (1, 2, 3):
+        running.kill(rank)
+    await_status(running.client(), up="0", offline="1-3")
+    assert running.stop() == 0
