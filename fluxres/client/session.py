@@ -5,7 +5,7 @@ import os
 from collections import deque
 from typing import NamedTuple
 
-from fluxres.wire.framing import MAX_TOPIC_BYTES, FrameReader, encode_frame
+from fluxres.wire.framing import MAX_TOPIC_BYTES, FrameReader, encode_frame, is_topic
 from fluxres.wire.limits import MAX_REQUEST_BYTES
 from fluxres.wire.message import (
     ANY_RANK,
@@ -74,8 +74,9 @@ class Session:
     def frame(self, message: Message) -> bytes:
         """Refuse here what would make the broker drop the connection."""
         self.check()
-        if not 0 < len(message.topic.encode()) <= MAX_TOPIC_BYTES:
-            raise OSError(errno.EINVAL, f"a topic must have 1 to {MAX_TOPIC_BYTES} bytes")
+        if not is_topic(message.topic):
+            text = f"a topic must be 1 to {MAX_TOPIC_BYTES} bytes of UTF-8, with no NUL"
+            raise OSError(errno.EINVAL, text)
         if len(frame := encode_frame(message)) > MAX_REQUEST_BYTES:
             raise OSError(
                 errno.EMSGSIZE,
@@ -93,7 +94,8 @@ class Session:
         if request is None or inbox.finished or was_abandoned or self.failure:
             return b""
         payload = json_payload({"matchtag": request.matchtag})
-        topic = f"{request.topic}-cancel"
+        if not is_topic(topic := f"{request.topic}-cancel"):
+            return b""
         return encode_frame(Message(REQUEST, topic, payload, NORESPONSE, request.number))
 
     def feed(self, data: bytes) -> list[Inbox]:
