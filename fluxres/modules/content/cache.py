@@ -26,7 +26,7 @@ class Cache:
         return self._loose.get(digest, self._held.get(digest))
 
     def put(self, digest: str, blob: bytes) -> None:
-        if self.get(digest) is None:
+        if self.get(digest) is None and len(blob) <= self.max_bytes:
             self._loose[digest] = blob
             self.size_bytes += len(blob)
         while self.size_bytes > self.max_bytes:
