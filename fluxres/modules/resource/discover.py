@@ -69,7 +69,9 @@ async def follow(
             continue
         ranks = state.resources.differences_from(sent) & query.ranks
         sent, inventory_seq = state.resources, state.inventory_seq
-        if ranks or not out.started or state.complete != out.complete:
+        # A reader of all ranks pairs this with monitor, so it must hear of a change undone too.
+        is_whole = query.ranks == state.nodes.ranks
+        if ranks or is_whole or not out.started or state.complete != out.complete:
             pieces = formats.pieces(query.format, state.resources, graph, ranks)
             piece = next(pieces)
             for following in pieces:

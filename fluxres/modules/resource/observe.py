@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.sources import known_ranks, with_probes
@@ -27,12 +28,8 @@ def restart(
     stored: Contents, given: ResourceSet, excluded: IdSet, userid: int, now: float
 ) -> Draft:
     """The first events of a run. Drains are replayed; who is online never is."""
-    nodes, drains = given.nodes, Drains.of([])
-    if stored.checkpoint:
-        old_nodes, drains = unpack_checkpoint(stored.checkpoint.state)
-        for record in stored.records:
-            drains = drains.apply(record.event)
-        drains = drains.moved(old_nodes, nodes)
+    nodes = given.nodes
+    drains = _replay(stored, nodes)
     known = given.select(known_ranks(given))
     draft = Draft(State(stored.reserved, nodes, drains, excluded, known), now)
     seq = draft.log("restart", ranks=str(nodes.ranks), online="", nodelist=str(nodes.hosts))
@@ -40,6 +37,26 @@ def restart(
     if both := drains.ranks & excluded:  # As in Flux, no rank is both.
         orders.undrain(draft, orders.Order(both, userid, "excluded by the configuration"))
     return draft
+
+
+def _replay(stored: Contents, nodes: Nodes) -> Drains:
+    """A store that contradicts itself raises ValueError: going on would lose drains or events."""
+    if not stored.checkpoint:
+        if stored.records:
+            raise ValueError("it has events, but no checkpoint")
+        return Drains.of([])
+    last = stored.records[-1].seq if stored.records else stored.checkpoint.seq
+    if last > stored.reserved:
+        raise ValueError(f"event {last} has a number that was never given out")
+    place = "the checkpoint"
+    try:
+        old_nodes, drains = unpack_checkpoint(stored.checkpoint.state)
+        for record in stored.records:
+            place = f"event {record.seq}"
+            drains = drains.apply(record.event)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"{place} cannot be read: {error}") from None
+    return drains.moved(old_nodes, nodes)
 
 
 def observe(draft: Draft, seen: Observation, given: ResourceSet) -> None:

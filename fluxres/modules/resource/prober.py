@@ -39,6 +39,7 @@ class Prober:
         self._wanted = self._online = EMPTY
         self._covered = EMPTY  # Answered, being asked, or waiting to be asked again.
         self._asked = EMPTY
+        self._lost_once = EMPTY  # Holders whose XML could not be fetched the last time.
         self._by_input: dict[str, Facts] = {}
         self._sharing: dict[str, IdSet] = {}  # The ranks that wait for each input's probe.
         self._retry_s, self._retry_due = _FIRST_RETRY_S, False
@@ -73,15 +74,22 @@ class Prober:
         self.want(EMPTY)
 
     def lost_xml(self, facts: Facts, problem: str) -> None:
-        """The holder could not hand over its XML. Another probe will make a new holder."""
+        """The holder could not hand over its XML. Another probe will make a new holder.
+
+        It is a failure only if a living holder loses it twice in a row.
+        """
         ranks = self.found.pop(facts, EMPTY)
         self._by_input = {key: one for key, one in self._by_input.items() if one != facts}
         self._asked |= ranks
-        if facts.holder in self._online:
+        if facts.holder in self._online & self._lost_once:
             self._record([], [(problem, ranks)])
-        else:
+        elif ranks:
+            self._lost_once |= IdSet([facts.holder])
             self._forget(ranks)
             self.want(EMPTY)
+
+    def got_xml(self, facts: Facts) -> None:
+        self._lost_once -= IdSet([facts.holder])
 
     def _forget(self, ranks: IdSet) -> None:
         self._covered -= ranks

@@ -175,6 +175,8 @@ class Reslog:
     async def read(self, after: int) -> list[Record]:
         """The next published records; none if the reader has them all."""
         if after < self._tail_after:
+            if self._closing:  # The store closes next, and then the reader's stream is ended.
+                await asyncio.Future()
             page = await self._store.read(after, _PAGE_BYTES)
             if page := [record for record in page if record.seq <= self.state.seq]:
                 return page

@@ -57,6 +57,8 @@ async def _fetch(
         for digest, blob in (await bulk.fetch(caller, 0, holders)).items():
             if isinstance(blob, str):
                 prober.lost_xml(source[digest], blob)
+            else:
+                prober.got_xml(source[digest])
             yield digest, ranks_of[digest], None if isinstance(blob, str) else blob.decode()
 
 

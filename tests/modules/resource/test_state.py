@@ -1,0 +1,150 @@
+"""Drains and availability in virtual time, against a model that keeps one entry for each rank."""
+
+import random
+
+import pytest
+
+from fluxres.model import Hostlist, IdSet, decode_r
+from fluxres.model.idset import EMPTY
+from fluxres.modules.resource import observe, orders
+from fluxres.modules.resource.drains import pack_checkpoint
+from fluxres.modules.resource.state import Draft
+from fluxres.store.database import Checkpoint, Contents
+
+SIZE = 6
+SOURCES = ("admin", "health", "maintenance")
+
+
+def resources(hosts):
+    entry = {"rank": str(IdSet.below(len(hosts))), "children": {"core": "0-3"}}
+    execution = {"R_lite": [entry], "nodelist": [str(Hostlist(hosts))]}
+    return decode_r({"version": 1, "execution": execution})
+
+
+class Site:
+    """The pure parts of the resource module, with a list for a store."""
+
+    def __init__(self):
+        self.now, self.stored = 1.0, Contents("epoch", 0, None, [])
+        self.restart([f"n{rank}" for rank in range(SIZE)])
+
+    def restart(self, hosts, excluded=EMPTY):
+        self.hosts, self.given, self.told_up = hosts, resources(hosts), EMPTY
+        self.commit(observe.restart(self.stored, self.given, excluded, 0, self.now))
+        self.checkpoint()
+
+    def checkpoint(self):
+        packed = Checkpoint(self.state.seq, pack_checkpoint(self.state.nodes, self.state.drains))
+        self.stored = self.stored._replace(checkpoint=packed, records=[])
+
+    def commit(self, draft):
+        self.state, self.now = draft.state, self.now + 1
+        for record in draft.records:
+            assert record.seq == record.event.context["seq"] == self.stored.reserved + 1
+            self.stored = self.stored._replace(reserved=record.seq)
+            self.stored.records.append(record)
+            if record.event.name in ("up", "down"):
+                ranks = IdSet.parse(record.event.context["idset"])
+                assert ranks & self.told_up == (ranks if record.event.name == "down" else EMPTY)
+                self.told_up ^= ranks
+        return [record.event.name for record in draft.records]
+
+    def see(self, online, torpid=EMPTY, left=EMPTY):
+        seen = observe.Observation(online, torpid, {"silent": left}, True, EMPTY, None, {})
+        observe.observe(draft := Draft(self.state, self.now), seen, self.given)
+        return self.commit(draft)
+
+    def order(self, verb, ranks, reason="", mode="", source="admin"):
+        """Whether it was accepted."""
+        draft, order = Draft(self.state, self.now), orders.Order(ranks, 0, reason, mode, source)
+        try:
+            if verb == "undrain":
+                orders.undrain(draft, order)
+            else:
+                orders.drain(draft, order, stop=verb == "down")
+        except OSError:
+            assert not draft.records
+            return False
+        self.commit(draft)
+        return True
+
+    def drains(self):
+        groups = self.state.drains.groups.items()
+        return {(self.hosts[r], d.source): (d.reason, d.stop) for d, ranks in groups for r in ranks}
+
+
+def model_order(model, verb, hosts, reason, mode, source):
+    """`model` maps (host, source) to (reason, stop)."""
+    if verb == "undrain":
+        keys = [(h, s) for h, s in model if h in hosts and source in (s, "admin")]
+        if not mode and {host for host, _ in keys} != set(hosts):
+            return False
+        for key in keys:
+            del model[key]
+        return True
+    stop, old = verb == "down", {host: model.get((host, source), ("", False)) for host in hosts}
+    if not mode and any(why and (stopped or not stop) for why, stopped in old.values()):
+        return False
+    replaces = "overwrite" in mode or (stop and reason and not mode)
+    for host, (why, stopped) in old.items():
+        model[host, source] = reason if replaces else why or reason, stop or stopped
+    return True
+
+
+def some(rng, ranks):
+    return IdSet(rng.sample(list(ranks), rng.randint(0, len(ranks))))
+
+
+def test_random_schedules_agree_with_the_model():
+    for seed in range(150):
+        rng, site, model = random.Random(seed), Site(), {}
+        online = torpid = EMPTY
+        for _ in range(40):
+            match rng.choice(["order", "order", "order", "see", "checkpoint", "restart"]):
+                case "order":
+                    verb = rng.choice(["drain", "drain", "down", "undrain"])
+                    ranks = IdSet(rng.sample(range(SIZE), rng.randint(1, 3)))
+                    mode = rng.choice(["", "", "update", "overwrite", "force-overwrite"])
+                    how = rng.choice(["", "fan", "psu"]), mode, rng.choice(SOURCES)
+                    hosts = [site.hosts[rank] for rank in ranks]
+                    assert site.order(verb, ranks, *how) == model_order(model, verb, hosts, *how)
+                case "see":
+                    left, online = some(rng, online), some(rng, range(SIZE))
+                    site.see(online, torpid := some(rng, online), left)
+                case "checkpoint":
+                    site.checkpoint()
+                case "restart":
+                    site.restart([f"n{number}" for number in rng.sample(range(SIZE + 2), SIZE)])
+                    online = torpid = EMPTY
+            present = {key: drain for key, drain in model.items() if key[0] in site.hosts}
+            drained = IdSet(site.hosts.index(host) for host, _ in present)
+            stopped = IdSet(site.hosts.index(h) for (h, _), (_, stop) in present.items() if stop)
+            assert site.drains() == present, seed
+            assert site.state.drains.stopped == stopped, seed
+            assert site.state.up == site.told_up == online - torpid - drained, seed
+
+
+@pytest.mark.parametrize(
+    ("mode", "reason", "timestamp"),
+    [("update", "old", 10), ("overwrite", "new", 10), ("force-overwrite", "new", 20)],
+)
+def test_the_mode_says_what_a_second_drain_replaces(mode, reason, timestamp):
+    site = Site()
+    for site.now, why in [(10, "old"), (20, "new")]:
+        site.order("drain", IdSet([1]), why, mode)
+    (drain,) = site.state.drains.shown()
+    assert (drain.reason, drain.timestamp) == (reason, timestamp)
+
+
+def test_a_rank_that_left_and_is_back_already_still_goes_offline_first():
+    site = Site()
+    site.see(IdSet([0, 1]))
+    assert site.see(IdSet([0, 1]), left=IdSet([1])) == ["offline", "down", "online", "up"]
+    assert site.see(IdSet([0, 1])) == []
+
+
+def test_excluding_a_drained_host_lifts_its_drain():
+    site = Site()
+    site.order("drain", IdSet([1, 2]))
+    site.restart(site.hosts, excluded=IdSet([1]))
+    assert site.state.drains.ranks == IdSet([2])
