@@ -1,0 +1,48 @@
+"""Finding the command, and failing in one line."""
+
+import os
+import signal
+import subprocess
+
+import fluxres as package
+from tests.instance import environment, error_line, fluxres
+
+
+def test_version():
+    assert fluxres("--version").stdout == f"fluxres {package.__version__}\n"
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    result = fluxres("resource", "drian", check=False)
+    assert "did you mean 'drain'?" in error_line(result)
+    assert result.returncode == 2
+
+
+def test_help_may_come_before_the_command_in_any_case():
+    assert fluxres("help", "Resource", "r").stdout == fluxres("resource", "R", "--help").stdout
+
+
+def test_output_that_nobody_reads_ends_the_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        result = subprocess.run(
+            ["fluxres", "--help"], stdout=pipe, stderr=subprocess.PIPE, env=environment()
+        )
+    assert (result.returncode, result.stderr) == (128 + signal.SIGPIPE, b"")
+
+
+def test_output_that_cannot_be_written_is_a_failure():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            ["fluxres", "--help"], stdout=full, stderr=subprocess.PIPE, text=True, env=environment()
+        )
+    assert error_line(result) == "No space left on device"
+
+
+def test_a_query_loads_no_heavy_library(instance):
+    env = instance().env() | {"PYTHONPROFILEIMPORTTIME": "1"}
+    lines = fluxres("resource", "info", env=env).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "fluxres.client" in imported
+    assert not imported & {"asyncio", "cffi", "jsonschema", "networkx", "sqlite3", "zmq"}
