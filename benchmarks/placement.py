@@ -14,6 +14,7 @@ from fluxres.model.graph import Graph
 from fluxres.model.graph.values import Placement, Vertex
 from fluxres.sched.harness import Harness, cluster
 from fluxres.sched.loader import SHIPPED, load
+from fluxres.sched.main import collect_rarely
 
 TARGET_PER_S = 2000
 NODES_PER_RACK = 32
@@ -67,6 +68,7 @@ def main() -> None:
     parser.add_argument("--sched", nargs="+", default=SHIPPED)
     parser.add_argument("--limits", nargs="+", choices=LIMITS_S, default=list(LIMITS_S))
     options = parser.parse_args()
+    collect_rarely()  # As the scheduler process does.
     print(f"{options.nodes} nodes, {options.queued} jobs queued; target {TARGET_PER_S} a second")
     for name in options.sched:
         for limits in options.limits:

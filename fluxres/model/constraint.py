@@ -137,6 +137,8 @@ class _Query:
     def _term(self, depth: int) -> dict[str, Any]:
         if depth > MAX_DEPTH:
             raise InputError(f"it nests deeper than the limit of {MAX_DEPTH}")
+        if self._tokens[-2:] == ["(", "-"]:
+            raise InputError("'-' negates one term, so a '(' takes 'not'")
         if self._accept("not", "-"):
             return {"not": [self._term(depth + 1)]}
         if self._accept("("):

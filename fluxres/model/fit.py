@@ -55,14 +55,15 @@ def shortfall(demand: Demand, resources: ResourceSet, which: str = "") -> str:
             )
     hint = _unknown_memory(allowed) if demand.memory_bytes and "free" not in which else ""
     if (need := demand.memory_bytes * together) > (most := max(allowed.memory, default=0)):
-        return f"it needs {format_size(need)} of memory on one node, {_most(node, format_size(most))}{hint}"
+        have = _most(node, format_size(most))
+        return f"it needs {format_size(need)} of memory on one node, {have}{hint}"
     slot = [_some(demand.cores, "core")]
     slot += [_some(demand.gpus, "GPU")] if demand.gpus else []
     slot += [f"{format_size(demand.memory_bytes)} of memory"] if demand.memory_bytes else []
     if demand.nodes:
         return (
-            f"it needs {_some(demand.nodes, 'node')} with room for {together} x ({', '.join(slot)}), "
-            f"and {_there_are(nodes, f'such {node}')}{hint}"
+            f"it needs {_some(demand.nodes, 'node')} with room for {together} x "
+            f"({', '.join(slot)}), and {_there_are(nodes, f'such {node}')}{hint}"
         )
     return f"it needs {demand.slots} x ({', '.join(slot)}), and the {node}s hold {slots}{hint}"
 

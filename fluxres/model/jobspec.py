@@ -155,9 +155,11 @@ def _decode_environment(table: Field) -> dict[str, str]:
 
 def _os_text(field: Field) -> str:
     """Bytes that are not UTF-8 travel as Python's surrogate escapes."""
+    text = field.text()
     try:
-        if b"\0" not in field.text().encode(errors="surrogateescape"):
-            return field.text()
+        passable = b"\0" not in text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
-        pass
-    field.fail("a NUL or half a surrogate pair cannot be passed to a program: leave it out")
+        passable = False
+    if not passable:
+        field.fail("a NUL or half a surrogate pair cannot be passed to a program: leave it out")
+    return text

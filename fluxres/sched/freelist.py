@@ -52,6 +52,7 @@ def shares_in(resources: ResourceSet) -> Iterator[tuple[Share, IdSet]]:
         yield _share_of(one or Shape(), memory_bytes or 0), ranks
 
 
+@lru_cache(_MAX_CACHED)
 def _share_of(shape: Shape, memory_bytes: int) -> Share:
     return Share(bits.from_idset(shape.cores), bits.from_idset(shape.gpus), memory_bytes)
 
@@ -126,8 +127,13 @@ class FreeList:
             )
             for (slots, free, _), at in alike.items()
         ]
+        nodes = self._resources.nodes.select(IdSet(spread))
+        if len(parts) == 1:  # As most are, and far quicker than grouping.
+            cores, gpus, memory_bytes = parts[0][0]
+            memory = {memory_bytes: nodes.ranks} if memory_bytes else {}
+            return ResourceSet(nodes, {_shape_of(cores, gpus): nodes.ranks}, memory)
         return ResourceSet(
-            self._resources.nodes.select(IdSet(spread)),
+            nodes,
             rankmap.group((_shape_of(share.cores, share.gpus), ranks) for share, ranks in parts),
             rankmap.group((share.memory_bytes, at) for share, at in parts if share.memory_bytes),
         )

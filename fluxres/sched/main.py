@@ -30,8 +30,14 @@ def main(arguments: list[str]) -> int:
         _report(ready_fd, inert(str(error)))
         return 1
     _report(ready_fd, "ok")
-    gc.freeze()
+    collect_rarely()
     return _run(plugin, spec.lower() if spec.lower() in SHIPPED else spec)
+
+
+def collect_rarely() -> None:
+    """A long queue is a million objects with no cycles, which the collector walks in vain."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _report(fd: int, line: str) -> None:

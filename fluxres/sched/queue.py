@@ -25,7 +25,7 @@ class Queue:
 
     def __init__(self) -> None:
         self._jobs: dict[int, Job] = {}
-        self._all: list[_Place] = []
+        self._all: list[_Place] | None = None  # Costly to keep, so not before it is asked for.
         self._alike: dict[tuple[Demand, float], list[_Place]] = {}
         self._firsts: list[_Place] = []  # The first of each list in `_alike`.
 
@@ -33,6 +33,8 @@ class Queue:
         return len(self._jobs)
 
     def __iter__(self) -> Iterator[Job]:
+        if self._all is None:
+            self._all = sorted(map(_place_of, self._jobs.values()))
         return self._walk(self._all)
 
     def distinct(self) -> Iterator[Job]:
@@ -45,7 +47,8 @@ class Queue:
     def add(self, job: Job) -> None:
         place, alike = _place_of(job), self._alike.setdefault((job.demand, job.duration_s), [])
         self._jobs[job.id] = job
-        insort(self._all, place)
+        if self._all is not None:
+            insort(self._all, place)
         insort(alike, place)
         if alike[0] is place:
             insort(self._firsts, place)
@@ -55,7 +58,8 @@ class Queue:
     def remove(self, job_id: int) -> None:
         job = self._jobs.pop(job_id)
         place, alike = _place_of(job), self._alike[job.demand, job.duration_s]
-        _drop(self._all, place)
+        if self._all is not None:
+            _drop(self._all, place)
         if alike[0] == place:
             _drop(self._firsts, place)
             if len(alike) > 1:

@@ -24,10 +24,12 @@ class Reservation:
         self.job = job
         self.time = math.inf  # When the awaited jobs will have ended.
         self._free = free
-        self._awaited: set[int] = set()
+        self._awaited: dict[int, None] = {}  # A set, in the order of their expected ends.
         candidates = free.search(job.demand).candidates
         now = {rank: free.rooms.of[rank] for rank in bits.each(candidates)}
         spare = self._spare(self._look_ahead(now, ends), now)
+        if self.time == math.inf:
+            self._await_fewer(spare)
         self.cap = Cap(bits.from_ids(spare), Rooms())
         self.cap.rooms.update(spare)
         self.size = len(self._awaited) + len(spare)  # A measure of what it cost to make.
@@ -41,7 +43,7 @@ class Reservation:
         lacking = demand.slots - sum(usable_slots(demand, room) for room in now.values())
         for time, job_id in ends:
             self.time = time
-            self._awaited.add(job_id)
+            self._awaited[job_id] = None
             for rank, share in free.held_by(job_id).items():
                 if rank in allowed:
                     before = then.get(rank) or free.rooms.of[rank]
@@ -66,15 +68,24 @@ class Reservation:
                     break
         return spare
 
+    def _await_fewer(self, spare: dict[int, Room]) -> None:
+        """A job that may run for long, and fits beside the head, is charged to what is spare."""
+        for job_id in reversed(list(self._awaited)):
+            held = self._free.held_by(job_id)
+            left = {r: spare[r].plus(share.room(), -1) for r, share in held.items() if r in spare}
+            if all(min(room) >= 0 for room in left.values()):
+                spare.update(left)
+                del self._awaited[job_id]
+
     def on_started(self, job_id: int, end: float, held: dict[int, Share]) -> None:
         if end <= self.time < math.inf:
-            self._awaited.add(job_id)
+            self._awaited[job_id] = None
         else:
             self._adjust(held, -1)
 
     def on_ended(self, job_id: int, held: dict[int, Share]) -> None:
         if job_id in self._awaited:
-            self._awaited.remove(job_id)
+            del self._awaited[job_id]
         else:
             self._adjust(held, +1)
 

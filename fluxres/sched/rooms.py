@@ -44,11 +44,12 @@ class Column:
         self._at_least: dict[int, Bits] = {}
 
     def change(self, ranks: Bits, old: int, new: int) -> None:
-        flipped = max(old, 0) ^ max(new, 0)
-        self._planes += [0] * (flipped.bit_length() - len(self._planes))
+        planes, flipped = self._planes, (old if old > 0 else 0) ^ (new if new > 0 else 0)
+        while len(planes) < flipped.bit_length():
+            planes.append(0)
         while flipped:
             plane = flipped.bit_length() - 1
-            self._planes[plane] ^= ranks
+            planes[plane] ^= ranks
             flipped ^= 1 << plane
         self._at_least.clear()
 

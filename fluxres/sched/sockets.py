@@ -8,8 +8,10 @@ from fluxres.sched import bits
 from fluxres.sched.freelist import Share, lowest_ids
 
 _Level = tuple[Share, ...]
+_MAX_CACHED = 4096
 
 
+@lru_cache(_MAX_CACHED)
 def pack(demand: Demand, slots: int, free: Share, shape: Shape) -> Share:
     """All slots in one domain if one has room, else each slot in one, as far as that goes."""
     levels, cores, gpus = _levels_of(shape), 0, 0
@@ -61,7 +63,7 @@ def _slots(demand: Demand, part: Share) -> int:
     return min(slots, part.gpus.bit_count() // demand.gpus) if demand.gpus else slots
 
 
-@lru_cache(1024)
+@lru_cache(_MAX_CACHED)
 def _levels_of(shape: Shape) -> list[_Level]:
     """Narrowest first: a socket may hold several NUMA nodes, or a NUMA node several sockets."""
     levels = sorted((shape.numa_nodes, shape.sockets), key=len, reverse=True)
