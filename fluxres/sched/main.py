@@ -1,12 +1,15 @@
 """The scheduler process: `python -m fluxres.sched.main NAME|PATH[:CLASS] READY_FD`.
 
-READY_FD gets one line: "ok", or why the plugin cannot be loaded.
+READY_FD gets one line: "ok", or why the plugin cannot be loaded. If standard input is a pipe,
+the process connects only once that is closed, so that its predecessor can be stopped first.
 """
 
 import asyncio
 import contextlib
 import errno
 import gc
+import os
+import stat
 import sys
 import traceback
 
@@ -31,6 +34,7 @@ def main(arguments: list[str]) -> int:
         return 1
     _report(ready_fd, "ok")
     collect_rarely()
+    _await_turn()
     return _run(plugin, spec.lower() if spec.lower() in SHIPPED else spec)
 
 
@@ -43,6 +47,12 @@ def collect_rarely() -> None:
 def _report(fd: int, line: str) -> None:
     with contextlib.suppress(BrokenPipeError), open(fd, "wb") as pipe:
         pipe.write(f"{line}\n".encode())
+
+
+def _await_turn() -> None:
+    with contextlib.suppress(OSError):
+        while stat.S_ISFIFO(os.fstat(0).st_mode) and os.read(0, 1024):
+            pass
 
 
 def _run(plugin: Scheduler, name: str) -> int:

@@ -23,8 +23,8 @@ def load(spec, **options):
 def spawn():
     children = []
 
-    def spawn(started, *command):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    def spawn(started, *command, stdin=subprocess.DEVNULL):
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         children.append(subprocess.Popen(command, env=environment(**started.env()), **pipes))
         return children[-1]
 
@@ -94,4 +94,14 @@ def test_a_watcher_leaves_the_service_to_a_plugin_that_is_run_by_hand(instance, 
     watcher = spawn(started, sys.executable, ROOT / "examples" / "watcher.py")
     assert wait_for(watcher.stdout.readline).startswith("plugin: found rank0")
     spawn(started, sys.executable, "-c", "from fluxres.sched.fcfs import Fcfs; Fcfs().run()")
+    assert started.cli("run", "echo", "hello").stdout == "hello\n"
+
+
+def test_a_successor_connects_once_its_input_is_closed(instance, spawn):
+    started = instance("--sched", "fcfs")
+    started.cli("run", "true")
+    child = spawn(started, *MAIN, "topo", "1", stdin=subprocess.PIPE)
+    assert child.stdout.readline() == "ok\n"
+    started.cli("sched", "use", "none")
+    child.stdin.close()
     assert started.cli("run", "echo", "hello").stdout == "hello\n"
