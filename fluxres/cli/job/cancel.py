@@ -17,7 +17,8 @@ def configure(parser: Parser) -> None:
 def run(args: Args) -> None:
     if bool(args.ids) == args.all:
         raise UsageError("name the jobs by their ids, or give --all")
+    ids = ids_of(args)
     with Client() as client:
-        reply = client.rpc("job-manager.cancel", {"ids": ids_of(args), "all": args.all})
+        reply = client.rpc("job-manager.cancel", {"ids": ids, "all": args.all})
     if args.json:
         print_json(reply)

@@ -10,7 +10,7 @@ from fluxres.model.constraint import Constraint, decode_constraint, parse_query
 from fluxres.model.document import Field
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, quote
-from fluxres.model.jobspec import Demand, Jobspec
+from fluxres.model.jobspec import MAX_COUNT, Demand, Jobspec
 from fluxres.model.size import parse_size
 
 _BARE_NUMBER = re.compile(r"\s*[0-9.]+\s*")
@@ -40,11 +40,12 @@ def _constraint(text: str) -> Constraint:
 
 
 def add_demand(parser: Parser) -> None:
-    add, some = parser.add_argument, whole_number(1)
+    add, some = parser.add_argument, whole_number(1, MAX_COUNT)
     add("-N", "--nodes", type=some, metavar="N", help="spread over N nodes; whole ones without -n")
     add("-n", "--ntasks", type=some, metavar="N", help="the number of tasks (default: 1, or -N)")
     add("-c", "--cores-per-task", type=some, default=1, metavar="N", help="default: 1")
-    add("-g", "--gpus-per-task", type=whole_number(0), default=0, metavar="N", help="default: 0")
+    any_number = whole_number(0, MAX_COUNT)
+    add("-g", "--gpus-per-task", type=any_number, default=0, metavar="N", help="default: 0")
     add("--mem", type=typed(_memory), default=0, metavar="SIZE", help="for each task, such as 15G")
     add(
         "-t",

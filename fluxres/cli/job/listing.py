@@ -57,8 +57,9 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
+    ids = ids_of(args)
     with Client() as client:
-        pages = client.stream("job-manager.list", {"ids": ids_of(args), "all": args.all})
+        pages = client.stream("job-manager.list", {"ids": ids, "all": args.all})
         rows = [row for page in pages for row in page["jobs"]]
     if args.json:
         print_json(rows)

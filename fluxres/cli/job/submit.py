@@ -43,8 +43,9 @@ def configure(parser: Parser) -> None:
 def run(args: Args) -> int:
     if args.cc is not None and not args.cc:
         raise UsageError("--cc names no id: write an idset such as 1-500")
+    spec = flags.jobspec_of(args)
     with Client() as client:
-        reply = send_job(client, flags.jobspec_of(args), cc=str(args.cc or ""))
+        reply = send_job(client, spec, cc=str(args.cc or ""))
         ids = range(reply["id"], reply["id"] + reply["count"])
         if args.json:
             print_json(list(ids))

@@ -29,7 +29,7 @@ class Run:
         self._inputs: list[Input] = []
         self._changed = Changed()
         self._feeding, self._last_fed = asyncio.Lock(), 0
-        self._problem = ""
+        self.problem = ""  # Why the tasks were killed, if that was not the job's doing.
 
     def start(self, link: ShepherdLink, cpus_of_core: Sequence[Sequence[int]], uri: str) -> None:
         order, self._link = self._order, link
@@ -52,7 +52,7 @@ class Run:
             case "task", _, _ if len(fds) < 2 + order["stdin"]:  # The kernel dropped the rest.
                 for fd in fds:
                     os.close(fd)
-                self._problem = "its broker has too many open files: raise 'ulimit -Hn'"
+                self.problem = "its broker has too many open files: raise 'ulimit -Hn'"
                 self.signal(signal.SIGKILL)
             case "task", _, place:
                 label = b"" if order["whole_lines"] else None
@@ -69,7 +69,7 @@ class Run:
                     note = (
                         f"out of memory: the limit on this node was {format_size(order['memory'])}"
                     )
-                self.finish(status, self._problem or note)
+                self.finish(status, self.problem or note)
 
     def finish(self, status: int, note: str = "") -> None:
         pipes: list[Output | Input] = [*self._outputs, *self._inputs]

@@ -44,6 +44,8 @@ class ExecModule(Module):
         self._auditing = self._warned = False
 
     async def stop(self) -> None:
+        for run in self._runs.values():
+            run.problem = "its exec module was stopped"
         async with self._opening:
             if self._link:
                 await self._link.close()

@@ -131,8 +131,11 @@ class JobsModule(Module):
     async def wait(self, request: Request) -> AsyncGenerator[Json, None]:
         """The rows of `count` jobs from `id` on, in that order, as they end."""
         manager, first = await self._open(), request.get("id", int)
-        if not 0 < first <= (stop := first + request.get("count", int, 1)) <= manager.table.next_id:
-            raise OSError(errno.ENOENT, f"no job {brief(max(first, stop - 1))}: see 'fluxres jobs'")
+        if (stop := first + request.get("count", int, 1)) < first:
+            raise InputError("the count of jobs to wait for must not be negative")
+        if first < 1 or stop > manager.table.next_id:
+            absent = first if first < 1 else max(first, stop - 1)
+            raise OSError(errno.ENOENT, f"no job {brief(absent)}: see 'fluxres jobs'")
         while first < stop:
             while first in manager.table.active:
                 await manager.job_ended.wait()
