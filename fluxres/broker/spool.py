@@ -56,7 +56,7 @@ class Spool(Generic[T]):
         self._sent += 1
         self._unsent_bytes -= size_bytes
         self._sent_bytes += size_bytes
-        while self._sent_bytes > _KEPT_BYTES:
+        while self._sent_bytes - self._items[0][1] >= _KEPT_BYTES:  # However large the last is.
             self._sent_bytes -= self._items.popleft()[1]
             self._dropped += 1
         self.changed.notify()
