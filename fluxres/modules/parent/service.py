@@ -49,7 +49,7 @@ class ParentModule(Module):
         return "the parent instance shut down"
 
     async def _follow_drains(self, parent: Parent) -> None:
-        applied: Drains = {}
+        applied: Drains | None = None
         while True:
             with contextlib.suppress(OSError):  # If the parent is gone for good, `_hold` ends all.
                 async with self._client.stream("resource.monitor") as changes:
@@ -57,9 +57,19 @@ class ParentModule(Module):
                         ranks = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
                         if not ranks.isdisjoint(parent.ranks):
                             wanted = await self._drains_of(parent)
-                            await self._apply(applied, wanted)
+                            before = await self._left_over() if applied is None else applied
+                            await self._apply(before, wanted)
                             applied = wanted
             await asyncio.sleep(_RETRY_S)
+
+    async def _left_over(self) -> Drains:
+        """What this module applied before it was reloaded."""
+        drains = (await self.caller.rpc("resource.status"))["drain"]
+        return rankmap.group(
+            ((drain["reason"], False), IdSet.parse(ranks))
+            for ranks, drain in drains.items()
+            if drain["source"] == _SOURCE
+        )
 
     async def _drains_of(self, parent: Parent) -> Drains:
         status = await self._client.rpc("resource.status")
