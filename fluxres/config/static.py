@@ -1,74 +1,78 @@
 """The resources that [[resource.config]] entries give."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
-from fluxres.model.hostlist import MAX_HOSTS, Hostlist
+from fluxres.model.hostlist import MAX_HOSTS, MAX_PARTS, Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
+from fluxres.model.partition import partition
 from fluxres.model.resources import ResourceSet
-from fluxres.model.setops import mover
 from fluxres.model.shape import Shape
 from fluxres.model.size import parse_size
-from fluxres.model.sources import with_new_targets
 
 
 def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
     """The entries must have passed the schema. Ids and properties add up; a later memory wins."""
-    lists = [Hostlist.parse(entry["hosts"]) for entry in entries]
-    nodes, ranks = _number(lists)
-    pairs = list(zip(entries, ranks, strict=True))
-    cores, gpus = (
-        _unite((IdSet.parse(entry[key], strict=False), r) for entry, r in pairs if key in entry)
-        for key in ("cores", "gpus")
-    )
-    shapes = [(Shape(c or EMPTY, g or EMPTY), r) for c, g, r in rankmap.cross(cores, gpus)]
-    memory, sized = [], EMPTY
-    for entry, held in reversed(pairs):
-        if "memory" in entry:
-            memory.append((parse_size(entry["memory"]), held - sized))
-            sized |= held
+    lists = Hostlist.parse_all([entry["hosts"] for entry in entries])
+    if (count := sum(len(hosts) for hosts in lists if hosts.has_repeats)) > MAX_PARTS:
+        raise InputError(
+            f"the entries that repeat a host have {count} hosts, and the limit for those is "
+            f"{MAX_PARTS}: name each host once, or give repeated hosts an entry of their own"
+        )
+    nodes = _number(lists)
+    pairs = list(zip(entries, _ranks(lists, nodes), strict=True))
+    texts = rankmap.group(((e.get("cores", ""), e.get("gpus", "")), r) for e, r in pairs)
+    ids = (([IdSet.parse(text, strict=False) for text in two], r) for two, r in texts.items())
+    sizes = ((parse_size(entry["memory"]), r) for entry, r in pairs if "memory" in entry)
     return ResourceSet(
         nodes,
-        rankmap.group([*shapes, (Shape(), nodes.ranks - IdSet.union_of(r for _, r in shapes))]),
-        rankmap.group(memory),
+        rankmap.group(
+            (Shape(IdSet.union_of(c for c, _ in given), IdSet.union_of(g for _, g in given)), r)
+            for given, r in partition(ids)
+        ),
+        rankmap.group((given[-1], r) for given, r in partition(sizes)),
         rankmap.group(
             (name.strip(), r) for entry, r in pairs for name in entry.get("properties", [])
         ),
     )
 
 
-def _number(lists: list[Hostlist]) -> tuple[Nodes, list[IdSet]]:
-    """Ranks in the order in which targets first appear, and the ranks of each list."""
+def _number(lists: list[Hostlist]) -> Nodes:
+    """Ranks in the order in which targets first appear. A name twice in one list is two."""
     names = Hostlist.join(lists).unique()
-    if len(names) > MAX_HOSTS:
-        raise InputError(f"the entries name {len(names)} hosts, and the limit is {MAX_HOSTS}")
-    if any(len(hosts.unique()) < len(hosts) for hosts in lists):  # Several ranks on one host.
-        every = Hostlist()
-        for hosts in lists:
-            every = with_new_targets(every, hosts)
-        nodes = Nodes.numbered(every)
-        return nodes, [mover(Nodes.numbered(h), nodes)(IdSet.below(len(h))) for h in lists]
-    fresh, seen = [], EMPTY
+    _check_count(len(names))
+    fresh, seen, count = [], EMPTY, 0
+    repeats = Counter[str]()  # The ranks that a host has beyond its first.
     for hosts in lists:
         places = names.find(hosts)
-        fresh.append(hosts.without(names.select(places & seen)))
+        known = names.select(places & seen)
+        if hosts.has_repeats:
+            known = Hostlist(name for name in known for _ in range(1 + repeats[name]))
+            for name, times in Counter(hosts).items():
+                repeats[name] = max(repeats[name], times - 1)
+        fresh.append(hosts.minus(known))
+        _check_count(count := count + len(fresh[-1]))
         seen |= places
-    nodes = Nodes.numbered(Hostlist.join(fresh))
-    return nodes, [nodes.ranks_of(hosts) for hosts in lists]
+    return Nodes.numbered(Hostlist.join(fresh))
 
 
-def _unite(pairs: Iterable[tuple[IdSet, IdSet]]) -> dict[IdSet, IdSet]:
-    """From (ids, ranks) pairs that may overlap, each rank's ids together."""
-    united: dict[IdSet, IdSet] = {}
-    seen = EMPTY
-    for ids, ranks in rankmap.group(pairs).items():
-        if ranks.isdisjoint(seen) and ids not in united:
-            united[ids] = ranks
-        else:
-            crossed = rankmap.cross(united, {ids: ranks})
-            united = rankmap.group(((a or EMPTY) | (b or EMPTY), r) for a, b, r in crossed)
-        seen |= ranks
-    return united
+def _check_count(count: int) -> None:
+    if count > MAX_HOSTS:
+        raise InputError(f"the entries name {count} hosts, and the limit is {MAX_HOSTS}")
+
+
+def _ranks(lists: list[Hostlist], nodes: Nodes) -> list[IdSet]:
+    """A list has as many of a host's ranks as it names the host."""
+    shared = nodes.select(nodes.ranks_of(Hostlist.join(h for h in lists if h.has_repeats)))
+    rank_of = {identity: rank for rank, identity in shared.identities()}
+    later = IdSet(rank for (_, ordinal), rank in rank_of.items() if ordinal)
+    return [
+        IdSet(rank_of[identity] for _, identity in Nodes.numbered(hosts).identities())
+        if hosts.has_repeats
+        else nodes.ranks_of(hosts) - later
+        for hosts in lists
+    ]

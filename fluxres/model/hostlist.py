@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from fluxres.model.idset import IdSet
 
 MAX_HOSTS = 2**21
 MAX_PARTS = 2**17  # Names and ranges in a text. Unlike hosts, each costs time and memory.
+MAX_TOTAL_PARTS = 2**19  # In texts that are read together.
 MAX_NAME_CHARS = 255
 
 # What Flux's reader takes: it refuses more ranges in a bracket, or more hosts in a range,
@@ -71,11 +73,18 @@ class Hostlist:
     @classmethod
     def parse(cls, text: str) -> "Hostlist":
         """Read RFC 29. Spaces and line ends separate names as commas do."""
-        try:
-            _check_limits(text)
-        except InputError as error:
-            raise InputError(f"bad host list {quote(text)}: {error}") from None
-        return cls._of(run for piece in _scan(text) for run in _runs_of(*piece))
+        return cls.parse_all([text])[0]
+
+    @classmethod
+    def parse_all(cls, texts: Sequence[str]) -> list["Hostlist"]:
+        parts = 0
+        for text in texts:
+            if (parts := parts + measure(text).parts) > MAX_TOTAL_PARTS:
+                raise InputError(
+                    f"the host lists have over {MAX_TOTAL_PARTS} names and ranges together, "
+                    "which is the limit: list each host fewer times"
+                )
+        return [cls._of(run for piece in _scan(t) for run in _runs_of(*piece)) for t in texts]
 
     @classmethod
     def join(cls, lists: Iterable["Hostlist"]) -> "Hostlist":
@@ -125,6 +134,22 @@ class Hostlist:
 
     def without(self, names: "Hostlist") -> "Hostlist":
         return self.select(IdSet.below(len(self)) - self.find(names))
+
+    def minus(self, names: "Hostlist") -> "Hostlist":
+        """Like `without`, but a name takes only as many places as it has in `names`: the first."""
+        if not self.has_repeats:
+            return self.without(names)
+        credit = Counter(names.select(names.find(self)))
+        dropped = []
+        for position in self.find(names):
+            if credit[name := self[position]]:
+                credit[name] -= 1
+                dropped.append(position)
+        return self.select(IdSet.below(len(self)) - IdSet(dropped))
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        return len(self.unique()) < len(self)
 
     def sorted(self) -> "Hostlist":
         """Sorted as `unique` is, with the repeats kept."""
@@ -176,8 +201,20 @@ class Hostlist:
         return f"Hostlist.parse({self._text!r})"
 
 
-def _check_limits(text: str) -> None:
-    """Refuse a list that is too large before any of it is built."""
+class Extent(NamedTuple):
+    hosts: int
+    parts: int
+
+
+def measure(text: str) -> Extent:
+    """Refuse a list that is wrong or too large, without building any of it."""
+    try:
+        return _measure(text)
+    except InputError as error:
+        raise InputError(f"bad host list {quote(text)}: {error}") from None
+
+
+def _measure(text: str) -> Extent:
     if len(text.replace(",", " ").split(maxsplit=MAX_PARTS)) > MAX_PARTS:
         raise InputError(f"it has more than {MAX_PARTS} names and ranges: fold names into ranges")
     hosts = parts = 0
@@ -192,6 +229,7 @@ def _check_limits(text: str) -> None:
             f"it has {parts} names and ranges, and the limit is {MAX_PARTS}: a range counts once "
             f"only if its names end in its numbers, of {_FLUX_MAX_DIGITS} digits at most"
         )
+    return Extent(hosts, parts)
 
 
 def _scan(text: str) -> Iterator[tuple[str, int, int, int, str]]:

@@ -8,6 +8,7 @@ from fluxres.model import rankmap
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
+from fluxres.model.partition import partition
 from fluxres.model.shape import Shape
 
 _NOTHING: Mapping[Any, IdSet] = MappingProxyType({})
@@ -73,6 +74,29 @@ class ResourceSet(NamedTuple):
             nslots=0,
         )
 
+    def split(self, groups: Iterable[IdSet]) -> list["ResourceSet"]:
+        """`select` for each of many groups that do not overlap, in one pass."""
+        places = dict(enumerate(groups))
+
+        def shares(values: Mapping[Any, IdSet]) -> list[dict[Any, IdSet]]:
+            pairs: list[list[tuple[Any, IdSet]]] = [[] for _ in places]
+            for value, place, ranks in rankmap.cross(values, places):
+                if value is not None and place is not None:
+                    pairs[place].append((value, ranks))
+            return list(map(rankmap.group, pairs))
+
+        fields = shares(self.shapes), shares(self.memory), shares(self.ranks_by_properties())
+        return [
+            self._replace(
+                nodes=self.nodes.select(ranks),
+                shapes=shapes,
+                memory=memory,
+                properties=rankmap.group((n, r) for names, r in named.items() for n in names),
+                nslots=self.nslots if self.ranks <= ranks else 0,
+            )
+            for ranks, shapes, memory, named in zip(places.values(), *fields, strict=True)
+        ]
+
     def updated(self, newer: "ResourceSet") -> "ResourceSet":
         """This set with the ranks of `newer` added or replaced, and with its times."""
         parts = (self.select(self.ranks - newer.ranks), newer)
@@ -100,15 +124,8 @@ class ResourceSet(NamedTuple):
 
     def ranks_by_properties(self) -> dict[tuple[str, ...], IdSet]:
         """Ranks grouped by the sorted names of all their properties."""
-        groups: Iterable[tuple[tuple[str, ...], IdSet]] = [((), self.ranks)]
-        for name, holders in sorted(self.properties.items()):
-            groups = [
-                (names, part)
-                for before, ranks in groups
-                for names, part in (((*before, name), ranks & holders), (before, ranks - holders))
-                if part != EMPTY
-            ]
-        return rankmap.group(groups)
+        groups = [(tuple(sorted(names)), r) for names, r in partition(self.properties.items())]
+        return rankmap.group([*groups, ((), self.ranks - IdSet.union_of(r for _, r in groups))])
 
     def __str__(self) -> str:
         """Flux's short form, such as rank[0-3]/core[0-47],gpu[0-7]."""

@@ -1,12 +1,13 @@
 """Set operations on resource sets, and new numbers for their ranks."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
 from typing import Any
 
 from fluxres.model import rankmap
+from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
+from fluxres.model.partition import partition
 from fluxres.model.resources import ResourceSet
 from fluxres.model.shape import Shape
 
@@ -14,12 +15,15 @@ from fluxres.model.shape import Shape
 def union(sets: Iterable[ResourceSet]) -> ResourceSet:
     """Ids and properties add up, and the larger memory counts. The order makes no difference."""
     parts = list(sets)
-    memory = reduce(_larger, (part.memory for part in parts), dict[int, IdSet]())
+    if len(parts) == 1:
+        return parts[0]
+    shapes = partition(item for part in parts for item in part.shapes.items())
+    memory = partition(item for part in parts for item in part.memory.items())
     starttime, expiration = _common_time(parts)
     return ResourceSet(
         Nodes.union_of(part.nodes for part in parts),
-        _unite_shapes(parts),
-        memory,
+        rankmap.group((_unite(all_shapes), ranks) for all_shapes, ranks in shapes),
+        rankmap.group((max(sizes), ranks) for sizes, ranks in memory),
         rankmap.group(item for part in parts for item in part.properties.items()),
         starttime,
         expiration,
@@ -27,24 +31,13 @@ def union(sets: Iterable[ResourceSet]) -> ResourceSet:
     )
 
 
-def _unite_shapes(parts: list[ResourceSet]) -> dict[Shape, IdSet]:
-    seen: Mapping[frozenset[Shape], IdSet] = {}
-    for part in parts:
-        seen = rankmap.group(
-            ((before or frozenset()) | ({shape} if shape else set()), ranks)
-            for before, shape, ranks in rankmap.cross(seen, part.shapes)
-        )
-    united = []
-    for shapes, ranks in seen.items():
-        cores = IdSet.union_of(shape.cores for shape in shapes)
-        gpus = IdSet.union_of(shape.gpus for shape in shapes)
-        fitting = [shape.with_ids(cores, gpus) for shape in shapes]
-        united.append((max(fitting, key=lambda shape: (shape.has_layout, repr(shape))), ranks))
-    return rankmap.group(united)
-
-
-def _larger(one: Mapping[int, IdSet], other: Mapping[int, IdSet]) -> dict[int, IdSet]:
-    return rankmap.group((max(a or 0, b or 0), ranks) for a, b, ranks in rankmap.cross(one, other))
+def _unite(shapes: list[Shape]) -> Shape:
+    if len(shapes) == 1:
+        return shapes[0]
+    cores = IdSet.union_of(shape.cores for shape in shapes)
+    gpus = IdSet.union_of(shape.gpus for shape in shapes)
+    fitting = (shape.with_ids(cores, gpus) for shape in shapes if shape.has_layout)
+    return max(fitting, key=lambda s: (s.has_layout, repr(s)), default=Shape(cores, gpus))
 
 
 def _common_time(parts: list[ResourceSet]) -> tuple[float, float]:
@@ -92,6 +85,24 @@ def renumber(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
     )
 
 
+def align(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
+    """Give the hosts that `nodes` has their ranks there, so that the two can be combined.
+
+    The other hosts keep their ranks if all of those are free, else they follow the highest.
+    """
+    own = resources.nodes
+    shared = own.ranks_of(nodes.hosts)
+    others = own.select(own.ranks - shared)
+    if own.hosts.has_repeats and own.select(nodes.ranks) == nodes.select(own.ranks):
+        return resources  # Names can't tell such ranks apart, and the ranks agree.
+    extra = own.hosts.minus(nodes.hosts)
+    if extra != others.hosts or not others.ranks.isdisjoint(nodes.ranks):
+        start = nodes.ranks.last + 1
+        ranks = IdSet.from_ranges([(start, start + len(extra) - 1)])
+        return renumber(resources, Nodes(nodes.ranks | ranks, Hostlist.join([nodes.hosts, extra])))
+    return renumber(resources, Nodes.union_of([nodes, others]))
+
+
 def mover(old: Nodes, new: Nodes) -> Callable[[IdSet], IdSet]:
     """A function from ranks in `old` to the ranks that the same targets have in `new`."""
     if (
@@ -99,7 +110,7 @@ def mover(old: Nodes, new: Nodes) -> Callable[[IdSet], IdSet]:
         and new.hosts.select(IdSet.below(len(old.hosts))) == old.hosts
     ):
         return lambda ranks: new.ranks.at(old.ranks.positions(ranks))
-    if all(len(nodes.hosts.unique()) == len(nodes.hosts) for nodes in (old, new)):
+    if not (old.hosts.has_repeats or new.hosts.has_repeats):
         return lambda ranks: new.ranks_of(old.hosts_of(ranks))
     rank_of = {identity: rank for rank, identity in new.identities()}
     moves = {rank: rank_of[identity] for rank, identity in old.identities() if identity in rank_of}

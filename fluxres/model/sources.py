@@ -54,13 +54,7 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
 
 def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
     """`taken`, and then the targets of `hosts` that it lacks. A name's second place is a target."""
-    if not taken or len(hosts.unique()) == len(hosts):
-        return Hostlist.join([taken, hosts.without(taken)])
-    have = {identity for _, identity in Nodes.numbered(taken).identities()}
-    more = (
-        identity[0] for _, identity in Nodes.numbered(hosts).identities() if identity not in have
-    )
-    return Hostlist.join([taken, Hostlist(more)])
+    return Hostlist.join([taken, hosts.minus(taken)])
 
 
 def overlay(top: ResourceSet, under: ResourceSet) -> ResourceSet:

@@ -37,15 +37,19 @@ class Policy(NamedTuple):
             *_compare("core", self.core, expected.cores, found.cores),
             *_compare("gpu", self.gpu, expected.gpus, found.gpus),
         ]
-        if expected_bytes:
-            sizes = f"found {format_size(found_bytes)}, expected {format_size(expected_bytes)}"
-            if self.memory in _MINDS_MISSING and found_bytes < expected_bytes * (
-                1 - self.tolerance
-            ):
-                faults.append(f"missing memory: {sizes}")
-            if self.memory in _MINDS_EXTRA and found_bytes > expected_bytes * (1 + self.tolerance):
-                faults.append(f"extra memory: {sizes}")
+        if expected_bytes and abs(found_bytes - expected_bytes) > expected_bytes * self.tolerance:
+            is_less = found_bytes < expected_bytes
+            if self.memory in (_MINDS_MISSING if is_less else _MINDS_EXTRA):
+                word = "missing" if is_less else "extra"
+                faults.append(f"{word} memory: {_sizes(found_bytes, expected_bytes)}")
         return "; ".join(faults)
+
+
+def _sizes(found_bytes: int, expected_bytes: int) -> str:
+    found, expected = format_size(found_bytes), format_size(expected_bytes)
+    if found == expected:
+        found, expected = f"{found_bytes}B", f"{expected_bytes}B"
+    return f"found {found}, expected {expected}"
 
 
 def _compare(name: str, mode: str, expected: IdSet, found: IdSet) -> Iterator[str]:
