@@ -2,13 +2,14 @@
 
 import difflib
 import json
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from fluxres import schemas
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostlist import Hostlist
+from fluxres.model.hostlist import measure
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import check_property
 from fluxres.model.size import parse_size
@@ -27,14 +28,35 @@ _TYPES = {
 
 
 def _check_hosts(text: str) -> None:
-    if not Hostlist.parse(text):
+    if not measure(text).hosts:
         raise InputError('it names no host: write a host list such as "n[0-15]"')
+
+
+def _check_path(text: str) -> None:
+    if not text.strip() or "\0" in text:
+        raise InputError(f"{quote(text)} is no path: name a file, or leave the key out")
+
+
+def _check_prefix(text: str) -> None:
+    if any(c in ",[] " or not (c.isascii() and c.isprintable()) for c in text):
+        raise InputError(
+            f"{quote(text)} can't begin a host name: "
+            "use printable ASCII without spaces, commas or brackets"
+        )
+
+
+def _check_finite(value: object) -> bool:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{value} is not a finite number: write one")
+    return True
 
 
 _FORMATS: dict[str, Callable[[str], object]] = {
     "hostlist": _check_hosts,
     "idset": lambda text: IdSet.parse(text, strict=False),
     "size": parse_size,
+    "path": _check_path,
+    "host-prefix": _check_prefix,
     "duration": parse_duration,
     "property": lambda text: check_property(text.strip()),
 }
@@ -46,6 +68,7 @@ def check_config(table: dict[str, Any]) -> None:
     formats = FormatChecker(())
     for name, parse in _FORMATS.items():
         formats.checks(name, raises=InputError)(_for_strings(parse))
+    formats.checks("finite", raises=InputError)(_check_finite)
     validator = Draft202012Validator(schemas.load("config.json"), format_checker=formats)
     if error := next(validator.iter_errors(table), None):
         place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
@@ -70,6 +93,8 @@ def _word(error: "ValidationError") -> str:
             return str(error.cause)
         case "additionalProperties":
             key = next(key for key in value if key not in schema["properties"])
+            if home := next(_homes(key, schema, list(error.absolute_path)), None):
+                return f"unknown key {quote(key)}: put it under {home}"
             return f"unknown key {quote(key)}: {_suggest(key, schema['properties'])}"
         case "required":
             key = next(key for key in schema["required"] if key not in value)
@@ -88,8 +113,18 @@ def _word(error: "ValidationError") -> str:
             return f"{found} is out of range: use {schema['minimum']} {most}"
 
 
+def _homes(key: str, schema: dict[str, Any], path: list[str | int]) -> Iterator[str]:
+    """The headers of the tables below this one that have such a key."""
+    for name, member in schema.get("properties", {}).items():
+        table, header = member.get("items", member), ".".join(map(str, [*path, name]))
+        if key in table.get("properties", ()):
+            yield f"[[{header}]]" if "items" in member else f"[{header}]"
+        yield from _homes(key, table, [*path, name])
+
+
 def _example(schema: dict[str, Any]) -> str:
-    return json.dumps(schema["examples"][0])
+    """As TOML writes it."""
+    return json.dumps(schema["examples"][0], separators=(", ", " = "))
 
 
 def _suggest(word: str, choices: Iterable[str]) -> str:

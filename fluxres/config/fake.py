@@ -1,11 +1,12 @@
 """Flux's [fake-resources] table: a cluster that isn't there."""
 
+import json
 import pkgutil
 import runpy
 from typing import TYPE_CHECKING
 
 from fluxres.config.table import Config
-from fluxres.model.errors import InputError, describe
+from fluxres.model.errors import InputError, brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
@@ -42,10 +43,10 @@ def fake_document(config: Config) -> "Document":
         amend = (
             pkgutil.resolve_name(amender) if ":" in amender else runpy.run_path(amender)["amend"]
         )
-        return decode_document(amend(r, hwloc_xml=xml))
-    except Exception as error:
+        return decode_document(json.loads(json.dumps(amend(r, hwloc_xml=xml), allow_nan=False)))
+    except (Exception, SystemExit) as error:
         raise config.fault(
             "fake-resources.amend-r",
-            f"{type(error).__name__}: {describe(error)}. "
+            f"{type(error).__name__}: {brief(error, 400)}. "
             "Name a file or MODULE:FUNCTION whose amend(R, hwloc_xml) returns R",
         ) from None

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -10,6 +11,9 @@ from fluxres.model.errors import InputError, inert
 
 MAX_TOML_BYTES = 4 * 2**20
 MAX_TOML_DEPTH = 32
+
+_KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"\.[ \t]*+{_KEY}(?:[ \t]*+\.[ \t]*+{_KEY}){{{MAX_TOML_DEPTH}}}")
 
 
 @contextlib.contextmanager
@@ -55,18 +59,17 @@ def read_toml(path: str) -> dict[str, Any]:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    too_deep = InputError(f"it nests deeper than the limit of {MAX_TOML_DEPTH} levels")
+    too_deep = InputError(f"it nests deeper than the limit of {MAX_TOML_DEPTH} levels: flatten it")
     # The parser takes time and memory by the square of a dotted key's length.
-    if any(line.partition("=")[0].partition("#")[0].count(".") > 1000 for line in text.split("\n")):
-        raise too_deep
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise InputError(f"line {line}: {too_deep}")
     try:
         table = tomllib.loads(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise InputError(
-            f"not valid TOML: {error}. Correct it there; strings need quotes"
-        ) from None
+        raise InputError(f"not valid TOML: {error}. {_mend(text, str(error))}") from None
     level: list[Any] = [table]
     for _ in range(MAX_TOML_DEPTH):
         holders = (v.values() if isinstance(v, dict) else v for v in level)
@@ -74,3 +77,12 @@ def parse_toml(text: str) -> dict[str, Any]:
     if level:
         raise too_deep
     return table
+
+
+def _mend(text: str, problem: str) -> str:
+    """The author can't see a no-break space, or tell a curly quote from a straight one."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", problem):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :].removesuffix("\r")[:1]
+        if not (found.isascii() and (found.isprintable() or found == "\t")):
+            return f"It has the character {found!a} there: retype it"
+    return "Correct it there; strings need quotes"

@@ -31,7 +31,10 @@ _FLUX_TABLES = [
 ]
 _WITHOUT_EFFECT = ("journal-max", "history")
 _FLUX_TBON_KEYS = "topo fanout connect_timeout zmqdebug zmq_io_threads child_rcvhwm interface-hint"
-_PATH_KEYS = {"resource": ("path", "jgf", "scheduling"), "fake-resources": ("hwloc-xml-path",)}
+_PATH_KEYS = {
+    "resource": ("path", "jgf", "scheduling"),
+    "fake-resources": ("hwloc-xml-path", "amend-r"),
+}
 _TEXT_KEYS = {
     "resource": ("exclude", "probe-timeout", "history", *_PATH_KEYS["resource"]),
     "fake-resources": ("host-prefix", "hwloc-xml-path", "amend-r"),
@@ -61,6 +64,8 @@ def load_config(path: str | None, settings: Sequence[str]) -> Config:
         raise InputError(f"{inert(path)} has no *.toml file: name a TOML file, or a folder of them")
     for file in files:
         ignored += _add(config, read_toml(file), inert(file), os.path.dirname(file))
+    if files and not config.table:
+        config.warnings.append(f"{path} sets nothing")
     for setting in settings:
         table = _parse_setting(setting)
         if isinstance(table.get("resource"), dict) and "config" in table["resource"]:
@@ -81,7 +86,7 @@ def _parse_setting(setting: str) -> dict[str, Any]:
         value = parse_toml(f"value = {text}")["value"]
     except InputError:
         value = text
-    if len(names) == 2 and names[1] in _TEXT_KEYS.get(names[0], ()) and type(value) in (int, float):
+    if len(names) == 2 and names[1] in _TEXT_KEYS.get(names[0], ()) and type(value) is not str:
         value = text  # The shell has eaten the quotes of resource.exclude="0".
     for name in reversed(names[1:]):
         value = {name: value}
