@@ -14,6 +14,7 @@ from fluxres.cli.output import (
 from fluxres.config.site import Site, load_site
 from fluxres.model import rankmap
 from fluxres.model.errors import inert
+from fluxres.model.hostlist import MAX_PARTS
 from fluxres.model.rformat import encode_r
 from fluxres.model.sources import known_ranks
 
@@ -24,7 +25,16 @@ def configure(parser: Parser) -> None:
     add = parser.add_argument
     add("path", nargs="?", type=arguments.path, metavar="PATH", help="a TOML file, or a folder")
     add("--config", type=arguments.path, metavar="PATH", help="the same, as 'start' takes it")
+    add(
+        "-s",
+        "--size",
+        type=arguments.whole_number(1, MAX_PARTS),
+        default=1,
+        metavar="N",
+        help="the number of brokers (default: 1)",
+    )
     arguments.add_site(parser)
+    parser.add_flag("--simulate", help="check for 'start --simulate'")
     parser.add_json()
 
 
@@ -32,7 +42,12 @@ def run(args: Args) -> None:
     if (args.path and args.config) or not (args.path or args.config or args.conf):
         raise UsageError("name one TOML file or folder, or give --conf KEY=VALUE")
     site = load_site(
-        args.path or args.config, args.conf, size=0, hosts=args.hosts, hwloc_xml=args.hwloc_xml
+        args.path or args.config,
+        args.conf,
+        size=args.size,
+        hosts=args.hosts,
+        hwloc_xml=args.hwloc_xml,
+        simulate=args.simulate,
     )
     given = site.merged.given
     known = given.select(known_ranks(given))
@@ -51,7 +66,7 @@ def run(args: Args) -> None:
             }
         )
         return
-    print(counts_line(known) if given.ranks else "no resources are configured: hwloc will be asked")
+    print(counts_line(known) if known.ranks else "no cores are configured: hwloc will be asked")
     _print_groups(site)
     for source in site.merged.sources:
         print(inert(f"source: {source}, {source.resources.nnodes} nodes"))
@@ -64,11 +79,11 @@ def run(args: Args) -> None:
 def _print_groups(site: Site) -> None:
     given = site.merged.given
     rows = []
-    groups = rankmap.cross(given.ranks_by_ids(), given.ranks_by_properties())
-    for ids, names, ranks in sorted(groups, key=lambda group: group[2].first):
+    groups = list(rankmap.cross(given.ranks_by_ids(), given.ranks_by_properties()))
+    groups.sort(key=lambda group: group[2].first)
+    for (ids, names, ranks), part in zip(groups, given.split(g[2] for g in groups), strict=True):
         cores, gpus = ids or ("", "")
-        part = given.select(ranks)
         cells = [cores or "probe", gpus, memory_range(part), ",".join(names or ())]
         rows.append([ranks, *(cell or "-" for cell in cells), part.hosts])
     titles = ["RANKS", "CORES", "GPUS", "MEMORY", "PROPERTIES", "NODELIST"]
-    print_table([Column(title) for title in titles], rows, header=bool(rows))
+    print_table([Column(title) for title in titles], rows, header=True)

@@ -4,6 +4,7 @@ A SOURCE is a host list, '-' or 'stdin' (the default), 'instance' or 'local' (th
 or 'avail' (the hosts that are up).
 """
 
+import contextlib
 from collections.abc import Callable
 from functools import reduce
 
@@ -16,7 +17,7 @@ from fluxres.client import Client
 from fluxres.config.files import opened, read_text
 from fluxres.model.errors import InputError, brief
 from fluxres.model.hostlist import MAX_HOSTS, Hostlist
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import MAX_ID, IdSet
 
 EXAMPLE = """\
 fluxres hostlist n1 n2 n3 n7
@@ -26,7 +27,7 @@ fluxres hostlist --minus instance avail"""
 _MAX_INPUT_BYTES = 32 * 2**20
 _OPERATIONS: dict[str, Callable[[Hostlist, Hostlist], Hostlist]] = {
     "intersect": lambda one, other: one.select(one.find(other)).unique(),
-    "minus": Hostlist.without,
+    "minus": Hostlist.minus,
     "xor": lambda one, other: Hostlist.join([one.without(other), other.without(one)]).unique(),
 }
 
@@ -36,7 +37,7 @@ def configure(parser: Parser) -> None:
     add("sources", nargs="*", metavar="SOURCE", help="see above")
     for short, name, text in [
         ("-i", "intersect", "the hosts that all sources have"),
-        ("-m", "minus", "the first source's hosts that no other has"),
+        ("-m", "minus", "the first source less the others, name for name"),
         ("-X", "xor", "the symmetric difference"),
     ]:
         sets.add_argument(
@@ -70,13 +71,15 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> int:
-    lists = [_read(source) for source in args.sources or ["local" if args.local else "-"]]
+    lists = Hostlist.parse_all([_read(s) for s in args.sources or ["local" if args.local else "-"]])
+    if (count := sum(map(len, lists))) > MAX_ID:
+        raise InputError(f"the sources have {count} hosts together, and the limit is {MAX_ID}")
     hosts = _narrow(args, reduce(_OPERATIONS[args.op], lists) if args.op else Hostlist.join(lists))
+    if args.find is not None and (absent := args.find.without(hosts)):
+        raise InputError(f"--find: {brief(absent)} is not in {brief(hosts)}")
     if args.quiet:
         return 0 if hosts else 1
     if args.find is not None:
-        if absent := args.find.without(hosts):
-            raise InputError(f"--find: {brief(absent)} is not in {brief(hosts)}")
         print(*(hosts.find(Hostlist([name])).first for name in args.find))
     elif args.json:
         print_json({"nodelist": str(hosts), "count": len(hosts), "hosts": list(hosts)})
@@ -89,39 +92,51 @@ def run(args: Args) -> int:
     return 0
 
 
-def _read(source: str) -> Hostlist:
+def _read(source: str) -> str:
     if source in ("-", "stdin"):
         with opened("-") as file:
-            return Hostlist.parse(read_text(file, _MAX_INPUT_BYTES))
+            return read_text(file, _MAX_INPUT_BYTES)
     if source not in ("instance", "local", "avail", "available"):
-        return Hostlist.parse(source)
+        return source
     with Client() as client:
         if source in ("instance", "local"):
-            return brokers(client).hosts
+            return str(brokers(client).hosts)
         snapshot = Snapshot(client)
-        return snapshot.nodes.hosts_of(snapshot.ranks("up"))
+        return str(snapshot.nodes.hosts_of(snapshot.ranks("up")))
 
 
 def _narrow(args: Args, hosts: Hostlist) -> Hostlist:
+    """In Flux's order: exclude, sort, limit, nth."""
+    if args.exclude is not None:
+        hosts = _exclude(hosts, args.exclude)
     if args.union:
         hosts = hosts.unique()
     elif args.sort:
         hosts = hosts.sorted()
-    if args.exclude is not None:
-        try:
-            hosts = hosts.select(IdSet.below(len(hosts)) - IdSet.parse(args.exclude, strict=False))
-        except InputError:
-            hosts = hosts.without(Hostlist.parse(args.exclude))
-    if args.nth is not None:
-        backwards, last = args.nth.startswith("-"), len(hosts) - 1
-        places = IdSet.parse(args.nth.removeprefix("-"), strict=False)
-        if places and (places.last > last + backwards or places.first < backwards):
-            raise InputError(f"--nth {brief(args.nth)}: the places are 0 to {last}, or -1 and back")
-        if backwards:
-            places = IdSet.from_ranges((len(hosts) - b, len(hosts) - a) for a, b in places.ranges())
-        hosts = hosts.select(places)
     if args.limit:
         every = IdSet.below(len(hosts))
         dropped = every.head(max(0, len(hosts) + args.limit))
         hosts = hosts.select(every.head(args.limit) if args.limit > 0 else every - dropped)
+    if args.nth is not None:
+        backwards, last = args.nth.startswith("-"), len(hosts) - 1
+        places = IdSet.parse(args.nth.removeprefix("-"), strict=False)
+        if places and (places.last > last + backwards or places.first < backwards):
+            raise InputError(
+                f"--nth {brief(args.nth)}: there are {len(hosts)} hosts, "
+                "counted from 0, or back from -1"
+            )
+        if backwards:
+            places = IdSet.from_ranges((len(hosts) - b, len(hosts) - a) for a, b in places.ranges())
+        hosts = hosts.select(places)
     return hosts
+
+
+def _exclude(hosts: Hostlist, text: str) -> Hostlist:
+    """Numbers are places, unless the list has hosts of those names."""
+    try:
+        places = IdSet.parse(text, strict=False)
+    except InputError:
+        return hosts.without(Hostlist.parse(text))
+    with contextlib.suppress(InputError):
+        places = hosts.find(Hostlist.parse(text)) or places
+    return hosts.select(IdSet.below(len(hosts)) - places)

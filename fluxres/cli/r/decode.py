@@ -5,6 +5,7 @@ from fluxres.cli.output import counts_json, print_json
 from fluxres.cli.r.documents import add_files, carried_graph, print_r, read_all
 from fluxres.model.idset import EMPTY
 from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import check_property
 from fluxres.model.setops import union
 
 EXAMPLE = "fluxres R decode --short R.json\nfluxres resource R | fluxres R decode --count core"
@@ -45,6 +46,7 @@ def _narrow(args: Args, resources: ResourceSet) -> ResourceSet:
     if args.exclude is not None:
         ranks -= resources.nodes.resolve(args.exclude, ignore_unknown=True)
     for name in filter(None, map(str.strip, (args.properties or "").split(","))):
+        check_property(name.removeprefix("^"))
         holders = resources.properties.get(name.removeprefix("^"), EMPTY)
         ranks = ranks - holders if name.startswith("^") else ranks & holders
     return resources.select(ranks)

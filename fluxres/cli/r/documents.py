@@ -2,18 +2,19 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.config.files import opened, read_text
+from fluxres.cli.output import warn
+from fluxres.config.files import opened
 from fluxres.model.errors import InputError
-from fluxres.model.graph import Document, Graph, decode_document, read_document, write_jgf
+from fluxres.model.graph import Document, Graph, read_document, read_documents, write_jgf
+from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
-
-MAX_STDIN_BYTES = 32 * 2**20
+from fluxres.model.setops import align
 
 
 class Input(NamedTuple):
@@ -44,12 +45,26 @@ def read_one(path: str) -> Input:
 def read_all(paths: Sequence[str], least: int = 1) -> list[Input]:
     inputs: list[Input] = []
     for path in paths or ["-"]:
-        inputs += _read_stdin() if path == "-" else [read_one(path)]
+        _refuse_terminal(path)
+        with opened(path) as file:
+            inputs += map(Input.of, read_documents(file))
     if len(inputs) < least:
         raise InputError(
             f"{least} or more documents are needed, and there are {len(inputs)}: "
             "name their files, or give them on stdin"
         )
+    return _joined_by_host(inputs)
+
+
+def _joined_by_host(inputs: list[Input]) -> list[Input]:
+    """R decides a host's rank, and else the first JGF that has the host."""
+    if all(one.is_r for one in inputs):
+        return inputs
+    nodes = Nodes.union_of(one.resources.nodes for one in inputs if one.is_r)
+    for place, one in enumerate(inputs):
+        if not one.is_r:
+            inputs[place] = one._replace(resources=align(one.resources, nodes))
+            nodes = Nodes.union_of([nodes, inputs[place].resources.nodes])
     return inputs
 
 
@@ -58,30 +73,12 @@ def _refuse_terminal(path: str) -> None:
         raise UsageError("name a file, or pipe a document in")
 
 
-def _read_stdin() -> list[Input]:
-    _refuse_terminal("-")
-    with opened("-") as file:
-        return [Input.of(decode_document(d)) for d in _split(read_text(file, MAX_STDIN_BYTES))]
-
-
-def _split(text: str) -> Iterator[object]:
-    """JSON values, one after another. Files that were joined by cat may each bring a BOM."""
-    decoder, at = json.JSONDecoder(), 0
-    while True:
-        while at < len(text) and text[at] in " \t\r\n\ufeff":
-            at += 1
-        if at == len(text):
-            return
-        try:
-            value, at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid JSON: {error}. Correct it there") from None
-        yield value
-
-
 def carried_graph(inputs: Sequence[Input]) -> Graph | None:
     """A graph that came inside R stays inside the result."""
-    return next((one.graph for one in inputs if one.is_r and one.graph), None)
+    graphs = [one.graph for one in inputs if one.is_r and one.graph]
+    if graphs and any(other.hosts.without(graphs[0].hosts) for other in graphs[1:]):
+        warn("only the first graph is kept: the hosts that it lacks will hang under its root")
+    return graphs[0] if graphs else None
 
 
 def print_r(resources: ResourceSet, graph: Graph | None = None) -> None:

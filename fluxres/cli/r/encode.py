@@ -7,7 +7,7 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
-from fluxres.model.hostlist import MAX_HOSTS, Hostlist
+from fluxres.model.hostlist import MAX_HOSTS, MAX_PARTS, Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
@@ -74,5 +74,9 @@ def _nodes(ranks: IdSet | None, hosts: Hostlist | None) -> Nodes:
     if not 0 < len(ranks) <= MAX_HOSTS:
         raise InputError(
             f"that is {len(ranks)} ranks: name 1 to {MAX_HOSTS} with --ranks or --hosts"
+        )
+    if hosts is None and len(ranks) > MAX_PARTS:
+        raise InputError(
+            f"one host can have {MAX_PARTS} ranks, not {len(ranks)}: name hosts with --hosts"
         )
     return Nodes(ranks, Hostlist([socket.gethostname()] * len(ranks)) if hosts is None else hosts)

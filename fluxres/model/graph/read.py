@@ -1,7 +1,7 @@
 """Reads JGF, bare or under the `scheduling` key of R."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
@@ -30,7 +30,7 @@ class Document(NamedTuple):
 
 def read_jgf(file: BinaryIO) -> tuple[ResourceSet, Graph]:
     """The graph of a file, and the set that its vertices describe. R around it is ignored."""
-    return _decode_jgf(*_Splitter(file).split())
+    return _decode_jgf(*_split_only(file))
 
 
 def decode_jgf(document: object) -> tuple[ResourceSet, Graph]:
@@ -39,14 +39,27 @@ def decode_jgf(document: object) -> tuple[ResourceSet, Graph]:
 
 def read_r(file: BinaryIO) -> tuple[ResourceSet, Graph | None]:
     """R, and the graph taken out of its `scheduling` key if that is JGF."""
-    document, table = _Splitter(file).split()
+    document, table = _split_only(file)
     r = decode_r(_without_graph(document))
     return r, _decode_jgf(document, table)[1] if _find_graph(document) else None
 
 
 def read_document(file: BinaryIO) -> Document:
     """For a file that may be either, or where the set that R's graph describes matters too."""
-    return _decode_document(*_Splitter(file).split())
+    return _decode_document(*_split_only(file))
+
+
+def read_documents(file: BinaryIO) -> Iterator[Document]:
+    """One or more documents, one after another."""
+    stream = _open(file)
+    yield _decode_document(*_Splitter(stream).split())
+    number = 1
+    while stream.has_more():
+        number += 1
+        try:
+            yield _decode_document(*_Splitter(stream).split())
+        except InputError as error:
+            raise InputError(f"document {number}: {error}") from None
 
 
 def decode_document(document: object) -> Document:
@@ -100,16 +113,31 @@ def _without_graph(document: Any) -> object:
     return document | {"scheduling": rest or None}
 
 
-class _Splitter:
-    """Streams a file's vertices and edges into a table, and keeps the rest of the document."""
+def _open(file: BinaryIO) -> JsonStream:
+    _check_size(file)
+    stream = JsonStream(file)
+    if not stream.has_more():
+        stream.fail("the file ends before its JSON does: it is empty, and should hold R or JGF")
+    if stream.peek() == "<":
+        raise InputError("it looks like XML: make R of a FILE.xml with 'fluxres R convert'")
+    return stream
 
-    def __init__(self, file: BinaryIO) -> None:
-        _check_size(file)
-        self._stream, self._table, self._room = JsonStream(file), Table(), MAX_VALUE_CHARS
+
+def _split_only(file: BinaryIO) -> tuple[object, Table]:
+    stream = _open(file)
+    parts = _Splitter(stream).split()
+    stream.finish()
+    return parts
+
+
+class _Splitter:
+    """Streams a document's vertices and edges into a table, and keeps the rest of it."""
+
+    def __init__(self, stream: JsonStream) -> None:
+        self._stream, self._table, self._room = stream, Table(), MAX_VALUE_CHARS
 
     def split(self) -> tuple[object, Table]:
         document = self._object(self._top_member)
-        self._stream.finish()
         _check_depth(document)
         return document, self._table
 
@@ -184,6 +212,8 @@ def _check_depth(document: object) -> None:
     """What is kept gets encoded again, by code that recurses."""
     level = [document]
     for _ in range(MAX_DEPTH):
+        if not level:
+            return
         level = [
             item
             for value in level

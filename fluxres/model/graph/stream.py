@@ -89,6 +89,12 @@ class JsonStream:
         for _ in self._entries("[", "]"):
             yield self._batch() or [self.value()]
 
+    def has_more(self) -> bool:
+        """Whether another document follows. Files that were joined by cat may each bring a BOM."""
+        while self.peek() == "\ufeff":
+            self._at += 1
+        return bool(self.peek())
+
     def finish(self) -> None:
         if self.peek():
             self.fail("there is more after the JSON document: keep one document in a file")
