@@ -1,0 +1,89 @@
+"""How files, folders and --conf become one table."""
+
+import pytest
+
+from fluxres.config.site import load_site
+from fluxres.config.table import load_config
+from tests.config.files import entry, r_of, site_of, write
+from tests.model.graph.samples import site
+
+SAVED = {
+    "BOM": lambda data: b"\xef\xbb\xbf" + data,
+    "CRLF": lambda data: data.replace(b"\n", b"\r\n"),
+    "blank lines": lambda data: b"\n \n" + data.replace(b"\n", b"\n\n") + b"\n\t\n",
+}
+
+
+def test_a_folder_is_read_in_order_of_name():
+    write("conf/20.toml", '[resource]\nexclude = "b"\n' + entry("b,a", memory="2G"))
+    write("conf/10.toml", '[resource]\nexclude = "a"\n' + entry("a", cores="0", memory="1G"))
+    for other in ("conf/notes.txt", "conf/.30.toml", "conf/20.toml~"):
+        write(other, "not TOML")
+    found = load_site("conf")
+    assert (str(found.nodes.hosts), str(found.excluded)) == ("a,b", "1")
+    assert found.merged.given.memory_bytes == 2**32
+
+
+def test_a_setting_replaces_one_key():
+    text = '[resource.verify]\ncore = "ignore"\ngpu = "ignore"\n' + entry("a", cores="0")
+    found = site_of(text, "resource.verify.gpu=strict", 'resource.config=[{hosts="b",cores="1"}]')
+    assert found.verify[:2] == ("ignore", "strict")
+    assert str(found.nodes.hosts) == "b"
+
+
+@pytest.mark.parametrize("text", ["0", "0-1", "[0]", "[0,2]", "n[0-1]", "1e3", "true", "a=b"])
+def test_a_setting_for_a_text_key_needs_no_quotes(text):
+    for typed in (text, f'"{text}"'):
+        assert load_config(None, [f"resource.exclude={typed}"]).get("resource.exclude") == text
+
+
+def test_a_relative_path_starts_here_or_else_beside_the_file():
+    write("conf/site.toml", '[resource]\npath = "R"')
+    write("conf/R", r_of("0", "beside", core="0"))
+    assert str(load_site("conf").nodes.hosts) == "beside"
+    write("R", r_of("0", "here", core="0"))
+    assert str(load_site("conf").nodes.hosts) == "here"
+
+
+def test_what_only_flux_uses_is_ignored_with_a_warning():
+    text = '[access]\nallow-guest-user = true\n[tbon]\ntopo = "kary:2"\n[resource]\nhistory = "1d"'
+    assert site_of(text).warnings == ["ignoring Flux's [access], tbon.topo, resource.history"]
+
+
+def test_an_empty_file_earns_a_warning():
+    assert site_of("# nothing\n").warnings == ["site.toml sets nothing"]
+
+
+def test_many_dots_in_a_string_are_no_nesting():
+    hosts = ",".join(f"n{i}.a.example.org" for i in range(500))
+    text = f'# {"." * 2000}\n[[resource.config]]\nhosts = """\n{hosts}\n"""'
+    assert len(site_of(text).nodes.hosts) == 500
+
+
+@pytest.mark.parametrize("change", SAVED.values(), ids=SAVED)
+def test_files_read_the_same_however_they_were_saved(change, tmp_path):
+    write("R", r_of("0-1", "n[3,9]", core="0-1"))
+    write("graph", site().document)
+    clean = site_of('[resource]\npath = "R"\njgf = "graph"\n' + entry("n0", memory="1G"))
+    for name in ("R", "graph", "site.toml"):
+        write(name, change((tmp_path / name).read_bytes()))
+    assert load_site("site.toml") == clean
+
+
+def test_scheduling_may_be_a_graph_or_a_schedulers_own_data():
+    write("R", r_of("0", "n1", core="0") | {"scheduling": {"from": "R"}})
+    write("own", {"from": "file"})
+    write("graph", site().document)
+    found = load_site(None, ["resource.path=R", "resource.scheduling=own"])
+    assert (found.merged.given.scheduling, found.graph) == ({"from": "file"}, None)
+    found = load_site(None, ["resource.path=R", "resource.scheduling=graph"])
+    assert str(found.graph.hosts) == "n[0-3]"
+
+
+@pytest.mark.parametrize(("keys", "nnodes"), [("", 1), ("scheduling", 2), ("scheduling jgf", 3)])
+def test_which_graph_counts(keys, nnodes):
+    write("path", r_of("0", "n0", core="0") | {"scheduling": site(1, 1).document})
+    write("scheduling", site(1, 2).document)
+    write("jgf", site(1, 3).document)
+    found = load_site(None, [f"resource.{key}={key}" for key in ["path", *keys.split()]])
+    assert len(found.graph.hosts) == len(found.nodes.hosts) == nnodes
