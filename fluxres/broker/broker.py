@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import os
 import socket
 import time
 
 from fluxres.broker.builtins import BUILTINS
-from fluxres.broker.caller import Caller
 from fluxres.broker.changed import Changed
 from fluxres.broker.connection import Connection
 from fluxres.broker.dispatch import Dispatcher
@@ -18,7 +18,16 @@ from fluxres.broker.modulehost import ModuleHost
 from fluxres.broker.overlay import Overlay
 from fluxres.broker.settings import Settings
 from fluxres.store.lock import lock_folder
-from fluxres.wire.message import EVENT, NORESPONSE, REQUEST, ROLE_OWNER, Json, Message, json_payload
+from fluxres.wire.message import (
+    EVENT,
+    NORESPONSE,
+    REQUEST,
+    ROLE_OWNER,
+    ROLE_USER,
+    Json,
+    Message,
+    json_payload,
+)
 
 _BACKLOG = 4096
 _PULSE_S = 2.0
@@ -29,7 +38,7 @@ _log = logging.getLogger("broker")
 class Broker:
     def __init__(self, rank: int, settings: Settings) -> None:
         self.rank, self.settings, self.started_at = rank, settings, time.time()
-        self.overlay = Overlay(rank, settings, lambda: self.stop(whole_tree=True))
+        self.overlay = Overlay(rank, settings, lambda: self.stop(whole_tree=True), self._fail)
         self.router = self.overlay.router
         self.modules = ModuleHost(self)
         self.logs = LogBuffer(rank, self._forward_log)
@@ -39,19 +48,28 @@ class Broker:
         self.stopped_modules = asyncio.Event()
         self._stopping = asyncio.Event()
         self._whole_tree = False
-        self._name, self._names_given = f"{rank}.{os.urandom(4).hex()}", 0
-        self._caller = Caller(self.new_name(), self.router)
+        self._failure: OSError | None = None
+        self._names_given = 0
         self.overlay.listeners.append(self._on_members)
 
     def new_name(self) -> str:
         """A sender's name, which no other has had in this instance."""
         self._names_given += 1
-        return f"{self._name}.{self._names_given}"
+        return f"{self.rank}.{self.overlay.process}.{self._names_given}"
 
     def stop(self, *, whole_tree: bool) -> None:
         """Without `whole_tree`, this rank alone leaves, and its children attach further up."""
-        self._whole_tree |= whole_tree or self.rank == 0
+        self._whole_tree |= whole_tree
         self._stopping.set()
+
+    def _fail(self, error: OSError) -> None:
+        self._failure = self._failure or error
+        self._stopping.set()
+
+    def _role_of(self, uid: int) -> int:
+        if uid == os.getuid() or (uid == 0 and self.settings.allows("allow-root-owner")):
+            return ROLE_OWNER
+        return ROLE_USER if self.settings.allows("allow-guest-user") else 0
 
     async def run(self) -> None:
         """Serve until stopped. A failure to start raises OSError or InputError."""
@@ -73,14 +91,22 @@ class Broker:
             serving.cancel()
             with contextlib.suppress(asyncio.CancelledError):
                 await serving
+        if self._failure:
+            raise self._failure
 
     async def _serve(self) -> None:
         await self.overlay.attach()
         listener = socket.socket(socket.AF_UNIX)
-        listener.bind(self.settings.socket_path(self.rank))
+        path = self.settings.socket_path(self.rank)
+        try:
+            listener.bind(path)
+        except OSError as error:
+            text = f"cannot make the socket {path}: {error.strerror or error}. Use another --rundir"
+            raise OSError(error.errno or errno.ENAMETOOLONG, text) from None
+        os.chmod(path, 0o777)  # Who is admitted is decided by peer credentials.
         listener.listen(_BACKLOG)  # An early client waits there until the modules are loaded.
         server = await asyncio.get_running_loop().create_unix_server(
-            lambda: Connection(self.new_name(), self.router, self.clients),
+            lambda: Connection(self.new_name(), self.router, self.clients, self._role_of),
             sock=listener,
             backlog=_BACKLOG,
             start_serving=False,
@@ -101,14 +127,16 @@ class Broker:
         if self.rank == 0:
             for cause, ranks in report.left.items():
                 _log.warning("rank %s left: %s", ranks, cause)
-            if not self.has_quorum and len(report.online) >= self.settings.quorum:
+            if not self.has_quorum and len(report.online - report.torpid) >= self.settings.quorum:
                 self.has_quorum = True
                 _log.info("the quorum has joined: ranks %s", report.online)
         self.members_changed.notify()
 
     def _forward_log(self, entry: Json) -> None:
-        request = Message(REQUEST, "broker.log", json_payload(entry), NORESPONSE, 0)
-        self.router.request(self._caller, self.router.stamp(self._caller, request))
+        request = Message(
+            REQUEST, "broker.log", json_payload(entry), NORESPONSE, 0, rolemask=ROLE_OWNER
+        )
+        self.router.request(self.overlay.caller, self.router.stamp(self.overlay.caller, request))
 
     async def _announce_stop(self) -> None:
         """Answer those who asked for the shutdown, while there are still links to answer on."""

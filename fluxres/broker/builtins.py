@@ -32,6 +32,13 @@ class BrokerService(Module):
         self.broker.stop(whole_tree=True)
         await self.broker.stopped_modules.wait()
 
+    @rpc("leave")
+    def leave(self, request: Request) -> None:
+        """This broker alone stops. Its children attach further up."""
+        if self.rank == 0:
+            raise InputError("rank 0 cannot leave: use broker.shutdown")
+        self.broker.stop(whole_tree=False)
+
     @stream("dmesg")
     async def dmesg(self, request: Request) -> AsyncGenerator[Json, None]:
         follow, buffer, sent = request.get("follow", bool, False), self.broker.logs, 0
@@ -52,13 +59,15 @@ class BrokerService(Module):
 
 
 class AttrService(Module):
+    open_to_guests = ("get", "list")
+
     def _attributes(self) -> dict[str, object]:
         settings = self.broker.settings
         return {
             "rank": self.rank,
-            "size": settings.size,
-            "hostlist": settings.hosts,
-            "hostname": settings.site.nodes.host_of(self.rank),
+            "size": len(self.broker.overlay.hosts),
+            "hostlist": self.broker.overlay.hosts,
+            "hostname": self.broker.overlay.wiring.host,
             "local-uri": settings.uri(self.rank),
             "rundir": settings.rundir,
             "statedir": settings.statedir,
@@ -67,7 +76,7 @@ class AttrService(Module):
             "broker.quorum": settings.quorum,
             "broker.starttime": f"{self.broker.started_at:.2f}",
             "security.owner": os.getuid(),
-            "tbon.topo": f"kary:{settings.fanout}",
+            "tbon.topo": f"kary:{settings.fanout}" if settings.fanout else "custom",
             "version": fluxres.__version__,
         }
 
@@ -85,6 +94,8 @@ class AttrService(Module):
 
 
 class ConfigService(Module):
+    open_to_guests = ("get",)
+
     @rpc("get")
     def get(self, request: Request) -> Json:
         return self.broker.settings.site.config
@@ -101,6 +112,8 @@ class _ClientService(Module):
 
 
 class EventService(_ClientService):
+    open_to_guests = ("subscribe", "unsubscribe")
+
     @rpc("subscribe")
     def subscribe(self, request: Request) -> None:
         prefix = request.get("topic", str)
@@ -143,6 +156,8 @@ class ServiceService(_ClientService):
 
 
 class ModuleService(Module):
+    open_to_guests = ("list",)
+
     @rpc("list")
     def names(self, request: Request) -> Json:
         return {
@@ -175,6 +190,27 @@ def _to_its_end(work: Coroutine[Any, Any, None]) -> Awaitable[None]:
 
 
 class OverlayService(Module):
+    open_to_guests = ("status",)
+
+    @rpc("identify")
+    def identify(self, request: Request) -> Json:
+        return {"process": self.broker.overlay.process}
+
+    @rpc("invite")
+    def invite(self, request: Request) -> Json:
+        """What `fluxres join` needs to attach here. The owner could read the key's file as well."""
+        wiring, site = self.broker.overlay.wiring, self.broker.settings.site
+        if not wiring.bind:
+            raise InputError(
+                f"{wiring.host} does not listen: give it `bind` and `connect` in [bootstrap]"
+            )
+        return {
+            "endpoint": wiring.connect,
+            "keys": wiring.keys and wiring.keys[:2],
+            "config": site.config,
+            "hwloc_xml": site.hwloc.path,
+        }
+
     @rpc("status")
     async def status(self, request: Request) -> Json:
         """This broker's view of its subtree, and each attached rank's parent."""

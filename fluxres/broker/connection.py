@@ -3,9 +3,9 @@
 import asyncio
 import errno
 import logging
-import os
 import socket
 import struct
+from collections.abc import Callable
 from typing import cast
 
 from fluxres.broker.router import STREAM_WINDOW_BYTES, Call, Port, Router, Signal, call_id, cost
@@ -14,6 +14,7 @@ from fluxres.wire.limits import MAX_REQUEST_BYTES
 from fluxres.wire.message import (
     EVENT,
     NORESPONSE,
+    PRIVATE,
     REQUEST,
     RESPONSE,
     ROLE_LOCAL,
@@ -24,6 +25,7 @@ from fluxres.wire.message import (
 
 MAX_UNSENT_BYTES = 128 * 2**20
 
+_BATCH_BYTES = 2**14
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
 _log = logging.getLogger("broker")
 
@@ -31,14 +33,21 @@ _log = logging.getLogger("broker")
 class Connection(Port, asyncio.Protocol):
     """Owns the client's identity, its matchtags, and the credit that its streams are owed."""
 
-    def __init__(self, name: str, router: Router, everyone: dict[str, "Connection"]) -> None:
+    def __init__(
+        self,
+        name: str,
+        router: Router,
+        everyone: dict[str, "Connection"],
+        role_of: Callable[[int], int],
+    ) -> None:
         super().__init__(name)
         self.closed = asyncio.get_running_loop().create_future()
-        self._router, self._everyone = router, everyone
+        self._router, self._everyone, self._role_of = router, everyone, role_of
         self._reader = FrameReader(MAX_REQUEST_BYTES)
         self._by_matchtag: dict[int, str] = {}
         self._owed_bytes: dict[str, int] = {}
         self._clogged = False
+        self._batch: bytearray | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -47,7 +56,7 @@ class Connection(Port, asyncio.Protocol):
         )
         self._pid, self._uid, _ = _CREDENTIALS.unpack(credentials)
         self._everyone[self.name] = self
-        admitted = self._uid == os.getuid()
+        admitted = self._role = self._role_of(self._uid)
         self._transport.write(bytes([0 if admitted else errno.EPERM]))
         if not admitted:
             _log.warning("refused user %d, who does not own this instance", self._uid)
@@ -56,7 +65,7 @@ class Connection(Port, asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             for message in self._reader.feed(data):
-                self._accept(message._replace(userid=self._uid, rolemask=ROLE_OWNER | ROLE_LOCAL))
+                self._accept(message._replace(userid=self._uid, rolemask=self._role | ROLE_LOCAL))
         except OSError as error:
             self._expel(error.strerror)
 
@@ -64,7 +73,8 @@ class Connection(Port, asyncio.Protocol):
         if message.type == RESPONSE:
             self._router.respond(self, message)
         elif message.type == EVENT:
-            self._router.publish(self, message)
+            if self._role & ROLE_OWNER:
+                self._router.publish(self, message)
         elif message.type == REQUEST and not self._cancels(message):
             message = self._router.stamp(self, message)
             if not message.flags & NORESPONSE:
@@ -87,8 +97,14 @@ class Connection(Port, asyncio.Protocol):
     def send(self, message: Message) -> None:
         if self._transport.is_closing():
             return
+        if message.type == REQUEST and not message.rolemask & ROLE_OWNER:
+            self._router.respond(
+                self, message.refuse(errno.EPERM, "guests may not use this service")
+            )
+            return
         if message.type != RESPONSE:
-            self._write(message)
+            if self._role & ROLE_OWNER or not message.flags & PRIVATE:
+                self._write(message)
             return
         id_ = call_id(message)
         self._write(message._replace(routes=()))
@@ -101,10 +117,28 @@ class Connection(Port, asyncio.Protocol):
             self._grant(id_)
 
     def _write(self, message: Message) -> None:
+        """A turn's first message goes at once, and the small ones after it go together."""
+        frame = encode_frame(message)
+        if self._batch is None:
+            self._batch = bytearray()
+            asyncio.get_running_loop().call_soon(self._end_batch)
+            self._transmit(frame)
+            return
+        self._batch += frame
+        if len(self._batch) >= _BATCH_BYTES:
+            batch, self._batch = self._batch, bytearray()
+            self._transmit(batch)
+
+    def _end_batch(self) -> None:
+        batch, self._batch = self._batch, None
+        if batch:
+            self._transmit(batch)
+
+    def _transmit(self, data: bytes | bytearray) -> None:
         if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             self._expel(f"it left over {MAX_UNSENT_BYTES} bytes unread")
-        else:
-            self._transport.write(encode_frame(message))
+        elif not self._transport.is_closing():
+            self._transport.write(data)
 
     def _grant(self, id_: str) -> None:
         if not self._clogged and self._owed_bytes.get(id_, 0) >= STREAM_WINDOW_BYTES // 2:
@@ -133,9 +167,11 @@ class Connection(Port, asyncio.Protocol):
 
     def close(self) -> None:
         """Hang up once what is queued has been sent."""
+        self._end_batch()
         self._transport.close()
 
     def eof_received(self) -> None:
+        self._end_batch()
         self._router.drop(self, errno.ENOSYS, "the client that served this request has left")
 
     def connection_lost(self, exc: Exception | None) -> None:

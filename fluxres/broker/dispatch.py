@@ -10,7 +10,7 @@ from typing import Any
 from fluxres.broker.module import Method, Module, Request
 from fluxres.broker.router import Call, Port, Router, Signal, call_id, cost
 from fluxres.model.errors import InputError, brief
-from fluxres.wire.message import STREAMING, Json, Message, json_payload
+from fluxres.wire.message import ROLE_OWNER, STREAMING, Json, Message, json_payload
 
 Reply = Json | bytes | None
 
@@ -31,16 +31,14 @@ class Dispatcher(Port):
         super().__init__(module.service)
         self.module, self._router = module, router
         self._jobs: dict[str, _Job] = {}
-        self._handlers: dict[str, tuple[Method, Callable[[Request], Any]]] = {
-            f"{module.service}.{member.method.name}": (member.method, getattr(module, name))
-            for owner in reversed(type(module).__mro__)
-            for name, member in vars(owner).items()
-            if isinstance(getattr(member, "method", None), Method)
-        }
 
     def defers(self, topic: str) -> bool:
         module = self.module
-        return module.defers_to_rank_0 and module.rank != 0 and topic not in self._handlers
+        return (
+            module.defers_to_rank_0
+            and module.rank != 0
+            and topic.partition(".")[2] not in module.methods
+        )
 
     def send(self, message: Message) -> None:
         try:
@@ -57,18 +55,26 @@ class Dispatcher(Port):
             self._refuse(message, error)
 
     def _handler_for(self, request: Message) -> tuple[Method, Callable[[Request], Any]]:
-        if request.topic not in self._handlers:
+        if (name := request.topic.partition(".")[2]) not in self.module.methods:
             raise OSError(
                 errno.ENOSYS, f"the {self.name} service has no method {brief(request.topic)}"
             )
-        method, handler = self._handlers[request.topic]
+        method, attribute = self.module.methods[name]
+        if not request.rolemask & ROLE_OWNER and method.name not in (
+            "ping",
+            *self.module.open_to_guests,
+        ):
+            raise OSError(
+                errno.EPERM,
+                f"only the instance's owner may use {request.topic}: guests may only read",
+            )
         if method.streams and (
             not request.flags & STREAMING or call_id(request) not in self.answering
         ):
             raise OSError(
                 errno.EPROTO, f"{request.topic} streams: set the request's streaming flag"
             )
-        return method, handler
+        return method, getattr(self.module, attribute)
 
     def _begin(self, job: _Job, work: Awaitable[Reply]) -> None:
         job.task = asyncio.ensure_future(work)

@@ -3,18 +3,25 @@
 import asyncio
 import errno
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
 
 import zmq
 
-from fluxres.broker.link import PROTOCOL_VERSION, Kind, Link, Packet, Socket, unpack, unpack_report
-from fluxres.broker.membership import Membership
-from fluxres.broker.router import Router
+from fluxres.broker import admission
+from fluxres.broker.admission import Hello
+from fluxres.broker.curve import secure_server
+from fluxres.broker.link import HANDSHAKE_FAILED, Kind, Link, Packet, Socket, unpack, unpack_report
+from fluxres.broker.wiring import Peer
+from fluxres.model.errors import describe
+
+if TYPE_CHECKING:
+    from fluxres.broker.overlay import Overlay
 
 # ZeroMQ says that some connection closed, but not whose. A send to that peer fails once the
 # socket has caught up, which takes a moment.
 _ROLL_CALLS_S = (0.0, 0.005, 0.03, 0.15, 0.5)
+_STRANGER_LOG_S = 10.0
 _LINGER_MS = 500
 
 _log = logging.getLogger("overlay")
@@ -23,26 +30,32 @@ _log = logging.getLogger("overlay")
 class Downlinks:
     """A child's routing id is RANK.INCARNATION."""
 
-    def __init__(
-        self,
-        router: Router,
-        members: Membership,
-        ancestors: Callable[[], list[tuple[int, str]]],
-        on_change: Callable[[], None],
-    ) -> None:
-        self._router, self._members = router, members
-        self._ancestors, self._on_change = ancestors, on_change
+    def __init__(self, overlay: "Overlay") -> None:
+        self._overlay, self._router, self._members = overlay, overlay.router, overlay.members
         self._loop = asyncio.get_running_loop()
         self._links: dict[int, tuple[int, Link]] = {}  # By rank, with the incarnation.
         self._socket: Socket | None = None
+        self._doorkeeper: Socket | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._roll_calls: list[asyncio.TimerHandle] = []
+        self._stranger_at = -_STRANGER_LOG_S
 
-    def listen(self, context: zmq.Context[Any], endpoint: str) -> None:
-        self._endpoint = endpoint
-        self._socket = Socket(context, zmq.ROUTER, self._on_frames)
-        self._socket.zmq.router_mandatory = True  # Or else it drops packets in silence.
-        self._socket.zmq.backlog = 4096
-        self._socket.watch(zmq.EVENT_DISCONNECTED, self._on_disconnect)
-        self._socket.zmq.bind(endpoint)
+    def listen(self, context: zmq.Context[Any]) -> None:
+        wiring = self._overlay.wiring
+        socket = self._socket = Socket(context, zmq.ROUTER, self._on_frames)
+        socket.zmq.router_mandatory = True  # Or else it drops packets in silence.
+        socket.zmq.backlog, socket.zmq.ipv6, socket.zmq.use_fd = 4096, wiring.ipv6, wiring.bind_fd
+        if wiring.keys:
+            self._doorkeeper = secure_server(socket.zmq, wiring.keys)
+        socket.watch(zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED, self._on_event)
+        try:
+            socket.zmq.bind(wiring.bind)
+        except zmq.ZMQError as error:
+            raise OSError(
+                error.errno,
+                f"cannot listen on {wiring.bind}: {zmq.strerror(error.errno or 0)}. Check that no "
+                "other broker runs here, and that `bind` names an interface of this machine",
+            ) from None
 
     def toward(self, rank: int) -> Link | None:
         child = self._members.child_toward(rank)
@@ -52,42 +65,90 @@ class Downlinks:
         for _, link in list(self._links.values()):
             link.transmit(packet)
 
-    def _on_disconnect(self, _: int) -> None:
-        for delay_s in _ROLL_CALLS_S:
-            self._loop.call_later(delay_s, self.broadcast, Kind.HEARTBEAT)
+    def _on_event(self, event: int) -> None:
+        if event == zmq.EVENT_DISCONNECTED:
+            for timer in self._roll_calls[1:]:
+                timer.cancel()
+            self._roll_calls = [
+                self._loop.call_later(s, self.broadcast, Kind.HEARTBEAT) for s in _ROLL_CALLS_S
+            ]
+        elif (
+            event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # That is only a peer that hung up.
+            and self._loop.time() - self._stranger_at > _STRANGER_LOG_S
+        ):
+            self._stranger_at = self._loop.time()
+            _log.error("refused a peer that has the wrong CURVE key, or none")
 
     def _on_frames(self, frames: list[bytes]) -> None:
         peer, packet = frames[0], unpack(frames[1])
         rank, incarnation = map(int, peer.split(b"."))
         was_silent = (child := self._members.children.get(rank)) and child.silent
         if packet[0] == Kind.HELLO:
-            self._on_hello(rank, incarnation, packet[1])
+            self._begin(self._on_hello(rank, incarnation, Hello.unpack(packet[1:])))
+        elif packet[0] == Kind.APPLY:
+            self._begin(
+                self._on_application(rank, incarnation, packet[1], Hello.unpack(packet[2:]))
+            )
         elif not self._members.hear(rank, incarnation, self._loop.time()):
             self._send(rank, incarnation, (Kind.GOODBYE, "this incarnation was given up"))
         elif packet[0] == Kind.REPORT:
             self._members.update(rank, unpack_report(packet))
-            self._on_change()
+            self._overlay.changed()
         elif packet[0] == Kind.GOODBYE:
             self._lose(rank, incarnation, str(packet[1]))
         else:
             self._links[rank][1].receive(packet)
             if was_silent:
-                self._on_change()
+                self._overlay.changed()
 
-    def _on_hello(self, rank: int, incarnation: int, version: object) -> None:
-        if version != PROTOCOL_VERSION:
-            refusal = f"it speaks protocol {version!r}, and its parent {PROTOCOL_VERSION}"
-        elif not self._members.join(rank, incarnation, self._loop.time()):
-            refusal = "a newer incarnation has that rank"
-        else:
-            self.reconcile()
-            link = Link(rank, self._router, lambda packet: self._send(rank, incarnation, packet))
-            self._links[rank] = incarnation, link
-            self._router.children.append(link)
-            link.transmit((Kind.WELCOME, [(self._router.rank, self._endpoint), *self._ancestors()]))
+    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _on_hello(self, rank: int, incarnation: int, hello: Hello) -> None:
+        overlay = self._overlay
+        if refusal := admission.mismatch(hello) or admission.misplacement(
+            rank, hello, overlay.hosts
+        ):
+            self._refuse(rank, incarnation, refusal)
             return
-        _log.warning("refused rank %d: %s", rank, refusal)
-        self._send(rank, incarnation, (Kind.GOODBYE, refusal))
+        seen = self._members.children.get(rank)
+        holder = await admission.holder_of(rank, overlay.caller)
+        if holder not in (None, hello.process):
+            self._refuse(
+                rank, incarnation, f"{hello.host} has a running broker: stop that one first"
+            )
+            return
+        if holder is None and seen:  # Its clock may have gone back, so the numbers say nothing.
+            self._members.lose(rank, seen.incarnation, "restarted", self._loop.time())
+        elif holder is None and rank in self._members.children:  # Two came at once.
+            self._send(rank, incarnation, (Kind.GOODBYE, "another claim came first"))
+            return
+        if not self._members.join(rank, incarnation, self._loop.time()):
+            self._send(rank, incarnation, (Kind.GOODBYE, "a newer incarnation has that rank"))
+            return
+        self.reconcile()
+        link = Link(rank, self._router, lambda packet: self._send(rank, incarnation, packet))
+        self._links[rank] = incarnation, link
+        self._router.children.append(link)
+        keys = overlay.wiring.keys
+        here = Peer(self._router.rank, overlay.wiring.connect, keys.public if keys else "")
+        link.transmit((Kind.WELCOME, [here, *overlay.ancestors], overlay.grown_hosts))
+
+    async def _on_application(self, nobody: int, number: int, wish: Any, hello: Hello) -> None:
+        """A node that has no rank yet asks for one. The resource module decides."""
+        try:
+            if refusal := admission.mismatch(hello):
+                raise OSError(errno.EPROTO, refusal)
+            place = await self._overlay.caller.rpc("resource.join", dict(wish), rank=0)
+        except OSError as error:
+            self._send(nobody, number, (Kind.REFUSED, describe(error)))
+        else:
+            self._send(nobody, number, (Kind.WELCOME, place))
+
+    def _refuse(self, rank: int, incarnation: int, why: str) -> None:
+        _log.warning("refused a claim to rank %d: %s", rank, why)
+        self._send(rank, incarnation, (Kind.REFUSED, why))
 
     def _send(self, rank: int, incarnation: int, packet: Packet) -> None:
         if self._socket and not self._socket.send(packet, b"%d.%d" % (rank, incarnation)):
@@ -107,9 +168,11 @@ class Downlinks:
         ]
         for _, link in lost:
             self._router.drop(link, errno.EHOSTUNREACH, f"the link to rank {link.rank} was lost")
-        self._on_change()
+        self._overlay.changed()
 
     def close(self) -> None:
-        if self._socket:
-            self._socket.close(_LINGER_MS)
-            self._socket = None
+        for task in self._tasks:
+            task.cancel()
+        for socket in filter(None, (self._socket, self._doorkeeper)):
+            socket.close(_LINGER_MS)
+        self._socket = None

@@ -2,22 +2,27 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 import msgpack
 import zmq
-from zmq.utils.monitor import parse_monitor_message
 
 from fluxres.broker.membership import Report
 from fluxres.broker.router import Call, Port, Router, Signal
 from fluxres.model.idset import IdSet
 from fluxres.wire.message import EVENT, REQUEST, RESPONSE, Message
 
-PROTOCOL_VERSION = 1
 MAX_QUEUED_PACKETS = 500_000
 MAX_PACKET_BYTES = 256 * 2**20
+
+HANDSHAKE_FAILED = (
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
 
 _READS_PER_TURN = 256
 _log = logging.getLogger("overlay")
@@ -31,11 +36,14 @@ class Kind(IntEnum):
     MESSAGE = 0  # The fields of a Message. The payload stays opaque.
     SIGNAL = 1  # Call id, Signal, amount.
     HEARTBEAT = 2
-    HELLO = 3  # Protocol version.
-    WELCOME = 4  # The endpoints of the child's ancestors, nearest first.
+    HELLO = 3  # The fields of a Hello.
+    WELCOME = 4  # The child's ancestors, nearest first, and as in HOSTS. To an APPLY: its place.
     REPORT = 5  # Online, torpid, left.
     GOODBYE = 6  # Why the link ends.
     SHUTDOWN = 7
+    REFUSED = 8  # Why the child must not try again.
+    APPLY = 9  # The request of `resource.join`, and the fields of a Hello.
+    HOSTS = 10  # Every broker's host, now that the instance has grown.
 
 
 def pack_report(report: Report) -> Packet:
@@ -72,7 +80,7 @@ class Socket:
         self._monitor = Socket(
             self.zmq.context,
             zmq.PAIR,
-            lambda frames: on_event(parse_monitor_message(frames)["event"]),
+            lambda frames: on_event(int.from_bytes(frames[0][:2], sys.byteorder)),
         )
         self._monitor.zmq.connect(endpoint)
 

@@ -80,6 +80,10 @@ class Membership:
     def come_online(self, ranks: IdSet) -> None:
         self._own = ranks
 
+    def expect(self, ranks: IdSet, now: float) -> None:
+        """After a restart: these count as torpid until they attach, or their time runs out."""
+        self._orphans.append((ranks, now + ORPHAN_GRACE_S))
+
     def join(self, rank: int, incarnation: int, now: float) -> bool:
         """Whether the child is admitted. It takes the place of an older incarnation."""
         if old := self.children.get(rank):
@@ -130,7 +134,7 @@ class Membership:
         self._ticked_at, latest = now, now + ORPHAN_GRACE_S
         orphans = [(ids, min(until + paused_s, latest)) for ids, until in self._orphans if ids]
         self._orphans = [(ranks, until) for ranks, until in orphans if until > now]
-        self._left += [("router lost", ranks) for ranks, until in orphans if until <= now]
+        self._left += [("did not attach again", ranks) for ranks, until in orphans if until <= now]
         for rank, child in list(self.children.items()):
             child.heard_at = min(now, child.heard_at + paused_s)
             child.silent = now - child.heard_at > self._timing.torpid_s

@@ -4,7 +4,8 @@ import asyncio
 import errno
 import logging
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from fluxres.broker.caller import Caller
 from fluxres.broker.router import STREAM_WINDOW_BYTES
@@ -78,14 +79,31 @@ class Module:
     """
 
     service = ""  # The first word of its topics, if that is not the module's name.
+    open_to_guests: tuple[str, ...] = ()  # The methods that only read. `ping` always is.
     defers_to_rank_0 = False  # Whether requests that it has no handler for go on to rank 0.
+
+    methods: ClassVar[dict[str, tuple[Method, str]]] = {}  # By name, with the handler's attribute.
+
+    def __init_subclass__(cls) -> None:
+        cls.methods = {
+            member.method.name: (member.method, attribute)
+            for owner in reversed(cls.__mro__)
+            for attribute, member in vars(owner).items()
+            if isinstance(getattr(member, "method", None), Method)
+        }
 
     def __init__(self, name: str, broker: "Broker") -> None:
         self.name, self.broker, self.rank = name, broker, broker.rank
         self.service = self.service or name
-        self.log = logging.getLogger(name)
-        self.caller = Caller(broker.new_name(), broker.router)
         self.tasks: set[asyncio.Task[Any]] = set()
+
+    @cached_property
+    def log(self) -> logging.Logger:
+        return logging.getLogger(self.name)
+
+    @cached_property
+    def caller(self) -> Caller:
+        return Caller(self.broker.new_name(), self.broker.router)
 
     async def start(self) -> None:
         """Runs before the first request. If it raises, the module is not loaded."""

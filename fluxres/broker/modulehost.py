@@ -24,13 +24,15 @@ class ModuleHost:
         self._one_at_a_time = asyncio.Lock()
 
     async def load_rc(self) -> None:
-        for name, entry in self._entries.items():
-            if entry.load:
-                await self.load(name)
+        async with self._one_at_a_time:
+            for name, entry in self._entries.items():
+                if entry.load:
+                    await self._load(name)
 
     async def load(self, name: str) -> None:
         async with self._one_at_a_time:
             await self._load(name)
+        _log.info("loaded %s", name)
 
     async def remove(self, name: str) -> None:
         async with self._one_at_a_time:
@@ -40,6 +42,7 @@ class ModuleHost:
         async with self._one_at_a_time:
             await self._remove(name)
             await self._load(name)
+        _log.info("loaded %s", name)
 
     async def remove_all(self, *, shutting_down: bool) -> None:
         async with self._one_at_a_time:
@@ -67,7 +70,6 @@ class ModuleHost:
                 raise
             raise OSError(errno.EIO, f"module {name} failed to start: {error!r}") from None
         self.loaded[name] = router.services[module.service] = Dispatcher(module, router)
-        _log.info("loaded %s", name)
 
     async def _remove(self, name: str, *, shutting_down: bool = False) -> None:
         if name not in self.loaded:

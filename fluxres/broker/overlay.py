@@ -1,46 +1,62 @@
 """One broker's place in the tree: its links, its heartbeat, and what it tells its parent."""
 
 import asyncio
+import os
 from collections.abc import Callable
 
 import zmq
 
+from fluxres.broker.caller import Caller
 from fluxres.broker.downlinks import Downlinks
 from fluxres.broker.link import Kind, Link, pack_report
 from fluxres.broker.membership import Membership, Report
 from fluxres.broker.router import Router
 from fluxres.broker.settings import Settings
 from fluxres.broker.uplink import Uplink
+from fluxres.broker.wiring import Peer
+from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 
 _REPORT_DELAY_S = 0.002  # Changes that come this close together travel as one.
 
 
 class Overlay:
-    def __init__(self, rank: int, settings: Settings, on_shutdown: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        rank: int,
+        settings: Settings,
+        on_shutdown: Callable[[], None],
+        on_failure: Callable[[OSError], None],
+    ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._rank, self._settings = rank, settings
-        self._context = zmq.Context()
-        self.members = Membership(settings.timing, self._loop.time())
+        self._rank, self._timing = rank, settings.timing
+        self.on_shutdown, self.on_failure = on_shutdown, on_failure
+        self.wiring, self.process = settings.wiring_of(rank), os.urandom(6).hex()
+        self.hosts = settings.hosts  # Of every broker, in order of rank.
+        self.grown_hosts: str | None = None  # The same, once ranks have been added.
+        self.members = Membership(self._timing, self._loop.time())
         self.listeners: list[Callable[[Report], None]] = []
         self.router = Router(rank, self._toward)
-        self._down = Downlinks(self.router, self.members, self._ancestors, self._changed)
-        self._up: Uplink | None = None
+        self.caller = Caller(f"{rank}.{self.process}.0", self.router)
+        self._context = zmq.Context()
+        self._down = Downlinks(self)
+        self._up = Uplink(self, self._context) if rank else None
         self._tasks: list[asyncio.Task[None]] = []
         self._report_due: asyncio.TimerHandle | None = None
-        if rank:
-            parent = settings.parent_of(rank), settings.endpoint(settings.parent_of(rank))
-            self._up = Uplink(self._context, self.router, parent, self._report_all, on_shutdown)
 
     @property
     def parent_rank(self) -> int | None:
-        return self._up.ancestors[0][0] if self._up else None
+        """The ancestor that this broker is attached to, or else the one that it tries first."""
+        if self._up is None:
+            return None
+        return self._up.link.rank if self._up.link else self._up.ancestors[0].rank
+
+    @property
+    def ancestors(self) -> list[Peer]:
+        return self._up.ancestors if self._up else []
 
     def _toward(self, rank: int) -> Link | None:
         return self._down.toward(rank)
-
-    def _ancestors(self) -> list[tuple[int, str]]:
-        return self._up.ancestors if self._up else []
 
     def next_hop(self, rank: int) -> int:
         """The neighbour on the way to `rank`; this broker if that is it, or there is no way."""
@@ -50,19 +66,34 @@ class Overlay:
         return hop
 
     async def attach(self) -> None:
+        """A system instance's broker does not wait: nodes boot in any order."""
         self._tasks.append(asyncio.create_task(self._beat()))
         if self._up:
             self._tasks.append(asyncio.create_task(self._up.run()))
-            await self._up.attached.wait()
+            if not self.wiring.lasting:
+                await self._up.attached.wait()
 
     def come_online(self) -> None:
         """Modules are loaded: count this rank as joined, and let its children in."""
-        if self._settings.has_children(self._rank):
-            self._down.listen(self._context, self._settings.endpoint(self._rank))
+        if self.wiring.bind:
+            self._down.listen(self._context)
         self.members.come_online(IdSet([self._rank]))
         self._report()
 
-    def _changed(self) -> None:
+    def grow(self, hosts: str) -> None:
+        if hosts != str(self.hosts):
+            self.hosts, self.grown_hosts = Hostlist.parse(hosts), hosts
+            self._down.broadcast(Kind.HOSTS, hosts)
+
+    def on_attach(self, grown_hosts: str | None) -> None:
+        if grown_hosts:
+            self.grow(grown_hosts)
+        if self._up and self._up.link and self.members.online:
+            self._up.link.transmit(
+                pack_report(Report(self.members.online, self.members.torpid, {}))
+            )
+
+    def changed(self) -> None:
         if self._report_due is None:
             self._report_due = self._loop.call_later(_REPORT_DELAY_S, self._report)
 
@@ -74,21 +105,14 @@ class Overlay:
             for listener in list(self.listeners):
                 listener(report)
 
-    def _report_all(self) -> None:
-        if self._up and self._up.link and self.members.online:
-            self._up.link.transmit(
-                pack_report(Report(self.members.online, self.members.torpid, {}))
-            )
-
     async def _beat(self) -> None:
-        timing = self._settings.timing
         while True:
-            await asyncio.sleep(timing.heartbeat_s)
+            await asyncio.sleep(self._timing.heartbeat_s)
             paused_s = self.members.tick(self._loop.time())
             self._down.reconcile()
             self._down.broadcast(Kind.HEARTBEAT)
             if self._up:
-                self._up.tick(paused_s, timing.offline_s)
+                self._up.tick(paused_s, self._timing.offline_s)
 
     async def close(self, *, whole_tree: bool) -> None:
         if whole_tree:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fluxres.broker.membership import Timing
 from fluxres.broker.rc import Entry
+from fluxres.broker.wiring import Wiring, local_wiring
 from fluxres.config.site import Site
 from fluxres.model.duration import parse_duration
 from fluxres.model.hostlist import Hostlist
@@ -19,7 +20,8 @@ class Parent(NamedTuple):
 
     uri: str
     job: int
-    ranks: IdSet  # The parent's numbers for this instance's ranks.
+    ranks: IdSet  # The parent's numbers for this instance's ranks, from `first` on.
+    first: int = 0  # 1 where rank 0 runs outside the allocation.
 
 
 class Settings(NamedTuple):
@@ -31,6 +33,9 @@ class Settings(NamedTuple):
     statedir: str = ""
     rundir: str = ""
     sched: str = ""  # A name, a path or "none"; empty for the default, at the first job.
+    wiring: Wiring | None = (
+        None  # Of the one broker that this process runs; None if all are forked.
+    )
     parent: Parent | None = None
     open_files: int = 1024  # The user's own soft limit, which tasks get. Brokers raise theirs.
     level: int = 0  # How many instances enclose this one.
@@ -53,17 +58,21 @@ class Settings(NamedTuple):
         heartbeat_s = max(0.01, min(Timing().heartbeat_s, idle_s, torpid_s / 3))
         return Timing(heartbeat_s, torpid_s, torpid_s + more_s)
 
-    def parent_of(self, rank: int) -> int:
-        return (rank - 1) // self.fanout
+    def wiring_of(self, rank: int) -> Wiring:
+        host = self.site.nodes.host_of(rank)
+        return self.wiring or local_wiring(rank, host, self.size, self.fanout, self.rundir)
 
-    def has_children(self, rank: int) -> bool:
-        return rank * self.fanout + 1 < self.size
+    def close_listener(self) -> None:
+        """For a process that has forked the broker: its copy would make a dead one look alive."""
+        if self.wiring and self.wiring.bind_fd >= 0:
+            os.close(self.wiring.bind_fd)
 
     def socket_path(self, rank: int) -> str:
-        return os.path.join(self.rundir, f"local-{rank}")
+        return os.path.join(self.rundir, "local" if self.wiring else f"local-{rank}")
 
     def uri(self, rank: int) -> str:
         return f"local://{self.socket_path(rank)}"
 
-    def endpoint(self, rank: int) -> str:
-        return f"ipc://{self.rundir}/tree-{rank}"
+    def allows(self, key: str) -> bool:
+        """A key of the [access] table."""
+        return bool(self.site.config.get("access", {}).get(key))

@@ -4,17 +4,24 @@ import asyncio
 import errno
 import logging
 import time
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import zmq
 
-from fluxres.broker.link import PROTOCOL_VERSION, Kind, Link, Packet, Socket, unpack
-from fluxres.broker.router import Router
+from fluxres.broker.admission import Hello
+from fluxres.broker.curve import secure_client
+from fluxres.broker.link import HANDSHAKE_FAILED, Kind, Link, Packet, Socket, unpack
+from fluxres.broker.wiring import Peer
+
+if TYPE_CHECKING:
+    from fluxres.broker.overlay import Overlay
 
 _WELCOME_TIMEOUT_S = 5.0
-_RETRY_S = 0.25
+_PARENT_PATIENCE_S = 1.0  # At boot, before a node settles for an ancestor further up.
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 0.5
 _LINGER_MS = 500
+_CLOSED, _HANDSHAKE = "link closed", "handshake failed"
+_DOUBTS = 3  # A parent that dies in mid-handshake looks the same as a wrong key, but only once.
 
 _log = logging.getLogger("overlay")
 
@@ -22,85 +29,126 @@ _log = logging.getLogger("overlay")
 class Uplink:
     """Each attachment is a new incarnation, so nothing of an older one is taken for it."""
 
-    def __init__(
-        self,
-        context: zmq.Context[Any],
-        router: Router,
-        parent: tuple[int, str],
-        on_attach: Callable[[], None],
-        on_shutdown: Callable[[], None],
-    ) -> None:
-        self.ancestors = [parent]  # Ranks and endpoints, nearest first.
+    def __init__(self, overlay: "Overlay", context: zmq.Context[Any]) -> None:
+        self.ancestors = list(overlay.wiring.ancestors)  # Nearest first.
         self.link: Link | None = None
         self.attached = asyncio.Event()
-        self._context, self._router = context, router
-        self._on_attach, self._on_shutdown = on_attach, on_shutdown
+        self._overlay, self._router, self._context = overlay, overlay.router, context
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[str] = self._loop.create_future()
-        self._incarnation, self._was_attached = 0, False
-        self._heard_at = self._loop.time()
+        self._incarnation = self._failed_handshakes = 0
+        self._heard_at, self._was_attached = self._loop.time(), False
 
     async def run(self) -> None:
-        await self._attach(*self.ancestors[0], patient=True)
+        lasting, delay_s = self._overlay.wiring.lasting, _FIRST_RETRY_S
+        await self._attach(self.ancestors[0], _PARENT_PATIENCE_S if lasting else None, patient=True)
         while True:
-            for rank, endpoint in self.ancestors:
-                if await self._attach(rank, endpoint, patient=False):
+            for peer in self.ancestors:
+                if (outcome := await self._attach(peer, _WELCOME_TIMEOUT_S)) is None:
+                    delay_s = _FIRST_RETRY_S
                     break
             else:
-                await asyncio.sleep(_RETRY_S)
+                if outcome == _CLOSED and not lasting:  # Rank 0 is gone, and will not be back.
+                    self._overlay.on_shutdown()
+                await asyncio.sleep(delay_s)
+                delay_s = min(2 * delay_s, _LAST_RETRY_S)
 
-    async def _attach(self, rank: int, endpoint: str, *, patient: bool) -> bool:
-        """Hold a link until it ends, and say whether there was one. `patient` awaits a start."""
-        self._incarnation = max(time.time_ns(), self._incarnation + 1)
+    async def _attach(
+        self, peer: Peer, timeout_s: float | None, patient: bool = False
+    ) -> str | None:
+        """Hold a link until it ends, or say why there was none. `patient` awaits a start."""
         self._ended = self._loop.create_future()
-        socket = Socket(self._context, zmq.DEALER, lambda f: self._receive(socket, rank, f[0]))
-        socket.zmq.routing_id = b"%d.%d" % (self._router.rank, self._incarnation)
-        socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max = 4, 100
-        ends = zmq.EVENT_DISCONNECTED | (0 if patient else zmq.EVENT_CONNECT_RETRIED)
-        socket.watch(ends, lambda _: self._on_close(socket))
-        socket.zmq.connect(endpoint)
-        socket.send((Kind.HELLO, PROTOCOL_VERSION))
+        socket = None
         try:
-            await asyncio.wait([self._ended], timeout=None if patient else _WELCOME_TIMEOUT_S)
+            socket = self._dial(peer, patient)
+            await asyncio.wait([self._ended], timeout=timeout_s)
             if self.link is None:
-                return False
-            cause = await self._ended
-            _log.info("the link to rank %d ended: %s", rank, cause)
-            return True
+                return self._judge_failure(peer)
+            self._failed_handshakes = 0
+            _log.info("the link to rank %d ended: %s", peer.rank, await self._ended)
+            return None
         finally:
             leaving = self.link is not None and (not self._ended.done() or self._ended.cancelled())
-            if leaving:
+            if socket and leaving:
                 socket.send((Kind.GOODBYE, "stopped"))
-            socket.close(_LINGER_MS if leaving else 0)
+            if socket:
+                socket.close(_LINGER_MS if leaving else 0)
             self.attached.clear()
             if link := self.link:
                 self.link = None
-                self._router.drop(link, errno.EHOSTUNREACH, f"the link to rank {rank} was lost")
+                self._router.drop(
+                    link, errno.EHOSTUNREACH, f"the link to rank {peer.rank} was lost"
+                )
+
+    def _dial(self, peer: Peer, patient: bool) -> Socket:
+        wiring = self._overlay.wiring
+        self._incarnation = max(time.time_ns(), self._incarnation + 1)
+        socket = Socket(self._context, zmq.DEALER, lambda f: self._receive(socket, peer.rank, f[0]))
+        socket.zmq.routing_id = b"%d.%d" % (wiring.rank, self._incarnation)
+        socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max, socket.zmq.ipv6 = (
+            4,
+            100,
+            wiring.ipv6,
+        )
+        secure_client(socket.zmq, wiring.keys, peer.key)
+        ends = zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED
+        ends |= 0 if patient else zmq.EVENT_CONNECT_RETRIED
+        socket.watch(ends, lambda event: self._on_close(socket, event))
+        try:
+            socket.zmq.connect(peer.endpoint)
+        except zmq.ZMQError as error:
+            text = f"cannot connect to {peer.endpoint}: {zmq.strerror(error.errno or 0)}"
+            self._overlay.on_failure(
+                OSError(error.errno, f"{text}. Correct rank {peer.rank}'s `connect`")
+            )
+        socket.send((Kind.HELLO, *Hello.ours(wiring.host, self._overlay.process)))
+        return socket
+
+    def _judge_failure(self, peer: Peer) -> str:
+        cause = self._ended.result() if self._ended.done() else "no answer"
+        self._failed_handshakes += cause == _HANDSHAKE
+        if cause == _HANDSHAKE and self._failed_handshakes == _DOUBTS:
+            text = f"rank {peer.rank} at {peer.endpoint} refused this broker's CURVE key"
+            mend = "copy rank 0's bootstrap.curve_cert to this node"
+            self._overlay.on_failure(OSError(errno.EACCES, f"{text}: {mend}"))
+        return cause
 
     def _receive(self, socket: Socket, rank: int, frame: bytes) -> None:
         packet, self._heard_at = unpack(frame), self._loop.time()
         if packet[0] == Kind.WELCOME:
             if self._was_attached:
                 _log.info("attached again, to rank %d", rank)
-            self.ancestors, self._was_attached = list(packet[1]), True
+            self._was_attached = True
+            self._learn([Peer(*fields[:3]) for fields in packet[1]])
             self.link = Link(rank, self._router, lambda packet: self._send(socket, packet))
             self._router.parent = self.link
             self.attached.set()
-            self._on_attach()
+            self._overlay.on_attach(packet[2])
         elif packet[0] == Kind.GOODBYE:
             self._end(str(packet[1]))
+        elif packet[0] == Kind.REFUSED:
+            text = f"rank {rank} refused this broker as rank {self._router.rank}: {packet[1]}"
+            self._overlay.on_failure(OSError(errno.EEXIST, text))
         elif packet[0] == Kind.SHUTDOWN:
-            self._on_shutdown()
+            self._overlay.on_shutdown()
+        elif packet[0] == Kind.HOSTS:
+            self._overlay.grow(packet[1])
         elif self.link:
             self.link.receive(packet)
+
+    def _learn(self, ancestors: list[Peer]) -> None:
+        """In a system instance the configured ones stay, since a dead router may come back."""
+        if not self._overlay.wiring.lasting:
+            reached = next(peer for peer in self.ancestors if peer.rank == ancestors[0].rank)
+            self.ancestors = [reached, *ancestors[1:]]
 
     def _send(self, socket: Socket, packet: Packet) -> None:
         if not socket.send(packet) and not socket.zmq.closed:
             self._end("its queue is full")
 
-    def _on_close(self, socket: Socket) -> None:
+    def _on_close(self, socket: Socket, event: int) -> None:
         socket.read()  # What the parent said last still counts.
-        self._end("link closed")
+        self._end(_HANDSHAKE if event & HANDSHAKE_FAILED else _CLOSED)
 
     def _end(self, cause: str) -> None:
         if not self._ended.done():

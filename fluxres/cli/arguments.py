@@ -125,6 +125,13 @@ def _path(text: str) -> str:
     return text
 
 
+def _host(text: str) -> str:
+    if len(hosts := Hostlist.parse(text)) != 1:
+        raise InputError(f"{quote(text)} names {len(hosts)} hosts: name one")
+    return hosts[0]
+
+
+host = typed(_host)
 duration = typed(parse_duration)
 hostlist = typed(Hostlist.parse)
 idset = typed(lambda text: IdSet.parse(text, strict=False))
@@ -156,7 +163,11 @@ def add_site(parser: Parser) -> None:
     add = parser.add_argument
     add("--hosts", type=hostlist, metavar="HOSTLIST", help="name the ranks, in order")
     add_conf(parser)
-    add(
+    add_hwloc_xml(parser)
+
+
+def add_hwloc_xml(parser: Parser) -> None:
+    parser.add_argument(
         "--hwloc-xml",
         type=path,
         metavar="FILE|DIR",

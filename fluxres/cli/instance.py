@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from fluxres.client import Client, Stream
 from fluxres.model.errors import InputError, quote
 from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.wire.message import Json
 
@@ -34,7 +35,8 @@ def graph_of(client: Client) -> "tuple[Graph | None, Nodes]":
 
     reply = client.rpc("resource.graph")
     graph = Graph.from_json(reply["graph"]) if reply["graph"] else None
-    return graph, Nodes.numbered(Hostlist.parse(reply["nodelist"]))
+    nodes = Nodes.numbered(Hostlist.parse(reply["nodelist"]))
+    return graph, nodes.select(nodes.ranks - IdSet.parse(reply["removed"]))
 
 
 def first_response(stream: Stream) -> Json:

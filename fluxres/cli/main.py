@@ -34,6 +34,8 @@ _RESOURCE = {
     "drain": Command("take nodes out of service, or list those that are", "resource.drain"),
     "undrain": Command("put nodes back into service", "resource.undrain"),
     "down": Command("drain nodes, and ask that their work stop now", "resource.down"),
+    "remove": Command("take nodes out for good", "resource.remove"),
+    "reload": Command("grow or shrink the set from R or JGF", "resource.reload"),
     "eventlog": Command("show or follow the eventlog", "resource.eventlog"),
     "discover": Command("print resources as R, counts, hwloc XML or JGF", "resource.discover"),
     "monitor": Command("follow ranks as they go up and down", "resource.monitor"),
@@ -59,6 +61,9 @@ _TOP = Group(
     "fluxres start --size 4 fluxres resource list",
     {
         "start": Command("start an instance on this machine", "start"),
+        "broker": Command("run this node's broker of a system instance", "broker"),
+        "join": Command("add this node to a running instance", "join"),
+        "keygen": Command("write a CURVE key for a system instance", "keygen"),
         "shutdown": Command("end the instance", "shutdown"),
         "resource": Group(
             "see and drain resources", "fluxres resource drain 1 bad fan", {**_RESOURCE}

@@ -1,4 +1,6 @@
-"""Start a tree of brokers on this machine, run COMMAND in it, and exit with COMMAND's status.
+"""Start a tree of brokers, run COMMAND in it, and exit with COMMAND's status.
+
+The brokers run on this machine, or under mpiexec or srun, one in each task.
 
 Without COMMAND, a terminal gets a shell. Otherwise the instance prints its FLUXRES_URI, and runs
 until 'fluxres shutdown' or a signal. No process or socket is left behind, however it ends.
@@ -7,22 +9,30 @@ until 'fluxres shutdown' or a signal. No process or socket is left behind, howev
 import contextlib
 import os
 import resource
+import socket
 import sys
 
 from fluxres.broker import rc
 from fluxres.broker.launch.front import run_instance
+from fluxres.broker.launch.pmi import Pmi, refuse_bare_srun
+from fluxres.broker.launch.rendezvous import meet
 from fluxres.broker.settings import DEFAULT_FANOUT, Settings
+from fluxres.broker.wiring import Wiring, configured_wiring
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.output import warn
-from fluxres.config.site import load_site
+from fluxres.config.bootstrap import Bootstrap
+from fluxres.config.site import site_of
+from fluxres.config.table import Config, load_config
 from fluxres.model.errors import brief
+from fluxres.model.hostlist import Hostlist
 
 MAX_SIZE = 4096
 
 EXAMPLE = """\
 fluxres start --size 4 fluxres resource info
 fluxres start --size 4 --hosts 'n[0-3]' --statedir state
+mpiexec -n 16 fluxres start ./workflow.sh
 fluxres start --simulate --config site.toml fluxres resource list"""
 
 
@@ -32,9 +42,8 @@ def configure(parser: Parser) -> None:
         "-s",
         "--size",
         type=whole_number(1, MAX_SIZE),
-        default=1,
         metavar="N",
-        help="the number of brokers (default: 1)",
+        help="the number of brokers (default: 1, or one for each task of mpiexec or srun)",
     )
     add(
         "--fanout",
@@ -72,36 +81,62 @@ def add_sched(parser: Parser) -> None:
 
 
 def run(args: Args) -> int:
-    size, quorum = args.size, args.quorum or args.size
-    if quorum > size:
-        raise UsageError(f"--quorum {quorum} is more than --size {size}: lower it, or leave it out")
-    if args.hosts is not None and len(args.hosts) < size:
+    config = load_config(args.config, args.conf)
+    size, hosts, wiring = args.size or 1, args.hosts, None
+    if args.size is None and not args.simulate:
+        wiring, met = _one_of_many(config, args)
+        size, hosts = len(met) or 1, hosts or met or None
+    if hosts is not None and len(hosts) < size:
         raise UsageError(
-            f"--hosts '{brief(args.hosts)}' names {len(args.hosts)} of the {size} ranks: "
-            "give one name for each"
+            f"--hosts '{brief(hosts)}' names {len(hosts)} of the {size} ranks: give one name for each"
         )
-    site = load_site(
-        args.config,
-        args.conf,
+    if (quorum := args.quorum or (1 if wiring and wiring.lasting else size)) > size:
+        raise UsageError(f"--quorum {quorum} is more than --size {size}: lower it, or leave it out")
+    site = site_of(
+        config,
         size=size,
-        hosts=args.hosts,
+        hosts=hosts,
         hwloc_xml=args.hwloc_xml,
         simulate=args.simulate,
+        only_rank=wiring.rank if wiring else None,
     )
     if site.simulate and size > 1:
         raise UsageError("--simulate and [fake-resources] run one broker: leave out --size")
-    settings = Settings(site, size, args.fanout, quorum, statedir=args.statedir or "")
+    wiring = wiring and wiring._replace(host=site.nodes.host_of(wiring.rank))
+    settings = Settings(
+        site, size, args.fanout, quorum, statedir=args.statedir or "", wiring=wiring
+    )
     return launch(settings, args)
 
 
-def launch(settings: Settings, args: Args) -> int:
-    for warning in settings.site.warnings:
-        warn(warning)
+def _one_of_many(config: Config, args: Args) -> tuple[Wiring | None, Hostlist]:
+    """This process's broker and all hosts, under a launcher or on a host of [bootstrap]."""
+    if pmi := Pmi.from_environment(os.environ):
+        return meet(pmi, args.fanout, config.get("tbon.interface-hint", ""))
+    refuse_bare_srun()
+    if config.get("bootstrap.hosts") and args.hosts is None:
+        bootstrap = Bootstrap(config)
+        if ranks := bootstrap.nodes.ranks_named(socket.gethostname()):
+            return configured_wiring(bootstrap, ranks.first), bootstrap.nodes.hosts
+    return None, Hostlist()
+
+
+def completed(settings: Settings, sched: str | None) -> Settings:
+    """With the modules imported, and the warnings told."""
+    if not (settings.wiring and settings.wiring.rank):
+        for warning in settings.site.warnings:
+            warn(warning)
     entries = rc.read_rc()
     rc.import_all(entries)
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    settings = settings._replace(rc=entries, sched=args.sched or "", open_files=open_files)
-    return run_instance(settings, args.command or _shell())
+    return settings._replace(rc=entries, sched=sched or "", open_files=open_files)
+
+
+def launch(settings: Settings, args: Args) -> int:
+    is_rank_0 = not (settings.wiring and settings.wiring.rank)
+    return run_instance(
+        completed(settings, args.sched), args.command or (_shell() if is_rank_0 else [])
+    )
 
 
 def _shell() -> list[str]:

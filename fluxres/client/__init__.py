@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fluxres.client.blocking import Client, Stream
+from fluxres.client.resuming import resuming
 from fluxres.client.session import Notice
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ __all__ = [
     "Notice",
     "ResourceUpdate",
     "Stream",
+    "resuming",
     "watch_resources",
 ]
 

@@ -19,6 +19,10 @@ from fluxres.wire.message import (
     json_payload,
 )
 
+SYSTEM_SOCKET = "/run/fluxres/local"
+PASSING_ERRORS = (errno.ENOSYS, errno.EHOSTUNREACH)
+"""A module is reloading, or a link was lost: a stream that ends so can be opened again."""
+
 MAX_UNREAD_BYTES = 256 * 2**20
 _MESSAGE_OVERHEAD_BYTES = 256
 _SCHEME = "local://"
@@ -149,6 +153,8 @@ def unwrap(response: Message) -> Json:
 
 def socket_path(uri: str | None) -> str:
     uri = (uri or os.environ.get("FLUXRES_URI", "")).strip()
+    if not uri and os.path.exists(SYSTEM_SOCKET):
+        return SYSTEM_SOCKET
     if not uri:
         raise OSError(
             errno.ENOENT,

@@ -1,15 +1,14 @@
 """Follows an instance's resources and their availability."""
 
 import asyncio
-import errno
 from collections.abc import AsyncGenerator
 
 from fluxres.client.aio import AsyncClient
+from fluxres.client.session import PASSING_ERRORS
 from fluxres.client.view import ResourceUpdate, View
 
 _RETRY_S = 0.1
 _GIVE_UP_S = 60.0
-_PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)  # The module is reloading, or a link was lost.
 
 
 async def watch_resources(
@@ -41,7 +40,7 @@ async def watch_resources(
                 reads[asyncio.ensure_future(stream.next())] = stream, take
         except OSError as error:
             failing_since = failing_since or now()
-            if error.errno not in _PASSING or now() - failing_since > _GIVE_UP_S:
+            if error.errno not in PASSING_ERRORS or now() - failing_since > _GIVE_UP_S:
                 raise
         finally:
             discover.cancel()

@@ -2,6 +2,7 @@
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.setops import intersection
@@ -9,7 +10,7 @@ from fluxres.model.shape import Shape
 from fluxres.model.sources import Merged, Source, known_ranks, overlay
 
 
-def within_parent(merged: Merged, parent: ResourceSet, *, rediscover: bool) -> Merged:
+def within_parent(merged: Merged, parent: ResourceSet, size: int, *, rediscover: bool) -> Merged:
     """`parent` has this instance's ranks. With `rediscover`, it leaves cores and GPUs to hwloc."""
     own = merged.given.select(parent.ranks)
     described = known_ranks(own)
@@ -28,5 +29,7 @@ def within_parent(merged: Merged, parent: ResourceSet, *, rediscover: bool) -> M
         starttime=parent.starttime,
         expiration=parent.expiration,
     )
+    nodes = merged.given.nodes.select(IdSet.below(size))  # Rank 0 may be outside the allocation.
+    given = overlay(ResourceSet(nodes, {Shape(): nodes.ranks}), given)
     sources = (*merged.sources, Source("R", "the parent instance", filler))
     return merged._replace(given=given, sources=sources)

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.files import opened, read_text
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.nested import within_parent
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from fluxres.model.graph import Document, Graph
 
 _MAX_OPAQUE_BYTES = 2**20
+_IMPLICIT_VERIFY = {"default": "allow-extra", "gpu": "ignore"}  # As in Flux.
 
 
 class Site(NamedTuple):
@@ -55,22 +57,42 @@ def load_site(
 ) -> Site:
     """Any fault raises InputError, naming the file, the place and the mend."""
     config = load_config(path, settings)
+    return site_of(
+        config, size=size, hosts=hosts, hwloc_xml=hwloc_xml, simulate=simulate, parent=parent
+    )
+
+
+def site_of(
+    config: Config,
+    *,
+    size: int,
+    hosts: Hostlist | None = None,
+    hwloc_xml: str | None = None,
+    simulate: bool = False,
+    parent: ResourceSet | None = None,
+    only_rank: int | None = None,
+) -> Site:
+    """With `only_rank`, this process runs that one broker. Only rank 0 needs the resource files."""
+    if hosts is None and config.get("bootstrap.hosts"):
+        hosts = Bootstrap(config).nodes.hosts
     simulate = simulate or "fake-resources" in config.table
-    sources, graph = _read_sources(config)
-    hosts = parent.hosts if parent else hosts or Hostlist()
+    sources, graph = ([], None) if only_rank else _read_sources(config)
+    hosts = hosts or (parent.hosts if parent else Hostlist())
     merged, limit = merge(sources, hosts, size=size, filler=socket.gethostname()), None
     if parent:
         limit = renumber(parent, merged.given.nodes)
-        merged = within_parent(merged, limit, rediscover=config.get("resource.rediscover", False))
+        rediscover = config.get("resource.rediscover", False)
+        merged = within_parent(merged, limit, len(hosts), rediscover=rediscover)
     given, known = merged.given, known_ranks(merged.given)
     try:
-        excluded = given.nodes.resolve(config.get("resource.exclude", ""))
+        excluded = given.nodes.resolve("" if only_rank else config.get("resource.exclude", ""))
     except InputError as error:
         raise config.fault("resource.exclude", error) from None
     hwloc = _hwloc_input(config, hwloc_xml or config.get("fake-resources.hwloc-xml-path"))
-    hwloc.check(given.ranks if simulate else IdSet.below(size))
+    here = IdSet.below(size) if only_rank is None else IdSet([only_rank])
+    hwloc.check(given.ranks if simulate else here)
     warnings = config.warnings + list(merged.warnings)
-    if sources and (unknown := given.ranks - known):
+    if sources and (unknown := (limit or given).ranks - known):
         warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")
     verify = None if simulate else _verify_policy(config)
     return Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings, limit)
@@ -134,7 +156,9 @@ def _hwloc_input(config: Config, path: str | None) -> HwlocInput:
 
 
 def _verify_policy(config: Config) -> Policy | None:
-    verify = config.get("resource.verify", False)
+    verify = config.get(
+        "resource.verify", _IMPLICIT_VERIFY if "bootstrap" in config.table else False
+    )
     if verify is False or config.get("resource.noverify"):
         return None
     tolerance = config.get("resource.memory-tolerance", DEFAULT_TOLERANCE)

@@ -11,9 +11,7 @@ from fluxres.model.errors import InputError, brief, inert, quote
 
 # Tables of flux-config(5) that a shared folder may hold, and keys of Flux's that do nothing here.
 _FLUX_TABLES = [
-    "access",
     "archive",
-    "bootstrap",
     "content",
     "exec",
     "heartbeat",
@@ -30,8 +28,12 @@ _FLUX_TABLES = [
     "systemd",
 ]
 _WITHOUT_EFFECT = ("journal-max", "history")
-_FLUX_TBON_KEYS = "topo fanout connect_timeout zmqdebug zmq_io_threads child_rcvhwm interface-hint"
+_FLUX_KEYS = {
+    "tbon": ("fanout", "connect_timeout", "zmqdebug", "zmq_io_threads", "child_rcvhwm"),
+    "access": ("private-mode", "roles"),
+}
 _PATH_KEYS = {
+    "bootstrap": ("curve_cert",),
     "resource": ("path", "jgf", "scheduling"),
     "fake-resources": ("hwloc-xml-path", "amend-r"),
 }
@@ -39,6 +41,7 @@ _TEXT_KEYS = {
     "resource": ("exclude", "probe-timeout", "history", *_PATH_KEYS["resource"]),
     "fake-resources": ("host-prefix", "hwloc-xml-path", "amend-r"),
     "broker": ("quorum-timeout",),
+    "bootstrap": ("curve_cert",),
     "tbon": ("torpid_min", "torpid_max", "tcp_user_timeout"),
 }
 
@@ -57,8 +60,11 @@ class Config(NamedTuple):
         return InputError(f"{self.origins.get(key, 'config')}: {key}: {problem}")
 
 
-def load_config(path: str | None, settings: Sequence[str]) -> Config:
-    config, ignored = Config({}, {}, [], []), list[str]()
+def load_config(
+    path: str | None, settings: Sequence[str], base: dict[str, Any] | None = None
+) -> Config:
+    """`base` is a table that was checked already, such as a running instance's."""
+    config, ignored = Config(base or {}, {}, [], []), list[str]()
     files = toml_files(path) if path is not None else []
     if path is not None and not files:
         raise InputError(f"{inert(path)} has no *.toml file: name a TOML file, or a folder of them")
@@ -97,9 +103,10 @@ def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> lis
     """Check one file's table and merge it in. Returns the names in it that are ignored."""
     ignored = [f"[{name}]" for name in table if name in _FLUX_TABLES]
     ours = {name: value for name, value in table.items() if name not in _FLUX_TABLES}
-    if isinstance(tbon := ours.get("tbon"), dict):
-        ours["tbon"] = {k: v for k, v in tbon.items() if k not in _FLUX_TBON_KEYS.split()}
-        ignored += [f"tbon.{key}" for key in tbon if key not in ours["tbon"]]
+    for name, keys in _FLUX_KEYS.items():
+        if isinstance(given := ours.get(name), dict):
+            ours[name] = {key: value for key, value in given.items() if key not in keys}
+            ignored += [f"{name}.{key}" for key in given if key in keys]
     try:
         check_config(ours)
         table = json.loads(json.dumps(table, default=str, allow_nan=False))

@@ -62,6 +62,10 @@ class Nodes:
     def ranks_of(self, hosts: Hostlist) -> IdSet:
         return self.ranks.at(self.hosts.find(hosts))
 
+    def ranks_named(self, host: str) -> IdSet:
+        """The ranks of one host, whose name may differ in letter case or by its domain."""
+        return self._resolve_hosts(Hostlist([host]), ignore_unknown=True)
+
     def select(self, ranks: IdSet) -> "Nodes":
         return Nodes(self.ranks & ranks, self.hosts_of(ranks))
 

@@ -5,19 +5,21 @@ import fcntl
 import os
 
 
-def lock_folder(folder: str) -> int:
+def lock_folder(
+    folder: str, flag: str = "--statedir", name: str = "lock", mode: int = 0o700
+) -> int:
     """Make the folder if it is missing, and hold it until the returned descriptor is closed.
 
     The kernel lets go when the holder dies, so there is never a stale lock to remove.
     """
     try:
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        fd = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        os.makedirs(folder, mode=mode, exist_ok=True)
+        fd = os.open(os.path.join(folder, name), os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         cause = "it is not a folder" if error.errno == errno.EEXIST else error.strerror
         raise OSError(
             error.errno,
-            f"cannot use --statedir {folder}: {cause}. Name a folder that you may write",
+            f"cannot use {flag} {folder}: {cause}. Name a folder that you may write",
         ) from None
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -25,7 +27,7 @@ def lock_folder(folder: str) -> int:
         os.close(fd)
         raise OSError(
             errno.EBUSY,
-            f"--statedir {folder} is in use by another instance: "
+            f"{flag} {folder} is in use by another instance: "
             "shut that one down, or name another folder",
         ) from None
     return fd

@@ -66,7 +66,7 @@ def test_the_ranks_behind_a_lost_router_have_a_while_to_attach(parent):
     parent.attach("3")
     assert parent.news() == ("0,2-4", "4", {})
     parent.run(2)
-    assert parent.news() == ("0,2-3", "", {"router lost": "4"})
+    assert parent.news() == ("0,2-3", "", {"did not attach again": "4"})
 
 
 def test_a_new_incarnation_replaces_the_old_whose_words_no_longer_count(parent):
@@ -109,7 +109,7 @@ def test_children_that_gave_up_on_it_during_a_pause_may_come_back(parent, ticks_
     parent.attach("1,3-4", incarnation=2)
     assert parent.news() == ("0-4", "2", {})
     parent.run(ORPHAN_GRACE_S + 2)
-    assert parent.news() == ("0-1,3-4", "", {"router lost": "2"})
+    assert parent.news() == ("0-1,3-4", "", {"did not attach again": "2"})
     parent.lose(1, incarnation=2)
     assert parent.news()[2] == {"link closed": "1"}
 

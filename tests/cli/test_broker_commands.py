@@ -51,6 +51,7 @@ def test_a_bad_target_gets_one_line(tree, words, text):
 
 
 def test_dmesg_shows_one_brokers_log(tree):
+    tree.cli("module", "reload", "resource", "-r", 4)
     assert "Z module.info[4]: loaded resource\n" in tree.cli("dmesg", "-r", 4).stdout
     entries = map(json.loads, tree.cli("dmesg", "--json", rank=4).stdout.splitlines())
     assert {entry["rank"] for entry in entries} == {4}

@@ -44,18 +44,19 @@ async def _run(rank: int, settings: Settings, lifeline: socket.socket) -> int:
         nonlocal orphaned
         orphaned = True
         loop.remove_reader(lifeline)
-        broker.stop(whole_tree=True)
+        broker.stop(whole_tree=rank == 0 or not settings.wiring)
 
     def on_members(_: object) -> None:
-        tell({"online": str(broker.overlay.members.online), "ready": broker.has_quorum})
-        if broker.has_quorum:
+        is_ready = broker.has_quorum or rank != 0
+        tell({"online": str(broker.overlay.members.online), "ready": is_ready})
+        if is_ready:
             broker.overlay.listeners.remove(on_members)
 
     loop.add_reader(lifeline, on_lifeline_closed)
     for number in ENDING_SIGNALS:
-        loop.add_signal_handler(number, lambda: broker.stop(whole_tree=False))
+        loop.add_signal_handler(number, lambda: broker.stop(whole_tree=rank == 0))
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    if rank == 0:
+    if rank == 0 or settings.wiring:
         broker.overlay.listeners.append(on_members)
     try:
         await broker.run()

@@ -5,6 +5,7 @@ import ctypes
 import os
 import signal
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,12 @@ from pathlib import Path
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 _PR_SET_CHILD_SUBREAPER = 36
+_MAX_TMPDIR_BYTES = 70  # A socket's whole path may have 107.
+
+
+def short_tmpdir() -> str:
+    folder = tempfile.gettempdir()
+    return folder if len(os.fsencode(folder)) <= _MAX_TMPDIR_BYTES else "/tmp"
 
 
 def fork(main: Callable[[], int]) -> int:

@@ -33,6 +33,7 @@ def run_instance(settings: Settings, command: Sequence[str]) -> int:
 
     supervisor = forks.fork(supervise)
     theirs.close()
+    settings.close_listener()
     while not (ended := os.waitpid(supervisor, os.WNOHANG))[0]:
         info = signal.sigwaitinfo(awaited)
         if info.si_signo != signal.SIGCHLD:

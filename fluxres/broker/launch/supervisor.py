@@ -27,7 +27,6 @@ _SLOW_START_S = 1.0
 _PROGRESS_S = 0.2
 _LAST_WORDS_S = 1.0  # For a command that itself asked for the shutdown.
 _GRACE_S = 5.0
-_MAX_TMPDIR_BYTES = 70  # A socket's whole path may have 107.
 
 
 class _Failure(Exception):
@@ -41,6 +40,9 @@ class Supervisor:
         self._settings, self._command, self._front = settings, command, front
         self._brokers: dict[int, int] = {}  # The rank of each living pid.
         self._exits: dict[int, int] = {}  # The status of each pid that has ended.
+        self._ranks = (
+            IdSet([settings.wiring.rank]) if settings.wiring else IdSet.below(settings.size)
+        )
         self._leader = self._command_pid = 0
         self._online, self._ready, self._error = EMPTY, False, ""
         self._signal = 0  # The signal that asked for the end.
@@ -53,6 +55,7 @@ class Supervisor:
         try:
             self._make_rundir()
             self._fork_brokers(theirs)
+            self._settings.close_listener()
             self._await_quorum()
             return 128 + self._signal if self._signal else self._serve()
         except (_Failure, OSError) as error:
@@ -80,9 +83,9 @@ class Supervisor:
         signal.pthread_sigmask(signal.SIG_SETMASK, forks.ENDING_SIGNALS)
 
     def _make_rundir(self) -> None:
-        parent = tempfile.gettempdir()
-        fits = len(os.fsencode(parent)) <= _MAX_TMPDIR_BYTES
-        rundir = tempfile.mkdtemp(prefix="fluxres-", dir=parent if fits else "/tmp")
+        rundir = tempfile.mkdtemp(prefix="fluxres-", dir=forks.short_tmpdir())
+        if self._settings.allows("allow-guest-user") or self._settings.allows("allow-root-owner"):
+            os.chmod(rundir, 0o711)
         statedir = os.path.abspath(self._settings.statedir or rundir)
         self._settings = self._settings._replace(rundir=rundir, statedir=statedir)
         self._front.send(os.fsencode(rundir))
@@ -96,7 +99,7 @@ class Supervisor:
         gc.freeze()  # Or the first collection in each broker would copy every shared page.
         self._started_at = time.monotonic()
         with lifeline:
-            for rank in range(self._settings.size):
+            for rank in self._ranks:
                 try:
                     pid = forks.fork(partial(broker, rank))
                 except OSError as error:
@@ -117,8 +120,10 @@ class Supervisor:
             everyone = IdSet.below(settings.size)
             if self._error:
                 raise _Failure(self._error)
-            if self._leader in self._exits or len(self._brokers) < settings.quorum:
-                dead = name_missing(settings.site.nodes, everyone - IdSet(self._brokers.values()))
+            if self._leader in self._exits or len(self._exits) > settings.size - settings.quorum:
+                dead = name_missing(
+                    settings.site.nodes, self._ranks - IdSet(self._brokers.values())
+                )
                 raise _Failure(f"{dead} died before the quorum had joined")
             if time.monotonic() - self._started_at > timeout_s:
                 missing = name_missing(settings.site.nodes, everyone - self._online)
@@ -131,10 +136,15 @@ class Supervisor:
         self._progress.clear()
 
     def _show_progress(self) -> None:
-        if (elapsed_s := time.monotonic() - self._started_at) > _SLOW_START_S:
+        if (elapsed_s := time.monotonic() - self._started_at) > _SLOW_START_S and 0 in self._ranks:
             self._progress.show(self._online, elapsed_s)
 
     def _serve(self) -> int:
+        if 0 not in self._ranks:  # Any other status would make the launcher kill every rank.
+            self._wait(lambda: bool(self._signal or self._exits))
+            if self._error:
+                print(f"fluxres: {inert(self._error)}", file=sys.stderr)
+            return 0
         if self._command:
             self._start_command()
         else:

@@ -10,7 +10,7 @@ import sys
 from fluxres.broker.settings import DEFAULT_FANOUT, Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, add_conf
-from fluxres.cli.job import flags
+from fluxres.cli.job import flags, spread
 from fluxres.cli.job.follow import news_of, report
 from fluxres.cli.job.submit import send_job
 from fluxres.client import Client
@@ -57,18 +57,15 @@ def run(args: Args) -> int:
 
 def _run_child(client: Client, args: Args, id_: int, granted: Json) -> int:
     grant, simulate = decode_r(granted["R"]), granted["simulated"]
+    level = int(client.attribute("instance-level")) + 1
+    parent = Parent(client.attribute("local-uri"), id_, grant.ranks)
+    if granted["spread"]:
+        return start.launch(spread.launch_brokers(client, args.conf, grant, parent, level), args)
     size = 1 if simulate else grant.nnodes
     if size > start.MAX_SIZE:
         raise InputError(f"a child instance may have up to {start.MAX_SIZE} ranks: ask for fewer")
     site = load_site(None, args.conf, size=size, simulate=simulate, parent=grant)
-    settings = Settings(
-        site,
-        size,
-        DEFAULT_FANOUT,
-        quorum=size,
-        level=int(client.attribute("instance-level")) + 1,
-        parent=Parent(client.attribute("local-uri"), id_, grant.ranks),
-    )
+    settings = Settings(site, size, DEFAULT_FANOUT, quorum=size, level=level, parent=parent)
     return start.launch(settings, args)
 
 

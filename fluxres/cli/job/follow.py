@@ -8,12 +8,12 @@ from functools import partial
 
 from fluxres.client import Client
 from fluxres.client.blocking import Stream
+from fluxres.client.session import PASSING_ERRORS
 from fluxres.model.errors import inert
 from fluxres.wire.message import Json
 
 _SLOW_S = 2.0
 _RETRY_S, _GIVE_UP_S = 0.1, 60.0
-_PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)
 
 
 def responses(
@@ -30,7 +30,7 @@ def responses(
             return
         except OSError as error:
             failures += 1
-            if error.errno not in _PASSING or failures * _RETRY_S > _GIVE_UP_S:
+            if error.errno not in PASSING_ERRORS or failures * _RETRY_S > _GIVE_UP_S:
                 raise
         time.sleep(_RETRY_S)
 

@@ -7,12 +7,12 @@ the responses of resource.discover themselves, one on each line.
 import itertools
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fluxres.cli.arguments import Args, Parser, one_of
 from fluxres.cli.instance import first_response, graph_of
 from fluxres.cli.output import print_json, warn
-from fluxres.client import Client
+from fluxres.client import Client, resuming
 from fluxres.model.errors import inert
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
@@ -52,8 +52,9 @@ def run(args: Args) -> int:
         "follow": args.follow,
     }
     with Client() as client:
-        stream, pieces, described = client.stream("resource.discover", request), [], False
-        for response in itertools.chain([first_response(stream)], stream):
+        pieces, described = [], False
+        response: Json = {"complete": False, "missing": ""}
+        for response in _responses(client, request):
             described |= bool(response["ranks"])
             if args.json:
                 print_json(response)
@@ -66,6 +67,13 @@ def run(args: Args) -> int:
     if missing := IdSet.parse(response["missing"]):
         warn(f"{name_ranks(missing)}: not known. 'fluxres resource explain' says why")
     return 0 if response["complete"] and (described or not missing) else 1
+
+
+def _responses(client: Client, request: Json) -> Iterator[Json]:
+    if request["follow"]:
+        return resuming(client, "resource.discover", request)
+    stream = client.stream("resource.discover", request)
+    return itertools.chain([first_response(stream)], stream)
 
 
 def _print_whole(client: Client, form: str, pieces: Iterable[Json]) -> None:

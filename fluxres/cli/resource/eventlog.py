@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from fluxres.cli.arguments import Args, Parser, duration, one_of
 from fluxres.cli.resource.snapshot import add_include
-from fluxres.client import Client
+from fluxres.client import Client, resuming
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, brief, inert
 from fluxres.model.eventlog import Event
@@ -65,9 +65,10 @@ def run(args: Args) -> None:
 
 
 def _events(client: Client, *, follow: bool, timeout_s: float) -> Iterator[Event]:
-    journal, deadline = client.stream("resource.journal"), time.monotonic() + timeout_s
     try:
-        while (reply := journal.next(deadline - time.monotonic())) and (follow or reply["events"]):
+        for reply in resuming(client, "resource.journal", timeout_s=timeout_s):
+            if not (follow or reply["events"]):
+                return
             yield from map(Event.from_json, reply["events"])
     except TimeoutError:
         raise OSError(errno.ETIMEDOUT, f"timed out after {format_duration(timeout_s)}") from None

@@ -35,7 +35,9 @@ def run(args: Args) -> None:
     for state in args.states:
         resources = snapshot.in_states([state])
         groups = resources.ranks_by_properties()
-        rows += [(state, names, resources.select(ranks)) for names, ranks in groups.items()]
+        rows += [
+            (state, *pair) for pair in zip(groups, resources.split(groups.values()), strict=True)
+        ]
         if not groups and not args.skip_empty and args.include is None:
             rows.append((state, (), resources))
     if args.json:

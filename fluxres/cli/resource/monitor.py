@@ -6,7 +6,7 @@ import time
 
 from fluxres.cli.arguments import Args, Parser, duration, whole_number
 from fluxres.cli.output import print_json
-from fluxres.client import Client
+from fluxres.client import Client, resuming
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource monitor\nfluxres resource monitor --batch 5s --json"
@@ -30,7 +30,7 @@ def _place(text: str) -> Json:
 def run(args: Args) -> None:
     request = {"batch": min(args.batch, 2.0**32), "since": args.since}
     with Client() as client:
-        for response in itertools.islice(client.stream("resource.monitor", request), args.count):
+        for response in itertools.islice(resuming(client, "resource.monitor", request), args.count):
             if args.json:
                 print_json(response)
                 continue

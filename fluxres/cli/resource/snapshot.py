@@ -38,7 +38,10 @@ class Snapshot:
     def __init__(self, client: Client, include: str | None = None) -> None:
         self.status = first_response(client.stream("resource.status"))
         self._every = decode_r(self.status["R"])
-        self.nodes, self.allocated = self._every.nodes, decode_r(self.status["allocated"])
+        self.allocated = decode_r(self.status["allocated"])
+        self.nodes = self._every.nodes.select(
+            self._every.ranks - IdSet.parse(self.status["removed"])
+        )
         self.shown = self.nodes.ranks
         if include is not None:  # As in Flux, a filter may name what is not there.
             self.shown = self.nodes.resolve(include, ignore_unknown=True)

@@ -21,6 +21,8 @@ from fluxres.topology.probe import ProbeError, probe
 from fluxres.wire.message import Json
 
 _AUDIT_S = 0.5
+_TRANSIT_S = 0.1  # Ages are compared, not times, since nodes' clocks differ.
+_SETTLE_S = 0.05
 _BINDING_PATIENCE_S = 5.0  # For the probe that maps cores to CPUs.
 _ORDER = {
     "command": list,
@@ -36,7 +38,7 @@ _ORDER = {
 
 class ExecModule(Module):
     async def start(self) -> None:
-        self._started_at = time.time()
+        self._started_at = time.monotonic()
         self._runs: dict[str, Run] = {}
         self._link: ShepherdLink | None = None
         self._mapping: asyncio.Task[list[list[int]]] | None = None
@@ -57,7 +59,8 @@ class ExecModule(Module):
         if key not in self._runs:
             # Runs are kept until their job's end is on disk, so one that is not here never began,
             # unless this module has started since.
-            if request.get("again", bool) and request.get("t_start", float) < self._started_at:
+            own_age_s = time.monotonic() - self._started_at - _TRANSIT_S
+            if request.get("again", bool) and request.get("age", float) > own_age_s:
                 raise OSError(errno.ESRCH, "its tasks did not survive a restart")
             order: Json = {name: request.get(name, kind) for name, kind in _ORDER.items()}
             self._runs[key] = Run(order, self._on_no_cgroup)
@@ -105,14 +108,32 @@ class ExecModule(Module):
         """End, and then forget, the runs that nobody reads and whose job is over."""
         while self._runs:
             await asyncio.sleep(_AUDIT_S)
-            if unread := [key for key, run in self._runs.items() if not run.readers]:
-                with contextlib.suppress(OSError):  # Rank 0 will be back.
-                    verdict = await self.caller.rpc("job-manager.audit", {"keys": unread})
-                    for key in verdict["over"]:
-                        self._runs[key].end()
-                        if verdict["stored"] and self._runs[key].result is not None:
-                            del self._runs[key]
+            with contextlib.suppress(OSError):  # Rank 0 will be back.
+                await self._end_leftovers(
+                    [key for key, run in self._runs.items() if not run.readers]
+                )
         self._auditing = False
+
+    async def _end_leftovers(self, keys: list[str]) -> bool:
+        """Whether any of these runs is still alive, though its job is over."""
+        if not keys:
+            return False
+        verdict, alive = await self.caller.rpc("job-manager.audit", {"keys": keys}), False
+        for key in self._runs.keys() & verdict["over"]:
+            self._runs[key].end()
+            alive |= self._runs[key].result is None
+            if verdict["stored"] and self._runs[key].result is not None:
+                del self._runs[key]
+        return alive
+
+    @rpc("settle")
+    async def settle(self, request: Request) -> None:
+        """Answers once no task is left of a job that ended while this rank was away."""
+        try:
+            while await self._end_leftovers([k for k, r in self._runs.items() if r.result is None]):
+                await asyncio.sleep(_SETTLE_S)
+        except OSError as error:
+            raise OSError(errno.EAGAIN, describe(error)) from None
 
     def _run(self, request: Request) -> Run:
         if (run := self._runs.get(request.get("key", str))) is None:
@@ -163,9 +184,9 @@ class ExecModule(Module):
             self._may_start.set()
 
     async def _find_cpus(self) -> list[list[int]]:
-        """All ranks are on one machine, and a nested instance keeps its parent's core ids."""
+        """Forked ranks share a machine, and a nested instance keeps its parent's core ids."""
         settings, hwloc = self.broker.settings, self.broker.settings.site.hwloc
-        if self.rank != 0:
+        if self.rank != 0 and not settings.wiring:
             return list((await self.caller.rpc("exec.cpus", rank=0))["cpus"])
         if settings.parent:
             async with AsyncClient(settings.parent.uri) as parent:

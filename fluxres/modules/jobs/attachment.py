@@ -10,10 +10,10 @@ GRACE_S = 3.0  # Time for a client to come back over a new link.
 
 
 class Attachment:
-    def __init__(self, on_deserted: Callable[[], None]) -> None:
+    def __init__(self, on_deserted: Callable[[], None], patience_s: float) -> None:
         self.news: Spool[Json] = Spool()
         self._on_deserted, self._readers = on_deserted, 0
-        self._timer = asyncio.get_running_loop().call_later(GRACE_S, on_deserted)
+        self._timer = asyncio.get_running_loop().call_later(patience_s, on_deserted)
 
     async def read(self, after: int | None) -> AsyncGenerator[Json, None]:
         self._readers += 1

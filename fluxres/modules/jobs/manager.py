@@ -12,12 +12,12 @@ from fluxres.client.view import ResourceUpdate
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import IdSet
-from fluxres.model.nodes import name_ranks
+from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
 from fluxres.model.setops import intersection
 from fluxres.modules.jobs import schedlink
-from fluxres.modules.jobs.attachment import Attachment
+from fluxres.modules.jobs.attachment import GRACE_S, Attachment
 from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.jobs.ledger import Ledger
@@ -51,14 +51,19 @@ class Manager:
     async def open(self) -> None:
         await self.log.open()
         self._writer = self._module.spawn(self.log.run())
-        self._attach(self.table.active.values())
+        self._attach(self.table.active.values(), _RECOVERY_S)
+        broker = self._module.broker
+        site = broker.settings.site
+        nodes = site.nodes if site.simulate else Nodes.numbered(broker.overlay.hosts)
         for job in self.table.running():
             self._recovering.add(job.id)
             self._start(job, again=True)
-            runner, ranks = self.runners[job.id], self._module.broker.settings.site.nodes.ranks
-            if gone := runner.grant.ranks - ranks:
-                self.end(job, Ending("failed", f"{_name(runner.grant, gone)} left the instance"))
-                runner.abandon(gone)
+            runner = self.runners[job.id]
+            if nodes.select(ranks := runner.grant.ranks) != runner.grant.nodes:
+                self.end(
+                    job, Ending("failed", f"{_name(runner.grant, ranks)}: the hosts have changed")
+                )
+                runner.abandon(ranks)
         if self.table.active:
             self.follow_resources()
             self._module.spawn(self._end_recovery())
@@ -81,13 +86,13 @@ class Manager:
         self._end_jobs_on_lost_ranks()
 
     def _on_submit(self, jobs: list[Job]) -> None:
-        self._attach(jobs)
+        self._attach(jobs, GRACE_S)
         self.sched.enqueue(jobs)
 
-    def _attach(self, jobs: Iterable[Job]) -> None:
+    def _attach(self, jobs: Iterable[Job], patience_s: float) -> None:
         for job in jobs:
             if job.submission.mode != DETACHED:
-                self.attachments[job.id] = Attachment(partial(self._desert, job))
+                self.attachments[job.id] = Attachment(partial(self._desert, job), patience_s)
 
     def _desert(self, job: Job) -> None:
         """A job whose end nobody came for is forgotten too."""
@@ -167,10 +172,11 @@ class Manager:
         self._module.spawn(self._run(runner, again))
 
     async def _run(self, runner: Runner, again: bool) -> None:
-        job, simulated = runner.job, self._module.broker.settings.site.simulate
+        job, settings = runner.job, self._module.broker.settings
+        where = {"simulated": settings.site.simulate, "spread": settings.wiring is not None}
         await self.log.stored()  # Or a restart could run it a second time.
         if job.id in self.attachments:
-            self._tell_client(job, {"R": encode_r(runner.grant), "simulated": simulated})
+            self._tell_client(job, {"R": encode_r(runner.grant)} | where)
         await runner.run(again=again)
         del self.runners[job.id]
         self.ledger.release(runner.grant)
@@ -216,6 +222,9 @@ class Manager:
         self._was_final = inventory.is_final
 
     def _end_jobs_on_lost_ranks(self) -> None:
+        for runner, ranks in self._running_on(self.inventory.down_for("removed")):
+            self.end(runner.job, Ending("failed", f"{_name(runner.grant, ranks)} was removed"))
+            runner.abandon(ranks)
         for runner, ranks in self._running_on(self.inventory.down_for("offline")):
             if runner.job.id not in self._recovering:
                 self.end(runner.job, Ending("failed", f"{_name(runner.grant, ranks)} went offline"))

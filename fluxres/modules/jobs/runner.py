@@ -52,14 +52,17 @@ class Runner:
                 return
             if self.job.submission.mode == HELD:
                 await self._released.wait()
+                await self.tell("exec.end", {})
             else:
-                await self._run_tasks(again)
+                await self._start_tasks(again)
+            if self._parts:
+                await asyncio.wait(self._parts.values())
         finally:
             self._launched.set()
             if timer:
                 timer.cancel()
 
-    async def _run_tasks(self, again: bool) -> None:
+    async def _start_tasks(self, again: bool) -> None:
         try:
             await self._sink.begin(again=again)
         except OSError as error:
@@ -75,8 +78,6 @@ class Runner:
                 self._parts[rank] = self._module.spawn(self._run_part(rank, order, again))
             first += len(tasks)
         self._launched.set()
-        if self._parts:
-            await asyncio.wait(self._parts.values())
 
     def _time_out(self) -> None:
         limit_s = self.job.spec.duration_s
@@ -94,7 +95,6 @@ class Runner:
         ours = {f"{who}_{name}": str(v) for name, v in ids.items() for who in ("FLUXRES", "FLUX")}
         return {
             "key": f"{self._key}.{rank}",
-            "t_start": self.grant.starttime,
             "command": [fill_in(word, job) for word in spec.command],
             "cwd": spec.cwd,
             "environment": {**spec.environment, **ours},
@@ -109,7 +109,9 @@ class Runner:
         """A lost link is waited out: if the rank itself is gone, `abandon` ends the wait."""
         after = None if again else 0
         while True:
-            request = order | {"again": again, "after": after, "end": self.job.ending is not None}
+            age_s = max(0.0, time.time() - self.grant.starttime)
+            request = order | {"again": again, "age": age_s, "after": after}
+            request["end"] = self.job.ending is not None
             try:
                 async with self._module.caller.stream(
                     "exec.run", request, rank=self._at(rank)
@@ -139,7 +141,8 @@ class Runner:
             self._end(self.job, Ending("failed", describe(error)))
 
     def _conclude(self, rank: int, status: int, note: str) -> None:
-        if not (self.job.ending and self.status):  # The first failure, not the kills after it.
+        is_held = self.job.submission.mode == HELD  # Its status is its holder's.
+        if not (is_held or (self.job.ending and self.status)):  # The first failure, not the kills.
             self.status = max(self.status, status)
         if note:
             self._end(self.job, Ending("failed", f"rank {rank}: {note}"))
@@ -149,6 +152,13 @@ class Runner:
         self._module.spawn(self.tell("exec.end", {}))
         self._loop.call_later(_HURRY_AFTER_S, self._sink.hurry)
         self._loop.call_later(_RELEASE_PATIENCE_S, self._released.set)
+
+    def launch(self, command: list[str], environment: Json) -> None:
+        """In an allocation that is held: one task on each rank, which binds its own tasks."""
+        for number, rank in enumerate(self._shares):
+            order = self._order(rank, number, [Share()])
+            order |= {"command": command, "environment": environment, "memory": 0}
+            self._parts[rank] = self._module.spawn(self._run_part(rank, order, again=False))
 
     def release(self, status: int) -> None:
         self.status = status

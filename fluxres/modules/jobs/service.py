@@ -33,6 +33,7 @@ class JobsModule(Module):
     """Until there is a job or a scheduler, it has no store, no process and no view of resources."""
 
     service = "job-manager"
+    open_to_guests = ("list", "wait", "allocated", "stats-get", "sched-status")
 
     async def start(self) -> None:
         self._path = os.path.join(self.broker.settings.statedir, STORE_NAME)
@@ -183,6 +184,15 @@ class JobsModule(Module):
         if not job.submission.stdin or (runner := manager.runners.get(job.id)) is None:
             raise InputError(f"job {job.id} takes no input now: submit with stdin, and await its R")
         await runner.feed(data, request.get("number", int, 0))
+
+    @rpc("launch")
+    def launch(self, request: Request) -> None:
+        """Start a nested instance's brokers. Unlike a jobspec, this is not stored: it has a key."""
+        manager, job = self._active(request.get("id", int))
+        runner = manager.runners.get(job.id)
+        if job.submission.mode != HELD or runner is None or runner.has_tasks or job.ending:
+            raise InputError(f"job {job.id} is not an allocation that is held, and has no tasks")
+        runner.launch(request.get("command", list), request.get("environment", dict))
 
     @rpc("release")
     async def release(self, request: Request) -> None:

@@ -2,18 +2,17 @@
 
 import asyncio
 import contextlib
-import errno
 
 from fluxres.broker.module import Module
 from fluxres.broker.settings import Parent
 from fluxres.client.aio import AsyncClient
+from fluxres.client.session import PASSING_ERRORS
 from fluxres.model import rankmap
 from fluxres.model.errors import describe
 from fluxres.model.idset import EMPTY, IdSet
 
 _SOURCE = "parent"
 _RETRY_S = 0.2
-_PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)
 
 Drains = dict[tuple[str, bool], IdSet]  # Ranks here, by reason and by whether it is a stop.
 
@@ -37,7 +36,7 @@ class ParentModule(Module):
             try:
                 why = await self._until_ending(parent)
             except OSError as error:
-                why = "" if error.errno in _PASSING else describe(error)
+                why = "" if error.errno in PASSING_ERRORS else describe(error)
                 await asyncio.sleep(0 if why else _RETRY_S)
         self.log.warning("the allocation is ending: %s", why)
         self.broker.stop(whole_tree=True)
@@ -73,9 +72,10 @@ class ParentModule(Module):
 
     async def _drains_of(self, parent: Parent) -> Drains:
         status = await self._client.rpc("resource.status")
-        stopped, here = IdSet.parse(status["stopped"]), parent.ranks.positions
+        stopped = IdSet.parse(status["stopped"])
+        ours = IdSet.from_ranges([(parent.first, parent.first + len(parent.ranks) - 1)])
         return rankmap.group(
-            ((drain["reason"], stop), here(part))
+            ((drain["reason"], stop), ours.at(parent.ranks.positions(part)))
             for text, drain in status["drain"].items()
             for ranks in [IdSet.parse(text)]
             for stop, part in [(False, ranks - stopped), (True, ranks & stopped)]

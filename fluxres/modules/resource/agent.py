@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import functools
 import json
 import os
 from collections.abc import AsyncGenerator, Callable
@@ -27,6 +28,7 @@ Answer = Callable[[Json, IdSet], None]
 
 class Agent(Module):
     defers_to_rank_0 = True
+    open_to_guests: tuple[str, ...] = ("discover", "status")
 
     async def start(self) -> None:
         self.site = self.broker.settings.site
@@ -37,7 +39,7 @@ class Agent(Module):
 
     @property
     def stands_for(self) -> IdSet:
-        return self.site.nodes.ranks if self.site.simulate else IdSet([self.rank])
+        return IdSet([self.rank])
 
     @stream("discover")
     async def discover(self, request: Request) -> AsyncGenerator[bytes, None]:
@@ -104,7 +106,7 @@ class Agent(Module):
 
     async def _answer(self, step: str, path: str | None, ranks: IdSet, answer: Answer) -> None:
         binding = IdSet(os.sched_getaffinity(0))
-        key = input_key(path) if path else f"machine:{os.uname().nodename}:{binding}"
+        key = input_key(path) if path else f"machine:{_boot_id()}:{binding}"
         try:
             answer({"input": key} if step == INPUT else await self._probe(key, path), ranks)
         except (ProbeError, OSError) as error:
@@ -122,3 +124,10 @@ class Agent(Module):
         if key not in self._held or self._held[key].done():
             self._digests[key], self._held[key] = await bulk.keep(self, xml.encode())
         return {"shape": encode_shape(shape), "memory": memory_bytes, "xml": self._digests[key]}
+
+
+@functools.cache
+def _boot_id() -> str:
+    """Tells machines apart, where names may not."""
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return f"{os.uname().nodename}:{file.read().strip()}"

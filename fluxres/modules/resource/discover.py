@@ -4,9 +4,9 @@ A stream keeps only what it last sent, so a slow reader's backlog merges by itse
 """
 
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.modules.resource import bulk, formats
 from fluxres.modules.resource.formats import Piece
@@ -14,13 +14,10 @@ from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.state import State
 from fluxres.wire.message import Json
 
-if TYPE_CHECKING:
-    from fluxres.model.graph import Graph
-
 
 class Query(NamedTuple):
     format: str
-    ranks: IdSet
+    ranks: IdSet  # Without a filter, every rank there could ever be.
     eager: bool
     follow: bool
     since: int | None
@@ -48,33 +45,35 @@ class Responder:
         first, self.started = {} if self.started else self._first, True
         return bulk.Response(head | (more or {}) | first, "resources", piece[1])
 
-    def last(self, piece: Piece, missing: IdSet, state: State, complete: bool) -> bulk.Response:
+    def last(
+        self, piece: Piece, missing: IdSet, state: State, complete: bool, removed: IdSet
+    ) -> bulk.Response:
         self._seq, self.complete = state.seq, self.complete or complete
-        return self.piece(piece, missing, {"inventory_seq": state.inventory_seq})
+        gone = {"removed": str(removed)} if removed else {}
+        return self.piece(piece, missing, gone | {"inventory_seq": state.inventory_seq})
 
 
-async def follow(
-    reslog: Reslog, graph: "Graph | None", query: Query
-) -> AsyncGenerator[bulk.Response, None]:
+async def follow(reslog: Reslog, query: Query) -> AsyncGenerator[bulk.Response, None]:
     steps = None if query.since is None else reslog.steps_after(query.since)
     out = Responder(query, reslog.epoch, None if steps is None else query.since)
-    sent, inventory_seq = ResourceSet(), -1
+    sent, held, inventory_seq = ResourceSet(), EMPTY, -1
     if steps is not None:
-        known = reslog.state.resources
-        sent = known.select(known.ranks - IdSet.union_of(step.inventory for step in steps))
+        known, news = reslog.state.resources, IdSet.union_of(step.inventory for step in steps)
+        sent, held = known.select(known.ranks - news), known.ranks | news
     while not out.is_over:
         state = reslog.state
         if state.inventory_seq == inventory_seq or not (query.eager or state.complete):
             await reslog.changed.wait()
             continue
         ranks = state.resources.differences_from(sent) & query.ranks
-        sent, inventory_seq = state.resources, state.inventory_seq
+        removed = (held - state.resources.ranks) & query.ranks
+        sent, held, inventory_seq = state.resources, state.resources.ranks, state.inventory_seq
         # A reader of all ranks pairs this with monitor, so it must hear of a change undone too.
-        is_whole = query.ranks == state.nodes.ranks
-        if ranks or is_whole or not out.started or state.complete != out.complete:
-            pieces = formats.pieces(query.format, state.resources, graph, ranks)
+        is_whole = state.nodes.ranks <= query.ranks
+        if is_whole or ranks or removed or not out.started or state.complete != out.complete:
+            pieces = formats.pieces(query.format, state.resources, state.roster.graph, ranks)
             piece = next(pieces)
             for following in pieces:
                 yield out.piece(piece, state.unknown)
                 piece = following
-            yield out.last(piece, state.unknown, state, state.complete)
+            yield out.last(piece, state.unknown, state, state.complete, removed)

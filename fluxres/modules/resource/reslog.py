@@ -18,7 +18,6 @@ from typing import NamedTuple
 from fluxres.broker.changed import Changed
 from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import IdSet
-from fluxres.modules.resource.drains import pack_checkpoint
 from fluxres.modules.resource.state import Draft, differing
 from fluxres.store.database import Checkpoint, Record
 from fluxres.store.store import Store
@@ -136,8 +135,8 @@ class Reslog:
 
     async def _write(self, draft: Draft) -> None:
         state, checkpoint, reserved = draft.state, None, None
-        if state.seq - self._checkpointed >= _EVENTS_PER_CHECKPOINT:
-            checkpoint = Checkpoint(state.seq, pack_checkpoint(state.nodes, state.drains))
+        if draft.needs_checkpoint or state.seq - self._checkpointed >= _EVENTS_PER_CHECKPOINT:
+            checkpoint = Checkpoint(state.seq, state.pack())
         if self._reserved - state.seq < RESERVED_BLOCK // 2:
             reserved = state.seq + RESERVED_BLOCK
         await self._store.append(self._unstored() + draft.records, checkpoint, reserved)
@@ -156,7 +155,7 @@ class Reslog:
     def _publish(self, draft: Draft) -> None:
         before, self.state = self.state, draft.state
         if draft.records:
-            changed = differing(before.why, self.state.why)
+            changed = differing(before.why, self.state.why) | (self.state.ranks - before.ranks)
             self._steps.append(Step(before.seq, self.state.seq, changed, draft.described))
             self._tail += draft.records
             keep = min(len(self._tail) - self._index_after(self._stored), MAX_UNSTORED_EVENTS)

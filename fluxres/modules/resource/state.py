@@ -7,7 +7,8 @@ from fluxres.model.eventlog import Event
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
-from fluxres.modules.resource.drains import Drains
+from fluxres.modules.resource.drains import Drains, pack_checkpoint
+from fluxres.modules.resource.roster import Roster
 from fluxres.store.database import Record
 
 Why = Mapping[str, IdSet]
@@ -15,7 +16,7 @@ Why = Mapping[str, IdSet]
 
 class State(NamedTuple):
     seq: int
-    nodes: Nodes  # Every target, known or not.
+    roster: Roster
     drains: Drains
     excluded: IdSet = EMPTY
     resources: ResourceSet = ResourceSet()  # The known ranks.
@@ -27,8 +28,21 @@ class State(NamedTuple):
     pending: IdSet = EMPTY
 
     @property
+    def nodes(self) -> Nodes:
+        """Every target there has been, known or not."""
+        return self.roster.given.nodes
+
+    @property
+    def ranks(self) -> IdSet:
+        return self.nodes.ranks - self.roster.removed
+
+    @property
+    def targets(self) -> Nodes:
+        return self.nodes.select(self.ranks) if self.roster.removed else self.nodes
+
+    @property
     def unknown(self) -> IdSet:
-        return self.nodes.ranks - self.resources.ranks
+        return self.ranks - self.resources.ranks
 
     @property
     def why(self) -> Why:
@@ -42,11 +56,20 @@ class State(NamedTuple):
             "unknown": self.unknown,
             "pending": self.pending,
         }
+        if removed := self.roster.removed:
+            causes = {cause: ranks - removed for cause, ranks in causes.items()} | {
+                "removed": removed
+            }
         return {cause: ranks for cause, ranks in causes.items() if ranks}
 
     @property
     def up(self) -> IdSet:
         return self.nodes.ranks - IdSet.union_of(self.why.values())
+
+    def pack(self) -> dict[str, Any]:
+        """The checkpoint. Who was online only tells a restart whom to wait for."""
+        more = {"roster": self.roster.pack(), "online": str(self.online)}
+        return pack_checkpoint(self.nodes, self.drains) | more
 
 
 def differing(one: Why, other: Why) -> IdSet:
@@ -61,6 +84,7 @@ class Draft:
         self.state, self.now = state, now
         self.records: list[Record] = []
         self.described = EMPTY  # The ranks whose resources changed.
+        self.needs_checkpoint = False
         self._up = state.up
 
     def log(self, name: str, attachment: dict[str, Any] | None = None, **context: Any) -> int:

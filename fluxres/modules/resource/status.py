@@ -4,18 +4,19 @@ from fluxres.model import rankmap
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
+from fluxres.model.shape import Shape
 from fluxres.modules.resource import bulk, formats
 from fluxres.modules.resource.state import State
 from fluxres.wire.message import Json
 
 
-def status(state: State, given: ResourceSet, allocated: ResourceSet, epoch: str) -> bulk.Response:
-    """Flux's clients find a rank's host by its place in R, so unknown ranks are there, coreless."""
-    every = state.resources
-    if state.unknown:
-        every = given.select(state.unknown).updated(every)
+def status(state: State, allocated: ResourceSet, epoch: str) -> bulk.Response:
+    """Flux's clients find a rank's host by its place in R, so every rank is there, if coreless."""
+    every, removed = state.resources, state.roster.removed
+    if coreless := state.unknown | removed:
+        every = ResourceSet(state.nodes.select(coreless), {Shape(): coreless}).updated(every)
     drains = rankmap.group(
-        ((float(round(drain.timestamp)), drain.reason, drain.source, drain.userid), ranks)
+        ((float(round(drain.timestamp)), drain.reason, drain.source, drain.userid), ranks - removed)
         for drain, ranks in state.drains.shown().items()
     )
     head = {
@@ -23,13 +24,14 @@ def status(state: State, given: ResourceSet, allocated: ResourceSet, epoch: str)
             str(ranks): {"timestamp": time, "reason": reason, "source": source, "userid": userid}
             for (time, reason, source, userid), ranks in drains.items()
         },
-        "online": str(state.online),
-        "offline": str(state.nodes.ranks - state.online),
+        "online": str(state.online - removed),
+        "offline": str(state.ranks - state.online),
         "exclude": str(state.excluded),
         "torpid": str(state.torpid),
         "stopped": str(state.drains.stopped),
         "pending": str(state.pending),
         "unknown": str(state.unknown),
+        "removed": str(removed),
         "up": str(state.up),
         "allocated": encode_r(allocated),
         "probe_errors": {str(ranks): reason for reason, ranks in state.failures.items()},

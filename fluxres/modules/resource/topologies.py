@@ -20,15 +20,24 @@ async def follow(
     sent: dict[str, IdSet] = {}  # By digest.
     prober.want(query.ranks)
     while not out.is_over:
-        state, found = reslog.state, dict(rankmap.restrict(prober.found, query.ranks))
+        state, found = (
+            reslog.state,
+            dict(rankmap.restrict(prober.found, query.ranks & reslog.state.ranks)),
+        )
         answered = IdSet.union_of([*found.values(), *prober.failures.values()])
-        settled = state.complete and (state.online & query.ranks) <= answered
+        settled = (
+            state.complete
+            and ((state.online - state.torpid) & state.ranks & query.ranks) <= answered
+        )
         due = rankmap.group((f, ranks - sent.get(f.xml, EMPTY)) for f, ranks in found.items())
         may_send = query.eager or out.complete or settled
-        if not may_send or not (due or not out.started or (settled and not out.complete)):
+        removed = IdSet.union_of(sent.values()) - state.ranks
+        if not may_send or not (
+            due or removed or not out.started or (settled and not out.complete)
+        ):
             await reslog.changed.wait()
             continue
-        missing = state.nodes.ranks - IdSet.union_of([*sent.values(), *due.values()])
+        missing = state.ranks - IdSet.union_of([*sent.values(), *due.values()])
         texts: dict[IdSet, str] = {}
         fetched = []
         async for digest, ranks, text in _fetch(prober, caller, due):
@@ -40,10 +49,10 @@ async def follow(
                 texts = {}
             texts[ranks] = text
             fetched.append((digest, ranks))
-        replaced = IdSet.union_of(ranks for _, ranks in fetched)
+        replaced = IdSet.union_of([removed, *(ranks for _, ranks in fetched)])
         sent = rankmap.group([*((d, ranks - replaced) for d, ranks in sent.items()), *fetched])
-        if texts or settled or query.eager:
-            yield out.last(_piece(texts), missing, state, settled)
+        if texts or removed or settled or query.eager:
+            yield out.last(_piece(texts), missing, state, settled, removed)
 
 
 async def _fetch(

@@ -8,7 +8,6 @@ from fluxres.broker.changed import Changed
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
-from fluxres.model.sources import known_ranks
 from fluxres.model.verify import Policy
 from fluxres.modules.resource import orders
 from fluxres.modules.resource.drains import VERIFY
@@ -21,20 +20,30 @@ _RETRY_S = 1.0
 
 
 class Verifier:
-    def __init__(self, policy: Policy | None, given: ResourceSet, excluded: IdSet) -> None:
-        self._policy, self._given = policy, given
-        self._subjects = known_ranks(given) - excluded if policy else EMPTY
-        self.unverified = self._subjects
-        self._judging = EMPTY
+    def __init__(self, policy: Policy | None, prober: Prober) -> None:
+        self._policy, self._prober, self._given = policy, prober, ResourceSet()
+        self.unverified = self._subjects = self._judging = EMPTY
+
+    def expect(self, given: ResourceSet) -> None:
+        """What the ranks should have. Those for which that is news are verified, again or anew."""
+        if self._policy:
+            news, self._given, self._subjects = (
+                given.differences_from(self._given),
+                given,
+                given.ranks,
+            )
+            self.unverified = (self.unverified | news) & given.ranks
+            self._judging -= news
+            self._prober.want(given.ranks)
 
     def on_left(self, ranks: IdSet) -> None:
         self.unverified |= ranks & self._subjects
         self._judging -= ranks
 
-    async def run(self, prober: Prober, reslog: Reslog, probed: Changed) -> None:
+    async def run(self, reslog: Reslog, probed: Changed) -> None:
         if self._policy is None:
             return
-        prober.want(self._subjects)
+        prober = self._prober
         while True:
             while not (ranks := self.unverified & prober.ranks):
                 await probed.wait()

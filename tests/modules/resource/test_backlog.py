@@ -5,8 +5,10 @@ import json
 
 from fluxres.model import decode_r
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource import discover, observe
+from fluxres.modules.resource import discover
 from fluxres.modules.resource.reslog import Reslog
+from fluxres.modules.resource.restart import restart
+from fluxres.modules.resource.roster import Roster
 from fluxres.store.store import Store
 
 
@@ -17,7 +19,7 @@ def node(cores):
 
 async def test_changes_merge_and_even_one_that_was_undone_moves_the_reader_on(tmp_path):
     store, given = Store(str(tmp_path / "store")), node("0-3")
-    first = observe.restart(await store.open(), given, EMPTY, 0, 1.0)
+    first, _ = restart(await store.open(), Roster(given, given), EMPTY, 0, 1.0, lasting=False)
     reslog = Reslog(store, "epoch", first, lambda: lambda draft: None)
     await reslog.begin()
     writer = asyncio.create_task(reslog.run())
@@ -28,7 +30,7 @@ async def test_changes_merge_and_even_one_that_was_undone_moves_the_reader_on(tm
         )
 
     query = discover.Query("by_rank", given.ranks, eager=True, follow=True, since=None)
-    reader = discover.follow(reslog, None, query)
+    reader = discover.follow(reslog, query)
     await anext(reader)
     for history, news in [(["0-1", "0-7"], ["0-7"]), (["0-1", "0-7"], [])]:
         for cores in history:

@@ -69,9 +69,10 @@ def test_the_broker_serves_on_while_a_probe_hangs_and_ends_it_with_itself(instan
 
 
 def test_an_answer_that_comes_after_its_rank_was_given_up_is_harmless(instance, tmp_path):
-    (xml := tmp_path / "node.xml").write_text(machine())
+    for rank in range(2):
+        (tmp_path / f"{rank}.xml").write_text(machine())
     timing = ("--conf", "tbon.torpid_max=0.5s", "--conf", "tbon.tcp_user_timeout=1s")
-    running = instance("--size", 2, "--hwloc-xml", xml, *timing)
+    running = instance("--size", 2, "--hwloc-xml", tmp_path, *timing)
     running.kill(1, signal.SIGSTOP)
     client = running.client()
     await_status(client, offline="1", unknown="1")

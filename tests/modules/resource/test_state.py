@@ -7,7 +7,8 @@ import pytest
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
 from fluxres.modules.resource import observe, orders
-from fluxres.modules.resource.drains import pack_checkpoint
+from fluxres.modules.resource.restart import restart
+from fluxres.modules.resource.roster import Roster
 from fluxres.modules.resource.state import Draft
 from fluxres.store.database import Checkpoint, Contents
 
@@ -30,11 +31,12 @@ class Site:
 
     def restart(self, hosts, excluded=EMPTY):
         self.hosts, self.given, self.told_up = hosts, resources(hosts), EMPTY
-        self.commit(observe.restart(self.stored, self.given, excluded, 0, self.now))
+        roster = Roster(self.given, self.given)
+        self.commit(restart(self.stored, roster, excluded, 0, self.now, lasting=False)[0])
         self.checkpoint()
 
     def checkpoint(self):
-        packed = Checkpoint(self.state.seq, pack_checkpoint(self.state.nodes, self.state.drains))
+        packed = Checkpoint(self.state.seq, self.state.pack())
         self.stored = self.stored._replace(checkpoint=packed, records=[])
 
     def commit(self, draft):
@@ -51,7 +53,7 @@ class Site:
 
     def see(self, online, torpid=EMPTY, left=EMPTY):
         seen = observe.Observation(online, torpid, {"silent": left}, True, EMPTY, None, {})
-        observe.observe(draft := Draft(self.state, self.now), seen, self.given)
+        observe.observe(draft := Draft(self.state, self.now), seen)
         return self.commit(draft)
 
     def order(self, verb, ranks, reason="", mode="", source="admin"):

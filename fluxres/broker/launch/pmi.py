@@ -1,0 +1,116 @@
+"""The PMI-1 wire protocol (RFC 13), by which mpiexec and srun let their processes meet."""
+
+import errno
+import os
+import socket
+from collections.abc import MutableMapping
+
+from fluxres.model.errors import InputError, brief, quote
+
+MAX_LINE_BYTES = 2**16
+
+_TIMEOUT_S = 600.0
+_MEND = "start fluxres with MPICH's mpiexec, or with srun --mpi=pmi2"
+
+
+def parse_line(line: bytes) -> dict[str, str]:
+    """KEY=VALUE words. A `msg` or `value` may have spaces, and then runs on to the next key."""
+    if not line.endswith(b"\n"):
+        raise OSError(errno.EPROTO, f"the launcher hung up, or sent an endless line: {_MEND}")
+    fields: dict[str, list[str]] = {}
+    words: list[str] = []
+    for word in line.decode(errors="replace").split():
+        key, equals, value = word.partition("=")
+        if equals:
+            words = fields[key] = [value]
+        else:
+            words.append(word)
+    return {key: " ".join(words) for key, words in fields.items()}
+
+
+class Pmi:
+    """Values are sent as hexadecimal, in as many keys as the launcher's limit asks for."""
+
+    @classmethod
+    def from_environment(cls, environment: MutableMapping[str, str]) -> "Pmi | None":
+        """Takes PMI's variables out, so that no child takes the connection for its own."""
+        if "PMI_FD" not in environment:
+            return None
+        texts = [environment.pop(name, "") for name in ("PMI_FD", "PMI_RANK", "PMI_SIZE")]
+        try:
+            fd, rank, size = map(int, texts)
+            if 0 <= rank < size:
+                return cls(socket.socket(fileno=fd), rank, size)
+        except (ValueError, OverflowError, OSError):
+            pass
+        raise InputError(
+            f"PMI_FD, PMI_RANK and PMI_SIZE are {', '.join(map(quote, texts))}, which no launcher "
+            "gave to this process: unset them, or give --size"
+        )
+
+    def __init__(self, connection: socket.socket, rank: int, size: int) -> None:
+        self.rank, self.size = rank, size
+        self._socket, self._reader = connection, connection.makefile("rb")
+        connection.settimeout(_TIMEOUT_S)
+
+    def open(self) -> None:
+        self._ask("init", "response_to_init", pmi_version=1, pmi_subversion=1)
+        most = self._ask("get_maxes", "maxes").get("vallen_max", "")
+        self._chars = (
+            max(16, min(int(most) if most.isdecimal() and len(most) < 9 else 64, 1024)) - 8
+        )
+        self._kvs = self._ask("get_my_kvsname", "my_kvsname").get("kvsname", "")
+
+    def put(self, key: str, value: str) -> None:
+        text = value.encode().hex() + "."  # The dot marks the end.
+        for part, start in enumerate(range(0, len(text), self._chars)):
+            piece = text[start : start + self._chars]
+            self._ask("put", "put_result", kvsname=self._kvs, key=f"{key}.{part}", value=piece)
+
+    def get(self, key: str) -> str:
+        pieces = [""]
+        while not pieces[-1].endswith("."):
+            reply = self._ask(
+                "get", "get_result", kvsname=self._kvs, key=f"{key}.{len(pieces) - 1}"
+            )
+            pieces.append(reply.get("value") or "?.")
+        try:
+            return bytes.fromhex("".join(pieces)[:-1]).decode()
+        except ValueError:
+            raise OSError(
+                errno.EPROTO, f"the launcher garbled the value of {key}: {_MEND}"
+            ) from None
+
+    def barrier(self) -> None:
+        self._ask("barrier_in", "barrier_out")
+
+    def close(self) -> None:
+        self._ask("finalize", "finalize_ack")
+        self._reader.close()
+        self._socket.close()
+
+    def _ask(self, command: str, answer: str, **fields: object) -> dict[str, str]:
+        words = [f"cmd={command}", *(f"{key}={value}" for key, value in fields.items())]
+        try:
+            self._socket.sendall(f"{' '.join(words)}\n".encode(), socket.MSG_NOSIGNAL)
+            line = self._reader.readline(MAX_LINE_BYTES)
+        except OSError as error:
+            problem = error.strerror or "no answer, so some process of the launch has not started"
+            raise OSError(errno.EPROTO, f"PMI {command}: {problem}") from None
+        reply = parse_line(line)
+        if reply.get("cmd") != answer or reply.get("rc", "0") != "0":
+            said = brief(line.decode(errors="replace").strip())
+            raise OSError(
+                errno.EPROTO, f"the launcher answered PMI {command} with '{said}': {_MEND}"
+            )
+        return reply
+
+
+def refuse_bare_srun() -> None:
+    """Each task would start an instance of its own, which is never what was meant."""
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    if tasks != "1" and "FLUXRES_URI" not in os.environ:
+        raise InputError(
+            f"srun started {brief(tasks)} tasks with no PMI: add --mpi=pmi2, "
+            "or give --size for a separate instance in each task"
+        )

@@ -1,0 +1,54 @@
+"""Where one broker listens, and whom it attaches to. Each way of starting makes one of these."""
+
+import os
+from typing import NamedTuple
+
+from fluxres.config.bootstrap import Bootstrap
+from fluxres.config.keys import Keys
+
+
+class Peer(NamedTuple):
+    rank: int
+    endpoint: str
+    key: str = ""  # Its public key; empty on a UNIX socket.
+
+
+class Wiring(NamedTuple):
+    rank: int
+    host: str
+    ancestors: tuple[Peer, ...] = ()  # Nearest first.
+    bind: str = ""  # Empty for a leaf.
+    connect: str = ""  # What others reach `bind` by.
+    keys: Keys | None = None
+    ipv6: bool = False
+    lasting: bool = False  # In a system instance, brokers wait for each other without end.
+    bind_fd: int = -1  # A socket that listens on `bind` already.
+
+
+def local_wiring(rank: int, host: str, size: int, fanout: int, rundir: str) -> Wiring:
+    """Rank 0 listens even when it is alone, so that others can join."""
+
+    def endpoint(rank: int) -> str:
+        return f"ipc://{os.path.join(rundir, f'tree-{rank}')}"
+
+    parent = (rank - 1) // fanout
+    bind = endpoint(rank) if rank == 0 or rank * fanout + 1 < size else ""
+    return Wiring(rank, host, (Peer(parent, endpoint(parent)),) if rank else (), bind, bind)
+
+
+def configured_wiring(bootstrap: Bootstrap, rank: int) -> Wiring:
+    keys = bootstrap.keys()
+    listens = rank in bootstrap.routers or (rank == 0 and bootstrap.has_endpoint(0))
+    return Wiring(
+        rank,
+        bootstrap.nodes.host_of(rank),
+        tuple(
+            Peer(above, bootstrap.endpoint(above, "connect"), keys.public if keys else "")
+            for above in bootstrap.ancestors(rank)
+        ),
+        bootstrap.endpoint(rank, "bind") if listens else "",
+        bootstrap.endpoint(rank, "connect") if listens else "",
+        keys,
+        bootstrap.ipv6,
+        lasting=True,
+    )

@@ -1,0 +1,79 @@
+"""Run this node's broker of a system instance, in the foreground. Nodes may start in any order.
+
+The config's [bootstrap] table names the hosts. A signal stops this broker alone: if it is rank
+0, the others wait for it, and their jobs go on. 'fluxres shutdown' stops them all.
+"""
+
+import socket
+
+from fluxres.broker.launch.alone import run_alone
+from fluxres.broker.settings import Settings
+from fluxres.broker.wiring import configured_wiring
+from fluxres.cli import arguments, start
+from fluxres.cli.arguments import Args, Parser
+from fluxres.config.bootstrap import Bootstrap
+from fluxres.config.site import site_of
+from fluxres.config.table import Config, load_config
+from fluxres.model.errors import InputError, brief, inert
+from fluxres.model.idset import IdSet
+
+EXAMPLE = (
+    "fluxres broker --config /etc/fluxres/conf.d --statedir /var/lib/fluxres --rundir /run/fluxres"
+)
+
+
+def configure(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "--config", type=arguments.path, required=True, metavar="PATH", help="a TOML file or folder"
+    )
+    add(
+        "--statedir",
+        type=arguments.path,
+        metavar="DIR",
+        help="rank 0's store (default: the rundir)",
+    )
+    add_node(parser)
+    start.add_sched(parser)
+
+
+def add_node(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--host", type=arguments.host, metavar="NAME", help="in place of this machine's name")
+    add("--rundir", type=arguments.path, metavar="DIR", help="the socket is DIR/local")
+    arguments.add_conf(parser)
+    arguments.add_hwloc_xml(parser)
+
+
+def run(args: Args) -> None:
+    config = load_config(args.config, args.conf)
+    bootstrap, host = bootstrap_of(config, args.config), args.host or socket.gethostname()
+    if (rank := rank_in(bootstrap, host)) is None:
+        raise InputError(
+            f"{host} is not one of bootstrap.hosts, {brief(bootstrap.nodes.hosts)}: add it there, "
+            "name one with --host, or use 'fluxres join'"
+        )
+    run_configured(config, bootstrap, rank, args)
+
+
+def bootstrap_of(config: Config, path: str) -> Bootstrap:
+    if not config.get("bootstrap.hosts"):
+        raise InputError(
+            f"{inert(path)} has no [bootstrap] table with hosts: add one, or use 'fluxres start'"
+        )
+    return Bootstrap(config)
+
+
+def rank_in(bootstrap: Bootstrap, host: str) -> int | None:
+    ranks: IdSet = bootstrap.nodes.ranks_named(host)
+    return ranks.first if ranks else None
+
+
+def run_configured(config: Config, bootstrap: Bootstrap, rank: int, args: Args) -> None:
+    wiring, size = configured_wiring(bootstrap, rank), len(bootstrap.nodes.ranks)
+    site = site_of(config, size=size, hwloc_xml=args.hwloc_xml, only_rank=rank)
+    statedir = getattr(args, "statedir", None) or ""
+    settings = Settings(
+        site, size, bootstrap.fanout, 1, (), statedir, args.rundir or "", wiring=wiring
+    )
+    run_alone(start.completed(settings, getattr(args, "sched", None)))

@@ -1,0 +1,77 @@
+"""A nested instance in a cluster: rank 0 runs where `alloc` was typed, and has no resources.
+
+The allocation's nodes are ranks 1 and up. Each runs this file as its task, with an invitation in
+its environment, and attaches to rank 0 over tcp, with a key that lasts as long as the instance.
+"""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from fluxres.broker.launch.alone import run_alone
+from fluxres.broker.launch.rendezvous import listening
+from fluxres.broker.settings import Parent, Settings
+from fluxres.broker.wiring import Peer, Wiring
+from fluxres.cli import start
+from fluxres.client import Client
+from fluxres.config.keys import Keys
+from fluxres.config.site import site_of
+from fluxres.config.table import load_config
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import EMPTY
+from fluxres.model.resources import ResourceSet
+
+_VARIABLE = "FLUXRES_INVITATION"
+
+
+def launch_brokers(
+    client: Client, conf: Sequence[str], grant: ResourceSet, parent: Parent, level: int
+) -> Settings:
+    """Start the other ranks, which wait for rank 0. Returns the settings to start that with."""
+    config, keys, name = load_config(None, conf), Keys.generate(), f"{socket.gethostname()}-alloc"
+    hosts = Hostlist.join([Hostlist([name]), grant.hosts])
+    site = site_of(config, size=len(hosts), hosts=hosts, parent=grant, only_rank=0)
+    wiring = listening(Wiring(0, name, keys=keys), _address_toward_parent(client))
+    invitation = [wiring.connect, keys[:2], str(hosts), config.table, level]
+    request = {
+        "id": parent.job,
+        "command": [sys.executable, "-P", "-m", __name__],
+        "environment": {**os.environ, _VARIABLE: json.dumps(invitation)},
+    }
+    client.rpc("job-manager.launch", request)
+    parent = parent._replace(first=1)
+    return Settings(site, len(hosts), 0, len(hosts), wiring=wiring, parent=parent, level=level)
+
+
+def _address_toward_parent(client: Client) -> str:
+    """The nodes reach the parent's rank 0, so they reach this machine on the way to it."""
+    try:
+        endpoint = urlsplit(client.rpc("overlay.invite", rank=0)["endpoint"])
+        if endpoint.scheme != "tcp":
+            return "127.0.0.1"
+        with socket.socket(type=socket.SOCK_DGRAM) as route:
+            route.connect((endpoint.hostname, endpoint.port))  # This sends nothing.
+            return str(route.getsockname()[0])
+    except OSError:
+        return ""
+
+
+def _serve() -> None:
+    endpoint, pair, hostlist, table, level = json.loads(os.environ.pop(_VARIABLE))
+    rank, hosts, keys = (
+        int(os.environ["FLUXRES_TASK_RANK"]) + 1,
+        Hostlist.parse(hostlist),
+        Keys(*pair),
+    )
+    site = site_of(load_config(None, (), table), size=len(hosts), hosts=hosts, only_rank=rank)
+    wiring = Wiring(rank, hosts[rank], (Peer(0, endpoint, keys.public),), keys=keys)
+    parent = Parent(os.environ["FLUXRES_URI"], 0, EMPTY)  # Only to ask which CPUs its cores are.
+    settings = Settings(site, len(hosts), 0, 1, wiring=wiring, parent=parent, level=level)
+    run_alone(start.completed(settings, None))
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,71 @@
+"""Add this node to a running instance, or bring one back, and run its broker in the foreground.
+
+The instance is that of FLUXRES_URI, or from another machine, that of --config's [bootstrap] table.
+A host that the instance has, and that is offline, gets its rank back. Any other gets a new rank.
+"""
+
+import os
+import socket
+
+from fluxres.broker.launch.alone import run_alone
+from fluxres.broker.launch.application import apply
+from fluxres.broker.settings import Settings
+from fluxres.broker.wiring import Peer, Wiring
+from fluxres.cli import arguments, broker, start
+from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.client import Client
+from fluxres.config.keys import Keys
+from fluxres.config.site import site_of
+from fluxres.config.table import Config, load_config
+from fluxres.model.hostlist import Hostlist
+from fluxres.topology.xmlfile import check_xml_file
+
+EXAMPLE = "fluxres join --host n4\nfluxres join --config /etc/fluxres/conf.d"
+
+
+def configure(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--config", type=arguments.path, metavar="PATH", help="the system instance's config")
+    add("--rank", type=arguments.whole_number(1), metavar="N", help="ask for this rank")
+    broker.add_node(parser)
+
+
+def run(args: Args) -> None:
+    if args.config is None:
+        with Client() as client:
+            invitation = client.rpc("overlay.invite", rank=0)
+        config = load_config(None, args.conf, invitation["config"])
+        keys = invitation["keys"] and Keys(*invitation["keys"])
+        args.hwloc_xml = args.hwloc_xml or invitation["hwloc_xml"]
+        _join(config, invitation["endpoint"], keys, args)
+        return
+    config = load_config(args.config, args.conf)
+    bootstrap = broker.bootstrap_of(config, args.config)
+    rank = broker.rank_in(bootstrap, args.host or socket.gethostname())
+    if args.host is None and args.rank is not None and args.rank in bootstrap.nodes.ranks:
+        rank = args.rank
+    if rank == 0:
+        raise UsageError("that host is rank 0: start it with 'fluxres broker', or give --host")
+    if rank is not None and args.rank in (None, rank):
+        broker.run_configured(config, bootstrap, rank, args)
+    else:
+        _join(config, bootstrap.endpoint(0, "connect"), bootstrap.keys(), args)
+
+
+def _join(config: Config, endpoint: str, keys: Keys | None, args: Args) -> None:
+    root, ipv6 = (
+        Peer(0, endpoint, keys.public if keys else ""),
+        config.get("bootstrap.enable_ipv6", False),
+    )
+    if args.hwloc_xml and not os.path.isdir(args.hwloc_xml):
+        check_xml_file(args.hwloc_xml)  # Before a rank is given out.
+    named = bool(args.host or (args.config and args.rank is None))
+    wish = {"host": args.host or socket.gethostname(), "named": named, "rank": args.rank}
+    place = apply(root, keys, wish, ipv6=ipv6)
+    rank, hosts = place["rank"], Hostlist.parse(place["hostlist"])
+    site = site_of(config, size=len(hosts), hosts=hosts, hwloc_xml=args.hwloc_xml, only_rank=rank)
+    wiring = Wiring(rank, hosts[rank], (root,), keys=keys, ipv6=ipv6, lasting=place["lasting"])
+    settings = Settings(
+        site, len(hosts), 0, 1, rundir=args.rundir or "", wiring=wiring, level=place["level"]
+    )
+    run_alone(start.completed(settings, None))
