@@ -1,0 +1,10 @@
+import pytest
+
+from tests.modules.jobs.work import Gate
+
+
+@pytest.fixture
+def gate(tmp_path):
+    gate = Gate(tmp_path)
+    yield gate
+    gate.open()

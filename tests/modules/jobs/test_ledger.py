@@ -1,0 +1,62 @@
+import pytest
+
+from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape
+from fluxres.model.constraint import parse_query
+from fluxres.model.jobspec import Demand, Jobspec
+from fluxres.model.nodes import Nodes
+from fluxres.modules.jobs.ledger import Ledger
+
+GB = 2**30
+
+
+def on(rank, cores, gpus="", memory_gb=0):
+    ranks = IdSet.parse(str(rank))
+    nodes = Nodes(ranks, Hostlist.parse(f"n[{rank}]"))
+    shape = Shape(IdSet.parse(cores), IdSet.parse(gpus))
+    return ResourceSet(nodes, {shape: ranks}, memory={memory_gb * GB: ranks} if memory_gb else {})
+
+
+CLUSTER = on("0-2", "0-3", "0-1", 32)
+BUSY = on(0, "0", "0", 20)
+
+
+def check(ledger, grant, **demand):
+    spec = Jobspec(Demand(**demand), ("true",), demand.get("slots", 1))
+    ledger.check(spec, grant, CLUSTER, {"drained": IdSet([2])})
+
+
+@pytest.mark.parametrize(
+    ("grant", "demand", "text"),
+    [
+        (on(3, "0"), {}, "there is no rank 3"),
+        (on(2, "0"), {}, "rank 2: drained"),
+        (on(0, "3-4"), {}, "rank 0 has no core 4"),
+        (on(0, "1", "2"), {}, "rank 0 has no GPU 2"),
+        (on(0, "0-1"), {}, "core 0 of rank 0 is busy"),
+        (on(0, "1", "0"), {}, "GPU 0 of rank 0 is busy"),
+        (on(0, "1", "", 13), {}, "13G of memory on rank 0, where 12G is free"),
+        (on(0, "1"), {"memory_bytes": GB}, "too few"),
+        (on(0, "1"), {"slots": 2}, "too few"),
+        (ResourceSet(), {}, "too few"),
+        (on(1, "0-1"), {"slots": 2, "nodes": 2}, "the job asks for 2"),
+        (on(1, "0-3"), {"nodes": 1, "exclusive": True}, "whole nodes"),
+        (on(1, "0"), {"constraint": parse_query("host:n0")}, "rules out rank 1"),
+    ],
+)
+def test_a_bad_grant_is_refused(grant, demand, text):
+    ledger = Ledger()
+    ledger.book(BUSY)
+    with pytest.raises(InputError, match=text):
+        check(ledger, grant, **demand)
+
+
+def test_grants_add_up_and_are_given_back_one_by_one():
+    ledger, rest = Ledger(), on(0, "1-3", "1", 12)
+    ledger.book(BUSY)
+    check(ledger, rest)
+    ledger.book(rest)
+    assert ledger.allocated(CLUSTER) == on(0, "0-3", "0-1", 32)
+    ledger.release(BUSY)
+    assert ledger.allocated(CLUSTER) == rest
+    ledger.release(rest)
+    assert not ledger.allocated(CLUSTER).ranks
