@@ -71,7 +71,7 @@ def test_jobs_fail_that_need_a_rank_which_left_across_the_restart(start, gate):
     gate.await_tasks(2)
     crash(flux)
     client = start(*nodes("n0", "0")).client()
-    assert ended(client, 1) == ("failed", "rank 1 (n1) left the instance")
+    assert ended(client, 1) == ("failed", "ranks 0-1 (n[0-1]): the hosts have changed")
     assert ended(client, 2) == ("failed", "it can never run: it needs 2 cores, and there is 1 core")
 
 
