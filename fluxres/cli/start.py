@@ -21,7 +21,7 @@ from fluxres.broker.wiring import Wiring, configured_wiring
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.output import warn
-from fluxres.config.bootstrap import Bootstrap
+from fluxres.config.bootstrap import Bootstrap, fanout_of
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
 from fluxres.model.errors import brief
@@ -48,9 +48,8 @@ def configure(parser: Parser) -> None:
     add(
         "--fanout",
         type=whole_number(1),
-        default=DEFAULT_FANOUT,
         metavar="K",
-        help=f"the children of each broker (default: {DEFAULT_FANOUT})",
+        help=f"the children of each broker (default: tbon.topo's, or {DEFAULT_FANOUT})",
     )
     add("--config", type=arguments.path, metavar="PATH", help="a TOML file, or a folder of them")
     arguments.add_site(parser)
@@ -83,12 +82,14 @@ def add_sched(parser: Parser) -> None:
 def run(args: Args) -> int:
     config = load_config(args.config, args.conf)
     size, hosts, wiring = args.size or 1, args.hosts, None
+    args.fanout = args.fanout or fanout_of(config) or DEFAULT_FANOUT
     if args.size is None and not args.simulate:
         wiring, met = _one_of_many(config, args)
         size, hosts = len(met) or 1, hosts or met or None
     if hosts is not None and len(hosts) < size:
         raise UsageError(
-            f"--hosts '{brief(hosts)}' names {len(hosts)} of the {size} ranks: give one name for each"
+            f"--hosts '{brief(hosts)}' names {len(hosts)} of the {size} ranks: "
+            "give one name for each"
         )
     if (quorum := args.quorum or (1 if wiring and wiring.lasting else size)) > size:
         raise UsageError(f"--quorum {quorum} is more than --size {size}: lower it, or leave it out")
@@ -103,9 +104,8 @@ def run(args: Args) -> int:
     if site.simulate and size > 1:
         raise UsageError("--simulate and [fake-resources] run one broker: leave out --size")
     wiring = wiring and wiring._replace(host=site.nodes.host_of(wiring.rank))
-    settings = Settings(
-        site, size, args.fanout, quorum, statedir=args.statedir or "", wiring=wiring
-    )
+    fanout = fanout_of(config) if wiring and wiring.lasting else args.fanout
+    settings = Settings(site, size, fanout, quorum, statedir=args.statedir or "", wiring=wiring)
     return launch(settings, args)
 
 

@@ -1,7 +1,7 @@
 """Flux's [bootstrap] table: the hosts of a system instance, their tree, and their endpoints."""
 
+import contextlib
 import re
-from typing import Any
 
 from fluxres.config.keys import Keys, read_keys
 from fluxres.config.table import Config
@@ -9,10 +9,19 @@ from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.model.sources import with_new_targets
 
 _ENDPOINT = re.compile(r"ipc://\S+|tcp://\S+:([0-9]{1,5})")
 _TOPO = re.compile(r"kary:([0-9]{1,8})")
+
+
+def fanout_of(config: Config) -> int:
+    """The K of tbon.topo's kary:K, or 0 where it gives none."""
+    topo = config.get("tbon.topo", "custom").strip().lower()
+    if match := _TOPO.fullmatch(topo):
+        return int(match[1])
+    if topo != "custom":
+        raise config.fault("tbon.topo", f'{quote(topo)} is not served: use "custom" or "kary:K"')
+    return 0
 
 
 class Bootstrap:
@@ -20,90 +29,94 @@ class Bootstrap:
 
     def __init__(self, config: Config) -> None:
         self._config, self._table = config, config.table["bootstrap"]
-        lists = [Hostlist.parse(entry["host"]) for entry in self._table.get("hosts", [])]
-        hosts = Hostlist()
-        for names in lists:
-            hosts = with_new_targets(
-                hosts, names if len(names.unique()) == len(names) else names.unique()
-            )
-        self.nodes = Nodes.numbered(hosts)
+        entries = self._table.get("hosts", [])
+        try:
+            lists = Hostlist.parse_all([entry["host"] for entry in entries])
+            self.nodes = Nodes.numbered(_first_places(Hostlist.join(lists)))
+        except InputError as error:
+            raise self._fault(str(error)) from None
         self.ipv6: bool = self._table.get("enable_ipv6", False)
-        self.fanout = self._fanout()
-        self._entries: list[tuple[IdSet, dict[str, Any]]] = [
-            (self.nodes.ranks_of(names), entry)
-            for names, entry in zip(lists, self._table.get("hosts", []), strict=True)
-        ]
+        self.fanout = fanout_of(config)  # 0 where `parent` keys draw the tree.
+        self._own: dict[str, dict[int, str]] = {"bind": {}, "connect": {}, "parent": {}}
+        for names, entry in zip(lists, entries, strict=True):
+            for key in entry.keys() & self._own.keys():
+                self._own[key].update(dict.fromkeys(self.nodes.ranks_of(names), entry[key]))
+        named = dict.fromkeys(self._own["parent"].values())
+        self._parents = {name: self._rank_named(name) for name in named}
         self.routers = self._routers()
-        for rank in self.routers:
-            self.ancestors(rank)
-            self.endpoint(rank, "connect")
-            self.endpoint(rank, "bind")
-
-    def _fanout(self) -> int:
-        """0 where `parent` keys draw the tree."""
-        topo = self._config.get("tbon.topo", "custom").strip().lower()
-        if match := _TOPO.fullmatch(topo):
-            return int(match[1])
-        if topo != "custom":
-            raise self._config.fault(
-                "tbon.topo", f'{quote(topo)} is not served: use "custom" or "kary:K"'
-            )
-        return 0
+        self._check_tree()
 
     def _fault(self, problem: str) -> InputError:
         return self._config.fault("bootstrap.hosts", problem)
 
     def _routers(self) -> IdSet:
         size = len(self.nodes.ranks)
+        if size < 2:
+            return EMPTY
         if self.fanout:
-            return IdSet.below((size - 2) // self.fanout + 1) if size > 1 else EMPTY
-        parents = [
-            self._rank_named(entry["parent"]) for _, entry in self._entries if "parent" in entry
-        ]
-        return IdSet([0, *parents] if size > 1 else parents)
+            return IdSet.below((size - 2) // self.fanout + 1)
+        return IdSet([0, *self._parents.values()])
 
     def _rank_named(self, parent: str) -> int:
-        if not (ranks := self.nodes.ranks_of(Hostlist([parent.strip()[:255]]))):
-            raise self._fault(f"the parent {quote(parent)} is not one of {brief(self.nodes.hosts)}")
-        return ranks.first
-
-    def _lookup(self, rank: int, key: str) -> Any:
-        return next(
-            (e[key] for ranks, e in reversed(self._entries) if rank in ranks and key in e), None
+        with contextlib.suppress(InputError):
+            if ranks := self.nodes.ranks_named(parent.strip()):
+                return ranks.first
+        raise self._fault(
+            f"the parent {quote(parent)} is no host: name one of {brief(self.nodes.hosts)}"
         )
+
+    def _parent_of(self, rank: int) -> int:
+        if self.fanout:
+            return (rank - 1) // self.fanout
+        named = self._own["parent"].get(rank)
+        return 0 if named is None else self._parents[named]
+
+    def _check_tree(self) -> None:
+        if not self.fanout and self._parent_of(0):
+            root = self.nodes.host_of(0)
+            raise self._fault(f"{root} is rank 0, and has a parent: take it out of that entry")
+        rooted = {0}
+        for router in self.routers:
+            chain, rank = dict[int, None](), router
+            while rank not in rooted:
+                if rank in chain:
+                    names = brief(" -> ".join(map(self.nodes.host_of, [*chain, rank])), 200)
+                    raise self._fault(f"the parents form a loop, {names}: change one of them")
+                chain[rank], rank = None, self._parent_of(rank)
+            rooted.update(chain)
+            self.endpoint(router, "connect")
+            self.endpoint(router, "bind")
 
     def ancestors(self, rank: int) -> list[int]:
         """Nearest first."""
-        chain = [rank]
-        while chain[-1] != 0:
-            named = self._lookup(chain[-1], "parent")
-            parent = 0 if named is None else self._rank_named(named)
-            parent = (chain[-1] - 1) // self.fanout if self.fanout else parent
-            if parent in chain:
-                names = " -> ".join(map(self.nodes.host_of, [*chain, parent]))
-                raise self._fault(
-                    f"the parents form a loop, {brief(names, 200)}: change one of them"
-                )
-            chain.append(parent)
-        return chain[1:]
+        chain = []
+        while rank != 0:
+            chain.append(rank := self._parent_of(rank))
+        return chain
 
     def has_endpoint(self, rank: int) -> bool:
-        return bool(self._lookup(rank, "bind") or self._table.get("default_bind"))
+        return bool(self._own["bind"].get(rank) or self._table.get("default_bind"))
 
     def endpoint(self, rank: int, key: str) -> str:
         """`key` is bind or connect."""
         host = self.nodes.host_of(rank)
-        if (template := self._lookup(rank, key) or self._table.get(f"default_{key}")) is None:
+        own = self._own[key].get(rank)
+        if (template := own or self._table.get(f"default_{key}")) is None:
             raise self._fault(
-                f"{host} has children, and no {key}: give its entry "
+                f"{host} must listen, and has no {key}: give its entry "
                 f'{key} = "tcp://{"*" if key == "bind" else host}:8050", or set default_{key}'
             )
+        place = "bootstrap.hosts" if own else f"bootstrap.default_{key}"
         if "%p" in template and "default_port" not in self._table:
-            raise self._fault(f"{quote(template)} has %p: set bootstrap.default_port")
+            raise self._config.fault(place, f"{quote(template)} has %p: set bootstrap.default_port")
         tokens = {"%h": host, "%p": str(self._table.get("default_port")), "%%": "%"}
         endpoint = re.sub("%[hp%]", lambda match: tokens[match[0]], template.strip())
         if not (match := _ENDPOINT.fullmatch(endpoint)) or not 0 < int(match[1] or 1) < 2**16:
-            raise self._fault(f"{host}: bad {key} {quote(endpoint)}: write tcp://ADDRESS:PORT")
+            problem = f"{host}: bad {key} {quote(endpoint)}: write tcp://ADDRESS:PORT"
+            raise self._config.fault(place, problem)
+        if key == "connect" and endpoint.startswith("tcp://*:"):
+            problem = f"{host}: nobody can connect to {quote(endpoint)}: write %h in place of *"
+            raise self._config.fault(place, problem)
         return endpoint
 
     def keys(self) -> Keys | None:
@@ -111,10 +124,16 @@ class Bootstrap:
         if path := self._table.get("curve_cert"):
             return read_keys(path)
         listeners = self.routers | IdSet([0] if self.nodes.ranks and self.has_endpoint(0) else [])
-        if any(self.endpoint(rank, "bind").startswith("tcp") for rank in listeners):
+        endpoints = (self.endpoint(rank, key) for rank in listeners for key in ("bind", "connect"))
+        if any(endpoint.startswith("tcp") for endpoint in endpoints):
             raise self._config.fault(
                 "bootstrap",
                 "tcp needs CURVE: run 'fluxres keygen FILE', copy the file to every node, "
                 'and set curve_cert = "FILE"',
             )
         return None
+
+
+def _first_places(hosts: Hostlist) -> Hostlist:
+    """Each name once, where it first stands."""
+    return Hostlist(dict.fromkeys(hosts)) if hosts.has_repeats else hosts
