@@ -14,7 +14,7 @@ import sys
 import traceback
 
 from fluxres.model.errors import InputError, describe, inert
-from fluxres.sched import driver
+from fluxres.sched import driver, stock
 from fluxres.sched.loader import SHIPPED, blame, load
 from fluxres.sched.plugin import Scheduler
 from fluxres.sched.shell import serve
@@ -28,13 +28,15 @@ def main(arguments: list[str]) -> int:
         return 2
     spec, ready_fd = arguments[0], int(arguments[1])
     try:
-        plugin = load(spec)
+        plugin = stock.find(spec) if spec.startswith(stock.PREFIX) else load(spec)
     except InputError as error:
         _report(ready_fd, inert(str(error)))
         return 1
     _report(ready_fd, "ok")
     collect_rarely()
     _await_turn()
+    if isinstance(plugin, list):
+        return stock.run(plugin)
     return _run(plugin, spec.lower() if spec.lower() in SHIPPED else spec)
 
 

@@ -128,6 +128,8 @@ class Manager:
 
     def _accept(self, job: Job, grant: ResourceSet) -> None:
         now, spec = self.inventory.now, job.spec
+        if self.sched.is_stock and spec.demand.exclusive:  # Whole nodes come with their memory.
+            grant = grant._replace(memory=now.resources.select(grant.ranks).memory)
         self.ledger.check(spec, grant, now.resources, now.why)
         start = time.time()
         ends = [spec.duration_s and start + spec.duration_s, now.resources.expiration]

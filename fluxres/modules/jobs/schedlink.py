@@ -1,8 +1,11 @@
 """RFC 27 towards whichever client has claimed the service `sched`. R travels inline."""
 
 import errno
+import itertools
+import json
 import logging
 import os
+import time
 from collections.abc import AsyncGenerator, Callable
 
 from fluxres.broker.broker import Broker
@@ -17,6 +20,9 @@ from fluxres.wire.message import NORESPONSE, REQUEST, ROLE_OWNER, Json, Message,
 
 SUCCESS, ANNOTATE, DENY, CANCEL = range(4)
 PRIORITY = 16  # Flux's default. Every job has it, so the queue is in order of id.
+STOCK_PREFIX = "flux:"  # Begins the names of Flux's own schedulers.
+
+_CENTURY_S = 100 * 365 * 86400
 
 _log = logging.getLogger("jobs")
 
@@ -31,9 +37,15 @@ class SchedLink:
         self._scheduler: Connection | None = None
         self._unsent: dict[int, Job] = {}  # Queued jobs that the limit holds back.
         self._asked: set[int] = set()
+        self._told: dict[int, Job] = {}  # The jobs of the hello, until ready.
         self._freed_meanwhile: list[Json] = []  # Between hello and ready.
         self._limit = 0
         self._router.mailboxes[self._sender] = self._on_response
+
+    @property
+    def is_stock(self) -> bool:
+        """Flux's own schedulers count cores and GPUs, and no memory."""
+        return self.name.startswith(STOCK_PREFIX)
 
     def close(self) -> None:
         self._reset(None)
@@ -46,19 +58,28 @@ class SchedLink:
         scheduler.closed.add_done_callback(lambda _: self._suspend(scheduler))
         for job in self._table.running():
             if job.grant is not None and job.id in self._table.active:
+                self._told[job.id] = job
                 yield _identity(job) | {"R": encode_r(job.grant)}
+
+    def lookup(self, id_: int) -> Json:
+        """What Flux's schedulers read from the KVS about a job of the hello, even if it ended."""
+        if (job := self._told.get(id_)) is None or job.grant is None:
+            raise OSError(errno.ENOENT, f"job {id_} is not part of a hello that is under way")
+        # Fluxion cannot take up a job whose R has no expiration.
+        grant = job.grant._replace(expiration=job.grant.expiration or time.time() + _CENTURY_S)
+        return {"R": encode_r(grant), "jobspec": _for_flux(job)}
 
     def ready(self, name: str, limit: int) -> int:
         """Returns the length of the queue."""
         if self._scheduler is None:
             raise OSError(errno.EPROTO, "send job-manager.sched-hello first")
         self.name, self._limit, self.is_ready = name, limit, True
-        self._unsent = {job.id: job for job in self._table.queued()}
+        self._unsent, self._told = {job.id: job for job in self._table.queued()}, {}
         return len(self._unsent)
 
     def _reset(self, scheduler: Connection | None) -> None:
         self._scheduler, self.is_ready = scheduler, False
-        self._unsent, self._asked, self._freed_meanwhile = {}, set(), []
+        self._unsent, self._asked, self._told, self._freed_meanwhile = {}, set(), {}, []
 
     def _suspend(self, scheduler: Port) -> None:
         if scheduler is self._scheduler:
@@ -75,13 +96,18 @@ class SchedLink:
         freed, self._freed_meanwhile = self._freed_meanwhile, []
         for payload in freed:
             self._send("sched.free", payload, NORESPONSE)
-        room = self._limit - len(self._asked)
-        for id_, _ in list(zip(self._unsent, range(room), strict=False)):
-            job = self._unsent.pop(id_)
-            self._asked.add(id_)
-            self._send(
-                "sched.alloc", _identity(job) | {"jobspec": _redacted(job.submission.document)}
-            )
+        while self._unsent and (room := self._limit - len(self._asked)) > 0:
+            for id_ in list(itertools.islice(self._unsent, room)):
+                self._ask(self._unsent.pop(id_))
+
+    def _ask(self, job: Job) -> None:
+        if self.is_stock and job.spec.demand.memory_bytes:
+            note = "it does not count memory: leave out --mem, or run 'fluxres sched use backfill'"
+            self._on_answer(job.id, DENY, Field({"note": note}))
+            return
+        self._asked.add(job.id)
+        jobspec = _for_flux(job) if self.is_stock else _redacted(job.submission.document)
+        self._send("sched.alloc", _identity(job) | {"jobspec": jobspec})
 
     def cancel(self, job: Job) -> None:
         self._unsent.pop(job.id, None)
@@ -89,7 +115,7 @@ class SchedLink:
             self._send("sched.cancel", {"id": job.id}, NORESPONSE)
 
     def free(self, id_: int, grant: ResourceSet) -> None:
-        if self._scheduler:
+        if self.is_ready or id_ in self._told:
             self._freed_meanwhile.append({"id": id_, "R": encode_r(grant), "final": True})
             self.flush()
 
@@ -124,6 +150,12 @@ class SchedLink:
 def _identity(job: Job) -> Json:
     userid, t_submit = job.submission.userid, job.submission.t_submit
     return {"id": job.id, "priority": PRIORITY, "userid": userid, "t_submit": t_submit}
+
+
+def _for_flux(job: Job) -> object:
+    """Flux's JSON parser refuses the surrogates that stand for bytes which are not UTF-8."""
+    text = json.dumps(_redacted(job.submission.document), ensure_ascii=False)
+    return json.loads(text.encode(errors="replace"))
 
 
 def _redacted(jobspec: Json) -> Json:

@@ -15,6 +15,7 @@ from fluxres.model.errors import InputError, describe
 NONE, DEFAULT = "none", "backfill"
 MAX_FAILURES = 5
 
+_NOT_ITS_FAULT = (-signal.SIGKILL, -signal.SIGTERM, os.EX_TEMPFAIL)
 _LOAD_TIMEOUT_S = 60.0
 _HEALTHY_S = 30.0  # A run of this length wipes the slate.
 _FIRST_DELAY_S, _LAST_DELAY_S = 0.02, 1.0
@@ -112,7 +113,7 @@ class SchedulerProcess:
                 failures, delay_s = 0, _FIRST_DELAY_S
             if (code := process.returncode or 0) < 0:
                 last_words = f"killed by {signal.strsignal(-code)}"
-            failures += code not in (-signal.SIGKILL, -signal.SIGTERM)  # Those are not its fault.
+            failures += code not in _NOT_ITS_FAULT
             if failures >= MAX_FAILURES:
                 self._give_up(f"the scheduler {self.choice} failed {failures} times: {last_words}")
                 return

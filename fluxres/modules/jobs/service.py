@@ -17,6 +17,7 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.modules.jobs.manager import Manager
 from fluxres.modules.jobs.output import empty_shared_file
+from fluxres.modules.jobs.schedlink import STOCK_PREFIX
 from fluxres.modules.jobs.schedproc import NONE, SchedulerProcess
 from fluxres.modules.jobs.table import DETACHED, HELD, MODES, Ending, Job
 from fluxres.wire.message import Json
@@ -264,9 +265,15 @@ class JobsModule(Module):
         async for response in manager.sched.hello():
             yield response
 
+    @rpc("sched-lookup")
+    async def lookup(self, request: Request) -> Json:
+        return (await self._open()).sched.lookup(request.get("id", int))
+
     @rpc("sched-ready")
     def ready(self, request: Request) -> Json:
-        mode, name = request.get("mode", str), brief(request.get("name", str, "(unnamed)"))
+        choice = self._scheduler.choice  # Flux's own schedulers do not say their name.
+        unnamed = choice if choice.startswith(STOCK_PREFIX) else "(unnamed)"
+        mode, name = request.get("mode", str), brief(request.get("name", str, unnamed))
         limit = request.get("limit", int) if mode == "limited" else MAX_ACTIVE_JOBS
         if mode not in ("limited", "unlimited") or limit < 1:
             raise InputError("mode must be 'unlimited', or 'limited' with a limit of 1 or more")

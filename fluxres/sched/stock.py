@@ -1,0 +1,164 @@
+"""Runs one of Flux's own schedulers, and serves what it needs beyond RFC 27 and RFC 28.
+
+Those keep each job's R in Flux's KVS. Nothing is stored here: R also comes in the answer to
+`sched.alloc`, so the jobs module has it, and is asked for it when a scheduler starts.
+"""
+
+import asyncio
+import base64
+import errno
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from asyncio.subprocess import Process
+from typing import NamedTuple
+
+from fluxres.client._serving import next_requests, respond
+from fluxres.client.aio import AsyncClient
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError, describe, inert, quote
+from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
+
+PREFIX = "flux:"
+
+_FLUXION = ("sched-fluxion-resource", "sched-fluxion-qmanager")
+_POLL_S = 0.02
+_JOB_KEY = re.compile(r"job((?:\.[0-9a-f]{4}){4})\.(R|jobspec)")
+# RFC 5424, but Flux makes the priority of 8 times the severity, plus the facility.
+_LOG_ENTRY = re.compile(rb"<(\d+)>(?:\S+ ){7}(.*)", re.DOTALL)
+_DEBUG = 7
+
+# `flux module-python-exec` waits for a welcome that only Flux's broker sends.
+_RUN_PYTHON_MODULE = """
+import sys, flux, flux.brokermod, flux.importer
+flux.brokermod.resolve_entry_point(flux.importer.import_path(sys.argv[1]))(flux.Flux())
+"""
+
+
+class FluxModule(NamedTuple):
+    name: str
+    path: str
+
+    @property
+    def command(self) -> list[str]:
+        if self.path.endswith(".py"):
+            return ["flux", "python", "-c", _RUN_PYTHON_MODULE, self.path]
+        return ["flux", "module-exec", self.path]
+
+
+def find(spec: str) -> list[FluxModule]:
+    """The modules of `flux:NAME`, in the order that they start in."""
+    name, folders = spec.removeprefix(PREFIX), _module_folders()
+    return [_find_module(each, folders) for each in (_FLUXION if name == "fluxion" else [name])]
+
+
+def _module_folders() -> list[str]:
+    command = ["flux", "env", "printenv", "FLUX_MODULE_PATH"]
+    try:
+        path = subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True)
+    except FileNotFoundError:
+        raise InputError("'flux' is not on the instance's PATH: install flux-core") from None
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise InputError(f"cannot ask flux where its modules are: {error}") from None
+    return path.strip().split(":")
+
+
+def _find_module(name: str, folders: list[str]) -> FluxModule:
+    for folder in folders:
+        for suffix in (".so", ".py"):
+            if os.path.isfile(path := os.path.join(folder, name + suffix)):
+                return FluxModule(name, path)
+    raise InputError(
+        f"Flux has no module {quote(name)} in {':'.join(folders)}: "
+        "use flux:sched-simple or flux:fluxion, and see that it is installed"
+    )
+
+
+def run(modules: list[FluxModule]) -> int:
+    """Ends when the first of the modules does, and as it did."""
+    try:
+        code = asyncio.run(_attend(modules))
+    except OSError as error:
+        print(inert(describe(error)), file=sys.stderr)
+        return 1
+    if code in (-signal.SIGKILL, -signal.SIGTERM):
+        signal.raise_signal(-code)
+    if code < 0:
+        print(f"killed by {signal.strsignal(-code)}", file=sys.stderr)
+    # A module stops without an error when `resource.acquire` ends, as it does when ranks are added.
+    return 1 if code else os.EX_TEMPFAIL
+
+
+async def _attend(modules: list[FluxModule]) -> int:
+    children: list[Process] = []
+    async with AsyncClient() as client:
+        for service in ("kvs", "log"):
+            await client.rpc("service.add", {"service": service})
+        tasks = [asyncio.create_task(_serve(client))]
+        try:
+            for module in modules:
+                children.append(await asyncio.create_subprocess_exec(*module.command))
+                tasks.append(asyncio.create_task(children[-1].wait()))
+                if module != modules[-1] and not await _comes_up(client, module, children[-1]):
+                    break
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return next(task for task in tasks if task in done).result()
+        finally:
+            for child in children:
+                if child.returncode is None:
+                    child.kill()
+                    await child.wait()
+
+
+async def _comes_up(client: AsyncClient, module: FluxModule, child: Process) -> bool:
+    while child.returncode is None:
+        try:
+            await client.rpc(f"{module.name}.ping", {})
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+            await asyncio.sleep(_POLL_S)
+        else:
+            return True
+    return False
+
+
+async def _serve(client: AsyncClient) -> int:
+    while True:
+        for request in await next_requests(client):
+            try:
+                response = request.reply(json_payload(await _answer(client, request)))
+            except InputError as error:
+                response = request.refuse(errno.EPROTO, f"{request.topic}: {error}")
+            except OSError as error:
+                response = request.refuse(error.errno or errno.EIO, error.strerror or "")
+            if not request.flags & NORESPONSE:
+                respond(client, [response])
+
+
+async def _answer(client: AsyncClient, request: Message) -> Json | None:
+    match request.topic:
+        case "kvs.commit":
+            for operation in Field(request.json()).get("ops").items():
+                _parse_key(operation)
+            return {"rootref": "", "rootseq": 0}
+        case "kvs.lookup":
+            id_, name = _parse_key(Field(request.json()))
+            job = await client.rpc("job-manager.sched-lookup", {"id": id_})
+            data = base64.b64encode(json.dumps(job[name]).encode()).decode()
+            return {"val": {"ver": 1, "type": "val", "data": data}}  # RFC 11.
+        case "log.append":
+            entry = _LOG_ENTRY.match(request.payload or b"")
+            if entry and int(entry[1]) // 8 != _DEBUG:
+                print(inert(entry[2].decode(errors="replace")))
+            return None
+    raise OSError(errno.ENOSYS, f"{request.topic} is not served: fluxres has no KVS and no syslog")
+
+
+def _parse_key(holder: Field) -> tuple[int, str]:
+    if not (found := _JOB_KEY.fullmatch(key := holder.get("key").text())):
+        raise OSError(errno.ENOTSUP, f"no key {quote(key)}: this KVS is only for a scheduler's R")
+    return int(found[1].replace(".", ""), 16), found[2]
