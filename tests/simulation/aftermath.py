@@ -1,0 +1,106 @@
+"""The invariants that hold once the faults have stopped."""
+
+import asyncio
+
+from fluxres.model.idset import IdSet
+from tests.simulation.cluster import RESOURCE_STORE
+from tests.simulation.history import ENDS, FAIR, LOST, VIEWS
+from tests.simulation.local import Client
+
+_PATIENCE_S = 200
+
+
+class Aftermath:
+    def __init__(self, cluster, history):
+        self._cluster, self._history, self._world = cluster, history, cluster.world
+        self._ranks = IdSet.below(len(cluster.nodes))
+
+    async def check(self):
+        self._world.note("world", "the faults have stopped")
+        await self._eventually(VIEWS, self._disagreement)
+        async with Client(self._cluster.nodes[0]) as client:
+            self._check_drains()
+            await client.rpc("resource.undrain", {"targets": str(self._ranks), "mode": "update"})
+            await self._eventually(ENDS, self._unfinished)
+            await self._eventually(VIEWS, self._disagreement)
+            pages = client.stream("job-manager.list", {"all": True})
+            self._check_jobs({row["id"]: row async for page in pages for row in page["jobs"]})
+
+    async def _eventually(self, invariant, complaint):
+        for _ in range(2 * _PATIENCE_S):
+            if not complaint():
+                return
+            await asyncio.sleep(0.5)
+        self._world.fail(invariant, complaint())
+        await asyncio.sleep(0)
+
+    def _disagreement(self):
+        if not self._cluster.module("parent"):  # The last to be loaded.
+            return "rank 0 does not serve"
+        state = self._cluster.module("resource")._reslog.state
+        if state.why.keys() - {"drained", "stopped"}:
+            return f"ranks stay down: {state.why}"
+        views = {f"rank {rank}'s subscriber": view for rank, view in self._history.views.items()}
+        if not (manager := self._cluster.module("jobs")._manager):
+            return "no scheduler has said hello"
+        for who, view in (views | {"the jobs module": manager.inventory.now}).items():
+            if not view or view[:3] != (state.resources, state.up, state.why):
+                return f"{who} has {view}, and rank 0 has up {state.up}, {state.why}"
+        plugin = self._cluster.scheduler.plugin
+        if (plugin.resources, plugin.up) != (state.resources, state.up):
+            return f"the scheduler has up {plugin.up}, and rank 0 has {state.up}"
+        return ""
+
+    def _unfinished(self):
+        manager = self._cluster.module("jobs")._manager
+        if manager.table.active:
+            return (
+                f"these remain: {[row for row in manager.rows(manager.table.active.values(), '')]}"
+            )
+        if living := [task for task in self._history.tasks if task.status is None]:
+            return f"these outlive their jobs: {living}"
+        if booked := manager.ledger._busy or self._cluster.scheduler.plugin.running:
+            return f"cores stay booked: {booked}"
+        if not all(request.done() for request in self._history.requests):
+            return "a user's request is never answered"
+        return ""
+
+    def _check_drains(self):
+        """Rank 0's drains must be what the stored orders, with every acknowledged one, add up to."""
+        state, expected, seen = self._cluster.module("resource")._reslog.state, {}, {}
+        for seq, (_, name, context), _ in self._cluster.disk.records(RESOURCE_STORE):
+            if name in ("drain", "undrain") and seq <= state.seq:
+                seen[seq] = context.get("reason")
+                for rank in IdSet.parse(context["idset"]):
+                    _, was_stopped = expected.pop(rank, ("", False))
+                    if name == "drain":
+                        expected[rank] = seen[seq], was_stopped or "stop" in context
+        if lost := self._history.orders.items() - seen.items():
+            self._world.fail(LOST, f"the eventlog lacks {sorted(lost)}")
+        actual = {r: (d.reason, d.stop) for d, ranks in state.drains.groups.items() for r in ranks}
+        if actual != expected:
+            self._world.fail(LOST, f"the drains are {actual}, and the orders give {expected}")
+
+    def _check_jobs(self, rows):
+        history, fail = self._history, self._world.fail
+        for row in rows.values():
+            self._world.note("result", f"{row['name']} {row['state']} {row['reason']}")
+        for id_, name in history.jobs.items():
+            if id_ not in rows or rows[id_]["name"] != name:
+                fail(LOST, f"{name} is not job {id_} any more")
+            elif id_ in history.canceled and rows[id_]["state"] == "completed":
+                fail(LOST, f"{name} was canceled, and has completed")
+            elif history.ends.get(id_, rows[id_]) != rows[id_]:
+                fail(LOST, f"a user was told {history.ends[id_]}, and now it is {rows[id_]}")
+        for row in rows.values():
+            self._check_end(row)
+
+    def _check_end(self, row):
+        history, name = self._history, row["name"]
+        statuses = [task.status for task in history.tasks if task.job == name]
+        if row["state"] == "completed" and statuses != [0] * row["ntasks"]:
+            self._world.fail(FAIR, f"{name} has completed, and its tasks ended with {statuses}")
+        is_own_doing = row["status"] == 3 and statuses == [3] * row["ntasks"]
+        is_exposed = history.endangered.intersection(IdSet.parse(row["ranks"]))
+        if row["state"] == "failed" and not (is_own_doing or is_exposed):
+            self._world.fail(FAIR, f"no fault touched the ranks of {name}, yet {row['reason']}")

@@ -1,0 +1,136 @@
+"""What goes wrong. Each fault is a coroutine that does the harm, waits, and mends it."""
+
+import asyncio
+
+
+class Faults:
+    KINDS = (
+        "delay",
+        "stall",
+        "reset",
+        "partition",
+        "pause",
+        "kill",
+        "kill_rank_0",
+        "cut_power",
+        "stop",
+        "fail_disk",
+        "slow_disk",
+        "kill_scheduler",
+        "confuse_scheduler",
+    )
+
+    def __init__(self, cluster, history):
+        self._cluster, self._history, self._network = cluster, history, cluster.network
+        self._world, self._random = cluster.world, cluster.world.random
+
+    async def run(self, window_s):
+        """A schedule has only some kinds, so that rare pairs of faults meet often."""
+        kinds = self._random.sample(self.KINDS, self._random.randint(1, 4))
+
+        async def one():
+            await asyncio.sleep(self._random.uniform(0, window_s))
+            await getattr(self, self._random.choice(kinds))()
+
+        await asyncio.gather(*(one() for _ in range(self._random.randint(2, 6))))
+
+    async def _last(self, text, longest_s=15.0):
+        """A few outlast the 30 s that orphans and recovered jobs are given."""
+        seconds = self._world.span(0.2, longest_s)
+        seconds = self._random.uniform(28, 45) if self._random.random() < 0.02 else seconds
+        self._world.note("FAULT", f"{text}, for {seconds:.3f} s")
+        await asyncio.sleep(seconds)
+
+    def _running_node(self):
+        return self._pick([node for node in self._cluster.nodes if node.is_running])
+
+    def _connection(self):
+        return self._pick([c for c in self._network.connections if not c.dealer.closed])
+
+    def _pick(self, choices):
+        return self._random.choice(choices) if choices else None
+
+    def _endanger_all(self):
+        self._history.endangered.update(range(len(self._cluster.nodes)))
+
+    async def delay(self):
+        self._network.slowest_s = self._world.span(0.05, 2.0)
+        self._endanger_all()
+        await self._last(f"packets take up to {self._network.slowest_s:.3f} s")
+        self._network.slowest_s = 0.002
+
+    async def stall(self):
+        if connection := self._connection():
+            connection.stalls += 1
+            self._endanger_all()
+            await self._last(f"{connection} loses every packet", 25.0)
+            connection.stalls -= 1
+            self._network.retransmit()
+
+    async def reset(self):
+        if connection := self._connection():
+            self._world.note("FAULT", f"{connection} breaks")
+            self._history.endangered.add(connection.dealer.rank)
+            connection.reset()
+
+    async def partition(self):
+        ranks = range(1, len(self._cluster.nodes))
+        side = set(self._random.sample(ranks, self._random.randint(1, len(ranks))))
+        self._network.partitions.append(side)
+        self._endanger_all()
+        await self._last(f"ranks {sorted(side)} are cut off from the rest", 25.0)
+        self._network.partitions.remove(side)
+        self._network.retransmit()
+
+    async def pause(self):
+        if node := self._running_node():
+            (process := node.process).pause()
+            self._endanger_all()
+            await self._last(f"rank {node.rank} is paused", 25.0)
+            process.resume()
+
+    async def kill(self, node=None, how="is killed"):
+        if (node := node or self._running_node()) and node.is_running:
+            self._history.endangered.add(node.rank)
+            self._world.outside.call_soon(node.process.kill)
+            await self._last(f"rank {node.rank} {how}", 8.0)
+            node.start()
+
+    async def kill_rank_0(self):
+        await self.kill(self._cluster.nodes[0])
+
+    async def cut_power(self):
+        """Its connections stay open at the other end, and its clock comes back different."""
+        if node := self._running_node():
+            self._network.unpowered.add(node.rank)
+            self._endanger_all()
+            self._world.after(0.1, setattr, node, "clock_error_s", self._random.uniform(-60, 60))
+            await self.kill(node, "loses power")
+
+    async def stop(self):
+        if (node := self._running_node()) and (broker := node.broker):
+            self._world.note("FAULT", f"rank {node.rank} gets SIGTERM")
+            self._history.endangered.add(node.rank)
+            node.process.call_soon(lambda: broker.stop(whole_tree=False))
+            while node.broker is broker:
+                await asyncio.sleep(1)
+
+    async def fail_disk(self):
+        self._cluster.disk.failures += 1
+        await self._last("the disk fails", 8.0)
+        self._cluster.disk.failures -= 1
+
+    async def slow_disk(self):
+        self._cluster.disk.slowest_s = self._world.span(0.5, 8.0)
+        await self._last(f"commits take up to {self._cluster.disk.slowest_s:.3f} s")
+        self._cluster.disk.slowest_s = 0.02
+
+    async def kill_scheduler(self):
+        if self._cluster.scheduler:
+            self._world.note("FAULT", "the scheduler is killed")
+            self._cluster.scheduler.kill()
+
+    async def confuse_scheduler(self):
+        if self._cluster.scheduler:
+            self._world.note("FAULT", "the scheduler forgets which cores are busy")
+            self._cluster.scheduler.forget()

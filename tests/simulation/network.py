@@ -1,0 +1,160 @@
+"""ZeroMQ's DEALER and ROUTER over tcp: a connection keeps order, and stalls or breaks."""
+
+import asyncio
+from collections import deque
+
+import msgpack
+import zmq
+
+_RECONNECT_S = 0.1
+_CLOSE = None  # In place of a frame.
+
+
+class Network:
+    def __init__(self, world):
+        self.world = world
+        self.listeners = {}  # By rank.
+        self.connections = []
+        self.partitions = []  # Each is the set of ranks on one side.
+        self.unpowered = set()  # A machine that is off does not even refuse.
+        self.slowest_s = 0.002
+
+    def delay(self):
+        return self.world.span(0.0001, self.slowest_s)
+
+    def reaches(self, one, other):
+        return not (
+            one in self.unpowered
+            or other in self.unpowered
+            or any((one in side) != (other in side) for side in self.partitions)
+        )
+
+    def retransmit(self):
+        self.connections = [c for c in self.connections if c.up.is_open or c.down.is_open]
+        for connection in self.connections:
+            connection.up.flush()
+            connection.down.flush()
+
+
+class Connection:
+    def __init__(self, network, dealer, router):
+        self.network, self.dealer, self.router, self.stalls = network, dealer, router, 0
+        self.up, self.down = Pipe(self, router), Pipe(self, dealer)
+
+    def __str__(self):
+        return f"the connection from rank {self.dealer.rank} to rank {self.router.rank}"
+
+    @property
+    def flows(self):
+        return not self.stalls and self.network.reaches(self.dealer.rank, self.router.rank)
+
+    def reset(self):
+        """What is on its way is lost. Each end finds out in its own time."""
+        for pipe in (self.up, self.down):
+            pipe.frames.clear()
+            pipe.is_closing = False
+            pipe.put(_CLOSE)
+
+
+class Pipe:
+    """One direction of a connection."""
+
+    def __init__(self, connection, receiver):
+        self.frames, self.is_open, self.is_closing = deque(), True, False
+        self._connection, self._receiver, self._is_due = connection, receiver, False
+
+    def put(self, frame):
+        if self.is_open and not self.is_closing:
+            self.is_closing = frame is _CLOSE
+            network = self._connection.network
+            self.frames.append((network.world.now + network.delay(), frame))
+            self.flush()
+
+    def flush(self):
+        if self.frames and not self._is_due:
+            self._is_due = True
+            self._connection.network.world.outside.call_at(self.frames[0][0], self._arrive)
+
+    def _arrive(self):
+        self._is_due, connection, receiver = False, self._connection, self._receiver
+        if not connection.flows:
+            return
+        while self.frames and self.frames[0][0] <= connection.network.world.now:
+            _, frame = self.frames.popleft()
+            self.is_open = frame is not _CLOSE
+            if receiver.closed:
+                (connection.down if self is connection.up else connection.up).put(_CLOSE)
+            else:
+                receiver.process.call_soon(receiver.take, connection, frame)
+        self.flush()
+
+
+class Socket:
+    """Stands in for `fluxres.broker.link.Socket`, and for the ZeroMQ socket inside it."""
+
+    routing_id = b""
+
+    def __init__(self, network, kind, on_frames):
+        self.process = asyncio.get_running_loop()
+        self.zmq, self.closed, self.rank = self, False, self.process.node.rank
+        self._network, self._is_router, self._on_frames = network, kind == zmq.ROUTER, on_frames
+        self._pipes = {}  # By the peer's routing id; a DEALER has one, under None.
+        self._unsent, self._events, self._on_event = [], 0, None
+        self.process.at_exit.append(self.close)
+
+    def watch(self, events, on_event):
+        self._events, self._on_event = events, on_event
+
+    def _report(self, event):
+        if event & self._events and not self.closed:
+            self._on_event(event)
+
+    def bind(self, endpoint):
+        self._network.listeners[self.rank] = self
+
+    def connect(self, endpoint):
+        self._network.world.after(self._network.delay(), self._dial, endpoint)
+
+    def _dial(self, endpoint):
+        network, rank = self._network, int(endpoint.removeprefix("ipc://n"))
+        if self.closed:
+            return
+        router = network.listeners.get(rank)
+        if not network.reaches(self.rank, rank):
+            network.world.after(1.0, self._dial, endpoint)
+        elif router is None or router.closed:
+            self.process.call_soon(self._report, zmq.EVENT_CONNECT_RETRIED)
+            network.world.after(_RECONNECT_S, self._dial, endpoint)
+        else:
+            network.connections.append(connection := Connection(network, self, router))
+            self._pipes[None], router._pipes[self.routing_id] = connection.up, connection.down
+            for frame in self._unsent:
+                connection.up.put(frame)
+
+    def send(self, packet, peer=None):
+        if self.closed or (self._is_router and peer not in self._pipes):
+            return False
+        if pipe := self._pipes.get(peer):
+            pipe.put(msgpack.packb(packet))
+        else:
+            self._unsent.append(msgpack.packb(packet))
+        return True
+
+    def take(self, connection, frame):
+        peer = connection.dealer.routing_id if self._is_router else None
+        if frame is _CLOSE:
+            if pipe := self._pipes.pop(peer, None):
+                pipe.put(_CLOSE)
+            self._report(zmq.EVENT_DISCONNECTED)
+        elif not self.closed:
+            self._on_frames([peer, frame] if peer else [frame])
+
+    def read(self):
+        """Frames are handed over as they arrive, so none is ever left to read."""
+
+    def close(self, linger_ms=0):
+        if not self.closed:
+            self.closed = True
+            if self.rank not in self._network.unpowered:
+                for pipe in self._pipes.values():
+                    pipe.put(_CLOSE)

@@ -1,0 +1,69 @@
+"""One schedule, from its seed to its verdict."""
+
+import asyncio
+import contextlib
+import gc
+import sys
+import warnings
+from typing import NamedTuple
+
+from tests.simulation import seams
+from tests.simulation.aftermath import Aftermath
+from tests.simulation.cluster import Cluster
+from tests.simulation.faults import Faults
+from tests.simulation.history import History
+from tests.simulation.users import Users
+from tests.simulation.world import Violation, World
+
+
+class Outcome(NamedTuple):
+    seed: int
+    violation: Violation | None
+    trace: list[str]
+    steps: int
+
+
+def run_schedule(seed):
+    with _collecting_afterwards():
+        return _run(seed)
+
+
+def _run(seed):
+    world = World(seed)
+    cluster = Cluster(world)
+    history = History(cluster)
+    with seams.installed(cluster, history.on_task_start):
+        try:
+            world.run(_story(cluster, history))
+            return Outcome(seed, world.violation, world.trace, world.steps)
+        finally:
+            world.close()
+            cluster.disk.close()
+
+
+async def _story(cluster, history):
+    world = cluster.world
+    for node in cluster.nodes:
+        world.after(world.span(0.001, 1.5), node.start)
+    await asyncio.sleep(world.random.uniform(0, 2))
+    window_s = world.random.choice([1, 4, 8, 16])
+    await asyncio.gather(
+        Faults(cluster, history).run(window_s), Users(cluster, history).run(window_s)
+    )
+    await Aftermath(cluster, history).check()
+
+
+@contextlib.contextmanager
+def _collecting_afterwards():
+    """The collector runs `finally` blocks at times of its own, which no seed would replay."""
+    hook = sys.unraisablehook
+    gc.disable()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        sys.unraisablehook = lambda _: None
+        try:
+            yield
+        finally:
+            gc.collect(0)
+            sys.unraisablehook = hook
+            gc.enable()
