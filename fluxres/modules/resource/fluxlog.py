@@ -1,0 +1,139 @@
+"""Reads Flux's resource eventlog, in its old forms too, as the history of an instance's ranks."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fluxres.model import rankmap
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError
+from fluxres.model.eventlog import Event
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.nodes import Nodes
+from fluxres.modules.resource.drains import ADMIN, Drains
+from fluxres.modules.resource.importing import History, Past
+from fluxres.modules.resource.orders import Order
+
+
+class Entry(NamedTuple):
+    """A drain, an undrain, or with `snapshot`, all that was drained at that time."""
+
+    timestamp: float
+    name: str
+    ranks: IdSet = EMPTY
+    hosts: Hostlist | None = None
+    reason: str = ""
+    overwrite: int = 1  # What Flux takes an event without the key for.
+    snapshot: "tuple[Entry, ...] | None" = None
+
+
+def decode_line(line: str) -> Entry:
+    """An event, or the checkpoint that newer versions of Flux keep beside their eventlog."""
+    if line.lstrip().startswith("{") and '"drain_state"' in line:
+        try:
+            root = Field(json.loads(line))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"it must be one line of JSON: {error}") from None
+        if "name" not in root.expect(dict):
+            return _snapshot(root.get("timestamp").number(), "checkpoint", root.get("drain_state"))
+    event = Event.decode(line)
+    context = Field(event.context, "context")
+    if event.name == "resource-init":
+        return _snapshot(event.timestamp, event.name, context.get("drain", {}))
+    if event.name in ("drain", "undrain"):
+        return _entry(event.timestamp, event.name, context.get("idset"), context)
+    if event.name == "restart":
+        return _entry(event.timestamp, event.name, context.get("ranks"), context)
+    return Entry(event.timestamp, event.name)
+
+
+def _snapshot(timestamp: float, name: str, table: Field) -> Entry:
+    drains = tuple(
+        _entry(one.get("timestamp").number() or timestamp, "drain", Field(ids, table.path), one)
+        for ids, one in table.members()
+    )
+    return Entry(timestamp, name, snapshot=drains)
+
+
+def _entry(timestamp: float, name: str, idset: Field, context: Field) -> Entry:
+    ranks, nodelist = idset.idset(strict=False), context.get("nodelist", None)
+    hosts = None if nodelist.value is None else Nodes(ranks, Hostlist.parse(nodelist.text())).hosts
+    reason, overwrite = context.get("reason", "").text(), context.get("overwrite", 1)
+    Order(ranks, 0, reason).check()
+    level = int(overwrite.value) if isinstance(overwrite.value, bool) else overwrite.count()
+    if level > 2:
+        overwrite.fail("it must be 0, 1 or 2")
+    return Entry(timestamp, name, ranks, hosts, reason, level)
+
+
+class Translator:
+    """Hosts that the instance lacks get ranks past its own, for as long as the log is replayed."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nameless = EMPTY  # Ranks of old events that no host can be found for.
+        self._nodes, self._then = nodes, nodes
+        self._strangers: dict[str, int] = {}
+        self._drains = Drains.of([])
+
+    def translate(self, entries: list[Entry]) -> History:
+        events = []
+        for entry in _with_checkpoints_in_place(entries):
+            for past in self._events_of(entry):
+                context: dict[str, object] = {
+                    "idset": str(past.ranks),
+                    "reason": past.reason,
+                    "userid": 0,
+                }
+                context |= {"source": ADMIN, "overwrite": past.overwrite}
+                self._drains = self._drains.apply(Event(past.timestamp, past.name, context))
+                if ours := past.ranks & self._nodes.ranks:
+                    events.append(past._replace(ranks=ours))
+        absent = [
+            (host, drain.timestamp, drain.reason)
+            for host, rank in self._strangers.items()
+            if (drain := rankmap.lookup(self._drains.groups, rank))
+        ]
+        return History(events, absent)
+
+    def _events_of(self, entry: Entry) -> Iterator[Past]:
+        if entry.snapshot is not None:
+            yield from self._catch_up(entry.timestamp, entry.snapshot)
+        elif entry.name == "restart" and entry.hosts is not None:
+            self._then = Nodes(entry.ranks, entry.hosts)
+        elif entry.name in ("drain", "undrain") and (ranks := self._ranks_of(entry)):
+            yield Past(entry.timestamp, entry.name, ranks, entry.reason, entry.overwrite)
+
+    def _catch_up(self, timestamp: float, snapshot: Iterable[Entry]) -> Iterator[Past]:
+        """The events that make the state a snapshot's, where the log before it did not."""
+        pairs = [(drain, self._ranks_of(drain)) for drain in snapshot]
+        by_reason = rankmap.group((d.reason, ranks) for d, ranks in self._drains.groups.items())
+        if lifted := self._drains.ranks - IdSet.union_of(ranks for _, ranks in pairs):
+            yield Past(timestamp, "undrain", lifted, "", 0)
+        for drain, ranks in pairs:
+            if news := ranks - by_reason.get(drain.reason, EMPTY):
+                yield Past(drain.timestamp, "drain", news, drain.reason, 2)
+
+    def _ranks_of(self, entry: Entry) -> IdSet:
+        """Without a nodelist, the ranks are those of the last restart, else this instance's."""
+        self.nameless |= EMPTY if entry.hosts else entry.ranks - self._then.ranks
+        old = Nodes(entry.ranks, entry.hosts) if entry.hosts else self._then.select(entry.ranks)
+        if self._nodes.select(old.ranks) == old:
+            return old.ranks
+        return IdSet(self._rank_of(*pair) for pair in zip(old.ranks, old.hosts, strict=True))
+
+    def _rank_of(self, rank: int, host: str) -> int:
+        if ranks := self._nodes.ranks_named(host):
+            return rank if rank in ranks else ranks.first
+        return self._strangers.setdefault(host, len(self._nodes.ranks) + len(self._strangers))
+
+
+def _with_checkpoints_in_place(entries: list[Entry]) -> Iterator[Entry]:
+    """A checkpoint may stand anywhere in the file. It belongs before the events that follow it."""
+    due = sorted((e for e in entries if e.name == "checkpoint"), key=lambda e: -e.timestamp)
+    for entry in entries:
+        if entry.name != "checkpoint":
+            while due and due[-1].timestamp <= entry.timestamp:
+                yield due.pop()
+            yield entry
+    yield from reversed(due)

@@ -1,0 +1,98 @@
+"""`resource.import`: drains and undrains from another eventlog, with their own times. No I/O."""
+
+from typing import NamedTuple
+
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import Identity, Nodes
+from fluxres.modules.resource.drains import ADMIN, Drain
+from fluxres.modules.resource.orders import Order
+from fluxres.modules.resource.state import Draft
+from fluxres.wire.message import Json
+
+
+class Past(NamedTuple):
+    timestamp: float
+    name: str  # drain or undrain.
+    ranks: IdSet
+    reason: str
+    overwrite: int
+
+
+class History(NamedTuple):
+    events: list[Past]
+    absent: list[tuple[str, float, str]]  # Drained hosts that this instance lacks: since when, why.
+
+    def to_json(self, nodes: Nodes) -> Json:
+        events = [[time, name, str(ranks), *rest] for time, name, ranks, *rest in self.events]
+        return {"nodelist": str(nodes.hosts), "events": events, "absent": self.absent}
+
+
+def decode_history(payload: Json, nodes: Nodes) -> History:
+    """Everything is checked here, so that `apply` cannot fail half way."""
+    root, events, absent = Field(payload), [], []
+    if root.get("nodelist").text() != str(nodes.hosts):
+        raise InputError("the instance's hosts have changed meanwhile: import again")
+    for entry in root.get("events").items():
+        time, name, ranks, reason, overwrite = _fields(entry, 5)
+        event = Past(time.number(), name.text(), ranks.idset(), _reason(reason), overwrite.count())
+        if not (
+            event.timestamp
+            and event.name in ("drain", "undrain")
+            and event.ranks <= nodes.ranks
+            and event.overwrite <= 2
+        ):
+            entry.fail("it is not a drain or undrain of this instance's ranks")
+        events.append(event)
+    for entry in root.get("absent", []).items():
+        host, time, reason = _fields(entry, 3)
+        absent.append((_reason(host), time.number(), _reason(reason)))
+    return History(events, absent)
+
+
+def _fields(entry: Field, count: int) -> list[Field]:
+    if len(fields := list(entry.items())) != count:
+        entry.fail(f"expected {count} items")
+    return fields
+
+
+def _reason(field: Field) -> str:
+    Order(IdSet(), 0, field.text()).check()
+    return field.text()
+
+
+def apply(history: History, userid: int, draft: Draft) -> Json:
+    """An event leaves alone the ranks that are excluded, or were drained here after it."""
+    before, now = draft.state, draft.now
+    own = before.drains.held_by(ADMIN, before.ranks)
+    own_ranks, kept, count = IdSet.union_of(r for _, r in own), IdSet(), 0
+    for timestamp, name, ranks, reason, overwrite in history.events:
+        newer = IdSet()
+        if not ranks.isdisjoint(own_ranks):
+            newer = ranks & IdSet.union_of(r for drain, r in own if drain.timestamp > timestamp)
+        kept |= newer
+        if touched := (ranks & before.ranks) - newer - before.excluded:
+            draft.now, count = timestamp, count + 1
+            where = {"idset": str(touched), "nodelist": str(before.nodes.hosts_of(touched))}
+            why = {"reason": reason} if reason else {}
+            who: Json = {"source": ADMIN, "userid": userid, "imported": True}
+            draft.log(name, None, **where, **why, overwrite=overwrite, **who)
+    draft.now = now
+    absent: dict[tuple[Identity, str], Drain] = {
+        ((host, 0), ADMIN): Drain(ADMIN, timestamp, reason, False, userid)
+        for host, timestamp, reason in history.absent
+    } | {(who, drain.source): drain for who, drain in before.drains.absent}
+    drains = draft.state.drains
+    draft.update(drains=drains._replace(absent=tuple((who, d) for (who, _), d in absent.items())))
+    if count or len(absent) > len(drains.absent):
+        draft.log("import", events=count, userid=userid)
+        draft.needs_checkpoint = True  # For the absent hosts, which no event has.
+        draft.settle()
+    return {
+        "seq": draft.state.seq,
+        "events": count,
+        "drained": str(drains.ranks - before.drains.ranks),
+        "undrained": str(before.drains.ranks - drains.ranks),
+        "kept": str(kept),
+    }

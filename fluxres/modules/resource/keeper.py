@@ -1,0 +1,76 @@
+"""Rank 0's resource module, first part: opens the eventlog, and wires what writes to it."""
+
+import asyncio
+import errno
+import os
+import time
+
+from fluxres.broker.module import Request
+from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
+from fluxres.modules.resource.agent import Agent
+from fluxres.modules.resource.lookout import Lookout
+from fluxres.modules.resource.reslog import Observer, Reslog
+from fluxres.modules.resource.restart import restart
+from fluxres.modules.resource.roster import Roster
+from fluxres.store.database import DAMAGED
+from fluxres.store.store import Store
+
+STORE_NAME = "resource.sqlite"
+
+
+class Keeper(Agent):
+    async def start(self) -> None:
+        await super().start()
+        self._store = Store(os.path.join(self.broker.settings.statedir, STORE_NAME))
+        self._reslog = await self._open_log()
+        self._lookout = Lookout(self, self._reslog)
+        self._writer = self.spawn(self._reslog.run())
+
+    async def _open_log(self) -> Reslog:
+        site, overlay, stored = self.site, self.broker.overlay, await self._store.open()
+        given, lasting = site.merged.given, overlay.wiring.lasting
+        roster = Roster(given, given, site.merged.sources, site.graph, self.broker.settings.size)
+        roster = roster._replace(removed=given.ranks - (site.limit or given).ranks)
+        is_reload = bool(overlay.members.online)  # Of this module: the other brokers are there.
+        try:
+            first, was_online = restart(
+                stored,
+                roster,
+                site.excluded,
+                os.getuid(),
+                time.time(),
+                lasting=lasting or is_reload,
+            )
+            reslog = Reslog(self._store, stored.epoch, first, self._look)
+            await reslog.begin()
+        except BaseException as error:
+            await self._store.close()
+            if isinstance(error, LookupError | TypeError | ValueError):
+                text = f"{self._store.path}: {error}. {DAMAGED}"
+                raise OSError(errno.EIO, text) from None
+            raise
+        if absent := first.state.drains.absent:
+            self.log.info("keeping %d drains of hosts that are not in this instance", len(absent))
+        if lasting and not is_reload:
+            overlay.members.expect(was_online - IdSet([0]), asyncio.get_running_loop().time())
+        return reslog
+
+    def _look(self) -> Observer:
+        return self._lookout.look()
+
+    async def stop(self) -> None:
+        self._lookout.close()
+        self._reslog.finish()
+        await asyncio.wait([self._writer])
+        await self._store.close()
+
+    @property
+    def stands_for(self) -> IdSet:
+        return self._reslog.state.nodes.ranks if self.site.simulate else self._lookout.twins
+
+    def _targets(self, request: Request) -> IdSet:
+        state, targets = self._reslog.state, request.get("targets", str)
+        if not (ranks := state.targets.resolve(targets)):
+            raise InputError("no targets: name ranks, such as 0-3, or hosts, such as n[0-3]")
+        return ranks

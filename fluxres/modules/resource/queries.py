@@ -1,0 +1,146 @@
+"""Rank 0's resource module, second part: the requests that only read."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+from fluxres.broker.module import Request, rpc, stream
+from fluxres.model.errors import InputError, quote
+from fluxres.model.hostlist import MAX_HOSTS
+from fluxres.model.idset import IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r
+from fluxres.model.sources import Source
+from fluxres.modules.resource import (
+    acquire,
+    bulk,
+    discover,
+    explain,
+    formats,
+    journal,
+    status,
+    topologies,
+)
+from fluxres.modules.resource.agent import Agent
+from fluxres.modules.resource.keeper import Keeper
+from fluxres.modules.resource.monitor import Monitors
+from fluxres.modules.resource.resume import since
+from fluxres.modules.resource.state import State
+from fluxres.wire.message import Json
+
+
+class Queries(Keeper):
+    open_to_guests = (
+        *Agent.open_to_guests,
+        "monitor",
+        "journal",
+        "sched-status",
+        "explain",
+        "graph",
+        "acquire",
+    )
+
+    async def start(self) -> None:
+        await super().start()
+        self._monitors, self._muted = Monitors(self._reslog), asyncio.Event()
+
+    async def _base_set(self) -> State:
+        self._lookout.demand()
+        while not self._reslog.state.complete:
+            await self._reslog.changed.wait()
+        return self._reslog.state
+
+    def _discover(self, request: Request) -> AsyncGenerator[bulk.Response, None]:
+        name, nodes = request.get("format", str, "R"), self._reslog.state.nodes
+        if not (known := [f for f in formats.FORMATS if f.lower() == name.strip().lower()]):
+            raise InputError(f"no format {quote(name)}: use one of {', '.join(formats.FORMATS)}")
+        every = request.payload.get("ranks") is None
+        query = discover.Query(
+            known[0],
+            IdSet.below(MAX_HOSTS) if every else nodes.resolve(request.get("ranks", str)),
+            request.get("eager", bool, False),
+            request.get("follow", bool, True),
+            since(request, self._reslog),
+        )
+        self._lookout.demand()
+        if query.format == "xml":
+            return topologies.follow(self._reslog, self._lookout.prober, self.caller, query)
+        return discover.follow(self._reslog, query)
+
+    @stream("discover")
+    async def discover(self, request: Request) -> AsyncGenerator[bytes, None]:
+        async with contextlib.aclosing(self._discover(request)) as responses:
+            async for response in responses:
+                yield response.encode()
+
+    @stream("discover-by-digest", lockstep=True)
+    def discover_by_digest(self, request: Request) -> AsyncGenerator[bytes, None]:
+        return bulk.by_digest(self.caller, self._discover(request))
+
+    @stream("monitor")
+    def monitor(self, request: Request) -> AsyncGenerator[Json | bytes, None]:
+        place, batch_s = since(request, self._reslog), request.get("batch", float, 0.0)
+        self._lookout.demand()
+        return self._monitors.follow(place, batch_s)
+
+    @stream("acquire")
+    async def acquire(self, request: Request) -> AsyncGenerator[Json | bytes, None]:
+        await self._base_set()
+        async with contextlib.aclosing(acquire.follow(self._reslog, self._muted)) as responses:
+            async for response in responses:
+                yield response
+
+    @rpc("acquire-mute")
+    def acquire_mute(self, request: Request) -> None:
+        """Flux's shutdown script sends this, to spare schedulers the news of each rank's going."""
+        self._muted.set()
+
+    @stream("journal")
+    def journal(self, request: Request) -> AsyncGenerator[Json, None]:
+        return journal.follow(self._reslog, since(request, self._reslog))
+
+    async def _status(self, request: Request) -> bulk.Response:
+        _ = request.payload  # It has no keys, but must be an object.
+        await self._base_set()
+        allocated = await self._allocated()
+        return status.status(self._reslog.state, allocated, self._reslog.epoch)
+
+    async def _allocated(self) -> ResourceSet:
+        try:
+            return decode_r((await self.caller.rpc("job-manager.allocated"))["R"])
+        except OSError:  # No jobs module is loaded.
+            return ResourceSet()
+
+    @rpc("status")
+    async def status(self, request: Request) -> bytes:
+        return (await self._status(request)).encode()
+
+    @stream("status-by-digest", lockstep=True)
+    def status_by_digest(self, request: Request) -> AsyncGenerator[bytes, None]:
+        async def once() -> AsyncGenerator[bulk.Response, None]:
+            yield await self._status(request)
+
+        return bulk.by_digest(self.caller, once())
+
+    @rpc("sched-status")
+    async def sched_status(self, request: Request) -> Json:
+        await self._base_set()
+        allocated = await self._allocated()
+        return status.sched_status(self._reslog.state, allocated)
+
+    @rpc("explain")
+    async def explain(self, request: Request) -> Json:
+        ranks = self._targets(request)
+        state, hwloc = await self._base_set(), self.site.hwloc
+        described = state.resources.select(state.resources.ranks - state.roster.described)
+        probed = described.updated(self._lookout.prober.resources(state.nodes))
+        found = Source("hwloc", hwloc.path or "probed", probed._replace(properties={}))
+        sources = [*state.roster.sources, found]
+        return explain.explain(state, sources, ranks)
+
+    @rpc("graph")
+    def graph(self, request: Request) -> Json:
+        """The compact form of the graph, from which a client can draw it."""
+        state, graph = self._reslog.state, self._reslog.state.roster.graph
+        nodes = {"nodelist": str(state.nodes.hosts), "removed": str(state.roster.removed)}
+        return {"graph": graph and graph.to_json()} | nodes
