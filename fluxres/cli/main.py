@@ -36,6 +36,7 @@ _RESOURCE = {
     "down": Command("drain nodes, and ask that their work stop now", "resource.down"),
     "remove": Command("take nodes out for good", "resource.remove"),
     "reload": Command("grow or shrink the set from R or JGF", "resource.reload"),
+    "import": Command("take over the drains of a Flux resource eventlog", "resource.importing"),
     "eventlog": Command("show or follow the eventlog", "resource.eventlog"),
     "discover": Command("print resources as R, counts, hwloc XML or JGF", "resource.discover"),
     "monitor": Command("follow ranks as they go up and down", "resource.monitor"),
@@ -87,6 +88,17 @@ _TOP = Group(
             "check a configuration",
             "fluxres config check site.toml",
             {"check": Command("say what a configuration would give", "config")},
+        ),
+        "store": Group(
+            "look after a state folder",
+            "fluxres store backup /backup/fluxres",
+            {
+                "backup": Command(
+                    "copy the stores, while the instance runs or not", "store.backup"
+                ),
+                "check": Command("read the stores through, and name any damage", "store.check"),
+                "recover": Command("save what is left of damaged stores", "store.recover"),
+            },
         ),
         "getattr": Command("print a broker's attributes", "getattr"),
         "ping": Command("time round trips to a rank or a service", "ping"),

@@ -58,8 +58,9 @@ class Database:
                 self._db.close()
                 raise
 
-    def _prepare(self) -> None:
-        application, version, tables = self._db.execute(
+    def check_format(self, db: sqlite3.Connection) -> bool:
+        """Whether it has its tables yet. Another program's file, or a newer format, is refused."""
+        application, version, tables = db.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
@@ -74,6 +75,10 @@ class Database:
                 errno.EPROTO,
                 f"{self.path} is not a fluxres store: move it away, or use another --statedir",
             )
+        return bool(tables)
+
+    def _prepare(self) -> None:
+        tables = self.check_format(self._db)
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
         if not tables:
@@ -118,7 +123,7 @@ class Database:
         query = "SELECT * FROM events WHERE seq > ? ORDER BY seq"
         with self._explained("read"), contextlib.closing(self._db.execute(query, [after])) as rows:
             for seq, timestamp, name, context, more in rows:
-                records.append(_record(seq, timestamp, name, context, more))
+                records.append(decode_row(seq, timestamp, name, context, more))
                 max_bytes -= 64 + len(context) + len(more or "")
                 if max_bytes <= 0:
                     break
@@ -139,7 +144,7 @@ class Database:
             yield
         except (sqlite3.Error, ValueError, TypeError) as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-            errnum, mend = _MENDS.get(code, (errno.EIO, _DAMAGED))
+            errnum, mend = _MENDS.get(code, (errno.EIO, DAMAGED))
             raise OSError(errnum, f"cannot {action} {self.path}: {error}. {mend}") from None
 
 
@@ -148,7 +153,7 @@ def _row(record: Record) -> tuple[int, float, str, str, str | None]:
     return seq, timestamp, name, json.dumps(context), None if more is None else json.dumps(more)
 
 
-def _record(seq: int, timestamp: float, name: str, context: str, more: str | None) -> Record:
+def decode_row(seq: int, timestamp: float, name: str, context: str, more: str | None) -> Record:
     try:
         entry = {"timestamp": timestamp, "name": name, "context": json.loads(context)}
         return Record(seq, Event.from_json(entry), None if more is None else json.loads(more))
@@ -156,7 +161,9 @@ def _record(seq: int, timestamp: float, name: str, context: str, more: str | Non
         raise ValueError(f"event {seq}: {error}") from None
 
 
-_DAMAGED = "The store is damaged: restore it from a backup, or use another --statedir"
+DAMAGED = (
+    "The store is damaged: restore it from a backup, or run 'fluxres store recover' on its folder"
+)
 _NO_ACCESS = errno.EACCES, "Check the permissions of the file and its folder"
 _MENDS = {
     sqlite3.SQLITE_FULL: (errno.ENOSPC, "Free some space on that disk, and try again"),

@@ -31,3 +31,14 @@ def lock_folder(
             "shut that one down, or name another folder",
         ) from None
     return fd
+
+
+def is_locked(statedir: str) -> bool:
+    try:
+        with open(os.path.join(statedir, "lock")) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

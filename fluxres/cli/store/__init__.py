@@ -1,0 +1,69 @@
+"""`fluxres store`: what its commands share."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+
+from fluxres.cli.output import warn
+from fluxres.client import Client
+from fluxres.model.errors import InputError, inert
+from fluxres.modules.jobs import recovery as jobs
+from fluxres.modules.resource import recovery as resource
+from fluxres.store.salvage import Salvage, salvage
+
+_REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {
+    "resource.sqlite": resource.rebuild,
+    "jobs.sqlite": jobs.rebuild,
+}
+_MAX_PROBLEMS_TOLD = 20
+
+
+def stores_in(folder: str | None) -> list[str]:
+    """Without a folder, the running instance's, which must be on this machine."""
+    if folder is None:
+        with Client() as client:
+            folder = client.attribute("statedir", rank=0)
+    paths = [os.path.join(folder, name) for name in _REBUILDERS]
+    if not (found := list(filter(os.path.isfile, paths))):
+        raise InputError(f"{inert(folder)} has no store: name a --statedir, on rank 0's machine")
+    return found
+
+
+def examine(path: str) -> Salvage:
+    """What a sound store would hold in its place, and what is wrong with this one."""
+    return _REBUILDERS[os.path.basename(path)](salvage(path))
+
+
+def tell_problems(path: str, problems: list[str]) -> None:
+    for problem in problems[:_MAX_PROBLEMS_TOLD]:
+        warn(f"{path}: {problem}")
+    if (more := len(problems) - _MAX_PROBLEMS_TOLD) > 0:
+        warn(f"{path}: and {more} more")
+
+
+@contextlib.contextmanager
+def new_folder(path: str) -> Iterator[str]:
+    """A folder to fill. It appears at `path` whole and on disk, or not at all."""
+    if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
+        raise InputError(f"{inert(path)} exists, and is never written over: name a new folder")
+    parent = os.path.dirname(os.path.abspath(path))
+    os.makedirs(parent, exist_ok=True)
+    draft = tempfile.mkdtemp(prefix=".fluxres-", dir=parent)
+    try:
+        yield draft
+        for name in [*os.listdir(draft), "."]:
+            _sync(os.path.join(draft, name))
+        os.rename(draft, path)
+        _sync(parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _sync(path: str) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

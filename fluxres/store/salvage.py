@@ -1,0 +1,117 @@
+"""Copies of a store, and all that can be read from one. The original is never written."""
+
+import contextlib
+import errno
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from fluxres.model.errors import brief
+from fluxres.store.carving import carve
+from fluxres.store.database import Checkpoint, Database, Record, decode_row
+from fluxres.store.lock import is_locked
+
+
+class Salvage(NamedTuple):
+    checkpoint: Checkpoint | None
+    records: list[Record]  # In order.
+    reserved: int
+    problems: list[str]  # Each names a place.
+
+
+def copy_store(path: str, copy: str) -> None:
+    """One moment's state, even while an instance writes. Otherwise the bytes, damaged or not."""
+    if is_locked(os.path.dirname(path)):
+        _copy_live(path, copy)
+        return
+    shutil.copyfile(path, copy)
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(copy)) as db:
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _copy_live(path: str, copy: str) -> None:
+    try:
+        with (
+            contextlib.closing(
+                sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True)
+            ) as live,
+            contextlib.closing(sqlite3.connect(copy)) as target,
+        ):
+            live.backup(target)
+    except sqlite3.Error as error:
+        raise OSError(
+            errno.EIO, f"cannot copy {path}: {error}. Check the space and the modes"
+        ) from None
+
+
+def salvage(path: str) -> Salvage:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = os.path.join(folder, os.path.basename(path))
+        copy_store(path, copy)
+        try:
+            return _collect(_read_rows(copy), [])
+        except OSError as error:  # Another program's file, or a newer format: not ours to judge.
+            raise OSError(error.errno, (error.strerror or "").replace(copy, path)) from None
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            rows = (
+                (rowid, *columns[1:]) if len(columns) == 5 else tuple(columns)
+                for rowid, columns in carve(Path(copy).read_bytes())
+            )
+            return _collect(rows, [f"SQLite cannot read it whole: {brief(error, 200)}"])
+
+
+def _read_rows(copy: str) -> list[Sequence[Any]]:
+    with contextlib.closing(sqlite3.connect(copy)) as db:
+        Database(copy).check_format(db)
+        if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split("\n")[-1:]))
+        tables = ("meta", "checkpoint", "events")
+        return [row for table in tables for row in db.execute(f"SELECT * FROM {table}")]
+
+
+def _collect(rows: Iterable[Sequence[Any]], problems: list[str]) -> Salvage:
+    """The three tables' rows are told apart by their columns."""
+    records, checkpoints, reserved = dict[int, Record](), list[Checkpoint](), list[int]()
+    for row in rows:
+        try:
+            match row:
+                case [int(seq), timestamp, name, context, more]:
+                    records[seq] = decode_row(seq, timestamp, name, context, more)
+                case [int(seq), bytes(state)]:
+                    checkpoints.append(Checkpoint(seq, dict(msgpack.unpackb(state))))
+                case [str(), int(number)]:
+                    reserved.append(number)
+                case _:
+                    problems.append(f"a row of no table: {brief(row)}")
+        except (ValueError, TypeError) as error:
+            problems.append(f"{'' if len(row) == 5 else 'the checkpoint: '}{brief(error, 200)}")
+    if not reserved:
+        problems.append("the table `meta` has no readable row")
+    checkpoint = max(checkpoints, key=lambda one: one.seq, default=None)
+    return Salvage(
+        checkpoint, [records[seq] for seq in sorted(records)], max([0, *reserved]), problems
+    )
+
+
+def gaps(records: Sequence[Record], after: int) -> list[tuple[int, Record]]:
+    """Each record that does not follow on from the one before, and the first number missing."""
+    numbers = [after, *(record.seq for record in records)]
+    return [(last + 1, r) for last, r in zip(numbers, records, strict=False) if r.seq > last + 1]
+
+
+def write_store(path: str, content: Salvage) -> None:
+    """It gets a new epoch, since readers cannot resume across what was lost."""
+    database = Database(path)
+    database.open()
+    try:
+        database.append(content.records, content.checkpoint, content.reserved)
+    finally:
+        database.close()
