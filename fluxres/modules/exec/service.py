@@ -21,7 +21,6 @@ from fluxres.topology.probe import ProbeError, probe
 from fluxres.wire.message import Json
 
 _AUDIT_S = 0.5
-_TRANSIT_S = 0.1  # Ages are compared, not times, since nodes' clocks differ.
 _SETTLE_S = 0.05
 _BINDING_PATIENCE_S = 5.0  # For the probe that maps cores to CPUs.
 _ORDER = {
@@ -40,6 +39,7 @@ class ExecModule(Module):
     async def start(self) -> None:
         self._started_at = time.monotonic()
         self._runs: dict[str, Run] = {}
+        self._elders: set[str] | None = None  # The jobs that a predecessor may have started.
         self._link: ShepherdLink | None = None
         self._mapping: asyncio.Task[list[list[int]]] | None = None
         self._opening, self._may_start = asyncio.Lock(), asyncio.Event()
@@ -57,17 +57,30 @@ class ExecModule(Module):
         """Start a run, or take up one that is there. Responses are msgpack: output, a result."""
         key = request.get("key", str)
         if key not in self._runs:
-            # Runs are kept until their job's end is on disk, so one that is not here never began,
-            # unless this module has started since.
-            own_age_s = time.monotonic() - self._started_at - _TRANSIT_S
-            if request.get("again", bool) and request.get("age", float) > own_age_s:
-                raise OSError(errno.ESRCH, "its tasks did not survive a restart")
+            if request.get("again", bool):
+                self._check_never_began(key)
             order: Json = {name: request.get(name, kind) for name, kind in _ORDER.items()}
             self._runs[key] = Run(order, self._on_no_cgroup)
             self.spawn(self._launch(self._runs[key]))
         if request.get("end", bool):
             self._runs[key].end()
         return self._responses(self._runs[key], request.get("after", int, None))
+
+    def _check_never_began(self, key: str) -> None:
+        """A run is kept until its job's end is on disk, so only a restart here can have lost it."""
+        if self._elders is None:
+            self.spawn(self._learn_elders())
+            raise OSError(errno.EHOSTUNREACH, "this rank has not heard of its past yet: ask again")
+        if key.rpartition(".")[0] in self._elders:
+            raise OSError(errno.ESRCH, "its tasks did not survive a restart")
+
+    async def _learn_elders(self) -> None:
+        """Best done early: a jobs module that restarts counts all running jobs among them."""
+        if self._elders is None:
+            request = {"rank": self.rank, "age": time.monotonic() - self._started_at}
+            with contextlib.suppress(OSError):
+                elders = set((await self.caller.rpc("job-manager.elders", request))["jobs"])
+                self._elders = elders if self._elders is None else elders & self._elders
 
     async def _responses(self, run: Run, after: int | None) -> AsyncGenerator[bytes, None]:
         run.readers += 1
@@ -102,6 +115,7 @@ class ExecModule(Module):
     async def prepare(self, request: Request) -> None:
         """Tasks are to come: get ready for them while the scheduler does."""
         self._map_cores()
+        await self._learn_elders()
         await self._shepherd()
 
     async def _audit(self) -> None:
@@ -119,7 +133,7 @@ class ExecModule(Module):
         if not keys:
             return False
         verdict, alive = await self.caller.rpc("job-manager.audit", {"keys": keys}), False
-        for key in self._runs.keys() & verdict["over"]:
+        for key in filter(self._runs.__contains__, verdict["over"]):
             self._runs[key].end()
             alive |= self._runs[key].result is None
             if verdict["stored"] and self._runs[key].result is not None:
@@ -129,6 +143,7 @@ class ExecModule(Module):
     @rpc("settle")
     async def settle(self, request: Request) -> None:
         """Answers once no task is left of a job that ended while this rank was away."""
+        await self._learn_elders()
         try:
             while await self._end_leftovers([k for k, r in self._runs.items() if r.result is None]):
                 await asyncio.sleep(_SETTLE_S)

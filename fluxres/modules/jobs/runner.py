@@ -34,7 +34,8 @@ class Runner:
     ) -> None:
         assert job.grant is not None
         self.job, self.status, self.has_begun = job, 0, False
-        self._abandoned = EMPTY
+        self.abandoned = EMPTY
+        self.begun_at = -math.inf  # On the monotonic clock; unknown for a job that was taken up.
         self.grant: ResourceSet = job.grant
         self._module, self._key, self._sink, self._end = module, key, sink, end
         self._shares = shares(self.grant)
@@ -45,6 +46,8 @@ class Runner:
     async def run(self, *, again: bool) -> None:
         """`again` takes up tasks that an earlier jobs module started."""
         timer, self.has_begun = None, True
+        if not again:
+            self.begun_at = time.monotonic()
         if self.grant.expiration:
             timer = self._loop.call_later(self.grant.expiration - time.time(), self._time_out)
         try:
@@ -73,7 +76,7 @@ class Runner:
         for rank, tasks in place_tasks(
             self.job.spec.demand, self.job.spec.tasks, self._shares
         ).items():
-            if rank not in self._abandoned:
+            if rank not in self.abandoned:
                 order = self._order(rank, first, tasks)
                 self._parts[rank] = self._module.spawn(self._run_part(rank, order, again))
             first += len(tasks)
@@ -109,9 +112,7 @@ class Runner:
         """A lost link is waited out: if the rank itself is gone, `abandon` ends the wait."""
         after = None if again else 0
         while True:
-            age_s = max(0.0, time.time() - self.grant.starttime)
-            request = order | {"again": again, "age": age_s, "after": after}
-            request["end"] = self.job.ending is not None
+            request = order | {"again": again, "after": after, "end": self.job.ending is not None}
             try:
                 async with self._module.caller.stream(
                     "exec.run", request, rank=self._at(rank)
@@ -166,7 +167,7 @@ class Runner:
 
     def abandon(self, ranks: IdSet) -> None:
         """These ranks are offline: stop waiting for their tasks."""
-        self._abandoned |= ranks
+        self.abandoned |= ranks
         for rank, part in self._parts.items():
             if rank in ranks:
                 part.cancel()

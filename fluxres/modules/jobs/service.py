@@ -7,6 +7,7 @@ import errno
 import itertools
 import os
 import signal
+import time
 from collections.abc import AsyncGenerator
 
 from fluxres.broker.module import Module, Request, rpc, stream
@@ -239,14 +240,35 @@ class JobsModule(Module):
 
     @rpc("audit")
     async def audit(self, request: Request) -> Json:
-        """Which of an exec module's runs, EPOCH.JOB.RANK, belong to no job any more."""
+        """Which of an exec module's runs, EPOCH.JOB.RANK, no job waits for any more."""
         manager = await self._open()
-        living = {f"{manager.log.epoch}.{id_}" for id_ in manager.runners}
-        over = [
-            key for key in request.get("keys", list) if str(key).rpartition(".")[0] not in living
-        ]
+        living = {f"{manager.log.epoch}.{id_}": runner for id_, runner in manager.runners.items()}
+
+        def is_over(key: object) -> bool:
+            job, _, rank = str(key).rpartition(".")
+            return job not in living or not living[job].abandoned.isdisjoint(IdSet.parse(rank))
+
+        over = list(filter(is_over, request.get("keys", list)))
         await manager.log.stored(or_failed=True)
         return {"over": over, "stored": not manager.log.failure}
+
+    @rpc("elders")
+    def elders(self, request: Request) -> Json:
+        """The jobs, EPOCH.JOB, that may have begun on `rank` before its exec module, `age` old.
+
+        The time that the request took only adds to them, and no wall clock is read.
+        """
+        rank, born_at = request.get("rank", int), time.monotonic() - request.get("age", float)
+        if (manager := self._manager) is None:
+            return {"jobs": []}
+        runs_all = self.broker.settings.site.simulate
+        return {
+            "jobs": [
+                f"{manager.log.epoch}.{id_}"
+                for id_, runner in manager.runners.items()
+                if runner.begun_at <= born_at and (runs_all or rank in runner.grant.ranks)
+            ]
+        }
 
     @rpc("stats-get")
     def stats(self, request: Request) -> Json:
