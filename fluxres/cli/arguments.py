@@ -39,6 +39,18 @@ class Parser(argparse.ArgumentParser):
     def add_json(self) -> None:
         self.add_flag("--json", help="print JSON")
 
+    def add_color(self) -> None:
+        self.add_argument(
+            "-L",
+            "--color",
+            nargs="?",
+            const="always",
+            default="never" if os.environ.get("NO_COLOR") else "auto",
+            type=one_of(["auto", "always", "never"]),
+            metavar="WHEN",
+            help="auto (the default), always or never",
+        )
+
     def add_rank(self) -> None:
         self.add_argument(
             "-r", "--rank", metavar="TARGET", help="ask this rank's or host's broker, not your own"
@@ -55,9 +67,9 @@ class Parser(argparse.ArgumentParser):
         options, plain, at = list[str](), list[str](), 0
         while at < len(words) and len(plain) <= self._words_before_rest and words[at] != "--":
             word, at = words[at], at + 1
-            if not word.startswith("-") or word == "-" or " " in word.partition("=")[0]:
+            if self._is_plain(word, is_first=not plain):
                 plain.append(word)
-            elif self._takes_next(word) and at < len(words):
+            elif at < len(words) and self._takes_next(word, words[at]):
                 options, at = [*options, word, words[at]], at + 1
             else:
                 options.append(word)
@@ -67,11 +79,18 @@ class Parser(argparse.ArgumentParser):
         setattr(args, self._rest, plain + words[at:])
         return args
 
-    def _takes_next(self, word: str) -> bool:
+    def _is_plain(self, word: str, *, is_first: bool) -> bool:
+        """A space makes a word plain, unless it can be in a flag's value, as in -o'{a} {b}'."""
+        if " " in word.partition("=")[0]:
+            return not (is_first and word[:2] in self._option_string_actions)
+        return not word.startswith("-") or word == "-"
+
+    def _takes_next(self, word: str, following: str) -> bool:
         """Short flags may be run together, as in -lN 2."""
         names = [word] if word.startswith("--") else [f"-{letter}" for letter in word[1:]]
         actions = [self._option_string_actions.get(name) for name in names]
-        takes_value = [action is not None and action.nargs != 0 for action in actions]
+        without_value = (0, "?") if following.startswith("-") else (0,)
+        takes_value = [a is not None and a.nargs not in without_value for a in actions]
         return takes_value[-1] and not any(takes_value[:-1])
 
 

@@ -36,6 +36,10 @@ def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
+def in_color(when: str) -> bool:
+    return sys.stdout.isatty() if when == "auto" else when == "always"
+
+
 def warn(text: str) -> None:
     print(f"fluxres: warning: {inert(text)}", file=sys.stderr)
 

@@ -69,7 +69,7 @@ def test_eventlog(show):
     entries = [json.loads(line) for line in show("eventlog", "-f", "json").splitlines()]
     assert [row.split()[1] for row in rows(show("eventlog"))] == [e["name"] for e in entries]
     about_n1 = show("eventlog", "-H", "-i", "n1")
-    assert re.search(r'^\[\w+ [\d:]+\] drain idset="1" .*reason="bad fan"', about_n1, re.MULTILINE)
+    assert re.search(r'^\[.{11}\] drain idset="1" .*reason="bad fan"', about_n1, re.MULTILINE)
     assert "smoke" not in about_n1
     assert rows(show("eventlog", "-T", "offset"))[0].startswith("0.000000 restart")
     assert re.match(r"\S+Z drain", rows(show("eventlog", "-T", "iso", "-w", "drain"))[-1])
@@ -100,7 +100,6 @@ def test_monitor(show):
     [
         ("drain n[1-2],x,y,z why", "no host x,y,z"),
         ("drain n1 again", "use --force"),
-        ("drain -f", "TARGETS is needed"),
         ("drain -i n1 n2", "--include filters"),
         ("drain -f -u n1", "not allowed with"),
         ("drain n2 \udcff", "must be UTF-8"),

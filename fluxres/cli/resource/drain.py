@@ -4,21 +4,17 @@ When the command returns, the drain is on disk. If any target is refused, none i
 """
 
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.output import Column, print_json, print_table, short_time
+from fluxres.cli.output import print_json
+from fluxres.cli.resource import health, query, saved
+from fluxres.cli.resource.formats import Preferences, add_format
 from fluxres.cli.resource.order import add_order, send_order
-from fluxres.cli.resource.snapshot import Snapshot, add_include
-from fluxres.client import Client
-from fluxres.model import rankmap
-from fluxres.model.errors import brief
-from fluxres.model.idset import IdSet
+from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.model.idset import EMPTY
 
 EXAMPLE = """\
 fluxres resource drain 'n[1-2]' bad fan
 fluxres resource drain --under rack3 power work
-fluxres resource drain"""
-
-_COLUMNS = (Column("TIME", 12), Column("STATE", 8), Column("REASON", 30), Column("NODELIST"))
-_MAX_REASON_CHARS = 100
+fluxres resource drain -o long"""
 
 
 def configure(parser: Parser) -> None:
@@ -27,46 +23,39 @@ def configure(parser: Parser) -> None:
         "replace the reason of nodes that are drained already; twice, the time too",
         "accept nodes that are drained already, and keep their reason",
     )
-    add_include(parser)
-    parser.add_flag("-n", "--no-header", help="leave out the list's header")
+    query.add_filters(parser)
+    add_format(parser)
+    parser.add_color()
 
 
 def run(args: Args) -> None:
-    if not args.words and args.under is None and not args.force and not args.update:
+    if not args.words and args.under is None:
         _list(args)
-    elif args.include is not None:
-        raise UsageError("--include filters the list of drains: leave it out, or leave out TARGETS")
+    elif args.include is not None or args.queue:
+        flag = "--queue" if args.queue else "--include"
+        raise UsageError(f"{flag} filters the list of drains: leave it out, or leave out TARGETS")
     else:
         send_order(args, "resource.drain")
 
 
 def _list(args: Args) -> None:
-    with Client() as client:
-        snapshot = Snapshot(client, args.include)
-    online, stopped, hosts = (
-        snapshot.ranks("online"),
-        snapshot.ranks("stopped"),
-        snapshot.nodes.hosts_of,
-    )
-    rows = [
-        (drain, state, is_online, ranks)
-        for text, drain in snapshot.status["drain"].items()
-        for held in [IdSet.parse(text) & snapshot.shown]
-        for state, part in [("drained", held - stopped), ("stopped", held & stopped)]
-        for is_online, ranks in [(True, part & online), (False, part - online)]
-        if ranks
-    ]
-    if args.json:
-        print_json(
-            [
-                {"state": state, "online": on, "ranks": str(r), "nodelist": str(hosts(r))} | drain
-                for drain, state, on, r in rows
-            ]
-        )
+    if (text := Preferences("drain").choose(args.format)) is None:
         return
-    lines = rankmap.group(
-        ((short_time(drain["timestamp"]), state if on else f"{state}*", drain["reason"]), ranks)
-        for drain, state, on, ranks in rows
-    )
-    cells = ([t, s, brief(why, _MAX_REASON_CHARS), hosts(r)] for (t, s, why), r in lines.items())
-    print_table(_COLUMNS, cells, header=not args.no_header)
+    template = health.template_of(text, args)
+    snapshot = query.ask(args, saved.from_status).snapshot
+    if args.json:
+        print_json([line.to_json(snapshot.nodes) for line in _lines(snapshot) if line.ranks])
+    else:
+        rows = health.merged(_lines(snapshot), template, snapshot.nodes)
+        template.print([row for row in rows if row["nnodes"]], header=not args.no_header)
+
+
+def _lines(snapshot: Snapshot) -> list[health.Line]:
+    stopped, busy = snapshot.ranks("stopped"), snapshot.allocated.ranks
+    drained = health.drained_ranks(snapshot) - stopped
+    states = {"draining": drained & busy, "drained": drained - busy, "stopped": stopped}
+    return [
+        line
+        for state, ranks in states.items()
+        for line in health.drain_lines(snapshot, state, ranks) or [health.Line(state, True, EMPTY)]
+    ]

@@ -1,25 +1,29 @@
 """Show the resource eventlog, oldest first. With a state folder, it goes back across restarts."""
 
-import datetime
+import argparse
 import errno
 import json
 import math
-import time
 from collections.abc import Iterator
 
-from fluxres.cli.arguments import Args, Parser, duration, one_of
-from fluxres.cli.resource.snapshot import add_include
+from fluxres.cli.arguments import Args, Parser, one_of
+from fluxres.cli.output import in_color
+from fluxres.cli.resource.eventtext import TIME_FORMATS, EventText, compact_json
+from fluxres.cli.resource.query import add_include
 from fluxres.client import Client, resuming
-from fluxres.model.duration import format_duration
-from fluxres.model.errors import InputError, brief, inert
+from fluxres.model.duration import format_duration, parse_duration
+from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
 
-EXAMPLE = "fluxres resource eventlog -H -i n3\nfluxres resource eventlog -f json --follow"
+EXAMPLE = """\
+fluxres resource eventlog -H -i n3
+fluxres resource eventlog -f json --follow
+fluxres resource eventlog -w undrain -m nodelist=n3 -t 1h"""
 
-_TIME_FORMATS = ("raw", "iso", "offset", "human")
+_FLOAT_TOLERANCE = 1e-5
 
 
 def configure(parser: Parser) -> None:
@@ -35,33 +39,58 @@ def configure(parser: Parser) -> None:
     add(
         "-T",
         "--time-format",
-        type=one_of(_TIME_FORMATS),
+        type=one_of(TIME_FORMATS),
         default="raw",
         metavar="FORMAT",
-        help=f"one of {', '.join(_TIME_FORMATS)}",
+        help=f"one of {', '.join(TIME_FORMATS)}",
     )
-    add("-H", "--human", dest="time_format", action="store_const", const="human", help="-T human")
+    parser.add_flag("-H", "--human", help="the same as -f text -T human")
+    parser.add_color()
     parser.add_flag("-F", "--follow", help="go on showing new events")
     add("-w", "--wait", metavar="EVENT", help="follow until an event of this name has been shown")
-    add("-t", "--timeout", type=duration, default=math.inf, metavar="TIME", help="fail after TIME")
+    add(
+        "-m",
+        "--match-context",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="wait for an EVENT with this in its context; VALUE is JSON, else a string",
+    )
+    add("-t", "--timeout", metavar="TIME", help="fail after TIME")
     add_include(parser)
 
 
+def _pair(text: str) -> tuple[str, object]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{quote(text)} is not KEY=VALUE")
+    try:
+        return key, json.loads(value)
+    except (ValueError, RecursionError):
+        return key, value
+
+
 def run(args: Args) -> None:
-    first_timestamp = 0.0
+    follow, as_json = args.follow or bool(args.wait), args.format == "json" and not args.human
+    timeout_s = parse_duration(args.timeout) if args.timeout else math.inf
+    text = EventText("human" if args.human else args.time_format, color=in_color(args.color))
     with Client() as client:
-        events = _events(client, follow=args.follow or bool(args.wait), timeout_s=args.timeout)
+        events = _events(client, follow=follow, timeout_s=timeout_s)
         for event in events if args.include is None else _about(args.include, events):
-            first_timestamp = first_timestamp or event.timestamp
-            if args.format == "json":
-                line = event.encode()
-            else:
-                line = _text(event, _time(event.timestamp, args.time_format, first_timestamp))
-            print(line, flush=args.follow or bool(args.wait))
-            if event.name == args.wait:
+            print(compact_json(event.to_json()) if as_json else text.line(event), flush=follow)
+            if event.name == args.wait and all(
+                _matches(event.context.get(key), wanted) for key, wanted in args.match_context
+            ):
                 return
     if args.wait:
         raise OSError(errno.ENODATA, f"the instance shut down before any {brief(args.wait)} event")
+
+
+def _matches(value: object, wanted: object) -> bool:
+    if isinstance(value, float) and isinstance(wanted, int | float):
+        return value - _FLOAT_TOLERANCE <= wanted <= value + _FLOAT_TOLERANCE
+    return value == wanted
 
 
 def _events(client: Client, *, follow: bool, timeout_s: float) -> Iterator[Event]:
@@ -82,23 +111,11 @@ def _about(targets: str, events: Iterator[Event]) -> Iterator[Event]:
         if event.name == "restart":
             nodes = Nodes(IdSet.parse(context["ranks"]), Hostlist.parse(context["nodelist"]))
             ranks = nodes.resolve(targets, ignore_unknown=True)
-            ever |= bool(ranks)
+        elif event.name == "join":
+            nodes = Nodes(IdSet.parse(context["idset"]), Hostlist.parse(context["nodelist"]))
+            ranks |= nodes.resolve(targets, ignore_unknown=True)
+        ever |= bool(ranks)
         if not ranks.isdisjoint(IdSet.parse(context.get("idset", context.get("ranks", "")))):
             yield event
     if not ever:
         raise InputError(f"--include: the eventlog never had {brief(targets)}: check the name")
-
-
-def _time(timestamp: float, form: str, first: float) -> str:
-    if form == "iso":
-        return f"{datetime.datetime.fromtimestamp(timestamp, datetime.UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-    if form == "human":
-        return time.strftime("[%b%d %H:%M:%S]", time.localtime(timestamp))
-    return f"{timestamp - first:15.6f}" if form == "offset" else f"{timestamp:.6f}"
-
-
-def _text(event: Event, when: str) -> str:
-    pairs = (
-        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in event.context.items()
-    )
-    return inert(" ".join([when, event.name, *pairs]))

@@ -2,18 +2,20 @@
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import counts_json, counts_line, print_json
-from fluxres.cli.resource.snapshot import add_selection, selected
+from fluxres.cli.resource import query
 
 EXAMPLE = "fluxres resource info\nfluxres resource info -s up --json"
 
 
 def configure(parser: Parser) -> None:
-    add_selection(parser, "all")
+    query.add_selection(parser, query.SCHEDULER_STATES, "all")
+    query.add_skip_empty(parser)
 
 
 def run(args: Args) -> None:
-    resources = selected(args)
+    states = query.parse_states(args.states or "all", query.SCHEDULER_STATES)
+    resources = query.ask_as_scheduler(args).snapshot.in_states(states)
     if args.json:
         print_json(counts_json(resources))
-    else:
+    elif resources.ranks or not query.skips_empty(args):
         print(counts_line(resources))

@@ -1,74 +1,162 @@
 """Show resources as a scheduler sees them. Excluded nodes are left out."""
 
+import math
 import shutil
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.instance import graph_of
-from fluxres.cli.output import Column, counts_json, print_json, print_table
-from fluxres.cli.resource.snapshot import Snapshot, add_selection
+from fluxres.cli.output import counts_json, print_json
+from fluxres.cli.resource import query
+from fluxres.cli.resource.formats import Preferences, add_format
+from fluxres.cli.resource.queues import Queues
+from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.cli.template import Row, Template
 from fluxres.client import Client
+from fluxres.model import rankmap
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
+from fluxres.model.setops import union
 
-EXAMPLE = "fluxres resource list\nfluxres resource list -s down -n\nfluxres resource list --tree"
+EXAMPLE = """\
+fluxres resource list
+fluxres resource list -s down -no '{nodelist}'
+fluxres resource list --tree"""
 
-Row = tuple[str, tuple[str, ...], ResourceSet]
+_HEADINGS = {
+    "state": "STATE",
+    "queue": "QUEUE",
+    "properties": "PROPERTIES",
+    "propertiesx": "PROPERTIES",
+    "nnodes": "NNODES",
+    "ncores": "NCORES",
+    "ngpus": "NGPUS",
+    "ranks": "RANKS",
+    "nodelist": "NODELIST",
+    "rlist": "LIST",
+}
+
+
+class _Line(NamedTuple):
+    state: str
+    resources: ResourceSet
+    queue: str | None = None  # Given for an empty set, whose properties can't tell it.
+
+
+class _Labels:
+    """The fields that tell lines apart. The others add up."""
+
+    def __init__(self, queues: Queues, chosen: list[str], hidden: list[str]) -> None:
+        self._queues = queues
+        self.listed = {name: set(queues.requires(name)) for name in queues.listed(chosen, hidden)}
+
+    def of(self, state: str, properties: Collection[str], queue: str | None) -> dict[str, str]:
+        if queue is None:
+            queue = ",".join(q for q, needs in self.listed.items() if needs.issubset(properties))
+        return {
+            "state": state,
+            "queue": queue,
+            "properties": ",".join(sorted(properties)),
+            "propertiesx": ",".join(sorted(p for p in properties if p not in self._queues)),
+        }
 
 
 def configure(parser: Parser) -> None:
-    add_selection(parser, "free,allocated,down")
-    parser.add_flag("-n", "--no-header", help="leave out the header")
-    parser.add_flag("--skip-empty", help="leave out states that have no node; -i implies it")
+    query.add_selection(parser, query.SCHEDULER_STATES, "free,allocated,down")
+    add_format(parser)
+    query.add_skip_empty(parser)
     parser.add_flag("--tree", help="draw racks, chassis and nodes, folded")
 
 
 def run(args: Args) -> None:
     if args.tree and args.json:
         raise UsageError("--tree has no JSON form: use 'fluxres resource discover --format jgf'")
-    with Client() as client:
-        snapshot = Snapshot(client, args.include)
-        snapshot.tell_of_unknown(fail_if_all=True)
-        if args.tree:
-            _print_tree(client, snapshot, args.states)
-            return
-    rows: list[Row] = []
-    for state in args.states:
-        resources = snapshot.in_states([state])
-        groups = resources.ranks_by_properties()
-        rows += [
-            (state, *pair) for pair in zip(groups, resources.split(groups.values()), strict=True)
-        ]
-        if not groups and not args.skip_empty and args.include is None:
-            rows.append((state, (), resources))
-    if args.json:
-        print_json([{"state": s, "properties": names} | counts_json(r) for s, names, r in rows])
+    if args.tree and args.from_stdin:
+        raise UsageError("--tree needs an instance's graph: leave out --from-stdin")
+    states = query.parse_states(args.states, query.SCHEDULER_STATES)
+    if args.tree:
+        _print_tree(query.ask_as_scheduler(args).snapshot, states)
+    elif args.json:
+        _print_json(args, states)
     else:
-        _print_rows(rows, header=not args.no_header)
+        _print_table(args, states)
 
 
-def _print_rows(rows: list[Row], *, header: bool) -> None:
-    columns = [
-        Column("STATE", 10, right=True),
-        Column("PROPERTIES", 10),
-        Column("NNODES", 6, right=True),
-        Column("NCORES", 6, right=True),
-        Column("NGPUS", 5, right=True),
-        Column("NODELIST"),
+def _print_json(args: Args, states: list[str]) -> None:
+    snapshot, rows = query.ask_as_scheduler(args).snapshot, []
+    for state in states:
+        resources = snapshot.in_states([state])
+        parts = resources.split(resources.ranks_by_properties().values())
+        rows += [
+            {"state": state, "properties": sorted(part.properties)} | counts_json(part)
+            for part in parts or ([] if query.skips_empty(args) else [resources])
+        ]
+    print_json(rows)
+
+
+def _print_table(args: Args, states: list[str]) -> None:
+    preferences = Preferences("list")
+    if (text := preferences.choose(args.format)) is None:
+        return
+    template = Template(text, _HEADINGS)
+    snapshot, queues = query.ask_as_scheduler(args, with_queues=True)
+    labels = _Labels(queues, args.queue, preferences.hidden_queues)
+    # As in Flux, a lone field such as {properties} gives one line for everything.
+    telling = template.fields if len(template.fields) > 1 else template.fields & {"state"}
+    lines = sorted(
+        _lines(snapshot, states, labels, telling),
+        key=lambda line: (states.index(line.state), next(iter(line.resources.ranks), math.inf)),
+    )
+    rows = [
+        _row(line, labels, template.fields, has_hosts=snapshot.has_hosts)
+        for line in lines
+        if line.resources.ranks or not query.skips_empty(args)
     ]
-    cells = [[s, ",".join(names), r.nnodes, r.ncores, r.ngpus, r.hosts] for s, names, r in rows]
-    if not any(names for _, names, _ in rows):
-        del columns[1]
-        cells = [[row[0], *row[2:]] for row in cells]
-    print_table(columns, cells, header=header)
+    template.print(rows, header=not args.no_header)
 
 
-def _print_tree(client: Client, snapshot: Snapshot, states: list[str]) -> None:
+def _lines(
+    snapshot: Snapshot, states: list[str], labels: _Labels, telling: set[str]
+) -> Iterator[_Line]:
+    def key(state: str, names: Collection[str], queue: str | None = None) -> tuple[str, ...]:
+        return tuple(text for f, text in labels.of(state, names, queue).items() if f in telling)
+
+    alike: dict[tuple[str, ...], list[_Line]] = {}
+    for state in states:
+        resources = snapshot.in_states([state])
+        by_properties = resources.ranks_by_properties().items()
+        groups = rankmap.group((key(state, names), ranks) for names, ranks in by_properties)
+        for label, part in zip(groups, resources.split(groups.values()), strict=True):
+            alike.setdefault(label, []).append(_Line(state, part))
+        for queue in [] if groups else list(labels.listed) or [""]:
+            alike.setdefault(key(state, (), queue), []).append(_Line(state, resources, queue))
+    for lines in alike.values():
+        yield lines[0]._replace(resources=union(line.resources for line in lines))
+
+
+def _row(line: _Line, labels: _Labels, fields: set[str], *, has_hosts: bool) -> Row:
+    resources = line.resources
+    sums: dict[str, Callable[[], object]] = {
+        "nnodes": lambda: resources.nnodes,
+        "ncores": lambda: resources.ncores,
+        "ngpus": lambda: resources.ngpus,
+        "ranks": lambda: str(resources.ranks),
+        "nodelist": lambda: str(resources.hosts) if has_hosts else "",
+        "rlist": lambda: str(resources),
+    }
+    wanted = {field: value() for field, value in sums.items() if field in fields}
+    return {**labels.of(line.state, resources.properties, line.queue), **wanted}
+
+
+def _print_tree(snapshot: Snapshot, states: list[str]) -> None:
     from fluxres.model.graph import draw_tree
 
     # A node is drawn whole, under its first label here, so a busy one is not called free.
     order = sorted(states, key=("down", "allocated", "free", "up", "all").index)
     ranks = {state: snapshot.in_states([state]).ranks for state in order}
-    graph, width = graph_of(client)[0], shutil.get_terminal_size().columns
+    with Client() as client:
+        graph, width = graph_of(client)[0], shutil.get_terminal_size().columns
     shown = snapshot.in_states(["all"]).select(IdSet.union_of(ranks.values()))
     for line in draw_tree(shown, graph, ranks, width):
         print(line)

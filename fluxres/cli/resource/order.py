@@ -14,9 +14,8 @@ def add_order(parser: Parser, force_help: str, update_help: str) -> None:
         after=1,
         help="ranks (0-3,7) or hosts (n[0-3]), and then the reason; options go before the reason",
     )
-    modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("-f", "--force", action="count", default=0, help=force_help)
-    modes.add_argument("-u", "--update", action="store_true", help=update_help)
+    parser.add_argument("-f", "--force", action="count", default=0, help=force_help)
+    parser.add_flag("-u", "--update", help=update_help)
     parser.add_argument(
         "--under",
         metavar="VERTEX",
@@ -28,6 +27,8 @@ def add_order(parser: Parser, force_help: str, update_help: str) -> None:
 def send_order(args: Args, topic: str) -> None:
     if not args.words and args.under is None:
         raise UsageError("TARGETS is needed: name ranks, such as 0-3, or hosts, such as n[0-3]")
+    if args.force and args.update:  # No usage error, since Flux exits with 1 for it.
+        raise InputError("--force is not allowed with --update: give one of them")
     words = list(args.words)
     with Client() as client:
         if args.under is None:

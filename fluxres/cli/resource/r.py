@@ -2,15 +2,20 @@
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import print_json
-from fluxres.cli.resource.snapshot import add_selection, selected
+from fluxres.cli.resource import query
 from fluxres.model.rformat import encode_r
 
 EXAMPLE = "fluxres resource R -s up > R.json"
 
 
 def configure(parser: Parser) -> None:
-    add_selection(parser, "all")
+    query.add_selection(parser, query.SCHEDULER_STATES, "all")
 
 
 def run(args: Args) -> None:
-    print_json(encode_r(selected(args)))
+    states = query.parse_states(args.states, query.SCHEDULER_STATES)
+    snapshot = query.ask_as_scheduler(args).snapshot
+    document = encode_r(snapshot.in_states(states))
+    if not snapshot.has_hosts:
+        del document["execution"]["nodelist"]
+    print_json(document)

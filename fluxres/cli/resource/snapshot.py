@@ -2,53 +2,43 @@
 
 from collections.abc import Iterable
 
-from fluxres.cli.arguments import Args, Parser, some_of
 from fluxres.cli.instance import first_response
 from fluxres.cli.output import warn
 from fluxres.client import Client
+from fluxres.model import rankmap
 from fluxres.model.allocation import unallocated
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
-
-_SCHEDULER_STATES = ("free", "allocated", "up", "down", "all")
-
-
-def add_include(parser: Parser) -> None:
-    parser.add_argument("-i", "--include", metavar="TARGETS", help="only these ranks or hosts")
-
-
-def add_selection(parser: Parser, default_states: str) -> None:
-    parser.add_argument(
-        "-s",
-        "--states",
-        "--state",
-        type=some_of(_SCHEDULER_STATES),
-        default=default_states,
-        metavar="STATE,...",
-        help=f"of {', '.join(_SCHEDULER_STATES)} (default: {default_states})",
-    )
-    add_include(parser)
-    parser.add_json()
+from fluxres.wire.message import Json
 
 
 class Snapshot:
-    def __init__(self, client: Client, include: str | None = None) -> None:
-        self.status = first_response(client.stream("resource.status"))
-        self._every = decode_r(self.status["R"])
-        self.allocated = decode_r(self.status["allocated"])
-        self.nodes = self._every.nodes.select(
-            self._every.ranks - IdSet.parse(self.status["removed"])
+    def __init__(self, source: Client | Json) -> None:
+        if isinstance(source, Client):
+            source = first_response(source.stream("resource.status"))
+        self.status = source
+        self.every = decode_r(self.status["R"])
+        self.has_hosts = not self.status.get("nameless")
+        allocated = decode_r(self.status["allocated"])
+        self.allocated = allocated._replace(
+            properties=rankmap.group(rankmap.restrict(self.every.properties, allocated.ranks)),
+            starttime=self.every.starttime,
+            expiration=self.every.expiration,
         )
+        removed = IdSet.parse(self.status.get("removed", ""))
+        self.nodes = self.every.nodes.select(self.every.ranks - removed)
         self.shown = self.nodes.ranks
-        if include is not None:  # As in Flux, a filter may name what is not there.
-            self.shown = self.nodes.resolve(include, ignore_unknown=True)
-            try:
-                self.nodes.resolve(include)
-            except InputError as error:
-                warn(f"--include: {error}")
+
+    def include(self, targets: str) -> None:
+        """As in Flux, a filter may name what is not there."""
+        self.shown &= self.nodes.resolve(targets, ignore_unknown=True)
+        try:
+            self.nodes.resolve(targets)
+        except InputError as error:
+            warn(f"--include: {error}")
 
     def ranks(self, key: str) -> IdSet:
         return IdSet.parse(self.status.get(key, "")) & self.shown
@@ -60,9 +50,9 @@ class Snapshot:
         if {"free", "allocated"} <= states:
             states = (states - {"free"}) | {"up"}
         of_state = {"up": up, "down": every - up, "all": every}
-        whole = self._every.select(IdSet.union_of(of_state.get(state, EMPTY) for state in states))
+        whole = self.every.select(IdSet.union_of(of_state.get(state, EMPTY) for state in states))
         if "free" in states:
-            part = unallocated(self._every.select(up - whole.ranks), self.allocated)
+            part = unallocated(self.every.select(up - whole.ranks), self.allocated)
         else:
             part = self.allocated.select(every - whole.ranks if "allocated" in states else EMPTY)
         return part.updated(whole) if part.ranks else whole
@@ -71,7 +61,7 @@ class Snapshot:
         """Counts that leave ranks out must say so."""
         unexplained = unknown = self.ranks("unknown") - self.ranks("exclude")
         problems = []
-        for text, reason in self.status["probe_errors"].items():
+        for text, reason in self.status.get("probe_errors", {}).items():
             if ranks := IdSet.parse(text) & unknown:
                 problems.append(f"{name_ranks(ranks)}: {reason}")
                 unexplained -= ranks
@@ -81,10 +71,3 @@ class Snapshot:
             problems.append(f"{name_ranks(unexplained)}: not counted, since not probed yet")
         for problem in problems[:10]:
             warn(problem)
-
-
-def selected(args: Args) -> ResourceSet:
-    with Client() as client:
-        snapshot = Snapshot(client, args.include)
-    snapshot.tell_of_unknown(fail_if_all=True)
-    return snapshot.in_states(args.states)

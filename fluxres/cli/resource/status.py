@@ -1,81 +1,90 @@
 """Show nodes as an admin sees them. A state with a * and the mark ✗ mean that they are offline."""
 
-from fluxres.cli.arguments import Args, Parser, some_of
-from fluxres.cli.output import Column, print_json, print_table
-from fluxres.cli.resource.snapshot import Snapshot, add_include
-from fluxres.client import Client
+import sys
+from collections.abc import Iterator
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import print_json
+from fluxres.cli.resource import health, query, saved
+from fluxres.cli.resource.formats import Preferences, add_format
+from fluxres.cli.resource.health import Line
+from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 
-EXAMPLE = "fluxres resource status\nfluxres resource status -s drained,offline"
+EXAMPLE = "fluxres resource status\nfluxres resource status -s drained,offline -o long"
 
-_DEFAULT = ("avail", "exclude", "torpid", "unknown", "pending", "draining", "drained")
-_STATES = (*_DEFAULT, "stopped", "allocated", "housekeeping")
-_WORDS = (*_STATES, "drain", "online", "offline", "all")
-_COLUMNS = (
-    Column("STATE", 12, right=True),
-    Column("UP", 2, right=True),
-    Column("NNODES", 6, right=True),
-    Column("NODELIST"),
-)
+_DRAINS = ("draining", "drained")
+_CHECKS = ("unknown", "pending")  # Flux lacks them, so they get an empty line only if named.
+_ALL = ("avail", "exclude", "allocated", "torpid", "housekeeping", *_CHECKS, *_DRAINS)
+_SIDES = ("online", "offline")
+_WORDS = (*_ALL, "stopped", "drain", *_SIDES, "all")
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument(
-        "-s",
-        "--states",
-        "--state",
-        type=some_of(_WORDS),
-        default=[],
-        metavar="STATE,...",
-        help=f"of {', '.join(_WORDS)}",
-    )
-    add_include(parser)
-    parser.add_flag("-n", "--no-header", help="leave out the header")
+    query.add_selection(parser, _WORDS, "")
+    add_format(parser)
+    parser.add_color()
     parser.add_flag("--skip-empty", help="leave out the states named by -s that have no node")
-    parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        snapshot = Snapshot(client, args.include)
+    if args.states == "help":
+        print(f"fluxres: {query.name_states(_WORDS)}", file=sys.stderr)
+        return
+    words = set(query.parse_states(args.states, _WORDS) if args.states else ())
+    if (text := Preferences("status").choose(args.format)) is None:
+        return
+    template = health.template_of(text, args)
+    snapshot = query.ask(args, saved.from_status).snapshot
     snapshot.tell_of_unknown(fail_if_all=False)
-    words, ranks_in = set(args.states), _ranks_by_state(snapshot)
-    words |= {"draining", "drained"} if "drain" in words else set()
-    named = [state for state in _STATES if state in words]
-    sides = [side for side in ("online", "offline") if side in words] or ["online", "offline"]
-    rows = [
-        (state, side == "online", ranks)
-        for state in (named if named and "all" not in words else _DEFAULT)
-        for side in sides
-        if (ranks := ranks_in.get(state, EMPTY) & snapshot.ranks(side))
-        or (state in named and side == sides[0] and not args.skip_empty)
-    ]
-    hosts = snapshot.nodes.hosts_of
+    lines = _lines(snapshot, words)
+    shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
     if args.json:
-        print_json(
-            [
-                {
-                    "state": s,
-                    "online": on,
-                    "nnodes": len(r),
-                    "ranks": str(r),
-                    "nodelist": str(hosts(r)),
-                }
-                for s, on, r in rows
-            ]
-        )
-    else:
-        cells = ([s if on else f"{s}*", "✔" if on else "✗", len(r), hosts(r)] for s, on, r in rows)
-        print_table(_COLUMNS, cells, header=not args.no_header)
+        print_json(list(_json_rows(list(lines), snapshot, shown_if_empty)))
+        return
+    rows = health.merged(lines, template, snapshot.nodes)
+    template.print(
+        [row for row in rows if row["nnodes"] or row["status"] in shown_if_empty],
+        header=not args.no_header,
+    )
+
+
+def _json_rows(lines: list[Line], snapshot: Snapshot, shown_if_empty: set[str]) -> Iterator[object]:
+    ranks = rankmap.group(((line.state, line.online), line.ranks) for line in lines)
+    for key in dict.fromkeys((line.state, line.online) for line in lines):
+        if key in ranks or ("online" if key[1] else "offline") in shown_if_empty:
+            yield Line(*key, ranks.get(key, EMPTY)).to_json(snapshot.nodes)
+
+
+def _states(words: set[str]) -> list[str]:
+    if words <= set(_SIDES):
+        return [state for state in _ALL if state != "allocated"]
+    meant = words.union(_ALL if "all" in words else (), _DRAINS if "drain" in words else ())
+    return [state for state in (*_ALL, "stopped") if state in meant]
+
+
+def _lines(snapshot: Snapshot, words: set[str]) -> Iterator[Line]:
+    """Empty ones too: they decide where a merged line stands."""
+    states, ranks_in = _states(words), _ranks_by_state(snapshot)
+    sides = {side == "online": snapshot.ranks(side) for side in _SIDES if side in words}
+    sides = sides or {side == "online": snapshot.ranks(side) for side in _SIDES}
+    ranks_in["torpid"] -= IdSet.union_of(ranks_in[state] for state in _DRAINS if state in states)
+    for state in states:
+        ranks = ranks_in[state]
+        if state in (*_DRAINS, "stopped"):
+            lines = health.drain_lines(snapshot, state, ranks) or [Line(state, True, EMPTY)]
+            yield from (line for line in lines if line.online in sides)
+        elif ranks or state in words or state not in _CHECKS:
+            yield from (Line(state, online, ranks & side) for online, side in sides.items())
 
 
 def _ranks_by_state(snapshot: Snapshot) -> dict[str, IdSet]:
-    drained = IdSet.union_of(map(IdSet.parse, snapshot.status["drain"])) & snapshot.shown
-    states = {"drained": drained, "exclude": snapshot.ranks("exclude")}
-    rest = snapshot.shown - drained - states["exclude"]
-    for state in ("torpid", "unknown", "pending"):
+    drained, busy = health.drained_ranks(snapshot), snapshot.allocated.ranks & snapshot.shown
+    states = {state: snapshot.ranks(state) for state in ("exclude", "torpid", "stopped")}
+    rest = snapshot.shown - drained - states["exclude"] - states["torpid"]
+    for state in _CHECKS:
         states[state] = snapshot.ranks(state) & snapshot.ranks("online") & rest
         rest -= states[state]
-    busy = snapshot.allocated.ranks & snapshot.shown
     states |= {"drained": drained - busy, "draining": drained & busy, "allocated": busy}
-    return states | {"avail": rest, "stopped": snapshot.ranks("stopped")}
+    return states | {"avail": rest, "housekeeping": EMPTY}

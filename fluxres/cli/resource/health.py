@@ -1,0 +1,110 @@
+"""Nodes as an admin sees them: the lines that `status` and the list of drains print."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fluxres.cli.arguments import Args
+from fluxres.cli.output import in_color
+from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.cli.template import Row, Template
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import Nodes
+from fluxres.wire.message import Json
+
+_HEADINGS = {
+    "state": "STATE",
+    "statex": "STATE",
+    "status": "STATUS",
+    "up": "UP",
+    "up.ascii": "UP",
+    "nnodes": "NNODES",
+    "ranks": "RANKS",
+    "nodelist": "NODELIST",
+    "reason": "REASON",
+    "timestamp": "TIME",
+    "color_up": "",
+    "color_off": "",
+}
+
+
+class Line(NamedTuple):
+    state: str
+    online: bool
+    ranks: IdSet
+    drain: Json | None = None
+
+    def labels(self) -> dict[str, object]:
+        """The fields that tell lines apart. The others add up."""
+        return {
+            "state": self.state if self.online else f"{self.state}*",
+            "statex": self.state,
+            "status": "online" if self.online else "offline",
+            "up": "✔" if self.online else "✗",
+            "up.ascii": "y" if self.online else "n",
+            "reason": self.drain["reason"] if self.drain else "",
+            "timestamp": self.drain["timestamp"] if self.drain else "",
+            "color_up": _Escape("01;32" if self.online else "01;31"),
+            "color_off": _Escape("0;0"),
+        }
+
+    def to_json(self, nodes: Nodes) -> Json:
+        return {
+            "state": self.state,
+            "online": self.online,
+            "nnodes": len(self.ranks),
+            "ranks": str(self.ranks),
+            "nodelist": str(nodes.hosts_of(self.ranks)),
+        } | (self.drain or {})
+
+
+class _Escape(NamedTuple):
+    """Not a string, so that it is printed as it is."""
+
+    code: str
+
+    def __str__(self) -> str:
+        return f"\033[{self.code}m"
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+def template_of(text: str, args: Args) -> Template:
+    template = Template(text, _HEADINGS)
+    if not in_color(args.color):
+        template.drop(("color_up", "color_off"))
+    return template
+
+
+def drained_ranks(snapshot: Snapshot) -> IdSet:
+    return IdSet.union_of(map(IdSet.parse, snapshot.status["drain"])) & snapshot.shown
+
+
+def drain_lines(snapshot: Snapshot, state: str, ranks: IdSet) -> list[Line]:
+    """One for each drain among `ranks`, in order of first rank."""
+    online = snapshot.ranks("online")
+    lines = [
+        Line(state, is_online, part, drain)
+        for text, drain in (snapshot.status["drain"].items() if ranks else ())
+        if (held := IdSet.parse(text) & ranks)
+        for is_online, part in [(True, held & online), (False, held - online)]
+        if part
+    ]
+    return sorted(lines, key=lambda line: line.ranks.first)
+
+
+def merged(lines: Iterable[Line], template: Template, nodes: Nodes) -> Iterator[Row]:
+    """Lines that would look alike become one. As in Flux, its hosts are then sorted by name."""
+    alike: dict[tuple[str, ...], list[Line]] = {}
+    for line in lines:
+        alike.setdefault(template.appearance(line.labels()), []).append(line)
+    for group in alike.values():
+        hosts = Hostlist.join(nodes.hosts_of(line.ranks) for line in group)
+        if len(hosts) > 1 and (len(group) > 1 or group[0].drain):
+            hosts = hosts.sorted()
+        yield group[0].labels() | {
+            "nnodes": len(hosts),
+            "ranks": str(IdSet.union_of(line.ranks for line in group)),
+            "nodelist": str(hosts),
+        }
