@@ -1,35 +1,22 @@
-"""Runs one of Flux's own schedulers, and serves what it needs beyond RFC 27 and RFC 28.
-
-Those keep each job's R in Flux's KVS. Nothing is stored here: R also comes in the answer to
-`sched.alloc`, so the jobs module has it, and is asked for it when a scheduler starts.
-"""
+"""Runs one of Flux's own schedulers: a process for each of its modules, beside a `Shim`."""
 
 import asyncio
-import base64
 import errno
-import json
 import os
-import re
 import signal
 import subprocess
 import sys
 from asyncio.subprocess import Process
 from typing import NamedTuple
 
-from fluxres.client._serving import next_requests, respond
 from fluxres.client.aio import AsyncClient
-from fluxres.model.document import Field
 from fluxres.model.errors import InputError, describe, inert, quote
-from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
+from fluxres.sched.stockkvs import SERVICES, Shim
 
 PREFIX = "flux:"
 
 _FLUXION = ("sched-fluxion-resource", "sched-fluxion-qmanager")
 _POLL_S = 0.02
-_JOB_KEY = re.compile(r"job((?:\.[0-9a-f]{4}){4})\.(R|jobspec)")
-# RFC 5424, but Flux makes the priority of 8 times the severity, plus the facility.
-_LOG_ENTRY = re.compile(rb"<(\d+)>(?:\S+ ){7}(.*)", re.DOTALL)
-_DEBUG = 7
 
 # `flux module-python-exec` waits for a welcome that only Flux's broker sends.
 _RUN_PYTHON_MODULE = """
@@ -95,9 +82,10 @@ def run(modules: list[FluxModule]) -> int:
 async def _attend(modules: list[FluxModule]) -> int:
     children: list[Process] = []
     async with AsyncClient() as client:
-        for service in ("kvs", "log"):
+        for service in SERVICES:
             await client.rpc("service.add", {"service": service})
-        tasks = [asyncio.create_task(_serve(client))]
+        shim = Shim(client, reads_graph=modules[0].name in _FLUXION)
+        tasks: list[asyncio.Task[int]] = [asyncio.create_task(shim.serve())]
         try:
             for module in modules:
                 children.append(await asyncio.create_subprocess_exec(*module.command))
@@ -124,41 +112,3 @@ async def _comes_up(client: AsyncClient, module: FluxModule, child: Process) -> 
         else:
             return True
     return False
-
-
-async def _serve(client: AsyncClient) -> int:
-    while True:
-        for request in await next_requests(client):
-            try:
-                response = request.reply(json_payload(await _answer(client, request)))
-            except InputError as error:
-                response = request.refuse(errno.EPROTO, f"{request.topic}: {error}")
-            except OSError as error:
-                response = request.refuse(error.errno or errno.EIO, error.strerror or "")
-            if not request.flags & NORESPONSE:
-                respond(client, [response])
-
-
-async def _answer(client: AsyncClient, request: Message) -> Json | None:
-    match request.topic:
-        case "kvs.commit":
-            for operation in Field(request.json()).get("ops").items():
-                _parse_key(operation)
-            return {"rootref": "", "rootseq": 0}
-        case "kvs.lookup":
-            id_, name = _parse_key(Field(request.json()))
-            job = await client.rpc("job-manager.sched-lookup", {"id": id_})
-            data = base64.b64encode(json.dumps(job[name]).encode()).decode()
-            return {"val": {"ver": 1, "type": "val", "data": data}}  # RFC 11.
-        case "log.append":
-            entry = _LOG_ENTRY.match(request.payload or b"")
-            if entry and int(entry[1]) // 8 != _DEBUG:
-                print(inert(entry[2].decode(errors="replace")))
-            return None
-    raise OSError(errno.ENOSYS, f"{request.topic} is not served: fluxres has no KVS and no syslog")
-
-
-def _parse_key(holder: Field) -> tuple[int, str]:
-    if not (found := _JOB_KEY.fullmatch(key := holder.get("key").text())):
-        raise OSError(errno.ENOTSUP, f"no key {quote(key)}: this KVS is only for a scheduler's R")
-    return int(found[1].replace(".", ""), 16), found[2]

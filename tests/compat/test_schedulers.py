@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from fluxres.model.errors import InputError
+from fluxres.model.graph import write_jgf
 from fluxres.sched import stock
+from fluxres.sched.harness import cluster
 from tests.errors import refused
 from tests.instance import error_line, fluxres, wait_for
 from tests.modules.jobs.work import Gate, await_all, ended, nodes, row, scheduler, states, submit
@@ -16,6 +18,7 @@ from tests.shared import needs_flux
 
 TWO_NODES = "--size", 2, "--hosts", "n[0-1]", *nodes("n[0-1]", "0-1", gpus="0", memory="4G")
 UNCHECKED = "--conf", "resource.noverify=true"
+PATHS = {key: value for key, value in os.environ.items() if key.startswith("FLUX_MODULE_PATH")}
 
 
 @pytest.fixture(scope="module", params=["flux:sched-simple", "flux:fluxion"])
@@ -29,8 +32,7 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def site(module_instance, name):
-    paths = {key: value for key, value in os.environ.items() if key.startswith("FLUX_MODULE_PATH")}
-    return module_instance(*TWO_NODES, *UNCHECKED, "--sched", name, env=paths)
+    return module_instance(*TWO_NODES, *UNCHECKED, "--sched", name, env=PATHS)
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def client(site):
     yield client
     client.rpc("job-manager.cancel", {"all": True})
     await_all(client)
-    assert not [e for e in client.stream("broker.dmesg") if "refused what" in e["message"]]
+    assert not complaints(client)
 
 
 @pytest.fixture
@@ -48,6 +50,11 @@ def gate(tmp_path):
     gate = Gate(tmp_path)
     yield gate
     gate.open()
+
+
+def complaints(client):
+    lines = [entry["message"] for entry in client.stream("broker.dmesg")]
+    return [line for line in lines if "refused what" in line or "fatal exception" in line]
 
 
 def modules_of(client):
@@ -123,6 +130,35 @@ def test_it_takes_over_the_running_jobs_of_a_shipped_scheduler(site, client, nam
     gate.open()
     assert {ended(client, id_) for id_ in (first, submit(client, slots=4))} == {("completed", "")}
     assert scheduler(client)["restarts"] == 0
+
+
+def test_it_takes_over_running_jobs_in_a_graph_with_sockets(instance, name, gate, tmp_path):
+    (path := tmp_path / "graph.json").write_text("".join(write_jgf(cluster(2, cores=4, sockets=2))))
+    site = instance("--simulate", "--conf", f"resource.jgf={path}", env=PATHS)
+    client = site.client()
+    submit(client, gate.script, cores=3, cc="1-2")
+    gate.await_tasks(2)
+    site.cli("sched", "use", name)
+    assert ended(client, submit(client, slots=2)) == ("completed", "")
+    last = submit(client, slots=8)
+    gate.open()
+    assert ended(client, last) == ("completed", "")
+    assert not complaints(client)
+
+
+def test_it_starts_again_to_learn_of_a_node_that_joins(instance, name):
+    site = instance("--sched", name, env=PATHS)
+    client = site.client()
+    assert ended(client, submit(client)) == ("completed", "")
+    site.spawn("join", "--host", "late")
+    wait_for(lambda: scheduler(client)["restarts"])
+    assert ended(client, submit(client, slots=2, nodes=2)) == ("completed", "")
+
+
+def test_jobs_go_to_the_default_queue_of_a_flux_config(instance, name):
+    queues = "--conf", "queues.batch={}", "--conf", "policy.jobspec.defaults.system.queue=batch"
+    client = instance("--simulate", *nodes(), *queues, "--sched", name, env=PATHS).client()
+    assert ended(client, submit(client)) == ("completed", "")
 
 
 def test_a_job_that_asks_for_memory_fails_and_says_why(client, name):

@@ -33,6 +33,7 @@ class SchedLink:
     ) -> None:
         self.name, self.is_ready = "", False
         self._router, self._table, self._on_answer = broker.router, table, on_answer
+        self._queue = _default_queue(broker.settings.site.config)
         self._sender = broker.new_name()
         self._scheduler: Connection | None = None
         self._unsent: dict[int, Job] = {}  # Queued jobs that the limit holds back.
@@ -67,7 +68,7 @@ class SchedLink:
             raise OSError(errno.ENOENT, f"job {id_} is not part of a hello that is under way")
         # Fluxion cannot take up a job whose R has no expiration.
         grant = job.grant._replace(expiration=job.grant.expiration or time.time() + _CENTURY_S)
-        return {"R": encode_r(grant), "jobspec": _for_flux(job)}
+        return {"R": encode_r(grant), "jobspec": self._for_flux(job)}
 
     def ready(self, name: str, limit: int) -> int:
         """Returns the length of the queue."""
@@ -106,8 +107,15 @@ class SchedLink:
             self._on_answer(job.id, DENY, Field({"note": note}))
             return
         self._asked.add(job.id)
-        jobspec = _for_flux(job) if self.is_stock else _redacted(job.submission.document)
+        jobspec = self._for_flux(job) if self.is_stock else _redacted(job.submission.document)
         self._send("sched.alloc", _identity(job) | {"jobspec": jobspec})
+
+    def _for_flux(self, job: Job) -> Json:
+        # Flux's JSON parser refuses the surrogates that stand for bytes which are not UTF-8.
+        text = json.dumps(_redacted(job.submission.document), ensure_ascii=False)
+        jobspec: Json = json.loads(text.encode(errors="replace"))
+        jobspec["attributes"]["system"] = self._queue | jobspec["attributes"]["system"]
+        return jobspec
 
     def cancel(self, job: Job) -> None:
         self._unsent.pop(job.id, None)
@@ -152,10 +160,12 @@ def _identity(job: Job) -> Json:
     return {"id": job.id, "priority": PRIORITY, "userid": userid, "t_submit": t_submit}
 
 
-def _for_flux(job: Job) -> object:
-    """Flux's JSON parser refuses the surrogates that stand for bytes which are not UTF-8."""
-    text = json.dumps(_redacted(job.submission.document), ensure_ascii=False)
-    return json.loads(text.encode(errors="replace"))
+def _default_queue(config: Json) -> Json:
+    """Fluxion reads `[queues]` from the config, and then denies a job that names none."""
+    try:
+        return {"queue": config["policy"]["jobspec"]["defaults"]["system"]["queue"]}
+    except (KeyError, TypeError):
+        return {}
 
 
 def _redacted(jobspec: Json) -> Json:
