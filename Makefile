@@ -9,9 +9,10 @@ run: $(VENV)/.run
 	@fluxres start --size 4 sh examples/tour.sh
 
 test: $(VENV)/.dev
-	@scripts/need-packages sharness jq hwloc-nox procps perl
-	$(VENV)/bin/pytest -q
-	prove --jobs 2 --exec bash t/sharness/t[0-9]*.t
+	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 nftables mpich
+	@$(VENV)/bin/python -m compileall -q fluxres
+	$(VENV)/bin/pytest -q --numprocesses 4 --dist loadfile
+	prove --jobs 4 --exec bash t/sharness/t[0-9]*.t
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -20,6 +21,7 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/lint-imports
 
 bench: $(VENV)/.run
+	$(VENV)/bin/python -m compileall -q fluxres
 	$(VENV)/bin/python -m benchmarks
 
 clean:
@@ -30,6 +32,7 @@ $(VENV)/.run: pyproject.toml
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need-packages python3-venv
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --editable .
+	@$(VENV)/bin/python -m compileall -q fluxres
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.run

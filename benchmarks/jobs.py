@@ -5,15 +5,13 @@ an instance of its own. The times include the commands' start, but not the insta
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-FLUXRES = str(Path(sys.executable).with_name("fluxres"))
+from benchmarks.common import FLUXRES, environment
 
 _TIMER = """
 import subprocess, sys, time
@@ -26,12 +24,11 @@ for _ in range(int(sys.argv[1])):
 
 def times_s(start: list[str], command: list[str], repeats: int) -> list[float]:
     """The time of each run of the command, all in one new instance."""
-    environment = {name: v for name, v in os.environ.items() if not name.startswith("FLUX")}
     with tempfile.TemporaryDirectory() as folder:
         output = subprocess.check_output(
             [*start, sys.executable, "-c", _TIMER, str(repeats), *command],
             stdin=subprocess.DEVNULL,
-            env=environment,
+            env=environment(),
             cwd=folder,
         )
     return [float(line) for line in output.split()]

@@ -6,21 +6,20 @@ the PSS of all of the instance's processes at that moment, so shared pages count
 
 import argparse
 import contextlib
-import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.common import FLUXRES, environment, pss_mb
+
 CORES, GPUS = 96, 4
 GOAL_S, GOAL_MB, GOAL_GROWTH = 1.0, 80.0, 12.0
 
-_FLUXRES = str(Path(sys.executable).with_name("fluxres"))
 _ASK_AND_WAIT = '"$0" resource info && cat'
 
 
@@ -35,7 +34,7 @@ def ours(nnodes: int, folder: Path) -> list[str]:
         f'[[resource.config]]\nhosts = "node[0-{nnodes - 1}]"\n'
         f'cores = "0-{CORES - 1}"\ngpus = "0-{GPUS - 1}"\n'
     )
-    return [_FLUXRES, "start", "--simulate", "--config", str(config)]
+    return [FLUXRES, "start", "--simulate", "--config", str(config)]
 
 
 def peer(nnodes: int) -> list[str]:
@@ -51,19 +50,12 @@ def family(pid: int) -> Iterator[int]:
                 yield from family(int(child))
 
 
-def pss_mb(pid: int) -> float:
-    with contextlib.suppress(OSError):  # A process may end while it is being counted.
-        for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
-            if line.startswith("Pss:"):
-                return int(line.split()[1]) * 1024 / 1e6
-    return 0.0
-
-
 def measure(start: list[str], nnodes: int) -> Cost:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("FLUX")}
     command, began = [*start, "sh", "-c", _ASK_AND_WAIT, start[0]], time.perf_counter()
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env) as process:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, text=True, env=environment()
+    ) as process:
         assert process.stdout
         line = process.stdout.readline().strip()
         cost = Cost(time.perf_counter() - began, sum(map(pss_mb, family(process.pid))))

@@ -31,12 +31,11 @@ def rank_of(client: Client, target: str | None) -> int | None:
 
 
 def graph_of(client: Client) -> "tuple[Graph | None, Nodes]":
-    from fluxres.model.graph import Graph
+    from fluxres.client.resources import compact_graph
 
     reply = client.rpc("resource.graph")
-    graph = Graph.from_json(reply["graph"]) if reply["graph"] else None
     nodes = Nodes.numbered(Hostlist.parse(reply["nodelist"]))
-    return graph, nodes.select(nodes.ranks - IdSet.parse(reply["removed"]))
+    return compact_graph(reply), nodes.select(nodes.ranks - IdSet.parse(reply["removed"]))
 
 
 def first_response(stream: Stream) -> Json:

@@ -8,6 +8,7 @@ from fluxres.client.session import Notice
 
 if TYPE_CHECKING:
     from fluxres.client.aio import AsyncClient, AsyncStream
+    from fluxres.client.resources import resource_graph, resource_set
     from fluxres.client.view import ResourceUpdate
     from fluxres.client.watch import watch_resources
 
@@ -18,6 +19,8 @@ __all__ = [
     "Notice",
     "ResourceUpdate",
     "Stream",
+    "resource_graph",
+    "resource_set",
     "resuming",
     "watch_resources",
 ]
@@ -27,6 +30,8 @@ _LAZY = {
     "AsyncClient": "aio",
     "AsyncStream": "aio",
     "ResourceUpdate": "view",
+    "resource_graph": "resources",
+    "resource_set": "resources",
     "watch_resources": "watch",
 }
 
