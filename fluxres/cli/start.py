@@ -75,7 +75,7 @@ def add_sched(parser: Parser) -> None:
         "--sched",
         type=arguments.scheduler,
         metavar="NAME",
-        help="fcfs, backfill (default), topo, a plugin's name, a .py file, or none",
+        help="fcfs, backfill (default), topo, a plugin's name, a .py file, flux:NAME, or none",
     )
 
 

@@ -14,7 +14,7 @@ def configure(parser: Parser) -> None:
         "name",
         type=scheduler,
         metavar="NAME",
-        help="fcfs, backfill, topo, a plugin, a file, or none",
+        help="fcfs, backfill, topo, a plugin, a file, flux:sched-simple, flux:fluxion, or none",
     )
 
 
