@@ -49,7 +49,8 @@ def misplacement(rank: int, hello: Hello, hosts: Hostlist) -> str:
     truth = (
         f"rank {rank} is {hosts[rank]}" if 0 <= rank < len(hosts) else f"there is no rank {rank}"
     )
-    return f"it is {brief(hello.host)}, and {truth}: give every node the same [bootstrap] table"
+    mend = "give every node the same [bootstrap] table, or if it joined, run 'fluxres join' again"
+    return f"it is {brief(hello.host)}, and {truth}: {mend}"
 
 
 async def holder_of(rank: int, caller: Caller) -> str | None:

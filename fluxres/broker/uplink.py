@@ -85,11 +85,8 @@ class Uplink:
         self._incarnation = max(time.time_ns(), self._incarnation + 1)
         socket = Socket(self._context, zmq.DEALER, lambda f: self._receive(socket, peer.rank, f[0]))
         socket.zmq.routing_id = b"%d.%d" % (wiring.rank, self._incarnation)
-        socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max, socket.zmq.ipv6 = (
-            4,
-            100,
-            wiring.ipv6,
-        )
+        socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max = 4, 100
+        socket.zmq.ipv6 = wiring.ipv6
         secure_client(socket.zmq, wiring.keys, peer.key)
         ends = zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED
         ends |= 0 if patient else zmq.EVENT_CONNECT_RETRIED

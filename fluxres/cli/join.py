@@ -46,17 +46,21 @@ def run(args: Args) -> None:
         rank = args.rank
     if rank == 0:
         raise UsageError("that host is rank 0: start it with 'fluxres broker', or give --host")
+    endpoint, keys = bootstrap.endpoint(0, "connect"), bootstrap.keys()
     if rank is not None and args.rank in (None, rank):
+        wish = {"host": bootstrap.nodes.host_of(rank), "named": True, "rank": rank}
+        apply(_root(endpoint, keys), keys, wish, ipv6=bootstrap.ipv6)  # It may have been removed.
         broker.run_configured(config, bootstrap, rank, args)
     else:
-        _join(config, bootstrap.endpoint(0, "connect"), bootstrap.keys(), args)
+        _join(config, endpoint, keys, args)
+
+
+def _root(endpoint: str, keys: Keys | None) -> Peer:
+    return Peer(0, endpoint, keys.public if keys else "")
 
 
 def _join(config: Config, endpoint: str, keys: Keys | None, args: Args) -> None:
-    root, ipv6 = (
-        Peer(0, endpoint, keys.public if keys else ""),
-        config.get("bootstrap.enable_ipv6", False),
-    )
+    root, ipv6 = _root(endpoint, keys), config.get("bootstrap.enable_ipv6", False)
     if args.hwloc_xml and not os.path.isdir(args.hwloc_xml):
         check_xml_file(args.hwloc_xml)  # Before a rank is given out.
     named = bool(args.host or (args.config and args.rank is None))
