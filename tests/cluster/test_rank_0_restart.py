@@ -1,0 +1,70 @@
+"""Rank 0 of a system instance dies, and starts again on its state folder."""
+
+import contextlib
+import signal
+import threading
+
+import pytest
+
+from fluxres.client import Client
+from tests.cluster.system import await_up, departures, on
+from tests.instance import wait_for
+from tests.modules.jobs.work import await_all, ended, is_alive, numbers, row, submit
+from tests.modules.resource.queries import contexts, events, order
+
+DEATHS = pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
+
+
+@DEATHS
+def test_nothing_acknowledged_under_load_is_lost_or_runs_twice(system, death):
+    site = system(4, 'resource.exclude = "n0"', fanout=2)
+    site.start(0, 1, 2, 3)
+    await_up(site.client(3), "1-3")
+    ran, jobs, drains = site.folder / "ran", {}, []
+
+    def load():
+        with Client(site.uri_of(3)) as client, contextlib.suppress(OSError):
+            for turn in range(100_000):
+                jobs[turn] = submit(client, f"echo {turn} >>{ran}")
+                order(client, "drain", "2", str(turn), mode="overwrite")
+                drains.append(str(turn))
+
+    (loader := threading.Thread(target=load)).start()
+    wait_for(lambda: len(numbers(ran)) >= 20)
+    site.brokers[0].kill(death)
+    loader.join()
+    site.start(0)
+    admin = site.client()
+    states = {job["id"]: (job["state"], job["reason"]) for job in await_all(admin)}
+    assert {states[id_] for id_ in jobs.values()} == {("completed", "")}
+    assert len(numbers(ran)) == len(set(numbers(ran))) == len(states)
+    assert [drain["reason"] for drain in contexts(admin, "drain")][: len(drains)] == drains
+    await_up(admin, "1,3")
+    assert departures(admin) == []
+
+
+@DEATHS
+def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
+    site = system(3, fanout=1, cores="0").boot()
+    admin = site.client()
+    here = submit(admin, gate.script, **on(0))
+    there = submit(admin, f"{gate.script}; exit 7", **on(1))
+    queued = submit(admin, "exit 5", **on(1))
+    script = f"echo before; {gate.script}; echo after; exit 3"
+    run = site.spawn("run", "--requires", "host:n2", "sh", "-c", script, rank=2)
+    eventlog = site.spawn("resource", "eventlog", "--follow", "--json", rank=2)
+    tasks = gate.await_tasks(3)
+    wait_for(lambda: run.stdout and eventlog.stdout)
+
+    site.brokers[0].kill(death)
+    gate.open()
+    wait_for(lambda: not any(map(is_alive, tasks)))
+    site.start(0)
+    admin = site.client()
+    assert (run.ended().returncode, run.stdout) == (3, "before\nafter\n")
+    await_all(admin)
+    assert [row(admin, id_)["status"] for id_ in (there, queued)] == [7, 5]
+    assert ended(admin, here)[0] == "failed"
+    await_up(admin, "0-2")
+    wait_for(lambda: eventlog.lines() == events(admin))
+    assert len(gate.pids) == 3
