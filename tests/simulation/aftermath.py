@@ -13,18 +13,26 @@ _PATIENCE_S = 200
 class Aftermath:
     def __init__(self, cluster, history):
         self._cluster, self._history, self._world = cluster, history, cluster.world
-        self._ranks = IdSet.below(len(cluster.nodes))
 
     async def check(self):
         self._world.note("world", "the faults have stopped")
         await self._eventually(VIEWS, self._disagreement)
         async with Client(self._cluster.nodes[0]) as client:
-            self._check_drains()
-            await client.rpc("resource.undrain", {"targets": str(self._ranks), "mode": "update"})
+            undraining = self._world.outside.spawn(self._undrain(client))
             await self._eventually(ENDS, self._unfinished)
+            undraining.cancel()
             await self._eventually(VIEWS, self._disagreement)
+            self._check_drains()
             pages = client.stream("job-manager.list", {"all": True})
             self._check_jobs({row["id"]: row async for page in pages for row in page["jobs"]})
+
+    async def _undrain(self, client):
+        """Again and again, since a user's drain may still be on its way."""
+        while True:
+            self._check_drains()
+            if ranks := self._cluster.module("resource")._reslog.state.drains.ranks:
+                await client.rpc("resource.undrain", {"targets": str(ranks), "mode": "update"})
+            await asyncio.sleep(2)
 
     async def _eventually(self, invariant, complaint):
         for _ in range(2 * _PATIENCE_S):
@@ -35,7 +43,7 @@ class Aftermath:
         await asyncio.sleep(0)
 
     def _disagreement(self):
-        if not self._cluster.module("parent"):  # The last to be loaded.
+        if not all(map(self._cluster.module, ["resource", "jobs"])):
             return "rank 0 does not serve"
         state = self._cluster.module("resource")._reslog.state
         if state.why.keys() - {"drained", "stopped"}:
@@ -54,9 +62,7 @@ class Aftermath:
     def _unfinished(self):
         manager = self._cluster.module("jobs")._manager
         if manager.table.active:
-            return (
-                f"these remain: {[row for row in manager.rows(manager.table.active.values(), '')]}"
-            )
+            return f"these remain: {list(manager.rows(manager.table.active.values(), ''))}"
         if living := [task for task in self._history.tasks if task.status is None]:
             return f"these outlive their jobs: {living}"
         if booked := manager.ledger._busy or self._cluster.scheduler.plugin.running:
@@ -66,7 +72,7 @@ class Aftermath:
         return ""
 
     def _check_drains(self):
-        """Rank 0's drains must be what the stored orders, with every acknowledged one, add up to."""
+        """The stored orders must hold every acknowledged one, and add up to rank 0's drains."""
         state, expected, seen = self._cluster.module("resource")._reslog.state, {}, {}
         for seq, (_, name, context), _ in self._cluster.disk.records(RESOURCE_STORE):
             if name in ("drain", "undrain") and seq <= state.seq:

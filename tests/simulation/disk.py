@@ -11,6 +11,7 @@ class Disk:
     def __init__(self, world):
         self.world, self.files = world, {}
         self.failures, self.has_failed, self.slowest_s = 0, False, 0.02
+        self.at_next_commit = []  # Callbacks.
         self._in_doubt = {}  # By path: the last commit, unless it is known to have landed.
 
     def file(self, path):
@@ -25,6 +26,8 @@ class Disk:
     async def commit(self, path, write):
         """As in SQLite's WAL, a commit that failed may still be found, until the next is begun."""
         self._in_doubt[path] = write
+        while self.at_next_commit:
+            self.world.outside.call_soon(self.at_next_commit.pop())
         await asyncio.sleep(self.world.span(0.0005, self.slowest_s))
         if self.failures:
             self.has_failed = True

@@ -1,6 +1,11 @@
 """What goes wrong. Each fault is a coroutine that does the harm, waits, and mends it."""
 
 import asyncio
+import contextlib
+import errno
+import itertools
+
+from tests.simulation.local import Client
 
 
 class Faults:
@@ -14,6 +19,7 @@ class Faults:
         "kill_rank_0",
         "cut_power",
         "stop",
+        "reload",
         "fail_disk",
         "slow_disk",
         "kill_scheduler",
@@ -30,9 +36,19 @@ class Faults:
 
         async def one():
             await asyncio.sleep(self._random.uniform(0, window_s))
+            if self._random.random() < 0.5:
+                await self._near_a_commit()
             await getattr(self, self._random.choice(kinds))()
 
         await asyncio.gather(*(one() for _ in range(self._random.randint(2, 6))))
+
+    async def _near_a_commit(self):
+        """That is when replies and orders to start tasks are on their way."""
+        began = asyncio.Event()
+        self._cluster.disk.at_next_commit.append(began.set)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(began.wait(), 2)
+            await asyncio.sleep(self._world.span(0.0002, 0.03))
 
     async def _last(self, text, longest_s=15.0):
         """A few outlast the 30 s that orphans and recovered jobs are given."""
@@ -114,6 +130,23 @@ class Faults:
             node.process.call_soon(lambda: broker.stop(whole_tree=False))
             while node.broker is broker:
                 await asyncio.sleep(1)
+
+    async def reload(self):
+        node, name = self._random.choice(self._cluster.nodes), "exec"
+        if self._random.random() < 0.75:
+            node, name = self._cluster.nodes[0], self._random.choice(["resource", "jobs"])
+        else:
+            self._history.endangered.add(node.rank)
+        self._world.note("FAULT", f"rank {node.rank} reloads {name}")
+        for topic in itertools.chain(["module.reload"], itertools.repeat("module.load")):
+            try:
+                async with Client(node) as client:
+                    await client.rpc(topic, {"name": name})
+                return
+            except OSError as error:
+                if error.errno != errno.EIO:  # It does not load while the disk fails.
+                    return
+            await asyncio.sleep(1)
 
     async def fail_disk(self):
         self._cluster.disk.failures += 1

@@ -1,4 +1,4 @@
-"""The scheduler's process, as its keeper sees it. Inside are the real shell and a shipped plugin."""
+"""The scheduler's process, as its keeper sees it. It runs the real shell and a real plugin."""
 
 import asyncio
 import errno
