@@ -23,34 +23,40 @@ class Outcome(NamedTuple):
     steps: int
 
 
-def run_schedule(seed):
+def run_schedule(seed, story=None):
+    """`story(cluster, history)` takes the place of the random faults and requests."""
     with _collecting_afterwards():
-        return _run(seed)
+        return _run(seed, story or _random_story)
 
 
-def _run(seed):
+def _run(seed, story):
     world = World(seed)
     cluster = Cluster(world)
     history = History(cluster)
     with seams.installed(cluster, history.on_task_start):
         try:
-            world.run(_story(cluster, history))
+            world.run(_play(story, cluster, history))
             return Outcome(seed, world.violation, world.trace, world.steps)
         finally:
             world.close()
             cluster.disk.close()
 
 
-async def _story(cluster, history):
+async def _play(story, cluster, history):
     world = cluster.world
     for node in cluster.nodes:
         world.after(world.span(0.001, 1.5), node.start)
+    await story(cluster, history)
+    await Aftermath(cluster, history).check()
+
+
+async def _random_story(cluster, history):
+    world = cluster.world
     await asyncio.sleep(world.random.uniform(0, 2))
     window_s = world.random.choice([1, 4, 8, 16])
     await asyncio.gather(
         Faults(cluster, history).run(window_s), Users(cluster, history).run(window_s)
     )
-    await Aftermath(cluster, history).check()
 
 
 @contextlib.contextmanager

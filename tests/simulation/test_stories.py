@@ -1,0 +1,60 @@
+"""Orders of faults that random schedules meet too rarely. The same invariants judge them."""
+
+import asyncio
+
+import pytest
+
+from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
+from tests.simulation.cluster import CORES
+from tests.simulation.local import Client
+from tests.simulation.schedule import run_schedule
+
+
+async def submit(cluster, name, nodes):
+    spec = Jobspec(Demand(nodes, CORES, nodes=nodes), (name, "20", "0", "ignore"), nodes, cwd="/")
+    async with Client(cluster.nodes[0]) as client:
+        await client.rpc("job-manager.submit", {"jobspec": encode_jobspec(spec)})
+
+
+async def fill(cluster, history):
+    """Start a job on every core. Returns the last node, on which faults may now fail it."""
+    await asyncio.sleep(4)
+    await submit(cluster, "first", len(cluster.nodes))
+    await asyncio.sleep(1)
+    assert len(history.tasks) == len(cluster.nodes)
+    history.endangered.add(cluster.nodes[-1].rank)
+    return cluster.nodes[-1]
+
+
+async def a_rank_returns_while_its_failed_job_is_dying_elsewhere(cluster, history):
+    node = await fill(cluster, history)
+    await submit(cluster, "second", len(cluster.nodes))
+    cluster.network.partitions.append({node.rank})
+    while not cluster.module("jobs")._manager.table.active[1].ending:
+        await asyncio.sleep(0.1)
+    cluster.network.partitions.clear()
+    cluster.network.retransmit()
+
+
+async def a_node_and_rank_0_restart_as_the_clock_steps_back(cluster, history):
+    both = cluster.nodes[0], await fill(cluster, history)
+    for node in both:
+        node.process.kill()
+    await asyncio.sleep(1)
+    for node in both:
+        node.clock_error_s -= 60
+        node.start()
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        a_rank_returns_while_its_failed_job_is_dying_elsewhere,
+        a_node_and_rank_0_restart_as_the_clock_steps_back,
+    ],
+)
+def test_the_job_fails_and_nothing_is_booked_twice(story):
+    for seed in range(5):
+        outcome = run_schedule(seed, story)
+        assert outcome.violation is None, "\n".join(outcome.trace)
+        assert any("first failed" in line for line in outcome.trace)
