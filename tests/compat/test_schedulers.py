@@ -14,7 +14,7 @@ from fluxres.sched.harness import cluster
 from tests.errors import refused
 from tests.instance import error_line, fluxres, wait_for
 from tests.modules.jobs.work import Gate, await_all, ended, nodes, row, scheduler, states, submit
-from tests.shared import needs_flux
+from tests.shared import CORPUS, needs_corpus, needs_flux
 
 TWO_NODES = "--size", 2, "--hosts", "n[0-1]", *nodes("n[0-1]", "0-1", gpus="0", memory="4G")
 UNCHECKED = "--conf", "resource.noverify=true"
@@ -144,6 +144,14 @@ def test_it_takes_over_running_jobs_in_a_graph_with_sockets(instance, name, gate
     gate.open()
     assert ended(client, last) == ("completed", "")
     assert not complaints(client)
+
+
+@needs_corpus
+def test_it_runs_a_job_in_a_graph_with_power(instance, name):
+    path = CORPUS / "jgf" / "power.json"
+    site = instance("--simulate", "--conf", f"resource.jgf={path}", "--sched", name, env=PATHS)
+    client = site.client()
+    assert ended(client, submit(client)) == ("completed", "")
 
 
 def test_it_starts_again_to_learn_of_a_node_that_joins(instance, name):

@@ -143,7 +143,9 @@ def _spell(names: list[str], valued: Pairs) -> Pairs:
 @lru_cache(_CACHED_PARTS)
 def _part(number: int, part: Part) -> tuple[str, str]:
     id_ = _part_id(_ID, number)
-    vertex = _vertex(part.vertex, id_, _uuid(_UUID, number), _RANK)
+    # Fluxion needs a containment path on every vertex that has a rank.
+    rank = _RANK if "containment" in dict(part.vertex.paths) else "-1"
+    vertex = _vertex(part.vertex, id_, _uuid(_UUID, number), rank)
     return vertex, _edge(_part_id(_ID, part.parent), id_, part.label)
 
 
