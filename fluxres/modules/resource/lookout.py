@@ -26,6 +26,8 @@ class Lookout:
         self._verifier = Verifier(self._site.verify, self.prober)
         # Brokers that outlive rank 0 may have tasks of jobs that it has given up.
         survivors = IdSet.from_ranges([(1, MAX_HOSTS)]) if overlay.wiring.lasting else EMPTY
+        if overlay.members.online:  # A reload: who was away or pending is no longer known.
+            survivors |= IdSet.below(len(overlay.hosts)) - IdSet([0])
         self._settler = Settler(module, survivors, reslog.look_again)
         self._left: dict[str, IdSet] = {}
         self._outside: dict[str, IdSet] = {}

@@ -61,3 +61,17 @@ def test_a_cancel_that_is_lost_with_a_router_still_ends_the_job(chain, gate):
     chain.kill(1)
     assert ended(client, id_)[0] == "canceled"
     assert not is_alive(pid)
+
+
+def test_a_rank_that_was_away_during_a_reload_is_up_only_once_its_tasks_are_dead(instance, gate):
+    impatient = "--conf", "tbon.torpid_max=1s", "--conf", "tbon.tcp_user_timeout=1s"
+    flux = instance("--size", 2, *nodes("n[0-1]"), *impatient)
+    client = flux.client()
+    id_ = submit(client, f"trap '' TERM; {gate.script}", constraint=parse_query("host:n1"))
+    (pid,) = gate.await_tasks()
+    flux.kill(1, signal.SIGSTOP)
+    assert ended(client, id_) == ("failed", "rank 1 (n1) went offline")
+    flux.cli("module", "reload", "resource")
+    flux.kill(1, signal.SIGCONT)
+    wait_for(lambda: client.rpc("resource.status")["up"] == "0-1")
+    assert not is_alive(pid)
