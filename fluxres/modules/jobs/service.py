@@ -277,7 +277,9 @@ class JobsModule(Module):
             "active_jobs": len(table.active) if table else 0,
             "inactive_jobs": len(table.ended) if table else 0,
             "max_jobid": table.next_id - 1 if table else 0,
-            "housekeeping": {"running": {}},  # Flux's `resource status` looks here.
+            # Flux's tools look for these. fluxres has neither a job journal nor housekeeping.
+            "journal": {"listeners": 0, "events": 0},
+            "housekeeping": {"running": {}, "config": {"release-after": -1.0, "command": ""}},
         }
 
     @stream("sched-hello")
