@@ -51,8 +51,10 @@ class Manager:
     async def open(self) -> None:
         await self.log.open()
         self._writer = self._module.spawn(self.log.run())
-        self._attach(self.table.active.values(), _RECOVERY_S)
         broker = self._module.broker
+        # Clients outlive a reload of this module, and rank 0 of a system instance.
+        may_return = broker.overlay.wiring.lasting or broker.overlay.members.online
+        self._attach(self.table.active.values(), _RECOVERY_S if may_return else 0)
         site = broker.settings.site
         nodes = site.nodes if site.simulate else Nodes.numbered(broker.overlay.hosts)
         for job in self.table.running():

@@ -10,7 +10,17 @@ import pytest
 
 from tests.errors import refused
 from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
-from tests.modules.jobs.work import await_all, ended, nodes, numbers, row, rows, states, submit
+from tests.modules.jobs.work import (
+    await_all,
+    ended,
+    jobspec,
+    nodes,
+    numbers,
+    row,
+    rows,
+    states,
+    submit,
+)
 
 LOST = "rank 0: its tasks did not survive a restart"
 
@@ -63,6 +73,16 @@ def test_a_shutdown_fails_running_jobs_and_keeps_queued_ones(start, gate):
     client = start().client()
     assert [ended(client, 1), ended(client, 2)] == [("failed", LOST), ("completed", "")]
     assert len(gate.pids) == 2
+
+
+def test_a_queued_job_does_not_start_after_its_command_went_with_the_instance(start, gate):
+    flux = start()
+    submit(flux.client(), gate.script, cores=4)
+    gate.await_tasks()
+    flux.client().rpc("job-manager.submit", {"jobspec": jobspec(gate.script), "mode": "attached"})
+    crash(flux)
+    assert ended(start().client(), 2) == ("canceled", "the command that waited for it is gone")
+    assert len(gate.pids) == 1
 
 
 def test_jobs_fail_that_need_a_rank_which_left_across_the_restart(start, gate):
