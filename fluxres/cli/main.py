@@ -114,6 +114,7 @@ _TOP = Group(
 
 
 def main() -> int:
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -129,6 +130,15 @@ def main() -> int:
         print(f"fluxres: {inert(describe(error))}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     return status
+
+
+def _fill_closed_streams() -> None:
+    """Or a socket would take a closed descriptor's number, and get what is meant for a terminal."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+        name = ("stdin", "stdout", "stderr")[fd]
+        setattr(sys, name, open(fd, "w" if fd else "r", closefd=False))  # noqa: SIM115
+    os.close(fd)
 
 
 def _flush_or_discard() -> None:

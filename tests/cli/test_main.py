@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import fluxres as package
-from tests.instance import environment, error_line, fluxres
+from tests.instance import environment, error_line, fluxres, run
 
 
 def test_version():
@@ -38,6 +38,12 @@ def test_output_that_cannot_be_written_is_a_failure():
             ["fluxres", "--help"], stdout=full, stderr=subprocess.PIPE, text=True, env=environment()
         )
     assert error_line(result) == "No space left on device"
+
+
+def test_closed_streams_are_not_mistaken_for_the_connection(instance):
+    env = instance().env()
+    run("sh", "-c", "fluxres resource drain 0 fan <&- >&- 2>&- && fluxres getattr >&-", env=env)
+    assert "fan" in fluxres("resource", "drain", env=env).stdout
 
 
 def test_a_query_loads_no_heavy_library(instance):
