@@ -5,7 +5,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from fluxres.model import rankmap
-from fluxres.model.hostlist import Hostlist
+from fluxres.model.errors import InputError
+from fluxres.model.hostlist import MAX_PARTS, Hostlist, measure
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.model.resources import ResourceSet
@@ -44,7 +45,10 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
     """Ranks come from `hosts`, then from the sources' targets; `filler` names any up to `size`."""
     ranked = sorted(sources, key=lambda source: KINDS.index(source.kind))
     for source in sorted(ranked, key=lambda source: _RANK_ORDER.index(source.kind)):
-        hosts = with_new_targets(hosts, source.resources.hosts)
+        try:
+            hosts = with_new_targets(hosts, source.resources.hosts)
+        except InputError as error:
+            raise InputError(f"{source.origin}: {error}") from None
     nodes = Nodes.numbered(Hostlist.join([hosts, Hostlist([filler] * (size - len(hosts)))]))
     ranked = [s._replace(resources=renumber(s.resources, nodes)) for s in ranked]
     blank = ResourceSet(nodes, rankmap.group([(Shape(), nodes.ranks)]))
@@ -54,7 +58,10 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
 
 def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
     """`taken`, and then the targets of `hosts` that it lacks. A name's second place is a target."""
-    return Hostlist.join([taken, hosts.minus(taken)])
+    every = Hostlist.join([taken, hosts.minus(taken)])
+    if len(every) > MAX_PARTS:  # Clients and the store must be able to read it back as one list.
+        measure(str(every))
+    return every
 
 
 def overlay(top: ResourceSet, under: ResourceSet) -> ResourceSet:

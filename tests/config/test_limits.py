@@ -20,6 +20,11 @@ INPUTS = {
     ),
     "many hosts": (CONFIG, lambda: entry("a[1-2000000]") + entry("b[1-2000000]"), "2097152"),
     "many names": (CONFIG, lambda: entry("n[1-100000]x") * 2000, "524288"),
+    "many names together": (
+        CONFIG,
+        lambda: entry("a[1-70000]x") + entry("b[1-70000]x"),
+        "^input: .*131072",
+    ),
     "many repeats": (CONFIG, lambda: entry("n[1-1000000],n[1-1000000]"), "131072"),
     "many ranks": (DECODE, lambda: r_of("0-9999999", "n[0-9999999]", core="0"), "2097152"),
     "a large R": (DECODE, lambda: json.dumps({"execution": [{}] * 2**21}), "4194304"),
