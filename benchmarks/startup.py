@@ -52,7 +52,8 @@ def main() -> None:
             theirs = median_s(flux, size, (runs + 2) // 3)
             print(f"; flux-core {theirs:.2f} s, {theirs / ours:.1f} times as long", end="")
         print(
-            f"\n  PSS: mean {statistics.mean(sizes):.1f} MB (goal: {GOAL_MB:g}), rank 0 {sizes[0]:.1f} MB"
+            f"\n  PSS: mean {statistics.mean(sizes):.1f} MB (goal: {GOAL_MB:g}), "
+            f"rank 0 {sizes[0]:.1f} MB"
         )
     if not flux:
         print("flux-core is skipped: flux is not on PATH")

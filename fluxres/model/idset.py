@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from pyroaring import AbstractBitMap, BitMap
 
@@ -106,6 +107,10 @@ class IdSet:
 
     def isdisjoint(self, other: "IdSet") -> bool:
         return not self._bits.intersect(other._bits)
+
+    def meets(self, others: Iterable["IdSet"]) -> Iterator[bool]:
+        """Whether this shares an id with each of `others`. The loop runs in C."""
+        return map(self._bits.intersect, map(attrgetter("_bits"), others))
 
     def __or__(self, other: "IdSet") -> "IdSet":
         return IdSet._wrap(self._bits | other._bits)

@@ -1,6 +1,7 @@
 """Maps from a value to the ranks that have it, so that equal ranks cost what one does."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import compress
 from typing import TypeVar
 
 from fluxres.model.idset import IdSet
@@ -20,7 +21,8 @@ def group(pairs: Iterable[tuple[K, IdSet]]) -> dict[K, IdSet]:
 
 
 def restrict(values: Mapping[K, IdSet], ranks: IdSet) -> Iterator[tuple[K, IdSet]]:
-    return ((value, held & ranks) for value, held in values.items() if not held.isdisjoint(ranks))
+    met = compress(values.items(), ranks.meets(values.values()))
+    return ((value, held & ranks) for value, held in met)
 
 
 def lookup(values: Mapping[K, IdSet], rank: int) -> K | None:

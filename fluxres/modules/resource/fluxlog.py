@@ -77,7 +77,7 @@ class Translator:
         self._drains = Drains.of([])
 
     def translate(self, entries: list[Entry]) -> History:
-        events = []
+        events, has_snapshot = [], any(entry.snapshot is not None for entry in entries)
         for entry in _with_checkpoints_in_place(entries):
             for past in self._events_of(entry):
                 context: dict[str, object] = {
@@ -86,7 +86,8 @@ class Translator:
                     "userid": 0,
                 }
                 context |= {"source": ADMIN, "overwrite": past.overwrite}
-                self._drains = self._drains.apply(Event(past.timestamp, past.name, context))
+                if has_snapshot or not past.ranks <= self._nodes.ranks:  # Else nobody looks.
+                    self._drains = self._drains.apply(Event(past.timestamp, past.name, context))
                 if ours := past.ranks & self._nodes.ranks:
                     events.append(past._replace(ranks=ours))
         absent = [
