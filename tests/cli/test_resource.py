@@ -75,6 +75,34 @@ def test_eventlog(show):
     assert re.match(r"\S+Z drain", rows(show("eventlog", "-T", "iso", "-w", "drain"))[-1])
 
 
+def test_the_list_of_drains_takes_a_format(show):
+    assert show("drain", "-L", "-no", "sort:-reason {reason},{ranks}") == "smoke,3\nbad fan,1\n"
+    assert show("drain", "-o{ranks} {up.ascii}", "-i1") == "RANKS UP\n1 y\n"
+
+
+def test_eventlog_waits_for_a_matching_context(show):
+    lines = show("eventlog", "-w", "drain", "-m", "stop=true", "-m", "nodelist=n3", "-L")
+    assert lines.splitlines()[-1].count('\033[34mreason\033[0m=\033[35m"smoke"\033[0m') == 1
+
+
+def test_a_reason_is_inert_in_every_view_and_exact_in_json(instance):
+    running, reason = instance(*configured("n0")), "größer\n\033[2J\x9b\u202e"
+    running.cli("resource", "drain", "0", reason)
+    for words in ("drain -no {reason}", "status -no long", "eventlog", "eventlog -f json"):
+        shown = running.cli("resource", *words.split()).stdout
+        assert "größer\\n" in shown and shown.replace("\n", "").isprintable()
+    assert reason in [json.loads(line)["context"].get("reason") for line in shown.splitlines()]
+
+
+def test_queues_come_from_the_instances_config(instance):
+    entries = '[{hosts="n[0-1]", cores="0"}, {hosts="n1", properties=["big"]}]'
+    queue = 'queues.batch.requires=["big"]'
+    running = instance("--simulate", "--conf", f"resource.config={entries}", "--conf", queue)
+    listed = running.cli("resource", "list", "-s", "all", "-no", "{nodelist}:{queue}").stdout
+    assert listed == "n0:\nn1:batch\n"
+    assert running.cli("resource", "status", "-q", "batch", "-no", "{ranks}").stdout == "1\n"
+
+
 def test_discover(running, show):
     assert decode_r(json.loads(show("discover"))).nnodes == 5
     assert json.loads(show("discover", "-f", "by_rank", "--ranks", "n[1-2]")) == {
@@ -107,6 +135,9 @@ def test_monitor(show):
         ("undrain", "TARGETS is needed"),
         ("undrain n2", "not drained"),
         ("down n0", "excluded"),
+        ("drain -q batch n2", "--queue filters"),
+        ("list -q batch", "no such queue: there are none"),
+        ("eventlog -w drain -m stop", "not KEY=VALUE"),
         ("eventlog -i m9", "never had m9"),
         ("eventlog -w never -t 10ms", "timed out after"),
         ("discover --ranks 9", "no rank 9"),

@@ -45,7 +45,7 @@ LIST_FORMATS = [
     "rlist",
     "{nodelist}",
     "{queue} {ranks}",
-    "sort:-ncores,state {state:_^12} +:{ncores:>2} ?:{propertiesx:h}|{nodelist:<6.6+}|",
+    "sort:-ncores,state {state:_^12} +:{ncores:>2} ?:{propertiesx:h}|{rlist:<16.16+}|",
     "?+:{queue:.3+} {nnodes:03d} {ngpus!P} {ncores!F} {ncores!H}",
 ]
 ADMIN_FORMATS = [
