@@ -78,7 +78,9 @@ class Dispatcher(Port):
 
     def _begin(self, job: _Job, work: Awaitable[Reply]) -> None:
         job.task = asyncio.ensure_future(work)
-        self._jobs[call_id(job.request)] = job
+        if older := self._jobs.get(id_ := call_id(job.request)):  # Only from a faulty peer.
+            older.task.cancel()
+        self._jobs[id_] = job
         job.task.add_done_callback(lambda _: self._conclude(job))
 
     async def _pump(self, job: _Job, responses: AsyncGenerator[Reply, None]) -> None:
@@ -96,7 +98,10 @@ class Dispatcher(Port):
 
     def _conclude(self, job: _Job) -> None:
         request = job.request
-        del self._jobs[call_id(request)]
+        if self._jobs.get(call_id(request)) is job:
+            del self._jobs[call_id(request)]
+        else:  # Its id has been taken over, so its answer must go nowhere.
+            request = request._replace(routes=())
         try:
             self._finish(request, job.task.result())
         except asyncio.CancelledError:

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import json
 import logging
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
@@ -12,8 +13,10 @@ from fluxres.broker import admission
 from fluxres.broker.admission import Hello
 from fluxres.broker.curve import secure_server
 from fluxres.broker.link import HANDSHAKE_FAILED, Kind, Link, Packet, Socket, unpack, unpack_report
+from fluxres.broker.membership import Report
 from fluxres.broker.wiring import Peer
-from fluxres.model.errors import describe
+from fluxres.model.errors import brief, describe
+from fluxres.model.idset import IdSet
 
 if TYPE_CHECKING:
     from fluxres.broker.overlay import Overlay
@@ -86,20 +89,25 @@ class Downlinks:
         if packet[0] == Kind.HELLO:
             self._begin(self._on_hello(rank, incarnation, Hello.unpack(packet[1:])))
         elif packet[0] == Kind.APPLY:
-            self._begin(
-                self._on_application(rank, incarnation, packet[1], Hello.unpack(packet[2:]))
-            )
+            wish, hello = json.dumps(packet[1]).encode(), Hello.unpack(packet[2:])
+            self._begin(self._on_application(rank, incarnation, wish, hello))
         elif not self._members.hear(rank, incarnation, self._loop.time()):
             self._send(rank, incarnation, (Kind.GOODBYE, "this incarnation was given up"))
         elif packet[0] == Kind.REPORT:
-            self._members.update(rank, unpack_report(packet))
+            self._members.update(rank, self._credible(unpack_report(packet)))
             self._overlay.changed()
         elif packet[0] == Kind.GOODBYE:
-            self._lose(rank, incarnation, str(packet[1]))
+            self._lose(rank, incarnation, brief(packet[1]))
         else:
             self._links[rank][1].receive(packet)
             if was_silent:
                 self._overlay.changed()
+
+    def _credible(self, report: Report) -> Report:
+        """A router that still runs on an older [bootstrap] table may have ranks that we lack."""
+        ranks = IdSet.below(len(self._overlay.hosts)) - IdSet([0, self._router.rank])
+        left = {cause: gone & ranks for cause, gone in report.left.items()}
+        return Report(report.online & ranks, report.torpid & ranks, left)
 
     def _begin(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -135,12 +143,12 @@ class Downlinks:
         here = Peer(self._router.rank, overlay.wiring.connect, keys.public if keys else "")
         link.transmit((Kind.WELCOME, [here, *overlay.ancestors], overlay.grown_hosts))
 
-    async def _on_application(self, nobody: int, number: int, wish: Any, hello: Hello) -> None:
+    async def _on_application(self, nobody: int, number: int, wish: bytes, hello: Hello) -> None:
         """A node that has no rank yet asks for one. The resource module decides."""
         try:
             if refusal := admission.mismatch(hello):
                 raise OSError(errno.EPROTO, refusal)
-            place = await self._overlay.caller.rpc("resource.join", dict(wish), rank=0)
+            place = await self._overlay.caller.rpc("resource.join", wish, rank=0)
         except OSError as error:
             self._send(nobody, number, (Kind.REFUSED, describe(error)))
         else:

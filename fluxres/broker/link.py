@@ -12,6 +12,7 @@ import zmq
 
 from fluxres.broker.membership import Report
 from fluxres.broker.router import Call, Port, Router, Signal
+from fluxres.model.errors import brief
 from fluxres.model.idset import IdSet
 from fluxres.wire.message import EVENT, REQUEST, RESPONSE, Message
 
@@ -53,8 +54,22 @@ def pack_report(report: Report) -> Packet:
 
 def unpack_report(packet: Packet) -> Report:
     _, online, torpid, left = packet
-    causes = {str(cause): IdSet.parse(ranks) for cause, ranks in left.items()}
+    causes = {brief(cause): IdSet.parse(ranks) for cause, ranks in left.items()}
     return Report(IdSet.parse(online), IdSet.parse(torpid), causes)
+
+
+def _unpack_message(packet: Packet) -> Message:
+    """A bad field must fail here, and not once the call is filed or has reached another broker."""
+    type_, topic, payload, flags, number, matchtag, routes, userid, rolemask = packet[1:]
+    if (type_ | flags) >> 8 or (number | matchtag | userid | rolemask) >> 32:
+        raise ValueError("a message's number is out of range")
+    if not (
+        type(topic) is str
+        and (payload is None or type(payload) is bytes)
+        and (routes is None or (type(routes) is tuple and {*map(type, routes)} <= {str}))
+    ):
+        raise TypeError("a message's topic, payload or routes have the wrong type")
+    return Message(type_, topic, payload, flags, number, matchtag, routes, userid, rolemask)
 
 
 class Socket:
@@ -110,7 +125,7 @@ class Socket:
             try:
                 self._on_frames(self.zmq.recv_multipart(zmq.DONTWAIT))
             except Exception as error:  # One bad packet must not stop those behind it.
-                _log.warning("ignored a packet that could not be handled: %r", error)
+                _log.warning("ignored a packet that could not be handled: %.200r", error)
         self._read_soon()
 
     def close(self, linger_ms: int = 0) -> None:
@@ -143,9 +158,9 @@ class Link(Port):
 
     def receive(self, packet: Packet) -> None:
         if packet[0] == Kind.SIGNAL:
-            self._router.signal(self, packet[1], Signal(packet[2]), packet[3])
+            self._router.signal(self, packet[1], Signal(packet[2]), int(packet[3]))
         elif packet[0] == Kind.MESSAGE:
-            message = Message(*packet[1:])
+            message = _unpack_message(packet)
             if message.type == REQUEST:
                 self._router.request(self, message)
             elif message.type == RESPONSE:

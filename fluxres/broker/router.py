@@ -85,6 +85,8 @@ class Router:
         request = request._replace(routes=(*(request.routes or ()), str(self.rank)))
         try:
             target, request = self._route(source, request)
+            if (id_ := call_id(request)) in source.asking or id_ in target.answering:
+                raise OSError(errno.EPROTO, "another open request has this one's id")
         except OSError as error:
             if not request.flags & NORESPONSE:
                 source.send(request.refuse(error.errno or 0, error.strerror or ""))

@@ -112,11 +112,11 @@ class Uplink:
 
     def _receive(self, socket: Socket, rank: int, frame: bytes) -> None:
         packet, self._heard_at = unpack(frame), self._loop.time()
-        if packet[0] == Kind.WELCOME:
+        if packet[0] == Kind.WELCOME and not self.link:
             if self._was_attached:
                 _log.info("attached again, to rank %d", rank)
             self._was_attached = True
-            self._learn([Peer(*fields[:3]) for fields in packet[1]])
+            self._learn([Peer(int(r), str(at), str(key)) for r, at, key, *_ in packet[1]])
             self.link = Link(rank, self._router, lambda packet: self._send(socket, packet))
             self._router.parent = self.link
             self.attached.set()

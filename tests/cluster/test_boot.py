@@ -1,6 +1,7 @@
 """Brokers of a system instance come and go in any order."""
 
 import os
+import re
 import signal
 import socket
 
@@ -111,3 +112,12 @@ def test_the_first_status_never_says_that_all_is_offline(system):
 def connects(site):
     with socket.socket(socket.AF_UNIX) as probe:
         return probe.connect_ex(str(site.folder / "n0/local")) == 0
+
+
+def test_ranks_that_only_a_routers_older_table_has_are_ignored(system):
+    site = system(3, fanout=1).boot()
+    site.brokers[0].kill()
+    text = site.config.read_text().replace("n[0-2]", "n[0-1]")
+    site.config.write_text(re.sub(r', {host = "n2".*?}', "", text))
+    site.start(0)
+    await_status(site.client(), up="0-1", online="0-1")

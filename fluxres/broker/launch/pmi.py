@@ -9,6 +9,7 @@ from fluxres.model.errors import InputError, brief, quote
 
 MAX_LINE_BYTES = 2**16
 
+_MAX_VALUE_CHARS = 2**23
 _TIMEOUT_S = 600.0
 _MEND = "start fluxres with MPICH's mpiexec, or with srun --mpi=pmi2"
 
@@ -69,13 +70,14 @@ class Pmi:
 
     def get(self, key: str) -> str:
         pieces = [""]
-        while not pieces[-1].endswith("."):
+        while not pieces[-1].endswith(".") and len(pieces) * self._chars < _MAX_VALUE_CHARS:
             reply = self._ask(
                 "get", "get_result", kvsname=self._kvs, key=f"{key}.{len(pieces) - 1}"
             )
             pieces.append(reply.get("value") or "?.")
         try:
-            return bytes.fromhex("".join(pieces)[:-1]).decode()
+            text, _ = "".join(pieces).split(".")
+            return bytes.fromhex(text).decode()
         except ValueError:
             raise OSError(
                 errno.EPROTO, f"the launcher garbled the value of {key}: {_MEND}"
