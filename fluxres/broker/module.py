@@ -1,4 +1,4 @@
-"""What a broker module is written against. docs/modules.md has an example."""
+"""What a broker module is written against. docs/instances.md has an example."""
 
 import asyncio
 import errno
