@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from fluxres.model.errors import InputError, inert, quote
 
 MAX_WIDTH = 4096
+LAST_DATE = 2.5e11  # Calendars end soon after. A later time is shown as a number.
 
 _ISO_TIME = "%FT%T"
 _BLANKS = ("", "0s", "0.0", "0:00:00")
@@ -38,6 +39,8 @@ def _percent(share: float) -> str:
 def _date(timestamp: float, layout: str = _ISO_TIME) -> str:
     import datetime
 
+    if timestamp > LAST_DATE:
+        return str(timestamp)
     return datetime.datetime.fromtimestamp(timestamp).strftime(layout) if timestamp else ""
 
 

@@ -62,6 +62,10 @@ def test_conversions_of_numbers(show, count, line):
     assert show("{count!F} {count!H} {count!P}", [{"count": count}]) == [line]
 
 
+def test_a_time_past_the_calendar_stays_a_number(show):
+    assert show("{when!d:%R}", [{"when": 1e15}]) == ["1000000000000000.0"]
+
+
 def test_a_heading_keeps_only_width_and_alignment_and_can_widen_its_column(show):
     assert show("{name:_>6.1} +:{count:02d}", ROWS[:1], header=True) == [
         "  NAME COUNT",

@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 
+from fluxres.cli.cell import LAST_DATE
 from fluxres.model.errors import inert
 from fluxres.model.eventlog import Event
 
@@ -36,7 +37,7 @@ class EventText:
         return " ".join(words)
 
     def _time(self, timestamp: float) -> str:
-        if self._time_format == "raw":
+        if self._time_format == "raw" or timestamp > LAST_DATE:
             return self._paint(_GREEN, f"{timestamp:11.6f}")
         if self._time_format == "offset":
             self._origin = timestamp if math.isinf(self._origin) else self._origin
