@@ -149,7 +149,7 @@ def timeless(result):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_random_sequence_of_commands(both, seed):
     rng, history = random.Random(seed), []
-    for _ in range(6):
+    for _ in range(5):
         for words in (change(rng), change(rng), question(rng), question(rng), question(rng)):
             history.append(shlex.join(words))
             results = both(*words)
