@@ -181,6 +181,8 @@ class Downlinks:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        for _, link in self._links.values():
+            link.flush()
         for socket in filter(None, (self._socket, self._doorkeeper)):
             socket.close(_LINGER_MS)
         self._socket = None

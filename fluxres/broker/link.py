@@ -11,7 +11,7 @@ import msgpack
 import zmq
 
 from fluxres.broker.membership import Report
-from fluxres.broker.router import Call, Port, Router, Signal
+from fluxres.broker.router import Call, Port, Router, Signal, cost
 from fluxres.model.errors import brief
 from fluxres.model.idset import IdSet
 from fluxres.wire.message import EVENT, REQUEST, RESPONSE, Message
@@ -26,6 +26,9 @@ HANDSHAKE_FAILED = (
 )
 
 _READS_PER_TURN = 256
+_BATCH_BYTES = 2**14
+# As plain numbers, since pyzmq's flags are slow to combine.
+_NOW, _NOW_WITH_MORE, _POLLIN = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)
 _log = logging.getLogger("overlay")
 
 Packet = tuple[Any, ...]
@@ -45,6 +48,7 @@ class Kind(IntEnum):
     REFUSED = 8  # Why the child must not try again.
     APPLY = 9  # The request of `resource.join`, and the fields of a Hello.
     HOSTS = 10  # Every broker's host, now that the instance has grown.
+    RESPONSES = 11  # Any number of them, each as the fields of a Message.
 
 
 def pack_report(report: Report) -> Packet:
@@ -58,9 +62,9 @@ def unpack_report(packet: Packet) -> Report:
     return Report(IdSet.parse(online), IdSet.parse(torpid), causes)
 
 
-def _unpack_message(packet: Packet) -> Message:
+def _unpack_message(fields: Packet) -> Message:
     """A bad field must fail here, and not once the call is filed or has reached another broker."""
-    type_, topic, payload, flags, number, matchtag, routes, userid, rolemask = packet[1:]
+    type_, topic, payload, flags, number, matchtag, routes, userid, rolemask = fields
     if (type_ | flags) >> 8 or (number | matchtag | userid | rolemask) >> 32:
         raise ValueError("a message's number is out of range")
     if not (
@@ -106,8 +110,8 @@ class Socket:
         self._read_soon()  # Sending can swallow the edge that announced input.
         try:
             if peer is not None:
-                self.zmq.send(peer, zmq.DONTWAIT | zmq.SNDMORE)
-            self.zmq.send(msgpack.packb(packet), zmq.DONTWAIT)
+                self.zmq.send(peer, _NOW_WITH_MORE)
+            self.zmq.send(msgpack.packb(packet), _NOW)
         except zmq.ZMQError:
             return False
         return True
@@ -120,10 +124,10 @@ class Socket:
     def read(self) -> None:
         self._read_due = False
         for _ in range(_READS_PER_TURN):
-            if self.zmq.closed or not int(self.zmq.events) & int(zmq.POLLIN):
+            if self.zmq.closed or not int(self.zmq.get(zmq.EVENTS)) & _POLLIN:
                 return
             try:
-                self._on_frames(self.zmq.recv_multipart(zmq.DONTWAIT))
+                self._on_frames(self.zmq.recv_multipart(_NOW))
             except Exception as error:  # One bad packet must not stop those behind it.
                 _log.warning("ignored a packet that could not be handled: %.200r", error)
         self._read_soon()
@@ -148,10 +152,36 @@ class Link(Port):
 
     def __init__(self, rank: int, router: Router, transmit: Callable[[Packet], None]) -> None:
         super().__init__(f"rank {rank}")
-        self.rank, self.transmit, self._router = rank, transmit, router
+        self.rank, self._transmit, self._router = rank, transmit, router
+        self._batch: list[Message] | None = None  # None until this turn has sent a response.
+        self._batch_bytes = 0
 
     def send(self, message: Message) -> None:
-        self.transmit((Kind.MESSAGE, *message))
+        """A turn's first response goes at once, and those after it go together."""
+        if message.type != RESPONSE:
+            self.transmit((Kind.MESSAGE, *message))
+        elif self._batch is None:
+            self._batch = []
+            asyncio.get_running_loop().call_soon(self._end_batch)
+            self._transmit((Kind.MESSAGE, *message))
+        else:
+            self._batch.append(message)
+            self._batch_bytes += cost(message)
+            if self._batch_bytes >= _BATCH_BYTES:
+                self.flush()
+
+    def transmit(self, packet: Packet) -> None:
+        self.flush()
+        self._transmit(packet)
+
+    def flush(self) -> None:
+        if batch := self._batch:
+            self._batch, self._batch_bytes = [], 0
+            self._transmit((Kind.RESPONSES, *batch))
+
+    def _end_batch(self) -> None:
+        self.flush()
+        self._batch = None
 
     def signal(self, call: Call, signal: Signal, amount: int) -> None:
         self.transmit((Kind.SIGNAL, call.id, signal, amount))
@@ -159,8 +189,12 @@ class Link(Port):
     def receive(self, packet: Packet) -> None:
         if packet[0] == Kind.SIGNAL:
             self._router.signal(self, packet[1], Signal(packet[2]), int(packet[3]))
+        elif packet[0] == Kind.RESPONSES:
+            for fields in packet[1:]:
+                if (response := _unpack_message(fields)).type == RESPONSE:
+                    self._router.respond(self, response)
         elif packet[0] == Kind.MESSAGE:
-            message = _unpack_message(packet)
+            message = _unpack_message(packet[1:])
             if message.type == REQUEST:
                 self._router.request(self, message)
             elif message.type == RESPONSE:

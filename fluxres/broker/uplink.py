@@ -69,8 +69,8 @@ class Uplink:
             return None
         finally:
             leaving = self.link is not None and (not self._ended.done() or self._ended.cancelled())
-            if socket and leaving:
-                socket.send((Kind.GOODBYE, "stopped"))
+            if self.link and leaving:
+                self.link.transmit((Kind.GOODBYE, "stopped"))
             if socket:
                 socket.close(_LINGER_MS if leaving else 0)
             self.attached.clear()

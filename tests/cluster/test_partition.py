@@ -23,11 +23,11 @@ def test_a_short_partition_costs_nothing(network, system, gate):
     admin = site.client()
     job = submit(admin, gate.script, **on(2))
     gate.await_tasks()
-    network.cut(1)
+    network.cut(0)
     await_status(admin, up="0", torpid="1-2")
     drain = site.client(2).stream("resource.drain", {"targets": "0", "reason": "from afar"})
     gate.open()
-    network.heal(1)
+    network.heal(0)
     assert drain.next(PATIENCE_S)["seq"]
     await_up(admin, "1-2")
     assert (ended(admin, job), departures(admin)) == (("completed", ""), [])

@@ -34,6 +34,7 @@ TRAFFIC = [
     message(REQUEST, "broker.dmesg", STREAMING, 1),
     message(RESPONSE, "broker.ping"),
     message(EVENT, "news"),
+    (Kind.RESPONSES, message(RESPONSE, "broker.ping")[1:], message(RESPONSE, "broker.dmesg")[1:]),
     (Kind.SIGNAL, "peer.1", 3, 100),
     (Kind.SIGNAL, "peer.1", 2, 0),
     (Kind.HEARTBEAT,),
