@@ -38,6 +38,7 @@ class Uplink:
         self._ended: asyncio.Future[str] = self._loop.create_future()
         self._incarnation = self._failed_handshakes = 0
         self._heard_at, self._was_attached = self._loop.time(), False
+        self._unreached: set[int] = set()  # The ancestors that were logged since the last link.
 
     async def run(self) -> None:
         lasting, delay_s = self._overlay.wiring.lasting, _FIRST_RETRY_S
@@ -64,7 +65,7 @@ class Uplink:
             await asyncio.wait([self._ended], timeout=timeout_s)
             if self.link is None:
                 return self._judge_failure(peer)
-            self._failed_handshakes = 0
+            self._failed_handshakes, self._unreached = 0, set()
             _log.info("the link to rank %d ended: %s", peer.rank, await self._ended)
             return None
         finally:
@@ -103,6 +104,9 @@ class Uplink:
 
     def _judge_failure(self, peer: Peer) -> str:
         cause = self._ended.result() if self._ended.done() else "no answer"
+        if peer.rank not in self._unreached:
+            self._unreached.add(peer.rank)
+            _log.warning("cannot attach to rank %d at %s: %s", peer.rank, peer.endpoint, cause)
         self._failed_handshakes += cause == _HANDSHAKE
         if cause == _HANDSHAKE and self._failed_handshakes == _DOUBTS:
             text = f"rank {peer.rank} at {peer.endpoint} refused this broker's CURVE key"

@@ -117,6 +117,9 @@ class Bootstrap:
         if key == "connect" and endpoint.startswith("tcp://*:"):
             problem = f"{host}: nobody can connect to {quote(endpoint)}: write %h in place of *"
             raise self._config.fault(place, problem)
+        if endpoint.startswith("tcp://[") and not self.ipv6:
+            problem = f"{host}: {quote(endpoint)} is IPv6: set bootstrap.enable_ipv6 = true"
+            raise self._config.fault(place, problem)
         return endpoint
 
     def keys(self) -> Keys | None:

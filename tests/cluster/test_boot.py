@@ -1,6 +1,5 @@
 """Brokers of a system instance come and go in any order."""
 
-import os
 import re
 import signal
 import socket
@@ -18,6 +17,7 @@ def test_nodes_may_boot_before_their_parents(system):
     site.start(2)
     assert site.client(2).attribute("rank") == "2"
     assert "no link to its parent" in error_line(site.cli("resource", "drain", rank=2, check=False))
+    wait_for(lambda: f"cannot attach to rank 0 at {site.endpoints[0]}" in log_of(site.client(2)))
     site.start(1)
     site.start(0)
     await_up(site.client(2), "0-2")
@@ -105,7 +105,7 @@ def test_shutdown_stops_every_broker_with_status_0(system):
 def test_the_first_status_never_says_that_all_is_offline(system):
     site = system(2)
     site.launch(0)
-    wait_for(lambda: os.path.exists(site.folder / "n0/local") and connects(site))
+    wait_for(lambda: connects(site))
     assert status(site.client())["online"] == "0"
 
 
@@ -121,3 +121,14 @@ def test_ranks_that_only_a_routers_older_table_has_are_ignored(system):
     site.config.write_text(re.sub(r', {host = "n2".*?}', "", text))
     site.start(0)
     await_status(site.client(), up="0-1", online="0-1")
+
+
+def test_start_on_a_host_of_the_table_is_that_hosts_broker(system):
+    site = system(2)
+    text = site.config.read_text().replace("n[0-1]", "n0,n1")
+    site.config.write_text(text.replace('"n0', f'"{socket.gethostname()}'))
+    site.start(1)
+    start = site.spawn(
+        "start", "--config", site.config, "--quorum", 2, "fluxres", "run", "-N2", "true"
+    )
+    assert (start.ended().returncode, site.brokers[1].ended().returncode) == (0, 0)

@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from fluxres.client import Client
+from fluxres.client import Client, resuming
 from tests.cluster.system import await_up, departures, on
-from tests.instance import wait_for
+from tests.instance import PATIENCE_S, wait_for
 from tests.modules.jobs.work import await_all, ended, is_alive, numbers, row, submit
 from tests.modules.resource.queries import contexts, events, order
 
@@ -68,3 +68,18 @@ def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
     await_up(admin, "0-2")
     wait_for(lambda: eventlog.lines() == events(admin))
     assert len(gate.pids) == 3
+
+
+def test_on_an_empty_state_folder_it_ends_old_tasks_and_streams_start_over(system, gate):
+    site = system(2).boot()
+    submit(site.client(), gate.script, **on(1))
+    [task] = gate.await_tasks()
+    order(site.client(), "drain", "0")
+    monitor = resuming(site.client(1), "resource.monitor", timeout_s=PATIENCE_S)
+    first = next(monitor)
+    site.brokers[0].kill()
+    site.launch(0, "--statedir", "empty").serving()
+    await_up(site.client(), "0-1")
+    assert not is_alive(task)
+    second = next(monitor)
+    assert second["snapshot"] and second["epoch"] != first["epoch"]

@@ -103,6 +103,10 @@ def test_a_bom_and_crlf_change_nothing():
             DEFAULTS + 'hosts = [{host = "a", connect = "tcp://a:0"}, {host = "b"}]',
             r"bootstrap.hosts: a: bad connect 'tcp://a:0': write",
         ),
+        (
+            DEFAULTS.replace("*", "[::]") + PAIR,
+            r"default_bind: a: .* is IPv6: set bootstrap.enable",
+        ),
         (DEFAULTS + PAIR + '[tbon]\ntopo = "ring"', r"tbon.topo: 'ring' is not served: use"),
         (DEFAULTS + PAIR, r"bootstrap: tcp needs CURVE: run 'fluxres keygen FILE'"),
         (DEFAULTS.replace("tcp://*:%p", "ipc://a") + PAIR, r"bootstrap: tcp needs CURVE"),
