@@ -12,7 +12,7 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.modules.resource.drains import ADMIN, Drains
-from fluxres.modules.resource.importing import History, Past
+from fluxres.modules.resource.importing import LATEST, History, Past
 from fluxres.modules.resource.orders import Order
 
 
@@ -53,7 +53,7 @@ def _snapshot(timestamp: float, name: str, table: Field) -> Entry:
         _entry(one.get("timestamp").number() or timestamp, "drain", Field(ids, table.path), one)
         for ids, one in table.members()
     )
-    return Entry(timestamp, name, snapshot=drains)
+    return Entry(_plausible(timestamp), name, snapshot=drains)
 
 
 def _entry(timestamp: float, name: str, idset: Field, context: Field) -> Entry:
@@ -64,7 +64,13 @@ def _entry(timestamp: float, name: str, idset: Field, context: Field) -> Entry:
     level = int(overwrite.value) if isinstance(overwrite.value, bool) else overwrite.count()
     if level > 2:
         overwrite.fail("it must be 0, 1 or 2")
-    return Entry(timestamp, name, ranks, hosts, reason, level)
+    return Entry(_plausible(timestamp), name, ranks, hosts, reason, level)
+
+
+def _plausible(timestamp: float) -> float:
+    if timestamp >= LATEST:
+        raise InputError(f"the timestamp {timestamp:g} is centuries ahead: it must be in seconds")
+    return timestamp
 
 
 class Translator:

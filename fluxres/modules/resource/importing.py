@@ -11,6 +11,8 @@ from fluxres.modules.resource.orders import Order
 from fluxres.modules.resource.state import Draft
 from fluxres.wire.message import Json
 
+LATEST = 2.0**33  # In the year 2242. A time in milliseconds lies beyond it.
+
 
 class Past(NamedTuple):
     timestamp: float
@@ -38,7 +40,7 @@ def decode_history(payload: Json, nodes: Nodes) -> History:
         time, name, ranks, reason, overwrite = _fields(entry, 5)
         event = Past(time.number(), name.text(), ranks.idset(), _reason(reason), overwrite.count())
         if not (
-            event.timestamp
+            0 < event.timestamp < LATEST
             and event.name in ("drain", "undrain")
             and event.ranks <= nodes.ranks
             and event.overwrite <= 2
@@ -47,7 +49,7 @@ def decode_history(payload: Json, nodes: Nodes) -> History:
         events.append(event)
     for entry in root.get("absent", []).items():
         host, time, reason = _fields(entry, 3)
-        absent.append((_reason(host), time.number(), _reason(reason)))
+        absent.append((_reason(host), min(time.number(), LATEST), _reason(reason)))
     return History(events, absent)
 
 

@@ -127,6 +127,7 @@ def test_a_checkpoint_has_the_drains_that_flux_cut_from_its_log(running):
         drain(250, "3-1", "backwards"),
         drain(250, "3", "two names", nodelist="a,b"),
         drain(250, "3", "odd", overwrite=7),
+        drain(1.7e12, "3", "in milliseconds"),
         event(250, "drain", reason="no idset"),
         event(250, "resource-init", drain=[1]),
     ],
