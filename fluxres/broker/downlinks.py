@@ -41,7 +41,7 @@ class Downlinks:
         self._doorkeeper: Socket | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._roll_calls: list[asyncio.TimerHandle] = []
-        self._stranger_at = -_STRANGER_LOG_S
+        self._quiet_until: dict[int, float] = {}  # For each kind of failed handshake.
 
     def listen(self, context: zmq.Context[Any]) -> None:
         wiring = self._overlay.wiring
@@ -75,12 +75,12 @@ class Downlinks:
             self._roll_calls = [
                 self._loop.call_later(s, self.broadcast, Kind.HEARTBEAT) for s in _ROLL_CALLS_S
             ]
-        elif (
-            event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # That is only a peer that hung up.
-            and self._loop.time() - self._stranger_at > _STRANGER_LOG_S
-        ):
-            self._stranger_at = self._loop.time()
-            _log.error("refused a peer that has the wrong CURVE key, or none")
+        elif self._loop.time() >= self._quiet_until.get(event, 0.0):
+            self._quiet_until[event] = self._loop.time() + _STRANGER_LOG_S
+            if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+                _log.error("refused a peer that has the wrong CURVE key, or none")
+            elif self._doorkeeper:  # A peer without a key may see the mismatch before we do.
+                _log.warning("a peer hung up in the handshake: it died, or has no CURVE key")
 
     def _on_frames(self, frames: list[bytes]) -> None:
         peer, packet = frames[0], unpack(frames[1])

@@ -12,7 +12,7 @@ from pathlib import Path
 from fluxres.client import Client
 from fluxres.config.keys import Keys, write_keys
 from fluxres.model.constraint import parse_query
-from tests.instance import PATIENCE_S, environment, fluxres, wait_for
+from tests.instance import environment, fluxres, wait_for
 from tests.modules.resource.queries import contexts, status
 
 
@@ -59,7 +59,7 @@ class Command:
         return self
 
     def ended(self):
-        self.process.wait(PATIENCE_S)
+        wait_for(lambda: self.returncode is not None)
         return self
 
     def send(self, number):
@@ -157,6 +157,8 @@ class System:
         return self
 
     def __exit__(self, *_):
+        for broker in self.brokers.values():  # All at once, which is quicker.
+            broker.send(signal.SIGTERM)
         self._stack.close()
 
 

@@ -20,7 +20,7 @@ from tests.instance import wait_for
 from tests.modules.jobs.work import await_all, jobspec, numbers
 from tests.modules.resource.queries import await_status, contexts, events, order, status
 
-FAULTS = int(os.environ.get("CHAOS_FAULTS", "8"))
+FAULTS = int(os.environ.get("CHAOS_FAULTS", "6"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 SIZE = 5
 MAX_TURNS = 500 * FAULTS

@@ -36,7 +36,7 @@ def test_a_short_partition_costs_nothing(network, system, gate):
 def test_after_a_long_partition_a_rank_is_up_only_once_its_old_tasks_are_dead(
     network, system, gate
 ):
-    site = system(3, timing(1, 3), network=network).boot()
+    site = system(3, timing(1, 2.5), network=network).boot()
     admin = site.client()
     job = submit(admin, f"trap '' TERM; {gate.script}", **on(2))
     [task] = gate.await_tasks()

@@ -52,7 +52,7 @@ def test_a_peer_without_the_secret_is_refused_and_logged(system, dealer, knows_p
     dealer.connect(site.endpoints[0])
     dealer.send(msgpack.packb((Kind.HELLO, *Hello.ours("n1", "p"))))
     admin = site.client()
-    wait_for(lambda: REFUSAL in log_of(admin))
+    wait_for(lambda: (REFUSAL if knows_public_key else "CURVE key") in log_of(admin))
     assert admin.rpc("overlay.status")["children"] == {}
 
 
