@@ -91,7 +91,7 @@ class Reslog:
             if self._should_look and not self._closing:
                 self._observe()
             await self._commit()
-            if not self._commands:
+            if not self._commands and not self._closing:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_RETRY_S if self._failing else None):
                         await self._work.wait()
