@@ -76,7 +76,7 @@ class Aftermath:
         state, expected, seen = self._cluster.module("resource")._reslog.state, {}, {}
         for seq, (_, name, context), _ in self._cluster.disk.records(RESOURCE_STORE):
             if name in ("drain", "undrain") and seq <= state.seq:
-                seen[seq] = context.get("reason")
+                seen[seq] = context.get("reason", "")
                 for rank in IdSet.parse(context["idset"]):
                     _, was_stopped = expected.pop(rank, ("", False))
                     if name == "drain":

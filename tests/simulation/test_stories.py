@@ -58,3 +58,23 @@ def test_the_job_fails_and_nothing_is_booked_twice(story):
         outcome = run_schedule(seed, story)
         assert outcome.violation is None, "\n".join(outcome.trace)
         assert any("first failed" in line for line in outcome.trace)
+
+
+def test_rank_0_stops_while_one_drain_is_written_and_another_waits():
+    async def story(cluster, history):
+        await asyncio.sleep(4)
+        node, cluster.disk.slowest_s = cluster.nodes[0], 5.0
+        async with Client(node) as client:
+            drains = []
+            for targets in "12":
+                drain = client.rpc("resource.drain", {"targets": targets})
+                drains.append(asyncio.create_task(drain))
+                await asyncio.sleep(0.0002)
+            node.process.call_soon(lambda: node.broker.stop(whole_tree=False))
+            await asyncio.gather(*drains)
+        cluster.disk.slowest_s = 0.02
+
+    for seed in range(3):
+        outcome = run_schedule(seed, story)
+        assert outcome.violation is None, "\n".join(outcome.trace)
+        assert any("rank 0    exits" in line for line in outcome.trace)
