@@ -50,6 +50,8 @@ class Database:
 
     def open(self) -> Contents:
         with self._explained("open"):
+            if self.path != ":memory:":
+                self._make_file()
             self._db = sqlite3.connect(self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
             try:
                 self._prepare()
@@ -57,6 +59,15 @@ class Database:
             except BaseException:
                 self._db.close()
                 raise
+
+    def _make_file(self) -> None:
+        """It gets its name once it has a header. So an empty one has lost its content."""
+        if not os.path.exists(real := os.path.realpath(self.path)):
+            with contextlib.closing(sqlite3.connect(draft := f"{real}.new")) as db:
+                db.execute("PRAGMA journal_mode = WAL")
+            os.rename(draft, real)
+        elif not os.path.getsize(self.path):
+            raise ValueError("the file is empty")
 
     def check_format(self, db: sqlite3.Connection) -> bool:
         """Whether it has its tables yet. Another program's file, or a newer format, is refused."""

@@ -109,7 +109,9 @@ def test_a_store_that_cannot_be_used_is_refused_untouched(path, statement, errnu
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("spoil", [lambda data: b"text" + data[4:], lambda data: data[:5000]])
+@pytest.mark.parametrize(
+    "spoil", [lambda data: b"text" + data[4:], lambda data: data[:5000], lambda _: b""]
+)
 def test_a_damaged_file_is_refused_untouched(path, spoil):
     fill(path, records(*range(1, 500)), None, None)
     path.write_bytes(before := spoil(path.read_bytes()))
