@@ -39,7 +39,7 @@ class Constraint(NamedTuple):
                     every = every - holders if name.startswith("^") else every & holders
                 return every
             case "hostlist":
-                return IdSet.union_of(map(resources.nodes.ranks_of, self.values))
+                return every.at(IdSet.union_of(map(resources.hosts.find_in_any_case, self.values)))
             case "ranks":
                 return IdSet.union_of(self.values) & every
         parts = [part.ranks_in(resources) for part in self.values]

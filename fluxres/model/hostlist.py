@@ -52,6 +52,8 @@ class Hostlist:
     """An immutable list of host names. Its cost follows its ranges, not its length."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
+        if isinstance(names, str):
+            raise InputError(f"{quote(names)} is text, not a list of names: use Hostlist.parse")
         self._set_runs(map(_run_of, names))
 
     def _set_runs(self, runs: Iterable[_Run]) -> None:
@@ -156,6 +158,23 @@ class Hostlist:
         if len(unique := self.unique()) == len(self):
             return unique
         return Hostlist._of(sorted(map(_run_of, self)))
+
+    def _lower(self) -> "Hostlist":
+        if all(run.prefix == run.prefix.lower() for run in self._runs):
+            return self
+        return Hostlist._of(run._replace(prefix=run.prefix.lower()) for run in self._runs)
+
+    def find_in_any_case(self, names: "Hostlist") -> IdSet:
+        return self._lower().find(names._lower())
+
+    def check_spelling(self) -> None:
+        """Two names that differ only in letter case are one machine, typed in two ways."""
+        if (lower := self._lower()) is self or len(lower.unique()) == len(self.unique()):
+            return
+        seen: dict[str, str] = {}
+        for name in self:
+            if (first := seen.setdefault(name.lower(), name)) != name:
+                raise InputError(f"{first} and {name} differ only in case: write them alike")
 
     def unique(self) -> "Hostlist":
         """Each name once, sorted by prefix and then by number."""

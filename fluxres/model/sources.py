@@ -59,6 +59,7 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
 def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
     """`taken`, and then the targets of `hosts` that it lacks. A name's second place is a target."""
     every = Hostlist.join([taken, hosts.minus(taken)])
+    every.check_spelling()
     if len(every) > MAX_PARTS:  # Clients and the store must be able to read it back as one list.
         measure(str(every))
     return every

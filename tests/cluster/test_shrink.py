@@ -112,7 +112,12 @@ def test_a_node_that_joined_is_told_when_a_new_config_has_taken_its_rank(system)
 def test_a_bad_file_changes_nothing(instance):
     running = instance("--hosts", "n0", *nodes("n[0-1]"))
     strangers = json.dumps(r_of("0", "x", core="0"))
-    for text, said in [("{", "JSON"), (strangers, "use --force to remove them all")]:
+    shouted = json.dumps(r_of("0-1", "n0,N1", core="0"))
+    for text, said in [
+        ("{", "JSON"),
+        (strangers, "use --force to remove them all"),
+        (shouted, "n1 and N1 differ only in case"),
+    ]:
         result = running.cli("resource", "reload", "-", input=text, check=False)
         assert said in error_line(result)
     assert hosts_in(running.client()) == "n[0-1]"

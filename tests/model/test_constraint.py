@@ -35,6 +35,10 @@ def test_the_examples_of_rfc_31(document, ranks):
     assert {decode_constraint(Field(constraint.to_json()))} == {constraint}
 
 
+def test_a_host_may_be_named_in_any_case():
+    assert str(parse_query("not host:Host[0,2]").ranks_in(RESOURCES)) == "1,3"
+
+
 @pytest.mark.parametrize(
     ("text", "document"),
     [

@@ -69,7 +69,9 @@ def test_ranks_come_from_the_given_hosts_then_r_then_jgf_then_config():
         for kind, hosts in zip(KINDS, ["edcba", "ba", "acb"], strict=True)
     ]
     assert "".join(merge(sources, Hostlist()).given.hosts) == "baced"
-    assert "".join(merge(sources, Hostlist("dx"), size=8, filler="f").given.hosts) == "dxbaceff"
+    assert (
+        "".join(merge(sources, Hostlist(["d", "x"]), size=8, filler="f").given.hosts) == "dxbaceff"
+    )
 
 
 def test_a_disagreement_names_the_rank_the_field_and_both_sources():
