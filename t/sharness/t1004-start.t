@@ -49,6 +49,13 @@ test_expect_success 'its command is not found' '
 	grep "cannot run" errors && test "$(wc -l <errors)" = 1
 '
 
+test_expect_success 'its command is empty, or a script that was saved on Windows' '
+	test_expect_code 127 fluxres start "" 2>errors && grep "is empty" errors &&
+	printf "#!/bin/sh\r\n" >crlf && printf "\357\273\277#!/bin/sh\n" >bom && chmod +x crlf bom &&
+	test_expect_code 127 fluxres start ./crlf 2>errors && grep CRLF errors &&
+	test_expect_code 126 fluxres start fluxres run ./bom 2>errors && grep "byte order mark" errors
+'
+
 test_expect_success 'Ctrl-C on a terminal' '
 	test_expect_code 130 on_terminal ready ^C fluxres start $TREE \
 		sh -c "./note; exec python -c \"print(\\\"ready\\\"); input()\" 2>/dev/null" >shown &&

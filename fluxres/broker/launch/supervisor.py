@@ -15,12 +15,13 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from fluxres._programs import cannot_run
 from fluxres.broker.launch import forks
 from fluxres.broker.launch.brokerprocess import run_broker
 from fluxres.broker.launch.progress import Progress, name_missing
 from fluxres.broker.settings import Settings
 from fluxres.model.duration import format_duration, parse_duration
-from fluxres.model.errors import describe, inert, quote
+from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY, IdSet
 
 _SLOW_START_S = 1.0
@@ -164,6 +165,8 @@ class Supervisor:
 
     def _start_command(self) -> None:
         uri, program = self._settings.uri(0), self._command[0]
+        if not program:
+            raise _Failure("the name of COMMAND is empty: say what to run", 127)
         try:
             self._command_pid = os.posix_spawnp(
                 program,
@@ -173,10 +176,8 @@ class Supervisor:
                 setsigdef=[signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT],
             )
         except OSError as error:
-            raise _Failure(
-                f"cannot run {quote(program)}: {error.strerror}. Check its name, mode and PATH",
-                127 if error.errno == errno.ENOENT else 126,
-            ) from None
+            status = 127 if error.errno == errno.ENOENT else 126
+            raise _Failure(cannot_run(program, error), status) from None
 
     def _end_command(self, patience_s: float, first_signal: int) -> None:
         """An interactive shell ignores most signals, but not a hang-up."""

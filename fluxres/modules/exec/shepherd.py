@@ -18,6 +18,7 @@ import subprocess
 import time
 from typing import Any
 
+from fluxres._programs import cannot_run
 from fluxres.modules.exec import marks
 from fluxres.modules.exec.cgroup import Cgroup
 
@@ -183,8 +184,7 @@ def _why_not_started(error: Exception, program: str, cwd: str) -> tuple[int, str
         return 126, "cannot enter the job's memory cgroup: check its permissions"
     if cwd and error.filename == cwd:
         return 126, f"cannot enter {cwd}: {error.strerror}"[:_MAX_NOTE_CHARS]
-    note = f"cannot run '{program[:200]}': {error.strerror}. Check its name, mode and PATH"
-    return 127 if error.errno == errno.ENOENT else 126, note
+    return 127 if error.errno == errno.ENOENT else 126, cannot_run(program, error)
 
 
 def main(news_fd: int, open_files: int) -> None:
