@@ -74,6 +74,7 @@ class AttrService(Module):
             "instance-level": settings.level,
             "broker.pid": os.getpid(),
             "broker.quorum": settings.quorum,
+            "broker.restartable": int(self.rank == 0 and self.broker.overlay.wiring.lasting),
             "broker.starttime": f"{self.broker.started_at:.2f}",
             "security.owner": os.getuid(),
             "tbon.topo": f"kary:{settings.fanout}" if settings.fanout else "custom",

@@ -70,6 +70,26 @@ def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
     assert len(gate.pids) == 3
 
 
+@DEATHS
+def test_commands_on_its_own_node_go_on_waiting_for_their_jobs(system, gate, death):
+    site = system(2).boot()
+    job = ["--requires", "host:n1", "sh", "-c", f"{gate.script}; echo after; exit 3"]
+    run, waiter = site.spawn("run", *job), site.spawn("submit", "--wait", *job)
+    gate.await_tasks(2)
+    site.brokers[0].kill(death)
+    site.start(0)
+    gate.open()
+    assert (run.ended().returncode, run.stdout, waiter.ended().returncode) == (3, "after\n", 3)
+
+
+def test_after_a_shutdown_no_command_waits_for_it(system, gate):
+    site = system(2).boot()
+    run = site.spawn("run", "--requires", "host:n1", "sh", "-c", gate.script)
+    gate.await_tasks()
+    site.cli("shutdown")
+    assert run.ended().returncode and "closed the connection" not in run.stderr
+
+
 def test_on_an_empty_state_folder_it_ends_old_tasks_and_streams_start_over(system, gate):
     site = system(2).boot()
     submit(site.client(), gate.script, **on(1))

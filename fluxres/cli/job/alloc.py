@@ -11,7 +11,7 @@ from fluxres.broker.settings import DEFAULT_FANOUT, Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, add_conf
 from fluxres.cli.job import flags, spread
-from fluxres.cli.job.follow import news_of, report
+from fluxres.cli.job.follow import JobClient, news_of, report
 from fluxres.cli.job.submit import send_job
 from fluxres.client import Client
 from fluxres.config.site import load_site
@@ -37,7 +37,7 @@ def run(args: Args) -> int:
     load_config(None, args.conf)  # A typing error should not cost a wait in the queue.
     demand, tasks = flags.demand_of(args)
     spec = Jobspec(demand, ("alloc",), tasks, args.time_limit, name=args.job_name)
-    with Client() as client:
+    with JobClient() as client:
         id_, status = send_job(client, spec, mode="held")["id"], 1
         try:
             news = news_of(client, id_)
@@ -55,7 +55,7 @@ def run(args: Args) -> int:
         return report(last)
 
 
-def _run_child(client: Client, args: Args, id_: int, granted: Json) -> int:
+def _run_child(client: JobClient, args: Args, id_: int, granted: Json) -> int:
     grant, simulate = decode_r(granted["R"]), granted["simulated"]
     level = int(client.attribute("instance-level")) + 1
     parent = Parent(client.attribute("local-uri"), id_, grant.ranks)

@@ -1,5 +1,6 @@
-"""Follows a job that this command waits for, through lost links and a reload of the module."""
+"""Follows a job that this command waits for, through lost links, reloads and restarts."""
 
+import contextlib
 import errno
 import sys
 import time
@@ -16,8 +17,27 @@ _SLOW_S = 2.0
 _RETRY_S, _GIVE_UP_S = 0.1, 60.0
 
 
+class JobClient(Client):
+    """Jobs outlive rank 0 of a system instance, and so must the commands that wait for them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_restartable = self.attribute("broker.restartable") == "1"
+
+    def reconnect(self) -> bool:
+        if not self._is_restartable:
+            return False
+        self.close()
+        for _ in range(round(_GIVE_UP_S / _RETRY_S)):
+            time.sleep(_RETRY_S)
+            with contextlib.suppress(OSError):
+                super().__init__()
+                return True
+        return False
+
+
 def responses(
-    client: Client, topic: str, request: Json, on_slow: Callable[[], None] | None = None
+    client: JobClient, topic: str, request: Json, on_slow: Callable[[], None] | None = None
 ) -> Iterator[Json]:
     """The caller updates `request` as it goes, so that a new stream takes up where one broke."""
     failures = 0
@@ -30,18 +50,19 @@ def responses(
             return
         except OSError as error:
             failures += 1
-            if error.errno not in PASSING_ERRORS or failures * _RETRY_S > _GIVE_UP_S:
+            is_back = error.errno == errno.ECONNRESET and client.reconnect()
+            if not (is_back or error.errno in PASSING_ERRORS) or failures * _RETRY_S > _GIVE_UP_S:
                 raise
         time.sleep(_RETRY_S)
 
 
-def insist(client: Client, topic: str, request: Json) -> None:
+def insist(client: JobClient, topic: str, request: Json) -> None:
     """For a request that does no harm if it arrives twice."""
     for _ in responses(client, topic, request):
         pass
 
 
-def news_of(client: Client, id_: int) -> Iterator[Json]:
+def news_of(client: JobClient, id_: int) -> Iterator[Json]:
     """Ends with the job's last row. A terminal is told why a job is slow to start."""
     request: Json = {"id": id_, "after": 0}
     on_slow = partial(_tell_reason, client, id_) if sys.stderr.isatty() else None

@@ -18,7 +18,7 @@ from typing import TextIO
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.job import flags
-from fluxres.cli.job.follow import insist, news_of, report
+from fluxres.cli.job.follow import JobClient, insist, news_of, report
 from fluxres.cli.job.submit import send_job
 from fluxres.client import Client
 
@@ -40,7 +40,7 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> int:
     spec, has_input, status = flags.jobspec_of(args), _has_input(), 1
-    with Client() as client:
+    with JobClient() as client:
         id_ = send_job(client, spec, mode="attached", stdin=has_input)["id"]
         passed = _pass_signals_on(id_)
         try:
@@ -103,7 +103,7 @@ def _has_input() -> bool:
 
 
 def _pass_input_on(id_: int) -> None:
-    with contextlib.suppress(OSError), Client() as client:
+    with contextlib.suppress(OSError), JobClient() as client:
         for number in itertools.count(1):
             data = base64.b64encode(_read_input()).decode()
             insist(client, "job-manager.stdin", {"id": id_, "data": data, "number": number})

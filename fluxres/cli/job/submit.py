@@ -8,7 +8,7 @@ import sys
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.job import flags
-from fluxres.cli.job.follow import responses
+from fluxres.cli.job.follow import JobClient, responses
 from fluxres.cli.output import print_json
 from fluxres.client import Client
 from fluxres.model.errors import inert
@@ -44,7 +44,7 @@ def run(args: Args) -> int:
     if args.cc is not None and not args.cc:
         raise UsageError("--cc names no id: write an idset such as 1-500")
     spec = flags.jobspec_of(args)
-    with Client() as client:
+    with JobClient() as client:
         reply = send_job(client, spec, cc=str(args.cc or ""))
         ids = range(reply["id"], reply["id"] + reply["count"])
         if args.json:
@@ -58,7 +58,7 @@ def send_job(client: Client, spec: Jobspec, **more: object) -> Json:
     return client.rpc("job-manager.submit", {"jobspec": encode_jobspec(spec)} | more)
 
 
-def _wait(client: Client, ids: range) -> int:
+def _wait(client: JobClient, ids: range) -> int:
     status, bad, request = 0, 0, {"id": ids.start, "count": len(ids)}
     for page in responses(client, "job-manager.wait", request):
         for row in page["jobs"]:
