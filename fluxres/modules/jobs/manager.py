@@ -252,7 +252,7 @@ class Manager:
 
     def rows(self, jobs: Iterable[Job], no_scheduler: str) -> Iterator[Json]:
         """`no_scheduler` is what queued jobs wait for while no scheduler is ready."""
-        reasons = None
+        reasons, first = None, next(self.table.queued(), None)
         for job in jobs:
             row = job.row()
             if job.grant is None:
@@ -262,6 +262,7 @@ class Manager:
                     or self._refusals.get(job.id, (0, ""))[1]
                     or reasons.lacking(job.spec.demand)
                     or self._notes.get(job.id)
+                    or (job is first and f"waits for an answer of the scheduler {self.sched.name}")
                     or "waits for its turn behind earlier jobs"
                 )
             elif self.log.failure and not self.runners[job.id].has_begun:
