@@ -9,7 +9,7 @@ run: $(VENV)/.run
 	@fluxres start --size 4 sh examples/tour.sh
 
 test: $(VENV)/.dev
-	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 nftables mpich
+	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich
 	@$(VENV)/bin/python -m compileall -q fluxres
 	$(VENV)/bin/pytest -q --numprocesses 4 --dist loadfile
 	prove --jobs 4 --exec bash t/sharness/t[0-9]*.t
