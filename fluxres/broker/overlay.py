@@ -89,9 +89,8 @@ class Overlay:
         if grown_hosts:
             self.grow(grown_hosts)
         if self._up and self._up.link and self.members.online:
-            self._up.link.transmit(
-                pack_report(Report(self.members.online, self.members.torpid, {}))
-            )
+            # Not the state now: the next report is sent only if it differs from the last one.
+            self._up.link.transmit(pack_report(self.members.last_report._replace(left={})))
 
     def changed(self) -> None:
         if self._report_due is None:
