@@ -108,5 +108,7 @@ class Aftermath:
             self._world.fail(FAIR, f"{name} has completed, and its tasks ended with {statuses}")
         is_own_doing = row["status"] == 3 and statuses == [3] * row["ntasks"]
         is_exposed = history.endangered.intersection(IdSet.parse(row["ranks"]))
-        if row["state"] == "failed" and not (is_own_doing or is_exposed):
+        # A cancellation that never reached the disk may have killed the tasks all the same.
+        is_unwanted = row["id"] in history.unwanted - history.canceled
+        if row["state"] == "failed" and not (is_own_doing or is_exposed or is_unwanted):
             self._world.fail(FAIR, f"no fault touched the ranks of {name}, yet {row['reason']}")

@@ -12,6 +12,7 @@ class History:
         self.orders = {}  # The reason of each acknowledged drain, down or undrain, by seq.
         self.jobs = {}  # The name of each acknowledged job, by id.
         self.canceled, self.ends = set(), {}
+        self.unwanted = set()  # The jobs that a user tried to cancel, acknowledged or not.
         self.tasks, self.requests = [], []
         self.views = {}  # Each subscriber's last update, by rank.
         self.endangered = set()  # The ranks on which a fault may fail jobs.

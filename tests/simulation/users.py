@@ -75,5 +75,6 @@ class Users:
     async def _cancel(self, ask, number, client):
         if self._history.jobs:
             id_ = self._random.choice(list(self._history.jobs))
+            self._history.unwanted.add(id_)
             await ask(f"cancel {self._history.jobs[id_]}", "job-manager.cancel", {"ids": [id_]})
             self._history.on_cancel(id_)
