@@ -116,6 +116,8 @@ class Overlay:
     async def close(self, *, whole_tree: bool) -> None:
         if whole_tree:
             self._down.broadcast(Kind.SHUTDOWN)
+            if self._up:  # The parent went first, so a goodbye would wait in vain.
+                self._up.linger_ms = 0
         self._down.close()
         for task in self._tasks:
             task.cancel()

@@ -33,6 +33,7 @@ class Uplink:
         self.ancestors = list(overlay.wiring.ancestors)  # Nearest first.
         self.link: Link | None = None
         self.attached = asyncio.Event()
+        self.linger_ms = _LINGER_MS  # How long a goodbye may take to leave.
         self._overlay, self._router, self._context = overlay, overlay.router, context
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[str] = self._loop.create_future()
@@ -73,7 +74,7 @@ class Uplink:
             if self.link and leaving:
                 self.link.transmit((Kind.GOODBYE, "stopped"))
             if socket:
-                socket.close(_LINGER_MS if leaving else 0)
+                socket.close(self.linger_ms if leaving else 0)
             self.attached.clear()
             if link := self.link:
                 self.link = None
