@@ -297,7 +297,7 @@ class JobsModule(Module):
     def ready(self, request: Request) -> Json:
         choice = self._scheduler.choice  # Flux's own schedulers do not say their name.
         unnamed = choice if choice.startswith(STOCK_PREFIX) else "(unnamed)"
-        mode, name = request.get("mode", str), brief(request.get("name", str, unnamed))
+        mode, name = request.get("mode", str), brief(request.get("name", str, unnamed), 400)
         limit = request.get("limit", int) if mode == "limited" else MAX_ACTIVE_JOBS
         if mode not in ("limited", "unlimited") or limit < 1:
             raise InputError("mode must be 'unlimited', or 'limited' with a limit of 1 or more")
