@@ -12,7 +12,7 @@ test: $(VENV)/.dev
 	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich
 	@$(VENV)/bin/python -m compileall -q fluxres
 	$(VENV)/bin/pytest -q --numprocesses 4 --dist loadfile
-	prove --jobs 4 --exec bash t/sharness/t[0-9]*.t
+	env --default-signal prove --jobs 4 --exec bash t/sharness/t[0-9]*.t
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
