@@ -12,7 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
-# A run in the background starts with SIGINT ignored, and the commands under test would inherit that.
+# A run in the background starts with SIGINT ignored, which its commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
