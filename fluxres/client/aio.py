@@ -6,6 +6,7 @@ import socket
 from typing import Self
 
 from fluxres.client.session import (
+    CONNECT_TIMEOUT_S,
     Inbox,
     Notice,
     Session,
@@ -18,7 +19,6 @@ from fluxres.client.session import (
 )
 from fluxres.wire.message import Json, Message
 
-_CONNECT_TIMEOUT_S = 30.0
 _READ_AHEAD_BYTES = 2**16
 
 
@@ -94,10 +94,10 @@ class AsyncClient:
     async def connect(self) -> Self:
         loop, sock = asyncio.get_running_loop(), socket.socket(socket.AF_UNIX)
         try:
-            sock.settimeout(_CONNECT_TIMEOUT_S)
+            sock.settimeout(CONNECT_TIMEOUT_S)
             sock.connect(self._path)  # Local, so this does not wait.
             sock.setblocking(False)
-            check_greeting(await asyncio.wait_for(loop.sock_recv(sock, 1), _CONNECT_TIMEOUT_S))
+            check_greeting(await asyncio.wait_for(loop.sock_recv(sock, 1), CONNECT_TIMEOUT_S))
             transport, connection = await loop.create_unix_connection(Connection, sock=sock)
         except OSError as error:
             raise unreachable(self._path, error) from None

@@ -7,6 +7,7 @@ import time
 from typing import Self
 
 from fluxres.client.session import (
+    CONNECT_TIMEOUT_S,
     Inbox,
     Notice,
     Session,
@@ -19,7 +20,6 @@ from fluxres.client.session import (
 )
 from fluxres.wire.message import Json, Message
 
-_CONNECT_TIMEOUT_S = 30.0
 _MAX_WAIT_S = 86400.0  # A socket's time-out cannot be infinite.
 
 
@@ -33,7 +33,7 @@ class Client:
         self._socket = socket.socket(socket.AF_UNIX)
         try:
             self._socket.connect(path)
-            self._socket.settimeout(_CONNECT_TIMEOUT_S)
+            self._socket.settimeout(CONNECT_TIMEOUT_S)
             check_greeting(self._socket.recv(1))
         except OSError as error:
             self._socket.close()
