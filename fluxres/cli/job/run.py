@@ -61,9 +61,9 @@ def run(args: Args) -> int:
     return status
 
 
-def _write(out: TextIO | None, data: bytes) -> None:
-    """`out` is None if it was closed at the start, and may be non-blocking."""
-    while out and data:
+def _write(out: TextIO, data: bytes) -> None:
+    """`out` may be non-blocking."""
+    while data:
         try:
             data = data[os.write(out.fileno(), data) :]
         except BlockingIOError:
