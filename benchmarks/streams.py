@@ -11,18 +11,17 @@ import re
 import signal
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from benchmarks.common import FLUXRES
 from fluxres.client import Client
 from fluxres.model import IdSet
 from fluxres.wire.message import Json
 
 GOAL_MB, GOAL_MONITORS_S, GOAL_RECOVERY_S = 20.0, 1.0, 2.0
 
-_FLUXRES = str(Path(sys.executable).with_name("fluxres"))
 _SIZE, _WAY_TO_LEAF = 15, (0, 1, 3, 7)
 _HOSTS = 1024
 _IN_FLIGHT = 500
@@ -35,7 +34,7 @@ Connect = Callable[[int], Client]
 @contextlib.contextmanager
 def _instance() -> Iterator[Connect]:
     config = f'resource.config=[{{hosts="n[0-{_HOSTS - 1}]", cores="0-7"}}]'
-    command = [_FLUXRES, "start", "--size", str(_SIZE), "--fanout", "2", "--conf", config]
+    command = [FLUXRES, "start", "--size", str(_SIZE), "--fanout", "2", "--conf", config]
     with (
         subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
