@@ -1,0 +1,80 @@
+import time
+from datetime import datetime
+
+import pytest
+
+from fluxres.model.errors import InputError
+from fluxres.model.moments import format_moment, parse_moment, parse_span
+
+
+@pytest.fixture
+def now(monkeypatch):
+    """Friday 2027-03-26 15:00 in Berlin, two days before its clocks go forward."""
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield datetime(2027, 3, 26, 15).timestamp()
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("text", "behind", "ahead"),
+    [
+        (" NOW ", "03-26 15:00", None),
+        ("-30d", "02-24 15:00", None),
+        ("2 hours ago", "03-26 13:00", None),
+        ("+1h30m", "03-26 16:30", None),
+        ("in 5 min", "03-26 15:05", None),
+        ("3h", "03-26 12:00", "03-26 18:00"),
+        ("22:00", "03-25 22:00", "03-26 22:00"),
+        ("3am", "03-26 03:00", "03-27 03:00"),
+        ("12 AM", "03-26 00:00", "03-27 00:00"),
+        ("yesterday", "03-25 00:00", None),
+        ("Tomorrow at noon", "03-27 12:00", None),
+        ("mon 6:30pm", "03-22 18:30", "03-29 18:30"),
+        ("friday 8:00", "03-26 08:00", "04-02 08:00"),
+        ("Mar26 03:15", "03-26 03:15", "2028-03-26 03:15"),
+        ("1 April 2027", "04-01 00:00", None),
+        ("2027-01-31", "01-31 00:00", None),
+        ("2027-01-31 8:05", "01-31 08:05", None),
+        ("2027-01-31T08:00:00Z", "01-31 09:00", None),
+        ("2027-01-31 08:00 UTC", "01-31 09:00", None),
+        ("2027-01-31T08:00-05:00", "01-31 14:00", None),
+        ("@1800000000", "01-15 09:00", None),
+        ("1800000000.5", "01-15 09:00", None),
+    ],
+)
+def test_times_as_people_type_them(now, text, behind, ahead):
+    for is_ahead, expected in [(False, behind), (True, ahead or behind)]:
+        shown = format_moment(parse_moment(text, now, ahead=is_ahead))
+        assert shown.removeprefix("2027-") == f"{expected}:00"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "soon", "30", "-3M", "25:00", "13pm", "2027-02-30", "03/04/2027", "-99999w", "9" * 99],
+)
+def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
+    with pytest.raises(InputError, match=r"bad time .*: write one such as -2h"):
+        parse_moment(text, now, ahead=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("30m", 1800),
+        (" 2H ", 7200),
+        ("1h 30m", 5400),
+        ("1.5 days", 129600),
+        ("0", 0),
+        ("5ms", 0.005),
+    ],
+)
+def test_spans(text, seconds):
+    assert parse_span(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "30", "-1h", "1M", "2 months", "h", "inf"])
+def test_a_span_needs_a_clear_unit(text):
+    with pytest.raises(InputError, match="such as 30m"):
+        parse_span(text)
