@@ -45,6 +45,7 @@ class Broker:
         self.clients: dict[str, Connection] = {}
         self.has_quorum = False  # Known on rank 0 only. It never reverts.
         self.members_changed = Changed()
+        self.reconfigured = Changed()  # `settings.site` was replaced. Only rank 0's ever is.
         self.stopped_modules = asyncio.Event()
         self._stopping = asyncio.Event()
         self._whole_tree = False

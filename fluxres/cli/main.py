@@ -23,7 +23,7 @@ class Group(NamedTuple):
     members: "dict[str, Command | Group]"
 
 
-_RESOURCE = {
+_RESOURCE: dict[str, Command | Group] = {
     "list": Command("show free and down resources", "resource.listing"),
     "info": Command("count nodes, cores and GPUs", "resource.info"),
     "R": Command("print the resource set as R", "resource.r"),
@@ -37,6 +37,17 @@ _RESOURCE = {
     "remove": Command("take nodes out for good", "resource.remove"),
     "reload": Command("grow or shrink the set from R or JGF", "resource.reload"),
     "import": Command("take over the drains of a Flux resource eventlog", "resource.importing"),
+    "maintenance": Group(
+        "plan windows in which nodes are out of service",
+        "fluxres resource maintenance add --under rack3 --start 22:00 --duration 2h firmware",
+        {
+            "add": Command("plan a window", "resource.maintenance.add"),
+            "list": Command("show the windows to come", "resource.maintenance.listing"),
+            "cancel": Command("call a window off, or end it early", "resource.maintenance.cancel"),
+        },
+    ),
+    "history": Command("show what happened to some nodes", "resource.history"),
+    "report": Command("account for availability and lost node-hours", "resource.report"),
     "eventlog": Command("show or follow the eventlog", "resource.eventlog"),
     "discover": Command("print resources as R, counts, hwloc XML or JGF", "resource.discover"),
     "monitor": Command("follow ranks as they go up and down", "resource.monitor"),
@@ -75,6 +86,18 @@ _TOP = Group(
         "alloc": Command("start a child instance on an allocation", "job.alloc"),
         "jobs": Command("list jobs", "job.listing"),
         "cancel": Command("cancel jobs", "job.cancel"),
+        "pool": Group(
+            "share licences and lab hardware",
+            "fluxres pool hold board -- ./flash.sh",
+            {
+                "list": Command("show each pool's supply, holders and queue", "pool.listing"),
+                "set": Command("change a pool's size", "pool.resize"),
+                "hold": Command("run a command under a lease", "pool.hold"),
+                "drain": Command("take named items out of service", "pool.drain"),
+                "undrain": Command("put named items back into service", "pool.undrain"),
+            },
+        ),
+        "top": Command("watch nodes, drains, pools and jobs live", "top"),
         "sched": Group(
             "see and replace the scheduler",
             "fluxres sched use topo",
@@ -85,9 +108,12 @@ _TOP = Group(
         ),
         "hostlist": Command("expand, fold and combine host lists", "hostlist"),
         "config": Group(
-            "check a configuration",
+            "check a configuration, or apply it",
             "fluxres config check site.toml",
-            {"check": Command("say what a configuration would give", "config")},
+            {
+                "check": Command("say what a configuration would give", "config.check"),
+                "reload": Command("apply the edited files to the instance", "config.reload"),
+            },
         ),
         "store": Group(
             "look after a state folder",
@@ -100,6 +126,7 @@ _TOP = Group(
                 "recover": Command("save what is left of damaged stores", "store.recover"),
             },
         ),
+        "completion": Command("print a script that completes commands in your shell", "completion"),
         "getattr": Command("print a broker's attributes", "getattr"),
         "ping": Command("time round trips to a rank or a service", "ping"),
         "dmesg": Command("show a broker's log", "dmesg"),
@@ -180,5 +207,5 @@ def _print_help(name: str, group: Group) -> None:
     summary = f"{group.summary[0].upper()}{group.summary[1:].rstrip('.')}."
     print(f"usage: {name} COMMAND [ARGUMENTS]\n\n{summary}\n\ncommands:")
     for key, member in group.members.items():
-        print(f"  {key:<10} {member.summary}")
+        print(f"  {key:<12} {member.summary}")
     print(f"\nEach command has --help.\n\nexample:\n  {group.example}")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from fluxres.model import IdSet, ResourceSet, decode_r
 from fluxres.model.idset import EMPTY
+from fluxres.model.pools import Supply
+from fluxres.model.windows import Window
 from fluxres.wire.message import Json
 
 
@@ -20,13 +22,17 @@ class ResourceUpdate(NamedTuple):
     removed: IdSet
     went_up: IdSet
     went_down: IdSet  # Known ranks that are newly down, or down for other causes than before.
+    maintenance: tuple[Window, ...] = ()  # Those that are under way or ahead, by their start.
+    pools: Mapping[str, Supply] = {}
 
 
 class View:
     """Holds responses back until both streams speak of the same inventory."""
 
     def __init__(self) -> None:
-        self.last = ResourceUpdate(ResourceSet(), EMPTY, {}, False, *[EMPTY] * 5)
+        self.last = ResourceUpdate(
+            ResourceSet(), EMPTY, {}, False, EMPTY, EMPTY, EMPTY, EMPTY, EMPTY
+        )
         self.reopen()
 
     def reopen(self) -> None:
@@ -56,6 +62,12 @@ class View:
         self._now = self._now._replace(
             up=(self._now.up | up) - down, why={cause: ids for cause, ids in why.items() if ids}
         )
+        if "maintenance" in response or response.get("snapshot"):
+            windows = tuple(map(Window.from_json, response.get("maintenance", ())))
+            self._now = self._now._replace(maintenance=windows)
+        if "pools" in response or response.get("snapshot"):
+            pools = {name: Supply.from_json(p) for name, p in response.get("pools", {}).items()}
+            self._now = self._now._replace(pools=pools)
         self._monitored = response["inventory_seq"]
         return self._release()
 

@@ -69,7 +69,7 @@ def check_config(table: dict[str, Any]) -> None:
     for name, parse in _FORMATS.items():
         formats.checks(name, raises=InputError)(_for_strings(parse))
     formats.checks("finite", raises=InputError)(_check_finite)
-    validator = Draft202012Validator(schemas.load("config.json"), format_checker=formats)
+    validator = Draft202012Validator(schemas.config(), format_checker=formats)
     if error := next(validator.iter_errors(table), None):
         place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
         raise InputError(f"{place[1:]}: {_word(error)}" if place else _word(error))
@@ -101,16 +101,16 @@ def _word(error: "ValidationError") -> str:
             return f"the key '{key}' is missing: add {key} = {_example(schema['properties'][key])}"
         case "enum":
             return f"{found} is not a mode: {_suggest(str(value), schema['enum'])}"
-        case "type":
+        case "minimum" | "maximum":
+            most = f"to {schema['maximum']}" if "maximum" in schema else "or more"
+            return f"{found} is out of range: use {schema['minimum']} {most}"
+        case _:
             kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
             expected = schema.get("description") or ", or ".join(_TYPES[kind] for kind in kinds)
             if schema.get("format") == "idset":
                 expected += " of ids"
             example = f", such as {_example(schema)}" if "examples" in schema else ""
             return f"expected {expected}{example}, and found {found}"
-        case _:
-            most = f"to {schema['maximum']}" if "maximum" in schema else "or more"
-            return f"{found} is out of range: use {schema['minimum']} {most}"
 
 
 def _homes(key: str, schema: dict[str, Any], path: list[str | int]) -> Iterator[str]:

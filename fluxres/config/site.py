@@ -3,13 +3,16 @@
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.files import opened, read_text
+from fluxres.config.health import Health, read_health
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
+from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
+from fluxres.config.pools import Pool, read_pools
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
 from fluxres.model.duration import parse_duration
@@ -39,6 +42,9 @@ class Site(NamedTuple):
     simulate: bool
     warnings: list[str]
     limit: ResourceSet | None = None  # A parent's allocation, to which probes are cut down.
+    pools: Mapping[str, Pool] = {}  # This and the next two are empty but on rank 0.
+    health: Health | None = None
+    metrics: Metrics | None = None
 
     @property
     def nodes(self) -> Nodes:
@@ -95,7 +101,12 @@ def site_of(
     if sources and (unknown := (limit or given).ranks - known):
         warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")
     verify = None if simulate else _verify_policy(config)
-    return Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings, limit)
+    site = Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings, limit)
+    if only_rank:
+        return site
+    return site._replace(
+        pools=read_pools(config), health=read_health(config), metrics=read_metrics(config)
+    )
 
 
 def _read_sources(config: Config) -> "tuple[list[Source], Graph | None]":

@@ -27,7 +27,7 @@ _FLUX_TABLES = [
     "sdexec",
     "systemd",
 ]
-_WITHOUT_EFFECT = ("journal-max", "history")
+_WITHOUT_EFFECT = ("journal-max",)
 _FLUX_KEYS = {
     "tbon": ("fanout", "connect_timeout", "zmqdebug", "zmq_io_threads", "child_rcvhwm"),
     "access": ("private-mode", "roles"),
@@ -57,7 +57,15 @@ class Config(NamedTuple):
         return self.table.get(table, {}).get(name, default)
 
     def fault(self, key: str, problem: object) -> InputError:
-        return InputError(f"{self.origins.get(key, 'config')}: {key}: {problem}")
+        """`key` may go deeper than TABLE.KEY."""
+        return InputError(f"{self._origin(key)}: {key}: {problem}")
+
+    def locate(self, key: str, path: str) -> str:
+        """The absolute form of a path that stands under `key`."""
+        return os.path.abspath(_locate(path, os.path.dirname(self._origin(key))))
+
+    def _origin(self, key: str) -> str:
+        return self.origins.get(".".join(key.split(".")[:2]), "config")
 
 
 def load_config(

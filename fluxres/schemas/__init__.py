@@ -17,6 +17,13 @@ def load(name: str) -> dict[str, Any]:
     return schema
 
 
+def config() -> dict[str, Any]:
+    """The config's schema, with the tables that have files of their own put in place."""
+    tables = load("config.json")["properties"].items()
+    whole = {name: load(table["$ref"]) if "$ref" in table else table for name, table in tables}
+    return load("config.json") | {"properties": whole}
+
+
 @functools.cache
 def validator(reference: str) -> "Validator":
     """For a file, or a part of one: 'config.json', 'rpc.json#/$defs/resource.drain:request'."""

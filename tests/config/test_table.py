@@ -46,8 +46,8 @@ def test_a_relative_path_starts_here_or_else_beside_the_file():
 
 
 def test_what_only_flux_uses_is_ignored_with_a_warning():
-    text = '[kvs]\ngc-threshold = 1\n[tbon]\nzmqdebug = 1\n[resource]\nhistory = "1d"'
-    assert site_of(text).warnings == ["ignoring Flux's [kvs], tbon.zmqdebug, resource.history"]
+    text = "[kvs]\ngc-threshold = 1\n[tbon]\nzmqdebug = 1\n[resource]\njournal-max = 1"
+    assert site_of(text).warnings == ["ignoring Flux's [kvs], tbon.zmqdebug, resource.journal-max"]
 
 
 def test_an_empty_file_earns_a_warning():

@@ -16,7 +16,10 @@ EXAMPLES = [
 
 
 def faults(name, value):
-    reference = f"{name}.json" if ":" not in name else f"rpc.json#/$defs/{name}"
+    """The RPCs of a service may have a file of their own, rpc-SERVICE.json."""
+    own = f"rpc-{name.partition('.')[0]}.json"
+    rpcs = own if (ROOT / "fluxres/schemas" / own).exists() else "rpc.json"
+    reference = f"{rpcs}#/$defs/{name}" if ":" in name else f"{name}.json"
     return [error.message for error in schemas.validator(reference).iter_errors(value)]
 
 

@@ -33,8 +33,8 @@ class _Proposal(NamedTuple):
 
 
 class JobLog:
-    def __init__(self, path: str, on_submit: Callable[[list[Job]], None]) -> None:
-        self.table, self.epoch = JobTable(), ""
+    def __init__(self, path: str, on_submit: Callable[[list[Job]], None], changed: Changed) -> None:
+        self.table, self.epoch, self._changed = JobTable(), "", changed
         self.failure = ""  # Why the store cannot be written, while that lasts.
         self._store, self._on_submit = Store(path), on_submit
         self._unstored: list[Record] = []
@@ -71,6 +71,7 @@ class JobLog:
         self.table.apply(record)
         self._unstored.append(record)
         self._recorded += 1
+        self._changed.notify()
         self._work.set()
 
     async def stored(self, *, or_failed: bool = False) -> None:
@@ -131,6 +132,7 @@ class JobLog:
     def _admit(self, proposal: _Proposal, record: Record) -> None:
         first = self.table.next_id
         self.table.apply(record)
+        self._changed.notify()
         self._on_submit([self.table.active[id_] for id_ in range(first, self.table.next_id)])
         if not proposal.first_id.done():
             proposal.first_id.set_result(first)

@@ -1,6 +1,6 @@
 """What is allocated on each rank, and whether a scheduler's grant may be added to it. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from fluxres.model import rankmap
 from fluxres.model.allocation import Share, place_tasks, shares
@@ -11,6 +11,7 @@ from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.shape import Shape
 from fluxres.model.size import format_size
+from fluxres.model.windows import Window, overrun
 
 _NOTHING = Share()
 
@@ -62,6 +63,12 @@ class Ledger:
             memory=rankmap.group((s.memory_bytes, ranks) for s, ranks in groups if s.memory_bytes),
             scheduling=None,
         )
+
+
+def check_in_time(ranks: IdSet, windows: Iterable[Window], now: float, duration_s: float) -> None:
+    for window in overrun(windows, now, duration_s):
+        if shared := window.ranks & ranks:
+            raise InputError(f"it would run into maintenance {window.id} of {name_ranks(shared)}")
 
 
 def _check_share(rank: int, granted: Share, there: Share, busy: Share) -> None:

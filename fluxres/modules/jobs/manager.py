@@ -20,7 +20,7 @@ from fluxres.modules.jobs import schedlink
 from fluxres.modules.jobs.attachment import GRACE_S, Attachment
 from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.joblog import JobLog
-from fluxres.modules.jobs.ledger import Ledger
+from fluxres.modules.jobs.ledger import Ledger, check_in_time
 from fluxres.modules.jobs.output import ClientSink, FileSink
 from fluxres.modules.jobs.reasons import Reasons
 from fluxres.modules.jobs.runner import Runner
@@ -34,9 +34,9 @@ _MAX_NOTE_CHARS = 500
 
 
 class Manager:
-    def __init__(self, module: Module, path: str) -> None:
+    def __init__(self, module: Module, path: str, changed: Changed) -> None:
         self._module = module
-        self.log = JobLog(path, self._on_submit)
+        self.log = JobLog(path, self._on_submit, changed)
         self.table, self.ledger = self.log.table, Ledger()
         self.inventory = Inventory(module.caller, self._on_resources)
         self.sched = SchedLink(module.broker, self.table, self._on_answer)
@@ -134,6 +134,7 @@ class Manager:
             grant = grant._replace(memory=now.resources.select(grant.ranks).memory)
         self.ledger.check(spec, grant, now.resources, now.why)
         start = time.time()
+        check_in_time(grant.ranks, now.maintenance, start, spec.duration_s)
         ends = [spec.duration_s and start + spec.duration_s, now.resources.expiration]
         expiration = min(filter(None, ends), default=0.0)
         # Names, layout and properties come from the canonical set, whatever the scheduler wrote.
@@ -260,7 +261,7 @@ class Manager:
                 row["reason"] = (
                     (not self.sched.is_ready and no_scheduler)
                     or self._refusals.get(job.id, (0, ""))[1]
-                    or reasons.lacking(job.spec.demand)
+                    or reasons.lacking(job.spec.demand, job.spec.duration_s)
                     or self._notes.get(job.id)
                     or (job is first and f"waits for an answer of the scheduler {self.sched.name}")
                     or "waits for its turn behind earlier jobs"

@@ -19,7 +19,7 @@ class Reasons:
         self._free = unallocated(self._up, allocated)
         self._known: dict[Demand, str] = {}
 
-    def lacking(self, demand: Demand) -> str:
+    def lacking(self, demand: Demand, duration_s: float) -> str:
         """Empty if the demand could be met right now."""
         if demand not in self._known:
             self._known[demand] = self._work_out(demand)

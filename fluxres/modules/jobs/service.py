@@ -10,17 +10,19 @@ import signal
 import time
 from collections.abc import AsyncGenerator
 
+from fluxres.broker.changed import Changed
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import decode_jobspec
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
+from fluxres.modules.jobs import overview
 from fluxres.modules.jobs.manager import Manager
 from fluxres.modules.jobs.output import empty_shared_file
 from fluxres.modules.jobs.schedlink import STOCK_PREFIX
 from fluxres.modules.jobs.schedproc import NONE, SchedulerProcess
-from fluxres.modules.jobs.table import DETACHED, HELD, MODES, Ending, Job
+from fluxres.modules.jobs.table import DETACHED, HELD, MODES, Ending, Job, JobTable
 from fluxres.wire.message import Json
 
 STORE_NAME = "jobs.sqlite"
@@ -35,12 +37,12 @@ class JobsModule(Module):
     """Until there is a job or a scheduler, it has no store, no process and no view of resources."""
 
     service = "job-manager"
-    open_to_guests = ("list", "wait", "allocated", "stats-get", "sched-status")
+    open_to_guests = ("list", "watch", "wait", "allocated", "stats-get", "sched-status")
 
     async def start(self) -> None:
         self._path = os.path.join(self.broker.settings.statedir, STORE_NAME)
         self._manager: Manager | None = None
-        self._opening, self._is_prepared = asyncio.Lock(), False
+        self._opening, self._is_prepared, self._changed = asyncio.Lock(), False, Changed()
         self._scheduler = SchedulerProcess(self)
         if self.broker.settings.sched:
             await self._scheduler.use(self.broker.settings.sched)
@@ -61,7 +63,7 @@ class JobsModule(Module):
         async def open_once() -> Manager:
             async with self._opening:
                 if self._manager is None:
-                    manager = Manager(self, self._path)
+                    manager = Manager(self, self._path, self._changed)
                     await manager.open()
                     self._manager = manager
                 return self._manager
@@ -223,6 +225,17 @@ class JobsModule(Module):
         rows.sort(key=lambda row: row["id"])
         for start in range(0, len(rows), _ROWS_PER_RESPONSE):
             yield {"jobs": rows[start : start + _ROWS_PER_RESPONSE]}
+
+    @stream("watch")
+    def watch(self, request: Request) -> AsyncGenerator[Json, None]:
+        ranks = request.get("ranks", str, None)
+        return overview.follow(
+            lambda: self._manager.table if self._manager else JobTable(),
+            self._changed,
+            None if ranks is None else IdSet.parse(ranks, strict=False),
+            request.get("rows", int, 20),
+            request.get("batch", float, 0.0),
+        )
 
     def _no_scheduler(self) -> str:
         if self._scheduler.choice in (NONE, ""):
