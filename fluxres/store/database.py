@@ -12,7 +12,8 @@ import msgpack
 
 from fluxres.model.eventlog import Event
 
-FORMAT_VERSION = 1
+# Format 2 has the tables of 1, but events and checkpoint keys that a reader of 1 would lose.
+FORMAT_VERSION = 2
 
 _APPLICATION_ID = int.from_bytes(b"fxrs")
 _BUSY_TIMEOUT_S = 0.5
@@ -47,6 +48,7 @@ class Contents(NamedTuple):
 class Database:
     def __init__(self, path: str) -> None:
         self.path = path
+        self._is_marked = False
 
     def open(self) -> Contents:
         with self._explained("open"):
@@ -127,6 +129,9 @@ class Database:
                     self._db.execute("DELETE FROM events WHERE seq <= ?", [checkpoint.seq])
             if reserved is not None:
                 self._db.execute("UPDATE meta SET reserved = ?", [reserved])
+            if not self._is_marked:  # Only now, so that a start that fails leaves the old format.
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._is_marked = True
 
     def read(self, after: int, max_bytes: int) -> list[Record]:
         """The next records: at least one if there is one, and about `max_bytes` of them."""

@@ -8,6 +8,7 @@ from fluxres.model.eventlog import Event
 from fluxres.store.database import FORMAT_VERSION, Checkpoint, Database, Record
 from fluxres.store.store import Store
 from tests.errors import refused
+from tests.shared import ROOT
 
 
 def records(*numbers):
@@ -62,6 +63,23 @@ def test_opening_reads_the_last_checkpoint_and_what_follows_it(path, prune, kept
     with opened(path) as (database, contents):
         assert (contents.checkpoint, contents.records) == (Checkpoint(3, {"n": 3}), records(4))
         assert database.read(0, 2**20) == records(*kept)
+
+
+def test_format_1_becomes_2_with_its_first_write_and_keeps_everything(path):
+    def version():
+        with contextlib.closing(sqlite3.connect(path)) as other:
+            return other.execute("PRAGMA user_version").fetchone()[0]
+
+    dump = (ROOT / "tests/modules/resource/store-v1.sql").read_text()
+    with contextlib.closing(sqlite3.connect(path)) as other:
+        other.executescript(dump)
+    with opened(path) as (database, before):
+        history = database.read(0, 2**20)
+        assert (version(), len(history)) == (1, 14)
+        database.append(records(15), None, None)
+    with opened(path) as (database, after):
+        assert (version(), after[:3]) == (2, before[:3])
+        assert database.read(0, 2**20) == history + records(15)
 
 
 def test_a_page_has_at_least_one_record(path):
