@@ -21,9 +21,9 @@ _CANCEL_S = 2.0
 
 class Outcome(NamedTuple):
     status: int | None  # None if the time ran out. Minus the signal's number, if one ended it.
-    stdout: bytes = b""  # The last `max_output_bytes` of each.
+    stdout: bytes = b""  # Past `max_output_bytes`, each loses its middle.
     stderr: bytes = b""
-    truncated: bool = False  # Whether there was more on stdout.
+    truncated: bool = False  # Whether stdout did.
 
     @property
     def ending(self) -> str:

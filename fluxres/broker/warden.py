@@ -37,7 +37,8 @@ def _run(
         setsid=True,  # It may signal its own group.
         setsigdef=signal.valid_signals(),
     )
-    kept, status, deadline = {out: b"", err: b""}, None, time.monotonic() + timeout_s
+    kept, cut = {out: bytearray(), err: bytearray()}, set()
+    status, deadline = None, time.monotonic() + timeout_s
 
     def read(wait_s: float) -> bool:
         """Whether the broker is still there. The pipes never end: this process holds both ends."""
@@ -45,7 +46,10 @@ def _run(
         for fd in ready:
             data = os.read(fd, _CHUNK_BYTES)
             if fd in kept:
-                kept[fd] = (kept[fd] + data)[-limit - 1 :]
+                kept[fd] += data
+                if (excess := len(kept[fd]) - limit) > 0:
+                    del kept[fd][limit // 2 : limit // 2 + excess]
+                    cut.add(fd)
         return 0 not in ready
 
     while status is None and (left_s := deadline - time.monotonic()) > 0 and read(left_s):
@@ -53,7 +57,7 @@ def _run(
     if status is None:
         _kill_descendants()
     read(0)
-    return status, kept[out][-limit:], kept[err][-limit:], len(kept[out]) > limit
+    return status, bytes(kept[out]), bytes(kept[err]), out in cut
 
 
 def _reap() -> dict[int, int]:

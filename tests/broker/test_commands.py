@@ -40,9 +40,9 @@ async def test_input_environment_and_both_outputs():
     assert await shell(script, **given, merge_output=True) == Outcome(3, b"in\nerr\n")
 
 
-async def test_the_end_of_a_huge_output_is_kept():
-    outcome = await shell("head -c 5000000 /dev/zero; printf end", max_output_bytes=4)
-    assert outcome == Outcome(0, b"\0end", b"", truncated=True)
+async def test_both_ends_of_a_huge_output_are_kept():
+    outcome = await shell("printf top; head -c 5000000 /dev/zero; printf end", max_output_bytes=8)
+    assert outcome == Outcome(0, b"top\0\0end", b"", truncated=True)
 
 
 async def test_it_may_signal_its_own_group():

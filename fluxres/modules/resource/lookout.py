@@ -1,4 +1,4 @@
-"""Collects what rank 0 sees (members, probes, verification) for the eventlog's writer."""
+"""Collects what rank 0 sees (members, probes, checks) for the eventlog's writer."""
 
 from functools import partial
 
@@ -11,10 +11,13 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.setops import intersection
 from fluxres.model.sources import known_ranks
+from fluxres.modules.resource.checker import Checker
 from fluxres.modules.resource.observe import Observation, observe
 from fluxres.modules.resource.prober import Prober
 from fluxres.modules.resource.reslog import Observer, Reslog
+from fluxres.modules.resource.rota import absent
 from fluxres.modules.resource.settler import Settler
+from fluxres.modules.resource.state import Draft
 from fluxres.modules.resource.verifier import Verifier
 
 
@@ -29,6 +32,7 @@ class Lookout:
         if overlay.members.online:  # A reload: who was away or pending is no longer known.
             survivors |= IdSet.below(len(overlay.hosts)) - IdSet([0])
         self._settler = Settler(module, survivors, reslog.look_again)
+        self.checker = Checker(module, reslog)
         self._left: dict[str, IdSet] = {}
         self._outside: dict[str, IdSet] = {}
         self._probed, self._probes_seen = Changed(), 0
@@ -41,6 +45,7 @@ class Lookout:
         self.on_roster()
         overlay.listeners.append(self._on_members)
         module.spawn(self._verifier.run(reslog, self._probed))
+        module.spawn(self.checker.run())
 
     def close(self) -> None:
         self._broker.overlay.listeners.remove(self._on_members)
@@ -67,6 +72,7 @@ class Lookout:
         self._members, self.twins = report, self.twins - left
         self._left = rankmap.group([*self._left.items(), *report.left.items()])
         self._verifier.on_left(left)
+        self.checker.on_left(left)
         self._settler.on_members(lively, left)
         self.prober.on_members(lively, left)
         self._reslog.look_again()
@@ -74,6 +80,14 @@ class Lookout:
     def _on_probe(self) -> None:
         self._probed.notify()
         self._reslog.look_again()
+
+    def hold(self, draft: Draft) -> None:
+        """For a draft that begins maintenance or ends an exclusion: the ranks await their check."""
+        state = draft.state
+        self.checker.on_left(absent(state))
+        if ranks := (self.checker.pending(state) & state.online) - state.pending:
+            draft.log("pending", idset=str(ranks))
+            draft.update(pending=state.pending | ranks)
 
     def look(self) -> Observer:
         prober, left, self._left = self.prober, self._left, {}
@@ -83,7 +97,9 @@ class Lookout:
             self._members.torpid,
             left,
             self._broker.has_quorum and bool(self._members.online),
-            self._verifier.unverified | self._settler.unsettled,
+            self._verifier.unverified
+            | self._settler.unsettled
+            | self.checker.pending(self._reslog.state),
             self._probed_resources() if fresh else None,
             prober.failures | self._outside,
         )

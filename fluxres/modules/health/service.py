@@ -1,0 +1,43 @@
+"""The health module on every rank: runs the check that it is given, and words its failure."""
+
+from fluxres.broker.commands import Outcome, run_command
+from fluxres.broker.module import Module, Request, rpc
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import InputError, describe
+from fluxres.wire.message import Json
+
+MAX_OUTPUT_BYTES = 2000  # Fits in a drain's reason even if each byte becomes U+FFFD.
+
+
+class HealthModule(Module):
+    @rpc("run")
+    async def run(self, request: Request) -> Json:
+        command, timeout_s = request.get("command", list), request.get("timeout", float)
+        if not all(isinstance(word, str) for word in command):
+            raise InputError("health.run: the command must be an array of strings")
+        uri = self.broker.settings.uri(self.rank)
+        try:
+            outcome = await run_command(
+                command,
+                timeout_s=timeout_s,
+                env={"FLUXRES_URI": uri, "FLUX_URI": uri},
+                max_output_bytes=MAX_OUTPUT_BYTES,
+                merge_output=True,
+            )
+        except OSError as error:
+            return {"fault": f"health check: {describe(error)}"}
+        return {"fault": fault_of(outcome, timeout_s)}
+
+
+def fault_of(outcome: Outcome, timeout_s: float) -> str:
+    """The reason for a drain; empty if the check passed."""
+    if outcome.status == 0:
+        return ""
+    data, half = outcome.stdout, MAX_OUTPUT_BYTES // 2
+    if outcome.truncated:
+        data = data[:half] + b" [...] " + data[half:]
+    output = data.decode(errors="replace").replace("\0", "\ufffd").strip()
+    if output and (outcome.status or 0) > 0:
+        return output
+    after = f" after {format_duration(timeout_s)}" if outcome.status is None else ""
+    return f"health check {outcome.ending}{after}" + (f": {output}" if output else "")

@@ -1,0 +1,199 @@
+"""Has ranks run their health check as `rota.py` says, and hands the results to `verdicts.py`."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import time
+
+from fluxres.broker.module import Module
+from fluxres.config.health import Health
+from fluxres.model.errors import brief
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.resource import verdicts
+from fluxres.modules.resource.reslog import Reslog
+from fluxres.modules.resource.rota import EVERYONE, Rota, absent, subjects, turns
+from fluxres.modules.resource.state import Draft, State
+from fluxres.wire.message import Json
+
+MAX_FAULTS_SHOWN = 100
+
+_STARTS_AT_ONCE = 128  # Between two turns of the event loop.
+_GATHER_S = 1.0  # How long a verdict waits for others, to share their events.
+_RETRY_S = 1.0
+_TRIES_WITHOUT_MODULE = 10  # A broker that shuts down has none either, for a moment.
+_NO_MODULE = "health check: its module is not loaded here. Run 'fluxres module load health'"
+_log = logging.getLogger("health")
+
+
+class Checker:
+    def __init__(self, module: Module, reslog: Reslog) -> None:
+        self._module, self._broker, self._reslog = module, module.broker, reslog
+        self._health = self._configured()
+        self._rota, self._memory = Rota(EVERYONE), verdicts.Memory()
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._waiting: dict[int, str] = {}  # Verdicts that are not yet stored.
+        self._judging = EMPTY  # Those of them that are on their way to the disk.
+        self._faults: dict[int, str] = {}  # Of the ranks whose last check failed.
+        self._judged_at: float | None = None
+        self._has_verdicts, self._is_idle = asyncio.Event(), asyncio.Event()
+
+    def _configured(self) -> Health | None:
+        site = self._broker.settings.site
+        return None if site.simulate else site.health
+
+    def pending(self, state: State) -> IdSet:
+        return self._rota.unchecked & subjects(state) if self._health else EMPTY
+
+    def on_left(self, ranks: IdSet) -> None:
+        """What their checks find, or have found, no longer counts."""
+        for rank in ranks & self._rota.busy:
+            self._waiting.pop(rank, None)
+            if task := self._running.pop(rank, None):
+                task.cancel()
+        self._rota.on_left(ranks)
+        self._judging -= ranks
+
+    async def run(self) -> None:
+        if self._broker.settings.site.health and not self._health:
+            _log.warning("a simulated instance runs no health checks")
+        while True:
+            async with asyncio.TaskGroup() as group:
+                loops = [self._follow, self._take_turns, self._judge]
+                tasks = [group.create_task(loop(h)) for loop in loops if (h := self._health)]
+                while self._configured() == self._health:
+                    await self._broker.reconfigured.wait()
+                for task in tasks:
+                    task.cancel()
+            self._reconfigure()
+
+    def _reconfigure(self) -> None:
+        """All ranks run the new check at once, and those that are up stay up meanwhile."""
+        state = self._reslog.state
+        unchecked = self._rota.unchecked if self._health else EVERYONE - state.online
+        self.on_left(self._rota.busy)
+        self._health, self._rota = self._configured(), Rota(unchecked)
+        if not self._health:
+            self._memory, self._faults = verdicts.Memory(), {}
+            if held := verdicts.drained(state):
+                _log.warning(
+                    "the health check is gone, and its drains stay: "
+                    "lift them with 'fluxres resource undrain %s'",
+                    brief(held, 400),
+                )
+        self._reslog.look_again()
+
+    async def _follow(self, health: Health) -> None:
+        while True:
+            await self._start_due(health)
+            await self._reslog.changed.wait()
+
+    async def _take_turns(self, health: Health) -> None:
+        while True:
+            size = self._reslog.state.roster.brokers
+            await asyncio.sleep(health.period_s / turns(size))
+            self._rota.turn(size)
+            await self._start_due(health)
+
+    async def _start_due(self, health: Health) -> None:
+        while True:
+            state = self._reslog.state
+            self.on_left(absent(state))
+            if (self.pending(state) & state.online) - state.pending:
+                self._reslog.look_again()
+            for rank in (ranks := self._rota.start(state, _STARTS_AT_ONCE)):
+                self._running[rank] = self._module.spawn(self._check(rank, health))
+                self._is_idle.clear()
+            if len(ranks) < _STARTS_AT_ONCE:
+                return
+            await asyncio.sleep(0)
+
+    async def _check(self, rank: int, health: Health) -> None:
+        """A rank that cannot be reached has not failed: it is asked again until it has left."""
+        request, misses = {"command": health.command, "timeout": health.timeout_s}, 0
+        fault = _NO_MODULE
+        while misses < _TRIES_WITHOUT_MODULE:
+            try:
+                fault = (await self._module.caller.rpc("health.run", request, rank=rank))["fault"]
+                break
+            except OSError as error:
+                misses += error.errno == errno.ENOSYS
+            await asyncio.sleep(_RETRY_S)
+        del self._running[rank]
+        self._waiting[rank] = fault
+        self._has_verdicts.set()
+        if not self._running:
+            self._is_idle.set()
+
+    async def _judge(self, health: Health) -> None:
+        def decide(draft: Draft) -> Json:
+            self._judging = IdSet(self._waiting)
+            memory = verdicts.judge(draft, self._waiting, health, self._memory, os.getuid())
+            return {"memory": memory}
+
+        while True:
+            await self._has_verdicts.wait()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(_GATHER_S, health.period_s / 4)):
+                    await self._is_idle.wait()
+            try:
+                memory = (await self._reslog.submit(decide))["memory"]
+            except OSError:  # The store is failing, and the verdicts wait.
+                await asyncio.sleep(_RETRY_S)
+            else:
+                self._on_judged(health, memory)
+
+    def _on_judged(self, health: Health, memory: verdicts.Memory) -> None:
+        if memory.capped and not self._memory.capped:
+            _log.error(
+                "the health check has reached its cap of %d drained, and nodes that fail it now "
+                "stay in service: see 'fluxres resource health'. "
+                "Mend the check, or raise health.max-drained",
+                verdicts.cap(health, self._reslog.state),
+            )
+        elif self._memory.capped and not memory.capped:
+            _log.info("the health check's cap no longer keeps a failing node in service")
+        self._memory, self._judged_at = memory, time.time()
+        for rank in self._judging:
+            self._faults[rank] = self._waiting.pop(rank)
+            if not self._faults[rank]:
+                del self._faults[rank]
+        if not self._waiting:
+            self._has_verdicts.clear()
+        if self._judging & self._rota.unchecked:
+            self._reslog.look_again()
+        self._rota.on_judged(self._judging)
+
+    def status(self) -> Json:
+        """The answer to `resource.health`."""
+        state, health = self._reslog.state, self._health
+        checked = subjects(state) - absent(state) - self._rota.unchecked if health else EMPTY
+        failing, held = IdSet(self._faults) & checked, verdicts.drained(state)
+        drains = state.drains.held_by(verdicts.HEALTH, held)
+        faults = verdicts.by_text({rank: self._faults[rank] for rank in failing})
+        sets = {
+            "passing": checked - failing,
+            "failing": failing,
+            "pending": self.pending(state) & state.online,
+            "drained": held,
+            "flapping": IdSet.union_of(
+                ranks for drain, ranks in drains if drain.reason.startswith(verdicts.FLAPPING)
+            ),
+            "capped": self._memory.capped & checked,
+        }
+        check = health and {
+            "command": health.command,
+            "period": health.period_s,
+            "timeout": health.timeout_s,
+            "cap": verdicts.cap(health, state),
+            "last": self._judged_at,
+        }
+        return {name: str(ranks) for name, ranks in sets.items()} | {
+            "check": check,
+            "nodelist": str(state.nodes.hosts),
+            "faults": [
+                {"idset": str(ranks), "output": text}
+                for text, ranks in list(faults.items())[:MAX_FAULTS_SHOWN]
+            ],
+        }

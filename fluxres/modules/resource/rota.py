@@ -1,0 +1,52 @@
+"""Which ranks are to run their health check now, and which are pending until they have. No I/O."""
+
+from fluxres.model.hostlist import MAX_HOSTS
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.resource.state import State
+
+MAX_TURNS = 64
+EVERYONE = IdSet.below(MAX_HOSTS)
+
+
+def turns(size: int) -> int:
+    """How many a period has."""
+    return min(size, MAX_TURNS)
+
+
+def subjects(state: State) -> IdSet:
+    """The ranks that the check is for."""
+    return (state.ranks & IdSet.below(state.roster.brokers)) - state.excluded
+
+
+def absent(state: State) -> IdSet:
+    """The ranks that cannot be checked now. To the rota, they have left."""
+    serviced = state.drains.by_source.get("maintenance", EMPTY)
+    return state.nodes.ranks - ((subjects(state) & state.online) - serviced)
+
+
+class Rota:
+    def __init__(self, unchecked: IdSet) -> None:
+        self.unchecked = unchecked  # Since they joined, or were last set aside.
+        self.busy = EMPTY  # Started, and not yet judged.
+        self._due, self._turns_taken = EVERYONE, 0
+
+    def on_left(self, ranks: IdSet) -> None:
+        self.unchecked |= ranks
+        self.busy -= ranks
+
+    def turn(self, size: int) -> None:
+        """The next block of ranks falls due. Neighbours go together, which keeps events short."""
+        count = turns(size)
+        place, self._turns_taken = self._turns_taken % count, self._turns_taken + 1
+        block = IdSet.from_ranges([(place * size // count, (place + 1) * size // count - 1)])
+        self._due |= block - self.busy
+
+    def start(self, state: State, at_most: int) -> IdSet:
+        ready = state.online - state.torpid - absent(state) - self.busy
+        ranks = (ready & (self._due | self.unchecked)).head(at_most)
+        self.busy, self._due = self.busy | ranks, self._due - ranks
+        return ranks
+
+    def on_judged(self, ranks: IdSet) -> None:
+        self.unchecked -= ranks
+        self.busy -= ranks

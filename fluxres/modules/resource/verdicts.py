@@ -1,0 +1,80 @@
+"""What the results of health checks do to drains. No I/O and no clock.
+
+A verdict is the check's fault, or empty for a pass.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fluxres.config.health import Health
+from fluxres.model import rankmap
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.resource import orders
+from fluxres.modules.resource.rota import absent, subjects
+from fluxres.modules.resource.state import Draft, State
+
+HEALTH = "health"
+MAX_REWORDINGS = 3  # Of one drain's reason.
+# A reason that begins so is the latch, and is stored: a change would free the nodes that have it.
+FLAPPING = "flapping, so kept until 'fluxres resource undrain': "
+
+
+class Memory(NamedTuple):
+    """What the drains do not tell. It is immutable, since a draft may fail to be stored."""
+
+    rewordings: Mapping[int, int] = {}  # For each rank that was left drained.
+    lifts: Mapping[int, tuple[float, ...]] = {}  # When passes lifted a rank's drains.
+    capped: IdSet = EMPTY  # Failing, and not drained.
+
+
+def drained(state: State) -> IdSet:
+    return state.drains.by_source.get(HEALTH, EMPTY)
+
+
+def cap(health: Health, state: State) -> int:
+    return health.cap(len(subjects(state)))
+
+
+def judge(
+    draft: Draft, verdicts: Mapping[int, str], health: Health, memory: Memory, userid: int
+) -> Memory:
+    state, away = draft.state, absent(draft.state)
+    ranks = IdSet(verdicts) - away
+    reason_of = {r: d.reason for d, held in state.drains.held_by(HEALTH, ranks) for r in held}
+    rewordings, lifts = dict(memory.rewordings), dict(memory.lifts)
+    passed, fallen, reasons = [], [], {}
+    for rank in ranks:
+        fault, reason = verdicts[rank], reason_of.get(rank)
+        if reason is None:
+            if rewordings.pop(rank, None) is not None:  # An admin has lifted it.
+                lifts.pop(rank, None)
+            fallen += [rank] if fault else []
+        elif reason.startswith(FLAPPING):
+            continue
+        elif not fault:
+            passed.append(rank)
+            rewordings.pop(rank, None)
+            lifts[rank] = (*_recent(lifts, rank, draft.now, health), draft.now)
+        elif fault != reason and (count := rewordings.get(rank, 0)) < MAX_REWORDINGS:
+            reasons[rank], rewordings[rank] = fault, count + 1
+
+    room = max(0, cap(health, state) - len(drained(state) & subjects(state)) + len(passed))
+    for rank in fallen[:room]:
+        is_flapping = len(_recent(lifts, rank, draft.now, health)) >= health.max_flaps
+        reasons[rank], rewordings[rank] = FLAPPING * is_flapping + verdicts[rank], 0
+
+    if passed:
+        orders.undrain(draft, orders.Order(IdSet(passed), userid, "passed its check", "", HEALTH))
+    for reason, alike in by_text(reasons).items():
+        orders.drain(draft, orders.Order(alike, userid, reason, "overwrite", HEALTH))
+    return Memory(rewordings, lifts, (memory.capped - ranks - away) | IdSet(fallen[room:]))
+
+
+def by_text(texts: Mapping[int, str]) -> dict[str, IdSet]:
+    return rankmap.group((text, IdSet([rank])) for rank, text in texts.items())
+
+
+def _recent(
+    lifts: Mapping[int, tuple[float, ...]], rank: int, now: float, health: Health
+) -> list[float]:
+    return [time for time in lifts.get(rank, ()) if now - time < health.flap_window_s]
