@@ -1,103 +1,110 @@
-"""Time and memory to start a large simulated cluster, and one of a tenth of its size.
+"""Simulated clusters with scattered drains: queries, one more drain, and the memory of rank 0."""
 
-Run as `python -m benchmarks.simulate`. The time runs until `resource info` has answered. Memory is
-the PSS of all of the instance's processes at that moment, so shared pages count once.
-"""
-
-import argparse
 import contextlib
-import shutil
-import statistics
-import subprocess
-import tempfile
+import functools
+import random
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
-from benchmarks.common import FLUXRES, environment, pss_mb
+from benchmarks.common import (
+    FLUX,
+    FLUXRES,
+    SYSTEMS,
+    Instance,
+    Row,
+    expect,
+    instance,
+    medians_s,
+    memory_mb,
+)
 
 CORES, GPUS = 96, 4
-GOAL_S, GOAL_MB, GOAL_GROWTH = 1.0, 80.0, 12.0
+MOST_DRAINS, REASONS = 1638, 200
+COMPARED = 16_384  # The largest cluster that flux-core is given.
 
-_ASK_AND_WAIT = '"$0" resource info && cat'
-
-
-class Cost(NamedTuple):
-    wall_s: float
-    pss_mb: float
+_QUERY_GOALS = {"list": 3, "status": 8}
+_QUERY_RUNS, _DRAIN_RUNS, _DRAIN_TURNS = 9, 20, 5
+_DRAIN_GAP_S = 0.005
 
 
-def ours(nnodes: int, folder: Path) -> list[str]:
-    config = folder / f"{nnodes}.toml"
-    config.write_text(
-        f'[[resource.config]]\nhosts = "node[0-{nnodes - 1}]"\n'
-        f'cores = "0-{CORES - 1}"\ngpus = "0-{GPUS - 1}"\n'
-    )
-    return [FLUXRES, "start", "--simulate", "--config", str(config)]
+class Costs(NamedTuple):
+    """Each list has fluxres's figure, and then flux-core's if it took part."""
+
+    start_s: list[float]
+    query_s: dict[str, list[float]]  # Through each system's own command.
+    stock_s: dict[str, float]  # Of fluxres, through `flux`.
+    drain_ms: list[float]
+    rss_mb: list[float]
 
 
-def peer(nnodes: int) -> list[str]:
+def _start(program: str, nnodes: int, later: contextlib.ExitStack) -> tuple[Instance, float]:
     keys = {"nnodes": nnodes, "cores-per-node": CORES, "gpus-per-node": GPUS}
-    return ["flux", "start", *(f"--conf=fake-resources.{k}={v}" for k, v in keys.items())]
+    flags = [f"--conf=fake-resources.{key}={value}" for key, value in keys.items()]
+    if program == FLUX:  # Or it cannot name the hosts of a drain, and fails the request.
+        flags.append(f"--setattr=hostlist=fake[0-{nnodes - 1}]")
+    began = time.perf_counter()
+    one = later.enter_context(instance(program, *flags))
+    line = one.run(program, "resource", "info").strip()
+    expect(line, f"{nnodes} Nodes, {nnodes * CORES} Cores, {nnodes * GPUS} GPUs")
+    return one, time.perf_counter() - began
 
 
-def family(pid: int) -> Iterator[int]:
-    yield pid
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            for child in listing.read_text().split():
-                yield from family(int(child))
+def _drain_next(one: Instance, ranks: Iterator[int]) -> None:
+    rank = next(ranks)
+    one.client.rpc("resource.drain", {"targets": str(rank), "reason": f"fault {rank % REASONS}"})
 
 
-def measure(start: list[str], nnodes: int) -> Cost:
-    command, began = [*start, "sh", "-c", _ASK_AND_WAIT, start[0]], time.perf_counter()
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, text=True, env=environment()
-    ) as process:
-        assert process.stdout
-        line = process.stdout.readline().strip()
-        cost = Cost(time.perf_counter() - began, sum(map(pss_mb, family(process.pid))))
-    if line != f"{nnodes} Nodes, {nnodes * CORES} Cores, {nnodes * GPUS} GPUs":
-        raise SystemExit(f"{start[0]} answered {line!r} for {nnodes} nodes")
-    return cost
+@functools.cache
+def costs(nnodes: int) -> Costs:
+    programs = SYSTEMS if nnodes <= COMPARED else [FLUXRES]
+    count = min(nnodes // 10, MOST_DRAINS)
+    ranks = random.Random(1).sample(range(nnodes), count + _DRAIN_RUNS * _DRAIN_TURNS)
+    with contextlib.ExitStack() as later:
+        both, start_s = zip(*(_start(program, nnodes, later) for program in programs), strict=True)
+        drains = [partial(_drain_next, one, iter(ranks)) for one in both]
+        # Drains of one second and reason are sent as one, so all must be spread over time alike.
+        medians_s([*drains, partial(time.sleep, _DRAIN_GAP_S)], 1, turns=count)
+        query_s, stock_s = {}, {}
+        for name in _QUERY_GOALS:
+            asks = [
+                partial(o.run, p, "resource", name) for o, p in zip(both, programs, strict=True)
+            ]
+            if FLUX and nnodes == COMPARED:
+                asks.append(partial(both[0].run, FLUX, "resource", name))
+            query_s[name] = medians_s(asks, 1, turns=_QUERY_RUNS)
+            if len(asks) > len(both):
+                stock_s[name] = query_s[name].pop()
+        for one, program in zip(both, programs, strict=True):
+            said = one.run(program, "resource", "status", "-s", "drain", "-no", "{nnodes}")
+            expect(int(said), count)
+        drain_ms = [s * 1e3 for s in medians_s(drains, _DRAIN_RUNS, _DRAIN_TURNS)]
+        rss_mb = [memory_mb(one.pid(0), "Rss") for one in both]
+    return Costs(list(start_s), query_s, stock_s, drain_ms, rss_mb)
 
 
-def report(name: str, start: list[str], nnodes: int, runs: int) -> Cost:
-    costs = [measure(start, nnodes) for _ in range(runs)]
-    cost = Cost(*map(statistics.median, zip(*costs, strict=True)))
-    print(f"{name:9} {nnodes:7} {cost.wall_s:8.2f} {cost.pss_mb:8.0f}", flush=True)
-    return cost
+def rows() -> Iterator[Row]:
+    cost = costs(COMPARED)
+    yield Row(f"{COMPARED:,} nodes: start, until `resource info` answers", "s", *cost.start_s)
+    for name, goal in _QUERY_GOALS.items():
+        yield Row(f"  `resource {name}`; each system's own", "s", *cost.query_s[name], times=goal)
+        if FLUX:
+            theirs = cost.query_s[name][1]
+            yield Row(f"  `flux resource {name}` on both", "s", cost.stock_s[name], theirs)
+    yield Row("  one drain RPC; raw client", "ms", *cost.drain_ms, times=10)
+    yield Row("  RSS of rank 0", "MB", *cost.rss_mb, times=5)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=16384, help="of 96 cores and 4 GPUs each")
-    parser.add_argument("--runs", type=int, default=5, help="of which the median is shown")
-    args = parser.parse_args()
-    print("            nodes   wall s   PSS MB")
-    with tempfile.TemporaryDirectory() as folder:
-        small, large = (
-            report("fluxres", ours(nnodes, Path(folder)), nnodes, args.runs)
-            for nnodes in (max(args.nodes // 10, 1), args.nodes)
-        )
-    theirs = shutil.which("flux") and report("flux-core", peer(args.nodes), args.nodes, args.runs)
-    growth = large.wall_s / small.wall_s, large.pss_mb / small.pss_mb
-    met = large.wall_s < GOAL_S and large.pss_mb < GOAL_MB and max(growth) <= GOAL_GROWTH
-    print("ten times the nodes: {:.1f} times the time, {:.1f} times the memory".format(*growth))
-    print(
-        f"goal (under {GOAL_S:g} s and {GOAL_MB:g} MB, at most {GOAL_GROWTH:g} times): "
-        + ("met" if met else "missed")
-    )
-    if theirs:
-        print(
-            f"flux-core takes {theirs.wall_s / large.wall_s:.1f} times the time, "
-            f"and {theirs.pss_mb / large.pss_mb:.1f} times the memory"
-        )
-    else:
-        print("flux-core is skipped: flux is not on PATH")
+def growth() -> Iterator[Row]:
+    small, large = (costs(nnodes).drain_ms[0] for nnodes in (1024, 163_840))
+    yield Row("a drain at 163,840 nodes, over one at 1,024", "", large / small, most=2)
 
 
-if __name__ == "__main__":
-    main()
+def million() -> Iterator[Row]:
+    cost = costs(1_000_000)
+    yield Row("1,000,000 nodes: start, until `resource info` answers", "s", *cost.start_s, most=3)
+    for name, times_s in cost.query_s.items():
+        yield Row(f"  `resource {name}`", "s", *times_s, most=0.5)
+    yield Row("  one drain RPC; raw client", "ms", *cost.drain_ms, most=2)
+    yield Row("  RSS of rank 0", "MB", *cost.rss_mb, most=300)
