@@ -101,6 +101,13 @@ class ConfigService(Module):
     def get(self, request: Request) -> Json:
         return self.broker.settings.site.config
 
+    @rpc("reload")
+    async def reload(self, request: Request) -> Json:
+        """The resource module applies it, since it must be on disk before anybody hears of it."""
+        return await self.caller.rpc(
+            "resource.reconfigure", request.payload | {"userid": request.userid}, rank=0
+        )
+
 
 class _ClientService(Module):
     def _client(self, request: Request) -> Port:

@@ -62,12 +62,10 @@ class View:
         self._now = self._now._replace(
             up=(self._now.up | up) - down, why={cause: ids for cause, ids in why.items() if ids}
         )
-        if "maintenance" in response or response.get("snapshot"):
+        if "maintenance" in response or "pools" in response or response.get("snapshot"):
             windows = tuple(map(Window.from_json, response.get("maintenance", ())))
-            self._now = self._now._replace(maintenance=windows)
-        if "pools" in response or response.get("snapshot"):
             pools = {name: Supply.from_json(p) for name, p in response.get("pools", {}).items()}
-            self._now = self._now._replace(pools=pools)
+            self._now = self._now._replace(maintenance=windows, pools=pools)
         self._monitored = response["inventory_seq"]
         return self._release()
 

@@ -3,7 +3,8 @@
 import json
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluxres.config.bootstrap import Bootstrap
@@ -20,6 +21,7 @@ from fluxres.model.errors import InputError, inert
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
+from fluxres.model.pools import Supply
 from fluxres.model.resources import ResourceSet
 from fluxres.model.setops import renumber
 from fluxres.model.sources import Merged, Source, known_ranks, merge
@@ -45,10 +47,21 @@ class Site(NamedTuple):
     pools: Mapping[str, Pool] = {}  # This and the next two are empty but on rank 0.
     health: Health | None = None
     metrics: Metrics | None = None
+    named: Nodes = Nodes()  # The targets that the config or a flag names.
+    bootstrap: Bootstrap | None = None  # If that is where the ranks came from.
+    again: Callable[[], "Site"] | None = None  # Reads the same files, with the same flags.
 
     @property
     def nodes(self) -> Nodes:
         return self.merged.given.nodes
+
+    @property
+    def supplies(self) -> dict[str, Supply]:
+        return {name: pool.supply for name, pool in self.pools.items()}
+
+    def following(self, new: "Site", excluded: IdSet) -> "Site":
+        """After `config reload`. Ranks keep their numbers, so the resource module has the set."""
+        return new._replace(merged=self.merged, graph=self.graph, excluded=excluded)
 
 
 def load_site(
@@ -79,8 +92,9 @@ def site_of(
     only_rank: int | None = None,
 ) -> Site:
     """With `only_rank`, this process runs that one broker. Only rank 0 needs the resource files."""
-    if hosts is None and config.get("bootstrap.hosts"):
-        hosts = Bootstrap(config).nodes.hosts
+    flags = {"size": size, "hosts": hosts, "hwloc_xml": hwloc_xml, "simulate": simulate}
+    bootstrap = Bootstrap(config) if hosts is None and config.get("bootstrap.hosts") else None
+    hosts = bootstrap.nodes.hosts if bootstrap else hosts
     simulate = simulate or "fake-resources" in config.table
     sources, graph = ([], None) if only_rank else _read_sources(config)
     hosts = hosts or (parent.hosts if parent else Hostlist())
@@ -104,9 +118,19 @@ def site_of(
     site = Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings, limit)
     if only_rank:
         return site
+    named = IdSet.below(len(hosts)) | IdSet.union_of(s.resources.ranks for s in merged.sources)
     return site._replace(
-        pools=read_pools(config), health=read_health(config), metrics=read_metrics(config)
+        pools=read_pools(config),
+        health=read_health(config),
+        metrics=read_metrics(config),
+        named=given.nodes.select(named),
+        bootstrap=bootstrap,
+        again=None if parent or not config.again else partial(_again, config.again, flags),
     )
+
+
+def _again(read: Callable[[], Config], flags: dict[str, Any]) -> Site:
+    return site_of(read(), **flags)
 
 
 def _read_sources(config: Config) -> "tuple[list[Source], Graph | None]":

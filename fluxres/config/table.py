@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from fluxres.config.check import check_config
@@ -10,7 +11,7 @@ from fluxres.config.files import MAX_TOML_DEPTH, parse_toml, read_toml, toml_fil
 from fluxres.model.errors import InputError, brief, inert, quote
 
 # Tables of flux-config(5) that a shared folder may hold, and keys of Flux's that do nothing here.
-_FLUX_TABLES = [
+FLUX_TABLES = [
     "archive",
     "content",
     "exec",
@@ -51,6 +52,7 @@ class Config(NamedTuple):
     origins: dict[str, str]  # Where each TABLE.KEY was last set.
     entry_origins: list[str]  # Where each entry of resource.config stands.
     warnings: list[str]
+    again: Callable[[], "Config"] | None = None  # Reads the same files and settings once more.
 
     def get(self, key: str, default: Any = None) -> Any:
         table, name = key.split(".")
@@ -72,7 +74,8 @@ def load_config(
     path: str | None, settings: Sequence[str], base: dict[str, Any] | None = None
 ) -> Config:
     """`base` is a table that was checked already, such as a running instance's."""
-    config, ignored = Config(base or {}, {}, [], []), list[str]()
+    again = None if base else partial(load_config, path, settings)
+    config, ignored = Config(base or {}, {}, [], [], again), list[str]()
     files = toml_files(path) if path is not None else []
     if path is not None and not files:
         raise InputError(f"{inert(path)} has no *.toml file: name a TOML file, or a folder of them")
@@ -109,8 +112,8 @@ def _parse_setting(setting: str) -> dict[str, Any]:
 
 def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> list[str]:
     """Check one file's table and merge it in. Returns the names in it that are ignored."""
-    ignored = [f"[{name}]" for name in table if name in _FLUX_TABLES]
-    ours = {name: value for name, value in table.items() if name not in _FLUX_TABLES}
+    ignored = [f"[{name}]" for name in table if name in FLUX_TABLES]
+    ours = {name: value for name, value in table.items() if name not in FLUX_TABLES}
     for name, keys in _FLUX_KEYS.items():
         if isinstance(given := ours.get(name), dict):
             ours[name] = {key: value for key, value in given.items() if key not in keys}

@@ -37,7 +37,7 @@ class Backfill(Scheduler):
     def schedule(self) -> None:
         head, passed_over = None, 0
         for job in self.queue.distinct():
-            search = self.free.search(job.demand)
+            search = self.free.search(job)
             if search.fits() and (head is None or (search := self._behind(head, job)).fits()):
                 self.start(job, self._place(search))
             elif self.free.could_fit(job):
@@ -52,7 +52,7 @@ class Backfill(Scheduler):
         """The search in what `job` may use while `head` waits."""
         reservation = self._reserve(head)
         in_time = job.duration_s and self.now + job.duration_s <= reservation.time < math.inf
-        return self.free.search(job.demand, None if in_time else reservation.cap)
+        return self.free.search(job, None if in_time else reservation.cap)
 
     def _reserve(self, head: Job) -> Reservation:
         old = self._reservation
@@ -74,7 +74,7 @@ class Backfill(Scheduler):
         Without, the awaited jobs may never end, so others are chosen each time the wait has
         doubled. Choosing more often would let a flow of small jobs put the head off for ever.
         """
-        if self.now >= self._renew_at:
+        if self.now >= self._renew_at or self.free.overrun(reservation.job) != reservation.overrun:
             return True
         return reservation.time < math.inf and self._ended * _RENEWAL_COST >= reservation.size
 

@@ -11,7 +11,7 @@ class Driver:
         self.plugin = plugin
 
     def set_time(self, now: float) -> None:
-        self.plugin.now = now
+        self.plugin.now = self.plugin.free.now = now
 
     def update(self, update: ResourceUpdate) -> None:
         plugin = self.plugin
@@ -19,6 +19,9 @@ class Driver:
             if changed := update.added | update.removed:
                 plugin.free.set_resources(update.resources, changed)
             plugin.free.set_up(update.up)
+            if update.maintenance != plugin.maintenance:
+                plugin.free.set_windows(update.maintenance)
+        plugin.maintenance, plugin.pools = update.maintenance, update.pools
         plugin.resources, plugin.up = update.resources, update.up
         plugin.complete, plugin.missing = update.complete, update.missing
         if update.removed:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fluxres.model import IdSet, ResourceSet, Shape, rankmap
 from fluxres.model.constraint import Constraint
 from fluxres.model.jobspec import Demand
+from fluxres.model.windows import Window, overrun
 from fluxres.sched import bits
 from fluxres.sched.bits import Bits
 from fluxres.sched.queue import Job
@@ -75,44 +76,56 @@ class FreeList:
         self._holders: dict[int, dict[int, Share]] = {}  # By rank, then by job.
         self._held: dict[int, dict[int, Share]] = {}  # By job, then by rank.
         self._allowed: dict[Constraint, Bits] = {}
-        self._could_fit: dict[Demand, bool] = {}
+        self._could_fit: dict[tuple[Demand, Bits], bool] = {}
+        self.now = 0.0
+        self._windows: dict[Window, Bits] = {}
 
     def find(self, job: Job, among: IdSet | None = None) -> ResourceSet | None:
-        """A placement on the lowest up ranks that have room. Nothing is booked by this."""
-        search = self.search(job.demand, among=among)
+        """A placement on the lowest allowed ranks that have room. Nothing is booked by this."""
+        search = self.search(job, among=among)
         if not search.fits():
             return None
         return self.carve(job.demand, search.fill(bits.each(search.candidates)))
 
     def could_fit(self, job: Job) -> bool:
-        """Whether the job would fit on the ranks that are up, if nothing ran."""
-        demand = job.demand
-        if demand not in self._could_fit:
+        """Whether the job would fit on the ranks that it is allowed, if nothing ran."""
+        if (key := (job.demand, self.overrun(job))) not in self._could_fit:
             if len(self._could_fit) >= _MAX_CACHED:
                 self._could_fit.clear()
-            self._could_fit[demand] = Search(demand, self.capacity, self.allowed(demand)).fits()
-        return self._could_fit[demand]
+            self._could_fit[key] = Search(job.demand, self.capacity, self.allowed(job)).fits()
+        return self._could_fit[key]
 
     @property
     def idle(self) -> IdSet:
         """The up ranks that have no job."""
         return bits.to_idset(self.rooms.holding(Demand(exclusive=True), 1, self._up))
 
-    def search(self, demand: Demand, cap: Cap | None = None, among: IdSet | None = None) -> Search:
-        ranks = self.allowed(demand)
+    def search(self, job: Job, cap: Cap | None = None, among: IdSet | None = None) -> Search:
+        ranks = self.allowed(job)
         if among is not None:
             ranks &= bits.from_idset(among)
-        return Search(demand, self.rooms, ranks, cap)
+        return Search(job.demand, self.rooms, ranks, cap)
 
-    def allowed(self, demand: Demand) -> Bits:
-        """The up ranks that satisfy the demand's constraint."""
-        if (constraint := demand.constraint) == _ANYWHERE:
-            return self._up
+    def allowed(self, job: Job) -> Bits:
+        """The up ranks that satisfy the job's constraint, and on which it would end in time."""
+        ranks = self._up & ~self.overrun(job) if self._windows else self._up
+        if (constraint := job.demand.constraint) == _ANYWHERE:
+            return ranks
         if constraint not in self._allowed:
             if len(self._allowed) >= _MAX_CACHED:
                 self._allowed.clear()
             self._allowed[constraint] = bits.from_idset(constraint.ranks_in(self._resources))
-        return self._allowed[constraint] & self._up
+        return self._allowed[constraint] & ranks
+
+    def overrun(self, job: Job) -> Bits:
+        """The ranks on which the job would run into maintenance."""
+        ranks = 0
+        for window in overrun(self._windows, self.now, job.duration_s) if self._windows else ():
+            ranks |= self._windows[window]
+        return ranks
+
+    def set_windows(self, windows: Iterable[Window]) -> None:
+        self._windows = {window: bits.from_idset(window.ranks) for window in windows}
 
     def carve(self, demand: Demand, spread: Spread, pick: Pick = lowest_ids) -> ResourceSet:
         """The placement that gives ids to these slots."""

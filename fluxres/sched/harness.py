@@ -12,6 +12,7 @@ from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import Nodes
 from fluxres.model.shape import Domain
 from fluxres.model.size import parse_size
+from fluxres.model.windows import Window, overrun, ranks_in
 from fluxres.sched.audit import Audit
 from fluxres.sched.driver import Driver
 from fluxres.sched.plugin import Annotation, Denial, Grant, Scheduler
@@ -19,6 +20,9 @@ from fluxres.sched.queue import DEFAULT_PRIORITY, Job
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
+
+
+_NO_JOB = 0
 
 
 class Start(NamedTuple):
@@ -57,6 +61,7 @@ class Harness:
         self._running: set[int] = set()
         self._ends: list[tuple[float, int]] = []
         self._last_id = 0
+        self._windows: list[Window] = []
         plugin.graph = graph if plugin.wants_graph else None
         self._set_up(resources.ranks, added=resources.ranks)
 
@@ -111,6 +116,13 @@ class Harness:
     def undrain(self, targets: str) -> None:
         self._set_up(self._up | self._resources.nodes.resolve(targets))
 
+    def maintain(self, targets: str, start: float, end: float) -> None:
+        """Plan a maintenance window, which no job may run into. It ends no job that runs now."""
+        ranks = self._resources.nodes.resolve(targets)
+        self._windows.append(Window(len(self._windows) + 1, ranks, start, end))
+        heapq.heappush(self._ends, (end, _NO_JOB))
+        self._set_up(self._up)
+
     def advance(self, seconds: float = 0.0) -> None:
         """Schedule now, and again whenever jobs end, until so much time has passed."""
         until = self.now + seconds
@@ -125,7 +137,7 @@ class Harness:
         self._decide()
         while self._ends and self._ends[0][0] <= until:
             time, job_id = self._ends[0]
-            if job_id not in self._running:
+            if job_id not in self._running and job_id != _NO_JOB:
                 heapq.heappop(self._ends)
                 continue
             self._set_time(time)
@@ -150,7 +162,9 @@ class Harness:
 
     def _start(self, job_id: int, placement: ResourceSet) -> None:
         job, run_s = self._waiting.pop(job_id)
-        if fault := self._audit.admit(job, placement, self._up):
+        late = ranks_in(overrun(self._windows, self.now, job.duration_s)) & placement.ranks
+        fault = late and "it would run into maintenance"
+        if fault := fault or self._audit.admit(job, placement, self._up):
             raise AssertionError(
                 f"at {self.now:g} s, job {job_id} was granted {placement}: {fault}"
             )
@@ -163,8 +177,8 @@ class Harness:
         before, self._up = self._up, up
         drained = self._resources.ranks - up
         why = {"drained": drained} if drained else {}
+        changes = added, EMPTY, up - before, before - up
+        windows = tuple(sorted(self._windows, key=lambda window: window.start))
         self._driver.update(
-            ResourceUpdate(
-                self._resources, up, why, True, EMPTY, added, EMPTY, up - before, before - up
-            )
+            ResourceUpdate(self._resources, up, why, True, EMPTY, *changes, windows)
         )

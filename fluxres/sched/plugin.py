@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from fluxres.model import IdSet, ResourceSet
 from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY
+from fluxres.model.pools import Supply
+from fluxres.model.windows import Window
 from fluxres.sched.freelist import FreeList
 from fluxres.sched.queue import Job, Queue
 
@@ -43,6 +46,8 @@ class Scheduler:
     up = EMPTY
     complete = False  # Whether the base set has come.
     missing = EMPTY  # The ranks that are still unknown.
+    maintenance: tuple[Window, ...] = ()  # Those that are under way or ahead, by their start.
+    pools: Mapping[str, Supply] = MappingProxyType({})
     graph: "Graph | None" = None
     now = 0.0  # Seconds since the epoch, or the harness's time.
 

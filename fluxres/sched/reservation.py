@@ -23,9 +23,10 @@ class Reservation:
         """
         self.job = job
         self.time = math.inf  # When the awaited jobs will have ended.
+        self.overrun = free.overrun(job)  # The ranks that maintenance kept it from.
         self._free = free
         self._awaited: dict[int, None] = {}  # A set, in the order of their expected ends.
-        candidates = free.search(job.demand).candidates
+        candidates = free.search(job).candidates
         now = {rank: free.rooms.of[rank] for rank in bits.each(candidates)}
         spare = self._spare(self._look_ahead(now, ends), now)
         if self.time == math.inf:
@@ -39,7 +40,7 @@ class Reservation:
     ) -> dict[int, Room]:
         """Await jobs until the head fits. Returns the room then, on the ranks that gained some."""
         demand, free = self.job.demand, self._free
-        allowed, then = bits.to_idset(free.allowed(demand)), dict[int, Room]()
+        allowed, then = bits.to_idset(free.allowed(self.job)), dict[int, Room]()
         lacking = demand.slots - sum(usable_slots(demand, room) for room in now.values())
         for time, job_id in ends:
             self.time = time

@@ -50,7 +50,8 @@ class Responder:
     ) -> bulk.Response:
         self._seq, self.complete = state.seq, self.complete or complete
         gone = {"removed": str(removed)} if removed else {}
-        return self.piece(piece, missing, gone | {"inventory_seq": state.inventory_seq})
+        pools = {"pools": state.plans()["pools"]} if state.pools else {}
+        return self.piece(piece, missing, gone | pools | {"inventory_seq": state.inventory_seq})
 
 
 async def follow(reslog: Reslog, query: Query) -> AsyncGenerator[bulk.Response, None]:
@@ -71,7 +72,7 @@ async def follow(reslog: Reslog, query: Query) -> AsyncGenerator[bulk.Response, 
         # A reader of all ranks pairs this with monitor, so it must hear of a change undone too.
         is_whole = state.nodes.ranks <= query.ranks
         if is_whole or ranks or removed or not out.started or state.complete != out.complete:
-            pieces = formats.pieces(query.format, state.resources, state.roster.graph, ranks)
+            pieces = formats.pieces(query.format, state, ranks)
             piece = next(pieces)
             for following in pieces:
                 yield out.piece(piece, state.unknown)

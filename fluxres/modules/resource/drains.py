@@ -1,5 +1,6 @@
 """Which ranks are drained, by whom and why. An immutable value that only events change."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Identity, Nodes
 from fluxres.model.setops import mover
 
-ADMIN, VERIFY = "admin", "verify"
-SOURCES = (ADMIN, VERIFY, "health", "maintenance", "parent")
+ADMIN, VERIFY, HEALTH, MAINTENANCE = "admin", "verify", "health", "maintenance"
+SOURCES = (ADMIN, VERIFY, HEALTH, MAINTENANCE, "parent")
+EXPIRED = "expired"  # The cause of the undrain with which a drain lifts itself.
 
 
 class Drain(NamedTuple):
@@ -20,6 +22,20 @@ class Drain(NamedTuple):
     reason: str
     stop: bool
     userid: int
+    by: str = ""
+    deadline: float = 0.0  # When it becomes a stop, or 0 for never.
+    until: float = 0.0  # When it lifts itself, or 0 for never.
+
+    @property
+    def due(self) -> float:
+        return self.deadline or self.until or math.inf
+
+    def to_json(self) -> dict[str, Any]:
+        return {k: v for k, v in self._asdict().items() if v or k not in self._field_defaults}
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Drain":
+        return cls(**{name: entry[name] for name in cls._fields if name in entry})
 
 
 class Drains(NamedTuple):
@@ -29,6 +45,7 @@ class Drains(NamedTuple):
     by_source: Mapping[str, IdSet]
     stopped: IdSet
     absent: tuple[tuple[Identity, Drain], ...] = ()  # Kept for targets that are not configured now.
+    due: float = math.inf  # No timer runs out before this.
 
     @classmethod
     def of(
@@ -37,7 +54,8 @@ class Drains(NamedTuple):
         groups = rankmap.group(pairs)
         by_source = rankmap.group((drain.source, ranks) for drain, ranks in groups.items())
         stopped = IdSet.union_of(ranks for drain, ranks in groups.items() if drain.stop)
-        return cls(groups, by_source, stopped, tuple(absent))
+        due = min((drain.due for drain in groups), default=math.inf)
+        return cls(groups, by_source, stopped, tuple(absent), due)
 
     @property
     def ranks(self) -> IdSet:
@@ -67,13 +85,16 @@ class Drains(NamedTuple):
         context = event.context
         ranks, source = IdSet.parse(context["idset"]), context["source"]
         if event.name == "undrain":
-            return self._without(ranks, SOURCES if source == ADMIN else (source,))
+            lifts_all = source == ADMIN and context.get("cause") != EXPIRED
+            return self._without(ranks, SOURCES if lifts_all else (source,))
         stop, overwrite = context.get("stop", False), context["overwrite"]
-        new = Drain(source, event.timestamp, context.get("reason", ""), stop, context["userid"])
+        who = context["userid"], context.get("by", "")
+        timers = 0.0 if stop else context.get("deadline", 0.0), context.get("until", 0.0)
+        new = Drain(source, event.timestamp, context.get("reason", ""), stop, *who, *timers)
         held = self.held_by(source, ranks)
         fresh = ranks - self.by_source.get(source, EMPTY)
         kept = self._without(ranks, (source,)) if held else self
-        return kept._with([(new, fresh), *((_renew(old, new, overwrite), r) for old, r in held)])
+        return kept._with([(new, fresh), *((renewed(old, new, overwrite), r) for old, r in held)])
 
     def _with(self, pairs: list[tuple[Drain, IdSet]]) -> "Drains":
         groups, by_source, stopped = dict(self.groups), dict(self.by_source), self.stopped
@@ -82,7 +103,8 @@ class Drains(NamedTuple):
                 groups[drain] = groups.get(drain, EMPTY) | ranks
                 by_source[drain.source] = by_source.get(drain.source, EMPTY) | ranks
                 stopped |= ranks if drain.stop else EMPTY
-        return Drains(groups, by_source, stopped, self.absent)
+        due = min(self.due, *(drain.due for drain, _ in pairs))
+        return Drains(groups, by_source, stopped, self.absent, due)
 
     def _without(self, ranks: IdSet, sources: tuple[str, ...]) -> "Drains":
         groups, stopped = dict(self.groups), self.stopped - ranks
@@ -96,7 +118,7 @@ class Drains(NamedTuple):
         by_source = {
             s: held - ranks if s in sources else held for s, held in self.by_source.items()
         }
-        return Drains(groups, rankmap.group(by_source.items()), stopped, self.absent)
+        return Drains(groups, rankmap.group(by_source.items()), stopped, self.absent, self.due)
 
     def moved(self, old: Nodes, new: Nodes) -> "Drains":
         """The same drains on the same targets, which may now have other ranks, or none."""
@@ -115,12 +137,25 @@ class Drains(NamedTuple):
         return Drains.of(pairs, (pair for pair in absent if pair[0] not in rank_of))
 
 
-def _renew(old: Drain, new: Drain, overwrite: int) -> Drain:
-    """RFC 44: 0 sets only a missing reason, 1 the reason, 2 the time as well. A stop stays."""
-    stop = old.stop or new.stop
-    if overwrite == 0 and (old.reason or not new.reason):
-        return old._replace(stop=stop)
-    return new._replace(stop=stop, timestamp=new.timestamp if overwrite == 2 else old.timestamp)
+def renewed(old: Drain, new: Drain, overwrite: int) -> Drain:
+    """RFC 44: 0 sets only a missing reason, 1 the reason, 2 the time as well. A stop stays.
+
+    With 1 and 2 the timers are the new drain's. With 0 both drains must get what they asked for:
+    the earlier deadline, and the later end, where a drain that never ends outlasts any other.
+    """
+    stop, kept = old.stop or new.stop, new
+    if overwrite == 0:
+        if not (new.reason or new.stop or new.due < math.inf):
+            return old
+        kept = (old if old.reason or not new.reason else new)._replace(
+            deadline=min(filter(None, (old.deadline, new.deadline)), default=0.0),
+            until=old.until and new.until and max(old.until, new.until),
+        )
+    return kept._replace(
+        stop=stop,
+        timestamp=new.timestamp if overwrite == 2 else old.timestamp,
+        deadline=0.0 if stop else kept.deadline,
+    )
 
 
 def pack_checkpoint(nodes: Nodes, drains: Drains) -> dict[str, Any]:
@@ -128,17 +163,14 @@ def pack_checkpoint(nodes: Nodes, drains: Drains) -> dict[str, Any]:
     return {
         "ranks": str(nodes.ranks),
         "nodelist": str(nodes.hosts),
-        "drains": [drain._asdict() | {"idset": str(r)} for drain, r in drains.groups.items()],
-        "absent": [drain._asdict() | {"host": h, "ordinal": n} for (h, n), drain in drains.absent],
+        "drains": [drain.to_json() | {"idset": str(r)} for drain, r in drains.groups.items()],
+        "absent": [drain.to_json() | {"host": h, "ordinal": n} for (h, n), drain in drains.absent],
     }
 
 
 def unpack_checkpoint(state: dict[str, Any]) -> tuple[Nodes, Drains]:
-    def drain(entry: dict[str, Any]) -> Drain:
-        return Drain(*(entry[name] for name in Drain._fields))
-
     nodes = Nodes(IdSet.parse(state["ranks"]), Hostlist.parse(state["nodelist"]))
     return nodes, Drains.of(
-        ((drain(entry), IdSet.parse(entry["idset"])) for entry in state["drains"]),
-        (((entry["host"], entry["ordinal"]), drain(entry)) for entry in state["absent"]),
+        ((Drain.from_json(entry), IdSet.parse(entry["idset"])) for entry in state["drains"]),
+        (((entry["host"], entry["ordinal"]), Drain.from_json(entry)) for entry in state["absent"]),
     )

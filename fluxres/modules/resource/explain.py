@@ -58,6 +58,6 @@ def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
         "nodelist": str(state.nodes.hosts_of(ranks)),
         "up": not why,
         "why": why,
-        "drains": [drain._asdict() for drain, _ in rankmap.restrict(state.drains.groups, one)],
+        "drains": [drain.to_json() for drain, _ in rankmap.restrict(state.drains.groups, one)],
         "facts": facts,
     } | ({"probe_error": failure} if failure else {})

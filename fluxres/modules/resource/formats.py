@@ -2,15 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from fluxres.model.byrank import encode_by_rank
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
-
-if TYPE_CHECKING:
-    from fluxres.model.graph import Graph
+from fluxres.modules.resource.state import State
+from fluxres.wire.message import Json
 
 FORMATS = ("R", "by_rank", "xml", "jgf")
 PIECE_BYTES = 2**20
@@ -22,16 +20,22 @@ def encode(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def pieces(
-    name: str, resources: ResourceSet, graph: "Graph | None", ranks: IdSet
-) -> Iterator[Piece]:
+def pieces(name: str, state: State, ranks: IdSet) -> Iterator[Piece]:
     """Always at least one."""
     if name == "jgf":
         from fluxres.model.graph import jgf_pieces
 
-        texts = jgf_pieces(resources, graph, ranks, PIECE_BYTES)
+        texts = jgf_pieces(state.resources, state.roster.graph, ranks, PIECE_BYTES)
         return ((held, text.encode()) for held, text in texts)
-    return _halved(encode_r if name == "R" else encode_by_rank, resources.select(ranks))
+    pools = state.plans()["pools"]
+    form = (lambda part: with_pools(encode_r(part), pools)) if name == "R" else encode_by_rank
+    return _halved(form, state.resources.select(ranks))
+
+
+def with_pools(r: Json, pools: Json) -> Json:
+    if pools:
+        r.setdefault("attributes", {}).setdefault("fluxres", {})["pools"] = pools
+    return r
 
 
 def _halved(form: Callable[[ResourceSet], object], resources: ResourceSet) -> Iterator[Piece]:

@@ -7,9 +7,11 @@ import time
 
 from fluxres.broker.module import Request
 from fluxres.model.errors import InputError
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource.agent import Agent
+from fluxres.modules.resource.drains import ADMIN
 from fluxres.modules.resource.lookout import Lookout
+from fluxres.modules.resource.orders import Order
 from fluxres.modules.resource.reslog import Observer, Reslog
 from fluxres.modules.resource.restart import restart
 from fluxres.modules.resource.roster import Roster
@@ -40,7 +42,9 @@ class Keeper(Agent):
                 site.excluded,
                 os.getuid(),
                 time.time(),
-                lasting=lasting or is_reload,
+                lasting=lasting,
+                is_reload=is_reload,
+                pools=site.supplies,
             )
             reslog = Reslog(self._store, stored.epoch, first, self._look)
             await reslog.begin()
@@ -74,3 +78,17 @@ class Keeper(Agent):
         if not (ranks := state.targets.resolve(targets)):
             raise InputError("no targets: name ranks, such as 0-3, or hosts, such as n[0-3]")
         return ranks
+
+    def _order(self, request: Request, ranks: IdSet = EMPTY) -> Order:
+        order = Order(
+            ranks,
+            request.userid,
+            request.get("reason", str, ""),
+            request.get("mode", str, ""),
+            request.get("source", str, ADMIN),
+            request.get("by", str, ""),
+            request.get("deadline", float, None),
+            request.get("duration", float, None),
+        )
+        order.check()
+        return order

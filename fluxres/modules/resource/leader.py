@@ -1,143 +1,94 @@
-"""The resource module on rank 0: `Keeper`, `Queries`, and here, the requests that change things."""
+"""The resource module on rank 0: `Keeper`, `Queries`, `Resizer`, and here, the admin's orders."""
 
-import asyncio
-import contextlib
-import json
-import os
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from fluxres.broker.module import Request, rpc
-from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostlist import Hostlist
+from fluxres.model.document import Field
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.model.rformat import decode_r
-from fluxres.modules.resource import (
-    importing,
-    orders,
-    resizing,
-)
-from fluxres.modules.resource.drains import ADMIN
-from fluxres.modules.resource.queries import Queries
+from fluxres.modules.resource import importing, maintenance, orders, supplying, timers
+from fluxres.modules.resource.resizer import Resizer
 from fluxres.modules.resource.reslog import Command
 from fluxres.modules.resource.state import Draft
 from fluxres.wire.message import Json
 
-_PROMISE_S = 3.0
 
-
-class Leader(Queries):
-    _promised = EMPTY  # Ranks that were just given to nodes that are about to attach.
+class Leader(Resizer):
+    async def start(self) -> None:
+        await super().start()
+        self.spawn(timers.run(self._reslog))
 
     @rpc("drain")
-    def drain(self, request: Request) -> Awaitable[Json]:
-        return self._order(request, orders.drain)
+    def drain(self, request: Request) -> Awaitable[Json] | Json:
+        return self._on_ranks(request, orders.drain)
 
     @rpc("down")
-    def down(self, request: Request) -> Awaitable[Json]:
-        return self._order(request, partial(orders.drain, stop=True))
+    def down(self, request: Request) -> Awaitable[Json] | Json:
+        return self._on_ranks(request, partial(orders.drain, stop=True))
 
     @rpc("undrain")
-    def undrain(self, request: Request) -> Awaitable[Json]:
-        return self._order(request, orders.undrain)
+    def undrain(self, request: Request) -> Awaitable[Json] | Json:
+        return self._on_ranks(request, orders.undrain)
 
-    def _order(
+    def _on_ranks(
         self, request: Request, decide: Callable[[Draft, orders.Order], int]
-    ) -> Awaitable[Json]:
-        order = orders.Order(
-            self._targets(request),
-            request.userid,
-            request.get("reason", str, ""),
-            request.get("mode", str, ""),
-            request.get("source", str, ADMIN),
-        )
-        order.check()
-        return self._reslog.submit(lambda draft: {"seq": decide(draft, order)})
+    ) -> Awaitable[Json] | Json:
+        order = self._order(request, self._targets(request))
+        return self._submit(request, lambda draft: {"seq": decide(draft, order)}, order.ranks)
 
-    @rpc("remove")
-    async def remove(self, request: Request) -> Json:
-        order = orders.Order(self._targets(request), request.userid, request.get("reason", str, ""))
-        order.check()
-        reply = await self._resize(lambda draft: {"seq": resizing.remove(draft, order)})
-        for rank in (order.ranks & self.broker.overlay.members.online) - IdSet([0]):
-            self.spawn(self._dismiss(rank))
-        return reply
+    def _submit(
+        self, request: Request, command: Command, ranks: IdSet = EMPTY
+    ) -> Awaitable[Json] | Json:
+        """A dry run meets the same checks, in a draft that is thrown away."""
+        if not request.get("dry_run", bool, False):
+            return self._reslog.submit(command)
+        state = self._reslog.state
+        where = {"ranks": str(ranks), "nodelist": str(state.nodes.hosts_of(ranks))} if ranks else {}
+        return command(Draft(state, time.time())) | where
 
-    async def _dismiss(self, rank: int) -> None:
-        with contextlib.suppress(OSError):
-            await self.caller.rpc("broker.leave", rank=rank)
-
-    @rpc("reload")
-    async def reload(self, request: Request) -> Json:
-        if self.site.limit:
-            raise InputError("a nested instance has its parent's allocation: it cannot be reloaded")
-        force = request.get("force", bool, False)
-        if "path" in request.payload:
-            return await self._reload_path(
-                request.get("path", str), request.get("xml", bool, False), force
-            )
-        resources, graph = decode_r(request.get("R", dict)), None
-        if packed := request.get("graph", dict, None):
-            from fluxres.model.graph import Graph
-
-            graph = Graph.from_json(packed)
-        origin = brief(request.get("origin", str, "") or "R", 400)
-        return await self._resize(
-            lambda draft: {"seq": resizing.reload(draft, resources, graph, origin, force=force)}
-        )
-
-    async def _reload_path(self, path: str, is_xml: bool, force: bool) -> Json:
-        """Flux's form. Our own command reads the file, so a large one does not stall rank 0."""
-        if "\0" in path or not os.path.isabs(path):
-            raise InputError(f"the path must be absolute, and {quote(path)} is not")
-        words = ["resource", "reload", "--json", *["--xml"] * is_xml, *["--force"] * force, path]
-        reader = await asyncio.create_subprocess_exec(
-            *[sys.executable, "-P", "-m", "fluxres", *words],
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env=os.environ | {"FLUXRES_URI": self.broker.settings.uri(0)},
-        )
-        out, problem = await reader.communicate()
-        if reader.returncode:
-            raise InputError(problem.decode(errors="replace").strip().removeprefix("fluxres: "))
-        return dict(json.loads(out))
-
-    @rpc("import")
-    async def import_(self, request: Request) -> Json:
-        history = importing.decode_history(request.payload, self._reslog.state.nodes)
-        command = partial(importing.apply, history, request.userid)
-        if request.get("dry_run", bool, False):
-            return command(Draft(self._reslog.state, time.time()))
-        return await self._reslog.submit(command)
-
-    @rpc("join")
-    async def join(self, request: Request) -> Json:
-        if self.site.simulate or self.site.limit:
-            raise InputError("a simulated or nested instance cannot grow")
-        host, named = request.get("host", str), request.get("named", bool, True)
-        wished = request.get("rank", int, None)
-        if list(Hostlist.parse(host)) != [host]:
-            raise InputError(f"{quote(host)} is not one host's name")
+    @rpc("maintenance-add")
+    def maintenance_add(self, request: Request) -> Awaitable[Json] | Json:
+        order = self._order(request, self._targets(request))
+        start, end = request.get("start", float, 0.0), request.get("end", float)
 
         def decide(draft: Draft) -> Json:
-            rank = resizing.join(draft, host, wished, named=named, promised=self._promised)
-            self._promised |= IdSet([rank])
-            asyncio.get_running_loop().call_later(_PROMISE_S, self._forget_promise, rank)
-            return {"rank": rank}
+            window = maintenance.add(draft, order, start, end)
+            return draft.state.describe(window) | {"seq": draft.state.seq}
 
-        place, overlay = await self._resize(decide), self.broker.overlay
-        more = {"lasting": overlay.wiring.lasting, "level": self.broker.settings.level}
-        return place | more | {"hostlist": str(overlay.hosts)}
+        return self._submit(request, decide)
 
-    def _forget_promise(self, rank: int) -> None:
-        self._promised -= IdSet([rank])
+    @rpc("maintenance-cancel")
+    def maintenance_cancel(self, request: Request) -> Awaitable[Json] | Json:
+        ids = [id_.count() for id_ in Field(request.payload).get("ids").items()]
+        order = self._order(request)
+        return self._submit(request, lambda draft: {"seq": maintenance.cancel(draft, ids, order)})
 
-    async def _resize(self, command: Command) -> Json:
-        async def to_its_end() -> Json:
-            reply = await self._reslog.submit(command)
-            self._lookout.on_roster()
-            return reply
+    @rpc("supply")
+    def supply(self, request: Request) -> Awaitable[Json] | Json:
+        pool = request.get("pool", str)
+        if "items" in request.payload:
+            change = partial(supplying.set_lent, pool=pool, items=_items(request))
+        else:
+            size = request.get("size", int)
+            change = partial(supplying.set_size, pool=pool, size=size, userid=request.userid)
+        return self._submit(request, lambda draft: {"seq": change(draft)})
 
-        return await asyncio.shield(to_its_end())
+    @rpc("pool-drain")
+    def pool_drain(self, request: Request) -> Awaitable[Json] | Json:
+        what = request.get("pool", str), _items(request), self._order(request)
+        return self._submit(request, lambda draft: {"seq": supplying.drain(draft, *what)})
+
+    @rpc("pool-undrain")
+    def pool_undrain(self, request: Request) -> Awaitable[Json] | Json:
+        what = request.get("pool", str), _items(request), self._order(request)
+        return self._submit(request, lambda draft: {"seq": supplying.undrain(draft, *what)})
+
+    @rpc("import")
+    def import_(self, request: Request) -> Awaitable[Json] | Json:
+        history = importing.decode_history(request.payload, self._reslog.state.nodes)
+        return self._submit(request, partial(importing.apply, history, request.userid))
+
+
+def _items(request: Request) -> list[str]:
+    return [item.text() for item in Field(request.payload).get("items").items()]

@@ -20,10 +20,11 @@ class _Place(NamedTuple):
     inventory_seq: int
     ranks: IdSet
     why: Why
+    plans_seq: int
 
     @classmethod
     def of(cls, state: State) -> "_Place":
-        return cls(state.seq, state.inventory_seq, state.ranks, state.why)
+        return cls(state.seq, state.inventory_seq, state.ranks, state.why, state.plans_seq)
 
 
 class Monitors:
@@ -41,7 +42,11 @@ class Monitors:
         steps = None if since is None else reslog.steps_after(since)
         ranks = state.ranks if steps is None else IdSet.union_of(s.availability for s in steps)
         sent = _Place.of(state)
-        yield _describe(sent, ranks) | {"snapshot": steps is None, "epoch": reslog.epoch}
+        if since is None or steps is None:
+            plans = {key: value for key, value in state.plans().items() if value}
+        else:
+            plans = state.plans() if state.plans_seq > since else {}
+        yield _describe(sent, ranks) | plans | {"snapshot": steps is None, "epoch": reslog.epoch}
         while True:
             while reslog.state.seq == sent.seq:
                 await reslog.changed.wait()
@@ -58,8 +63,11 @@ class Monitors:
         if sent.seq not in self._responses:
             now = self._now
             ranks = differing(sent.why, now.why) | (now.ranks - sent.ranks)
-            news = ranks or sent.inventory_seq != now.inventory_seq
-            self._responses[sent.seq] = json_payload(_describe(now, ranks) if news else None)
+            plans = self._reslog.state.plans() if sent.plans_seq != now.plans_seq else {}
+            news = ranks or plans or sent.inventory_seq != now.inventory_seq
+            self._responses[sent.seq] = json_payload(
+                _describe(now, ranks) | plans if news else None
+            )
         return self._responses[sent.seq]
 
 

@@ -10,6 +10,8 @@ from fluxres.modules.resource.drains import ADMIN, SOURCES
 from fluxres.modules.resource.state import Draft
 
 MAX_REASON_BYTES = 8192
+MAX_NAME_CHARS = 256
+MAX_AHEAD_S = 10 * 366 * 86400.0
 
 _OVERWRITE = {"": 0, "update": 0, "overwrite": 1, "force-overwrite": 2}
 
@@ -20,6 +22,22 @@ class Order(NamedTuple):
     reason: str = ""
     mode: str = ""
     source: str = ADMIN
+    by: str = ""  # The person behind `userid`, such as the user of sudo.
+    deadline_s: float | None = None  # From now, until the work that still runs is stopped.
+    duration_s: float | None = None  # From now, until the drain lifts itself.
+
+    @property
+    def overwrite(self) -> int:
+        return _OVERWRITE[self.mode]
+
+    def context(self) -> dict[str, Any]:
+        """Why, and who asked, as events tell it."""
+        given = {"reason": self.reason, "by": self.by}
+        return {key: text for key, text in given.items() if text} | {"userid": self.userid}
+
+    def timers(self, now: float) -> dict[str, float]:
+        spans = {"deadline": self.deadline_s, "until": self.duration_s}
+        return {key: now + span_s for key, span_s in spans.items() if span_s is not None}
 
     def check(self) -> None:
         if self.mode not in _OVERWRITE:
@@ -34,9 +52,16 @@ class Order(NamedTuple):
             )
         if "\0" in self.reason or encoded.decode() != self.reason:  # Flux's clients can't read it.
             raise InputError("the reason must be UTF-8 text with no NUL: type it again")
+        if len(self.by) > MAX_NAME_CHARS or not self.by.isprintable():
+            raise InputError(f"{quote(self.by)} is no user's name: leave out 'by'")
+        if max(self.deadline_s or 0, self.duration_s or 0) > MAX_AHEAD_S:
+            raise InputError("a drain's timer may lie up to ten years ahead: give a shorter time")
+        if self.duration_s is not None and self.duration_s <= (self.deadline_s or 0):
+            first = "at once" if self.deadline_s is None else "before its deadline"
+            raise InputError(f"the drain would lift itself {first}: give a longer time")
 
 
-def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
+def drain(draft: Draft, order: Order, *, stop: bool = False, **more: Any) -> int:
     """As in Flux, a drain that has no reason yet may be given one without a mode."""
     state = draft.state
     if excluded := order.ranks & state.excluded:
@@ -44,7 +69,7 @@ def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
             f"cannot drain {_name(state.nodes, excluded)}: excluded by resource.exclude. "
             "Leave it out of the targets"
         )
-    overwrite = _OVERWRITE[order.mode]
+    overwrite = order.overwrite
     if not order.mode:
         held = state.drains.held_by(order.source, order.ranks)
         if taken := [(d, ranks) for d, ranks in held if d.reason and (d.stop or not stop)]:
@@ -55,10 +80,11 @@ def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
                 "use --force to replace the reason, or --update to keep it",
             )
         overwrite = 1 if held and order.reason and stop else 0
-    return _log(draft, "drain", order, overwrite, **({"stop": True} if stop else {}))
+    more |= order.timers(draft.now) | ({"stop": True} if stop else {})
+    return _log(draft, "drain", order, overwrite, **more)
 
 
-def undrain(draft: Draft, order: Order) -> int:
+def undrain(draft: Draft, order: Order, **more: Any) -> int:
     clear = order.ranks - draft.state.drains.liftable_by(order.source)
     if clear and not order.mode:
         by = "" if order.source == ADMIN else f" by {order.source}"
@@ -66,7 +92,13 @@ def undrain(draft: Draft, order: Order) -> int:
             errno.EEXIST,
             f"{_name(draft.state.nodes, clear)} not drained{by}: use --force to undrain the rest",
         )
-    return _log(draft, "undrain", order, _OVERWRITE[order.mode])
+    return _log(draft, "undrain", order, order.overwrite, **more)
+
+
+def lift_excluded(draft: Draft, userid: int) -> None:
+    """As in Flux, no rank is both drained and excluded."""
+    if both := draft.state.drains.ranks & draft.state.excluded:
+        undrain(draft, Order(both, userid, "excluded by the configuration"))
 
 
 def _log(draft: Draft, name: str, order: Order, overwrite: int, **more: Any) -> int:
@@ -75,11 +107,10 @@ def _log(draft: Draft, name: str, order: Order, overwrite: int, **more: Any) -> 
         None,
         idset=str(order.ranks),
         nodelist=str(draft.state.nodes.hosts_of(order.ranks)),
-        **({"reason": order.reason} if order.reason else {}),
+        **order.context(),
         overwrite=overwrite,
         **more,
         source=order.source,
-        userid=order.userid,
     )
     draft.settle()
     return seq

@@ -26,6 +26,7 @@ from fluxres.modules.resource.keeper import Keeper
 from fluxres.modules.resource.monitor import Monitors
 from fluxres.modules.resource.resume import since
 from fluxres.modules.resource.state import State
+from fluxres.modules.resource.summary import summary
 from fluxres.wire.message import Json
 
 
@@ -38,6 +39,9 @@ class Queries(Keeper):
         "explain",
         "graph",
         "acquire",
+        "pools",
+        "maintenance-list",
+        "summary",
     )
 
     async def start(self) -> None:
@@ -98,6 +102,24 @@ class Queries(Keeper):
     @stream("journal")
     def journal(self, request: Request) -> AsyncGenerator[Json, None]:
         return journal.follow(self._reslog, since(request, self._reslog))
+
+    @stream("pools")
+    async def pools(self, request: Request) -> AsyncGenerator[Json, None]:
+        """The supply alone. Unlike monitor, this starts no probe."""
+        reslog, sent = self._reslog, None
+        while True:
+            while reslog.state.pools is sent:
+                await reslog.changed.wait()
+            sent = reslog.state.pools
+            yield {"seq": reslog.state.seq, "pools": reslog.state.plans()["pools"]}
+
+    @rpc("maintenance-list")
+    def maintenance_list(self, request: Request) -> Json:
+        return {"maintenance": self._reslog.state.plans()["maintenance"]}
+
+    @rpc("summary")
+    def summary(self, request: Request) -> Json:
+        return summary(self._reslog.state) | {"store_failing": self._reslog._failing}
 
     async def _status(self, request: Request) -> bulk.Response:
         _ = request.payload  # It has no keys, but must be an object.

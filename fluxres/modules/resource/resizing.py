@@ -45,16 +45,15 @@ def join(draft: Draft, host: str, rank: int | None, *, named: bool, promised: Id
         roster = roster.with_hosts(Hostlist([host]))
     if rank >= roster.brokers:
         draft.log("join", idset=str(rank), nodelist=roster.given.nodes.host_of(rank))
-        _adopt(draft, roster._replace(brokers=rank + 1))
+        adopt(draft, roster._replace(brokers=rank + 1))
     return rank
 
 
 def remove(draft: Draft, order: Order) -> int:
     roster, ranks = draft.state.roster, order.ranks
-    why = {"reason": order.reason} if order.reason else {}
     nodelist = str(draft.state.nodes.hosts_of(ranks))
-    seq = draft.log("remove", None, idset=str(ranks), nodelist=nodelist, **why, userid=order.userid)
-    _adopt(draft, roster._replace(removed=roster.removed | ranks, banned=roster.banned | ranks))
+    seq = draft.log("remove", None, idset=str(ranks), nodelist=nodelist, **order.context())
+    adopt(draft, roster._replace(removed=roster.removed | ranks, banned=roster.banned | ranks))
     return seq
 
 
@@ -68,20 +67,25 @@ def reload(
             f"{origin} has {brief(resources.hosts) or 'no host'}, and none of this instance's "
             f"{brief(before.nodes.hosts.unique())}: use --force to remove them all"
         )
-    hosts_of = roster.given.nodes.hosts_of
+    log_targets(draft, roster)
+    known = roster.given.select(roster.described)
+    seq = draft.log("resource-define", encode_r(known), method="reload")
+    adopt(draft, roster, known)
+    return seq
+
+
+def log_targets(draft: Draft, roster: Roster) -> None:
+    """The targets that a reload adds, or takes back, and those that it removes."""
+    before, hosts_of = draft.state, roster.given.nodes.hosts_of
     for name, ranks in [
-        ("join", roster.given.ranks - before.nodes.ranks),
+        ("join", roster.given.ranks - roster.removed - before.ranks),
         ("remove", roster.removed - before.roster.removed),
     ]:
         if ranks:
             draft.log(name, idset=str(ranks), nodelist=str(hosts_of(ranks)), cause="reload")
-    known = roster.given.select(roster.described)
-    seq = draft.log("resource-define", encode_r(known), method="reload")
-    _adopt(draft, roster, known)
-    return seq
 
 
-def _adopt(draft: Draft, roster: Roster, known: ResourceSet | None = None) -> None:
+def adopt(draft: Draft, roster: Roster, known: ResourceSet | None = None) -> None:
     before = draft.state
     if known is None:
         known = before.resources.select(before.resources.ranks - roster.removed)

@@ -1,38 +1,52 @@
 """Rebuilds the state from what the store holds. No I/O."""
 
+from collections.abc import Mapping
+
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.pools import Supply
 from fluxres.model.setops import mover
-from fluxres.modules.resource import orders
+from fluxres.model.windows import Window
+from fluxres.modules.resource import orders, supplying
 from fluxres.modules.resource.drains import Drains, unpack_checkpoint
 from fluxres.modules.resource.roster import Roster
 from fluxres.modules.resource.state import Draft, State
+from fluxres.modules.resource.stock import Stock
 from fluxres.store.database import Contents
 
 
 def restart(
-    stored: Contents, roster: Roster, excluded: IdSet, userid: int, now: float, *, lasting: bool
+    stored: Contents,
+    roster: Roster,
+    excluded: IdSet,
+    userid: int,
+    now: float,
+    *,
+    lasting: bool,
+    is_reload: bool = False,
+    pools: Mapping[str, Supply] = {},
 ) -> tuple[Draft, IdSet]:
     """The first events of a run, and who was online as the last one ended.
 
     Drains are replayed. Who is online never is, and ranks that had joined stay only if their
     brokers can have lasted.
     """
-    roster, drains, was_online = _replay(stored, roster, lasting)
-    nodes, known = roster.given.nodes, roster.given.select(roster.described)
-    draft = Draft(State(stored.reserved, roster, drains, excluded, known), now)
-    seq = draft.log("restart", ranks=str(nodes.ranks), online="", nodelist=str(nodes.hosts))
+    state = _replay(stored, roster, lasting=lasting, same_run=is_reload)
+    nodes, known = state.nodes, state.roster.given.select(state.roster.described)
+    draft = Draft(state._replace(excluded=excluded, resources=known, online=EMPTY), now)
+    where = {"ranks": str(nodes.ranks), "online": "", "nodelist": str(nodes.hosts)}
+    seq = draft.log("restart", None, **where, **({"exclude": str(excluded)} if excluded else {}))
     draft.update(inventory_seq=seq)
-    if both := drains.ranks & excluded:  # As in Flux, no rank is both.
-        orders.undrain(draft, orders.Order(both, userid, "excluded by the configuration"))
-    return draft, was_online
+    orders.lift_excluded(draft, userid)
+    supplying.configure(draft, pools, state.stock)
+    return draft, state.online
 
 
-def _replay(stored: Contents, roster: Roster, lasting: bool) -> tuple[Roster, Drains, IdSet]:
+def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) -> State:
     """A store that contradicts itself raises ValueError: going on would lose drains or events."""
     if not stored.checkpoint:
         if stored.records:
             raise ValueError("it has events, but no checkpoint")
-        return roster, Drains.of([]), EMPTY
+        return State(stored.reserved, roster, Drains.of([]))
     last = stored.records[-1].seq if stored.records else stored.checkpoint.seq
     if last > stored.reserved:
         raise ValueError(f"event {last} has a number that was never given out")
@@ -40,7 +54,9 @@ def _replay(stored: Contents, roster: Roster, lasting: bool) -> tuple[Roster, Dr
     try:
         (old, drains), online = unpack_checkpoint(packed), IdSet.parse(packed.get("online", ""))
         if "roster" in packed:
-            roster = roster.restored(packed["roster"], old, keep_joined=lasting)
+            roster = roster.restored(packed["roster"], old, lasting=lasting, same_run=same_run)
+        windows = [Window.from_json(entry) for entry in packed.get("windows", ())]
+        stock = Stock.unpack(packed.get("pools", {}))
         for seq, event, _ in stored.records:
             place = f"event {seq}"
             drains = drains.apply(event)
@@ -49,5 +65,13 @@ def _replay(stored: Contents, roster: Roster, lasting: bool) -> tuple[Roster, Dr
                 online = online | ranks if event.name == "online" else online - ranks
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{place} cannot be read: {error}") from None
-    new = roster.given.nodes
-    return roster, drains.moved(old, new), mover(old, new)(online)
+    move = mover(old, roster.given.nodes)
+    return State(
+        stored.reserved,
+        roster,
+        drains.moved(old, roster.given.nodes),
+        online=move(online),
+        windows=tuple(window._replace(ranks=move(window.ranks)) for window in windows),
+        next_window=packed.get("next_window", 1),
+        stock=stock,
+    )

@@ -15,10 +15,13 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
 from fluxres.model.setops import mover, renumber
 from fluxres.model.shape import Shape
-from fluxres.model.sources import Source, known_ranks, overlay, with_new_targets
+from fluxres.model.sources import Merged, Source, known_ranks, overlay, with_new_targets
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
+
+
+_CONFIG = "the reloaded configuration"
 
 
 class Roster(NamedTuple):
@@ -30,6 +33,7 @@ class Roster(NamedTuple):
     removed: IdSet = EMPTY
     banned: IdSet = EMPTY  # Those of `removed` that an admin named, and no reload only left out.
     reloaded_from: str = ""
+    reread: str = ""  # The fingerprint of what the config gives, once that has been read again.
 
     @property
     def described(self) -> IdSet:
@@ -57,6 +61,27 @@ class Roster(NamedTuple):
             reloaded_from=origin,
         )
 
+    def reconfigured(
+        self, merged: Merged, graph: "Graph | None", named_before: Nodes, named: Nodes
+    ) -> "Roster":
+        """After the config was read again. Of the targets, it removes only those that it named."""
+        fingerprint = _fingerprint(merged.given)
+        is_same = fingerprint == (self.reread or _fingerprint(self.configured))
+        if is_same and (
+            self.reloaded_from not in ("", _CONFIG) or _packed(graph) == _packed(self.graph)
+        ):
+            return self
+        roster = self.reloaded(merged.given.select(named.ranks), graph, _CONFIG)
+        nodes = roster.given.nodes
+        dropped = roster.removed & (self.removed | mover(named_before, nodes)(named_before.ranks))
+        sources = (s._replace(resources=renumber(s.resources, nodes)) for s in merged.sources)
+        return roster._replace(
+            sources=tuple(sources),
+            removed=dropped | self.banned,
+            banned=self.banned,
+            reread=fingerprint,
+        )
+
     def pack(self) -> dict[str, Any]:
         """This is stored: a change to it is a new store format."""
         packed: dict[str, Any] = {
@@ -66,20 +91,30 @@ class Roster(NamedTuple):
             "banned": str(self.banned),
         }
         if self.reloaded_from:
-            over = {"origin": self.reloaded_from, "over": _fingerprint(self.configured)}
-            content = {"R": encode_r(self.given), "graph": self.graph and self.graph.to_json()}
-            packed["reload"] = json.dumps(over | content)
+            over = self.reread or _fingerprint(self.configured)
+            content = {"R": encode_r(self.given), "graph": _packed(self.graph)}
+            packed["reload"] = json.dumps({"origin": self.reloaded_from, "over": over} | content)
         return packed
 
-    def restored(self, packed: dict[str, Any], old: Nodes, *, keep_joined: bool) -> "Roster":
-        """This configured roster, with what an earlier run, whose targets were `old`, changed."""
+    def restored(
+        self, packed: dict[str, Any], old: Nodes, *, lasting: bool, same_run: bool
+    ) -> "Roster":
+        """This configured roster, with what was changed while the targets were `old`.
+
+        A new run has read the config itself, so it has no use for an earlier `config reload`.
+        """
+        keep_joined = lasting or same_run
         roster, removed = self, IdSet.parse(packed["removed"])
         reload = json.loads(packed.get("reload", "null"))
-        if reload and reload["over"] == _fingerprint(self.configured):
+        if reload and (
+            same_run
+            or (reload["origin"] != _CONFIG and reload["over"] == _fingerprint(self.configured))
+        ):
             from fluxres.model.graph import Graph
 
             graph = Graph.from_json(reload["graph"]) if reload["graph"] else None
             roster = self.reloaded(decode_r(reload["R"]), graph, reload["origin"])
+            roster = roster._replace(reread=reload["over"])
         else:
             if keep_joined:
                 first = IdSet.below(packed["configured"])
@@ -95,6 +130,10 @@ class Roster(NamedTuple):
             removed=self.removed | move(removed),
             banned=move(IdSet.parse(packed["banned"])),
         )
+
+
+def _packed(graph: "Graph | None") -> object:
+    return graph and graph.to_json()
 
 
 def _fingerprint(resources: ResourceSet) -> str:

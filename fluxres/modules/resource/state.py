@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 from fluxres.model.eventlog import Event
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
+from fluxres.model.pools import Supply
 from fluxres.model.resources import ResourceSet
+from fluxres.model.windows import Window
 from fluxres.modules.resource.drains import Drains, pack_checkpoint
 from fluxres.modules.resource.roster import Roster
+from fluxres.modules.resource.stock import Stock
 from fluxres.store.database import Record
 
 Why = Mapping[str, IdSet]
@@ -26,6 +29,11 @@ class State(NamedTuple):
     online: IdSet = EMPTY
     torpid: IdSet = EMPTY
     pending: IdSet = EMPTY
+    windows: tuple[Window, ...] = ()  # Under way or ahead, by their start.
+    next_window: int = 1
+    stock: Stock = Stock()
+    pools: Mapping[str, Supply] = {}  # What `stock` comes to.
+    plans_seq: int = 0  # The event that last changed `windows` or `pools`.
 
     @property
     def nodes(self) -> Nodes:
@@ -66,10 +74,25 @@ class State(NamedTuple):
     def up(self) -> IdSet:
         return self.nodes.ranks - IdSet.union_of(self.why.values())
 
+    def describe(self, window: Window) -> dict[str, Any]:
+        return window.to_json() | {"nodelist": str(self.nodes.hosts_of(window.ranks))}
+
+    def plans(self) -> dict[str, Any]:
+        """The windows and the pools, as responses have them."""
+        return {
+            "maintenance": [self.describe(window) for window in self.windows],
+            "pools": {name: supply.to_json() for name, supply in self.pools.items()},
+        }
+
     def pack(self) -> dict[str, Any]:
         """The checkpoint. Who was online only tells a restart whom to wait for."""
-        more = {"roster": self.roster.pack(), "online": str(self.online)}
-        return pack_checkpoint(self.nodes, self.drains) | more
+        return pack_checkpoint(self.nodes, self.drains) | {
+            "roster": self.roster.pack(),
+            "online": str(self.online),
+            "windows": [window.to_json() for window in self.windows],
+            "next_window": self.next_window,
+            "pools": self.stock.pack(),
+        }
 
 
 def differing(one: Why, other: Why) -> IdSet:

@@ -1,0 +1,59 @@
+"""Reads a running instance's configuration again, and refuses what only a restart can apply."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fluxres.config.bootstrap import Bootstrap
+from fluxres.config.site import Site
+from fluxres.config.table import FLUX_TABLES
+from fluxres.model.errors import InputError, brief
+
+_LIVE_TABLES = ("pools", "health", *FLUX_TABLES)
+_LIVE_KEYS = (
+    "bootstrap.hosts",
+    *(f"resource.{key}" for key in ("config", "path", "jgf", "scheduling", "exclude", "history")),
+    *(f"fake-resources.{key}" for key in ("nnodes", "cores-per-node", "gpus-per-node", "amend-r")),
+)
+
+
+def reread(old: Site) -> tuple[Site, list[str]]:
+    """The new site, and the keys that differ. Files that keys name may have changed besides."""
+    if old.again is None:
+        raise InputError("a nested instance has no configuration of its own to read again")
+    try:
+        new = old.again()
+    except InputError as error:
+        raise InputError(f"nothing was changed: {error}") from None
+    keys = sorted(_differences(old.config, new.config))
+    fixed = [k for k in keys if k not in _LIVE_KEYS and k.partition(".")[0] not in _LIVE_TABLES]
+    if old.simulate != new.simulate:
+        fixed = ["[fake-resources]"]
+    if old.verify != new.verify or bool(old.bootstrap) != bool(new.bootstrap):
+        fixed = fixed or ["[bootstrap]"]
+    elif old.bootstrap and new.bootstrap and _is_rewired(old.bootstrap, new.bootstrap):
+        fixed.append("another parent or endpoint for a host of bootstrap.hosts")
+    if fixed:
+        raise InputError(
+            f"nothing was changed: only a restart applies {brief(', '.join(fixed), 400)}. "
+            "Undo that change and reload again, or restart the instance"
+        )
+    return new, keys
+
+
+def _is_rewired(old: Bootstrap, new: Bootstrap) -> bool:
+    if old.nodes.select(ranks := old.nodes.ranks & new.nodes.ranks) != new.nodes.select(ranks):
+        return False  # The resource module words that.
+    return any(old.ancestors(rank) != new.ancestors(rank) for rank in ranks) or any(
+        old.endpoint(rank, key) != new.endpoint(rank, key)
+        for rank in old.routers & new.routers
+        for key in ("bind", "connect")
+    )
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for table in old.keys() | new.keys():
+        before, after = old.get(table, {}), new.get(table, {})
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from (f"{table}.{k}" for k in {*before, *after} if before.get(k) != after.get(k))
+        elif before != after:
+            yield table

@@ -1,0 +1,75 @@
+"""`config reload`: a configuration that was read again becomes events, or is refused. No I/O."""
+
+import errno
+
+from fluxres.config.site import Site
+from fluxres.model.errors import InputError, brief
+from fluxres.model.idset import IdSet
+from fluxres.model.rformat import encode_r
+from fluxres.model.setops import mover
+from fluxres.model.sources import with_probes
+from fluxres.modules.resource import orders, resizing, supplying
+from fluxres.modules.resource.roster import Roster
+from fluxres.modules.resource.state import Draft
+from fluxres.wire.message import Json
+
+
+def reconfigure(
+    draft: Draft, old: Site, new: Site, keys: list[str], busy: IdSet, userid: int
+) -> Json:
+    """`keys` are those that differ. The `busy` ranks must not be removed."""
+    before = draft.state
+    roster = before.roster.reconfigured(new.merged, new.graph, old.named, new.named)
+    roster = _with_brokers(roster, new)
+    nodes = roster.given.nodes
+    if removed := (roster.removed - before.roster.removed) & busy:
+        raise OSError(
+            errno.EBUSY,
+            f"the config no longer has {brief(nodes.hosts_of(removed))}, where jobs run: "
+            "use 'fluxres resource drain --wait' first, or --force to end them",
+        )
+    excluded = mover(new.nodes, nodes)(new.excluded)
+    redefined = roster.given.differences_from(before.roster.given) & before.ranks
+    if keys or roster is not before.roster:
+        draft.log("reconfigure", keys=keys, userid=userid)
+        draft.needs_checkpoint = True
+    if excluded != before.excluded:
+        draft.log("exclude", idset=str(excluded), nodelist=str(nodes.hosts_of(excluded)))
+        draft.update(excluded=excluded)
+    supplying.configure(draft, new.supplies, before.stock)
+    if roster is not before.roster:
+        probed = before.resources.select(before.resources.ranks - before.roster.described)
+        known = with_probes(roster.given, probed._replace(properties={}))
+        known = known.select(known.ranks - roster.removed)
+        resizing.log_targets(draft, roster)
+        draft.log("resource-define", encode_r(known), method="reload")
+        resizing.adopt(draft, roster, known)
+    elif draft.state.seq > before.seq:  # Discover tells of pools, and acquire of what is excluded.
+        resizing.adopt(draft, roster)
+    orders.lift_excluded(draft, userid)
+    changes = {
+        "added": draft.state.ranks - before.ranks,
+        "removed": before.ranks - draft.state.ranks,
+        "changed": redefined & draft.state.ranks,
+        "excluded": excluded - before.excluded,
+        "included": before.excluded - excluded,
+    }
+    hosts = {name: str(nodes.hosts_of(ranks)) for name, ranks in changes.items() if ranks}
+    return {"seq": draft.state.seq, "keys": keys, "hosts": hosts, "warnings": new.warnings}
+
+
+def _with_brokers(roster: Roster, site: Site) -> Roster:
+    """A broker takes its rank from its place in bootstrap.hosts, so that must be its rank here."""
+    if site.bootstrap is None:
+        return roster
+    hosts = site.bootstrap.nodes.hosts
+    running = roster.given.nodes.hosts_of(IdSet.below(len(hosts)))
+    if running != hosts:
+        rank, (there, here) = next(
+            pair for pair in enumerate(zip(hosts, running, strict=True)) if len(set(pair[1])) > 1
+        )
+        raise InputError(
+            f"bootstrap.hosts would make {there} rank {rank}, which is {here} while the instance "
+            "runs: add or drop hosts only at the end of the list, or restart every broker"
+        )
+    return roster if len(hosts) <= roster.brokers else roster._replace(brokers=len(hosts))

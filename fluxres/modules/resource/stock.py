@@ -1,0 +1,59 @@
+"""The pools' supply: the configured one, as admins and providers have changed it. No I/O."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.pools import Supply
+from fluxres.modules.resource.drains import Drain
+
+
+class Stock(NamedTuple):
+    configured: Mapping[str, Supply] = {}
+    sizes: Mapping[str, tuple[int, int]] = {}  # What an admin set, and the configured size then.
+    lent: Mapping[str, tuple[str, ...]] = {}  # By providers. The pool module tells it again.
+    drains: Mapping[tuple[str, str], Drain] = {}  # By pool and item; kept while either is absent.
+
+    def supplies(self) -> dict[str, Supply]:
+        drained: dict[str, dict[str, str]] = {}
+        for (pool, item), drain in self.drains.items():
+            drained.setdefault(pool, {})[item] = drain.reason
+        return {
+            name: supply._replace(
+                size=self.sizes[name][0] if name in self.sizes else supply.size,
+                items=(items := self.lent.get(name, ()) if supply.provided else supply.items),
+                drained={i: reasons[i] for i in items or () if i in reasons} if reasons else {},
+            )
+            for name, supply in self.configured.items()
+            for reasons in [drained.get(name, {})]
+        }
+
+    def reconfigured(self, configured: Mapping[str, Supply]) -> "Stock":
+        """A size that an admin set holds until the configured one changes."""
+        sizes = {
+            name: (size, over)
+            for name, (size, over) in self.sizes.items()
+            if name in configured and configured[name].size == over
+        }
+        lent = {name: items for name, items in self.lent.items() if name in configured}
+        return Stock(configured, sizes, lent, self.drains)
+
+    def pool_named(self, text: str) -> str:
+        for name in self.configured:
+            if name.lower() == text.strip().lower():
+                return name
+        pools = brief(", ".join(self.configured), 400)
+        mend = f"the pools are {pools}" if pools else "add a [pools.NAME] table to the config"
+        raise InputError(f"no pool {quote(text)}: {mend}")
+
+    def pack(self) -> dict[str, Any]:
+        """This is stored: a change to it is a new store format."""
+        drains = [d.to_json() | {"pool": p, "item": i} for (p, i), d in self.drains.items()]
+        return {"sizes": dict(self.sizes), "drains": drains}
+
+    @classmethod
+    def unpack(cls, packed: dict[str, Any]) -> "Stock":
+        return cls(
+            sizes={name: (size, over) for name, (size, over) in packed.get("sizes", {}).items()},
+            drains={(e["pool"], e["item"]): Drain.from_json(e) for e in packed.get("drains", ())},
+        )
