@@ -2,8 +2,8 @@
 
 import argparse
 import os
-import textwrap
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NoReturn, TypeVar
 
 from fluxres.model.duration import parse_duration
@@ -24,11 +24,16 @@ class Parser(argparse.ArgumentParser):
         super().__init__(
             prog=name,
             description=description,
-            epilog="example:\n" + textwrap.indent(example, "  "),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            epilog=f"example:\n{example}".replace("\n", "\n  "),
+            # argparse makes one for each argument, and finding the width takes heavy imports.
+            formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=80),
             allow_abbrev=False,
         )
         self._rest, self._words_before_rest = "", 0
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{brief(message, 400)} (see '{self.prog} --help')")

@@ -21,6 +21,7 @@ MAX_NAME_CHARS = 255
 _FLUX_MAX_RANGES = 10240
 _FLUX_MAX_RANGE_HOSTS = 2**20
 _FLUX_MAX_DIGITS = 18
+_MAX_BRACKET_RUNS = _FLUX_MAX_RANGES - MAX_HOSTS // _FLUX_MAX_RANGE_HOSTS
 
 _NAME_CHARS = r"[!-+\--Z\\^-~]*"  # Printable ASCII but for space, comma and brackets.
 _EXPRESSION = re.compile(rf"({_NAME_CHARS})(?:\[([^][]*)\]({_NAME_CHARS}))?")
@@ -43,10 +44,6 @@ class _Run(NamedTuple):
     def digits(self, number: int) -> str:
         return str(number).zfill(self.width) if self.width else ""
 
-    @property
-    def size(self) -> int:
-        return self.last - self.first + 1
-
 
 class Hostlist:
     """An immutable list of host names. Its cost follows its ranges, not its length."""
@@ -57,14 +54,14 @@ class Hostlist:
         self._set_runs(map(_run_of, names))
 
     def _set_runs(self, runs: Iterable[_Run]) -> None:
-        self._runs: list[_Run] = []
+        joined: list[_Run] = []
         for run in runs:
-            tail = self._runs[-1] if self._runs else None
-            if tail and tail.last + 1 == run.first and tail[:2] == run[:2]:
-                self._runs[-1] = _Run(run.prefix, run.width, tail.first, run.last)
+            if joined and (tail := joined[-1]).last + 1 == run.first and tail[:2] == run[:2]:
+                joined[-1] = _Run(run.prefix, run.width, tail.first, run.last)
             else:
-                self._runs.append(run)
-        self._offsets = list(accumulate((run.size for run in self._runs), initial=0))
+                joined.append(run)
+        self._runs = joined
+        self._offsets = [0, *accumulate([last - first + 1 for _, _, first, last in joined])]
 
     @classmethod
     def _of(cls, runs: Iterable[_Run]) -> "Hostlist":
@@ -98,15 +95,19 @@ class Hostlist:
             raise IndexError(f"position {positions.last} is past the last of {len(self)} hosts")
         if len(positions) == len(self):
             return self
-        return Hostlist._of(run for a, b in positions.ranges() for run in self._slice(a, b))
+        return Hostlist._of(self._slices(positions.ranges()))
 
-    def _slice(self, start: int, end: int) -> Iterator[_Run]:
-        index = bisect_right(self._offsets, start) - 1
-        while self._offsets[index] <= end:
-            prefix, width, first, last = self._runs[index]
-            shift = first - self._offsets[index]
-            yield _Run(prefix, width, max(first, start + shift), min(last, end + shift))
-            index += 1
+    def _slices(self, spans: Iterable[tuple[int, int]]) -> Iterator[_Run]:
+        """The runs at each inclusive (first, last) pair of positions."""
+        offsets = self._offsets
+        for start, end in spans:
+            while start <= end:
+                index = bisect_right(offsets, start) - 1
+                prefix, width, first, _ = self._runs[index]
+                shift, following = first - offsets[index], offsets[index + 1]
+                stop = end if end < following else following - 1
+                yield _Run(prefix, width, start + shift, stop + shift)
+                start = following
 
     def find(self, names: "Hostlist") -> IdSet:
         """Every position that holds one of `names`."""
@@ -192,7 +193,7 @@ class Hostlist:
     def __getitem__(self, position: int) -> str:
         if not 0 <= position < len(self):
             raise IndexError(f"no position {position} among {len(self)} hosts")
-        run = next(self._slice(position, position))
+        run = next(self._slices([(position, position)]))
         return run.prefix + run.digits(run.first)
 
     def __iter__(self) -> Iterator[str]:
@@ -211,7 +212,7 @@ class Hostlist:
 
     @cached_property
     def _text(self) -> str:
-        return ",".join(map(_format_bracket, _brackets(self._runs)))
+        return ",".join(_format_bracket(*bracket) for bracket in _brackets(self._runs))
 
     def __str__(self) -> str:
         return self._text
@@ -324,46 +325,43 @@ def _runs_of(prefix: str, padding: int, first: int, last: int, suffix: str) -> I
             first = end + 1
 
 
-def _brackets(runs: list[_Run]) -> Iterator[list[_Run]]:
-    """Group the runs that can share a bracket, which pads every number as it does the first."""
+def _brackets(runs: list[_Run]) -> Iterator[tuple[list[_Run], int]]:
+    """Group the runs that can share a bracket, with the padding that its first number sets."""
     bracket: list[_Run] = []
     padding = 0
     for run in runs:
-        if run.width > _FLUX_MAX_DIGITS:
-            yield from [bracket] if bracket else []
-            bracket = []
-            yield from ([run._replace(first=n, last=n)] for n in range(run.first, run.last + 1))
-            continue
-        digits = run.digits(run.first)
+        prefix, width, first, last = run
         if bracket and not (
-            run.prefix == bracket[0].prefix
+            prefix == bracket[0].prefix
             and bracket[0].width
-            and digits == str(run.first).zfill(padding)
-            and len(bracket) < _FLUX_MAX_RANGES - MAX_HOSTS // _FLUX_MAX_RANGE_HOSTS
+            and len(str(first).zfill(padding)) == width <= _FLUX_MAX_DIGITS
+            and len(bracket) < _MAX_BRACKET_RUNS
         ):
-            yield bracket
+            yield bracket, padding
             bracket = []
+        if width > _FLUX_MAX_DIGITS:
+            yield from (([_Run(prefix, width, n, n)], width) for n in range(first, last + 1))
+            continue
         if not bracket:
-            padding = run.width if digits.startswith("0") else 1
+            padding = width if run.digits(first).startswith("0") else 1
         bracket.append(run)
     if bracket:
-        yield bracket
+        yield bracket, padding
 
 
-def _format_bracket(runs: list[_Run]) -> str:
+def _format_bracket(runs: list[_Run], padding: int) -> str:
     head = runs[0]
-    if len(runs) == 1 and head.size == 1:
+    if len(runs) == 1 and head.first == head.last:
         return head.prefix + head.digits(head.first)
-    spans: list[list[int]] = []
-    for run in runs:
-        if spans and spans[-1][1] + 1 == run.first:
-            spans[-1][1] = run.last
-        else:
-            spans.append([run.first, run.last])
-    padding = head.width if head.digits(head.first).startswith("0") else 1
-    items = []
-    for first, last in spans:
-        for start in range(first, last + 1, _FLUX_MAX_RANGE_HOSTS):
-            end = min(last, start + _FLUX_MAX_RANGE_HOSTS - 1)
-            items.append(f"{start:0{padding}}" + (f"-{end:0{padding}}" if end > start else ""))
+    spans: list[tuple[int, int]] = []
+    for _, _, first, last in runs:
+        start = spans.pop()[0] if spans and spans[-1][1] + 1 == first else first
+        while last - start >= _FLUX_MAX_RANGE_HOSTS:
+            spans.append((start, start + _FLUX_MAX_RANGE_HOSTS - 1))
+            start += _FLUX_MAX_RANGE_HOSTS
+        spans.append((start, last))
+    items = [
+        str(a).zfill(padding) if a == b else f"{str(a).zfill(padding)}-{str(b).zfill(padding)}"
+        for a, b in spans
+    ]
     return f"{head.prefix}[{','.join(items)}]"

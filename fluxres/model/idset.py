@@ -10,7 +10,7 @@ from fluxres.model.errors import InputError, quote
 
 MAX_ID = 2**24 - 1
 
-_RANGE = re.compile(r"([0-9]+)(?:-([0-9]+))?")
+_RANGE = re.compile(r"(0|[1-9][0-9]{0,7})(?:-(0|[1-9][0-9]{0,7}))?")
 _TYPED_GAP = re.compile(r"\s*,\s*|\s+")
 
 
@@ -58,16 +58,13 @@ class IdSet:
             return EMPTY
         bits, previous = BitMap(), -1
         for place, item in enumerate(body.split(",") if strict else _TYPED_GAP.split(body), 1):
-            try:
-                first, last = _parse_range(item)
-                if strict and first <= previous:
-                    raise InputError(f"must come after {previous}: sort the ids and drop repeats")
-            except InputError as error:
-                raise InputError(
-                    f"bad idset {quote(text)}: item {place}, {quote(item)}, {error}"
-                ) from None
+            match = _RANGE.fullmatch(item)
+            first, last = (int(match[1]), int(match[2] or match[1])) if match else (-1, -1)
+            if not previous < first <= last <= MAX_ID:
+                fault = _fault(item, previous)
+                raise InputError(f"bad idset {quote(text)}: item {place}, {quote(item)}, {fault}")
             bits.add_range(first, last + 1)
-            previous = last
+            previous = last if strict else -1
         return cls._wrap(bits)
 
     def ranges(self) -> Iterator[tuple[int, int]]:
@@ -119,7 +116,8 @@ class IdSet:
         return IdSet._wrap(self._bits & other._bits)
 
     def __sub__(self, other: "IdSet") -> "IdSet":
-        return IdSet._wrap(self._bits - other._bits)
+        """A set that loses nothing stays the same object, and so keeps its text."""
+        return IdSet._wrap(self._bits - other._bits) if other._bits else self
 
     def __xor__(self, other: "IdSet") -> "IdSet":
         return IdSet._wrap(self._bits ^ other._bits)
@@ -147,7 +145,7 @@ class IdSet:
 
     def __str__(self) -> str:
         if self._text is None:
-            self._text = ",".join(str(a) if a == b else f"{a}-{b}" for a, b in self.ranges())
+            self._text = ",".join([str(a) if a == b else f"{a}-{b}" for a, b in self.ranges()])
         return self._text
 
     def __repr__(self) -> str:
@@ -157,18 +155,15 @@ class IdSet:
 EMPTY = IdSet()
 
 
-def _parse_range(item: str) -> tuple[int, int]:
-    if not (match := _RANGE.fullmatch(item)):
-        raise InputError("is neither an id such as 3 nor a range such as 0-7")
-    first, last = _parse_id(match[1]), _parse_id(match[2] or match[1])
-    if first > last:
-        raise InputError(f"runs backwards: write {last}-{first}")
-    return first, last
-
-
-def _parse_id(digits: str) -> int:
-    if len(digits) > 1 and digits[0] == "0":
-        raise InputError("has a leading zero: leave it out")
-    if len(digits) > len(str(MAX_ID)) or int(digits) > MAX_ID:
-        raise InputError(f"is past the largest id, {MAX_ID}")
-    return int(digits)
+def _fault(item: str, previous: int) -> str:
+    if not re.fullmatch(r"[0-9]+(-[0-9]+)?", item):
+        return "is neither an id such as 3 nor a range such as 0-7"
+    ends = item.split("-")
+    for digits in ends:
+        if len(digits) > 1 and digits[0] == "0":
+            return "has a leading zero: leave it out"
+        if len(digits) > len(str(MAX_ID)) or int(digits) > MAX_ID:
+            return f"is past the largest id, {MAX_ID}"
+    if int(ends[0]) > int(ends[-1]):
+        return f"runs backwards: write {ends[-1]}-{ends[0]}"
+    return f"must come after {previous}: sort the ids and drop repeats"

@@ -34,15 +34,9 @@ class Nodes:
     @classmethod
     def union_of(cls, parts: Iterable["Nodes"]) -> "Nodes":
         """All ranks of all parts, which must agree on the name of each rank that they share."""
-        ranks, spans = EMPTY, []
         parts = list(parts)
-        for part in parts:
-            spans += [
-                (first, part.hosts_of(IdSet.from_ranges([(first, last)])))
-                for first, last in (part.ranks - ranks).ranges()
-            ]
-            ranks |= part.ranks
-        union = cls(ranks, Hostlist.join(hosts for _, hosts in sorted(spans, key=lambda s: s[0])))
+        ranks = IdSet.union_of(part.ranks for part in parts)
+        union = next((part for part in parts if part.ranks == ranks), None) or cls._merged(parts)
         for part in parts:
             if (hosts := union.hosts_of(part.ranks)) != part.hosts:
                 for rank, one, other in zip(part.ranks, hosts, part.hosts, strict=True):
@@ -53,7 +47,20 @@ class Nodes:
                         )
         return union
 
+    @classmethod
+    def _merged(cls, parts: list["Nodes"]) -> "Nodes":
+        ranks, spans = EMPTY, []
+        for part in parts:
+            spans += [
+                (first, part.hosts_of(IdSet.from_ranges([(first, last)])))
+                for first, last in (part.ranks - ranks).ranges()
+            ]
+            ranks |= part.ranks
+        return cls(ranks, Hostlist.join(hosts for _, hosts in sorted(spans, key=lambda s: s[0])))
+
     def hosts_of(self, ranks: IdSet) -> Hostlist:
+        if self.ranks <= ranks:
+            return self.hosts
         return self.hosts.select(self.ranks.positions(ranks))
 
     def host_of(self, rank: int) -> str:

@@ -78,7 +78,7 @@ def template_of(text: str, args: Args) -> Template:
 
 
 def drained_ranks(snapshot: Snapshot) -> IdSet:
-    return IdSet.union_of(map(IdSet.parse, snapshot.status["drain"])) & snapshot.shown
+    return IdSet.union_of(ranks for ranks, _ in snapshot.drains) & snapshot.shown
 
 
 def drain_lines(snapshot: Snapshot, state: str, ranks: IdSet) -> list[Line]:
@@ -86,10 +86,9 @@ def drain_lines(snapshot: Snapshot, state: str, ranks: IdSet) -> list[Line]:
     online = snapshot.ranks("online")
     lines = [
         Line(state, is_online, part, drain)
-        for text, drain in (snapshot.status["drain"].items() if ranks else ())
-        if (held := IdSet.parse(text) & ranks)
-        for is_online, part in [(True, held & online), (False, held - online)]
-        if part
+        for is_online, side in [(True, ranks & online), (False, ranks - online)]
+        for held, drain in (snapshot.drains if side else ())
+        if (part := held & side)
     ]
     return sorted(lines, key=lambda line: line.ranks.first)
 
@@ -97,14 +96,20 @@ def drain_lines(snapshot: Snapshot, state: str, ranks: IdSet) -> list[Line]:
 def merged(lines: Iterable[Line], template: Template, nodes: Nodes) -> Iterator[Row]:
     """Lines that would look alike become one. As in Flux, its hosts are then sorted by name."""
     alike: dict[tuple[str, ...], list[Line]] = {}
+    groups: dict[object, list[Line]] = {}  # The same, by a key that is quicker to make.
+    of_drain = sorted(template.fields & {"reason", "timestamp"})
     for line in lines:
-        alike.setdefault(template.appearance(line.labels()), []).append(line)
+        key = line.state, line.online, line.drain and tuple(map(line.drain.get, of_drain))
+        if key not in groups:
+            groups[key] = alike.setdefault(template.appearance(line.labels()), [])
+        groups[key].append(line)
     for group in alike.values():
-        hosts = Hostlist.join(nodes.hosts_of(line.ranks) for line in group)
+        ranks = IdSet.union_of(line.ranks for line in group)
+        if len(ranks) == sum(len(line.ranks) for line in group):
+            hosts = nodes.hosts_of(ranks)
+        else:  # A rank is named once for each line that has it.
+            hosts = Hostlist.join(nodes.hosts_of(line.ranks) for line in group)
         if len(hosts) > 1 and (len(group) > 1 or group[0].drain):
             hosts = hosts.sorted()
-        yield group[0].labels() | {
-            "nnodes": len(hosts),
-            "ranks": str(IdSet.union_of(line.ranks for line in group)),
-            "nodelist": str(hosts),
-        }
+        sums = {"nnodes": len(hosts), "ranks": str(ranks), "nodelist": str(hosts)}
+        yield group[0].labels() | sums

@@ -1,7 +1,6 @@
 """Show resources as a scheduler sees them. Excluded nodes are left out."""
 
 import math
-import shutil
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
@@ -150,6 +149,8 @@ def _row(line: _Line, labels: _Labels, fields: set[str], *, has_hosts: bool) -> 
 
 
 def _print_tree(snapshot: Snapshot, states: list[str]) -> None:
+    import shutil
+
     from fluxres.model.graph import draw_tree
 
     # A node is drawn whole, under its first label here, so a busy one is not called free.

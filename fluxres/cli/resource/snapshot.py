@@ -1,5 +1,6 @@
 """One `resource.status` response, from which the queries take their rows."""
 
+import functools
 from collections.abc import Iterable
 
 from fluxres.cli.instance import first_response
@@ -31,6 +32,7 @@ class Snapshot:
         removed = IdSet.parse(self.status.get("removed", ""))
         self.nodes = self.every.nodes.select(self.every.ranks - removed)
         self.shown = self.nodes.ranks
+        self._parse = functools.cache(IdSet.parse)
 
     def include(self, targets: str) -> None:
         """As in Flux, a filter may name what is not there."""
@@ -41,7 +43,11 @@ class Snapshot:
             warn(f"--include: {error}")
 
     def ranks(self, key: str) -> IdSet:
-        return IdSet.parse(self.status.get(key, "")) & self.shown
+        return self._parse(self.status.get(key, "")) & self.shown
+
+    @functools.cached_property
+    def drains(self) -> list[tuple[IdSet, Json]]:
+        return [(IdSet.parse(text), drain) for text, drain in self.status["drain"].items()]
 
     def in_states(self, states: Iterable[str]) -> ResourceSet:
         """What a scheduler sees: the known ranks that are not excluded."""
