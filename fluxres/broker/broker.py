@@ -48,7 +48,7 @@ class Broker:
         self.reconfigured = Changed()  # `settings.site` was replaced. Only rank 0's ever is.
         self.stopped_modules = asyncio.Event()
         self._stopping = asyncio.Event()
-        self._whole_tree = False
+        self.ends_instance = False  # The whole tree was told to stop, and not this rank alone.
         self._failure: OSError | None = None
         self._names_given = 0
         self.overlay.listeners.append(self._on_members)
@@ -60,7 +60,7 @@ class Broker:
 
     def stop(self, *, whole_tree: bool) -> None:
         """Without `whole_tree`, this rank alone leaves, and its children attach further up."""
-        self._whole_tree |= whole_tree
+        self.ends_instance |= whole_tree
         self._stopping.set()
 
     def _fail(self, error: OSError) -> None:
@@ -79,12 +79,12 @@ class Broker:
             self.router.services[name] = Dispatcher(kind(name, self), self.router)
         async with contextlib.AsyncExitStack() as later:
             later.push_async_callback(self._close_clients)
-            later.push_async_callback(lambda: self.overlay.close(whole_tree=self._whole_tree))
+            later.push_async_callback(lambda: self.overlay.close(whole_tree=self.ends_instance))
             later.push_async_callback(self._announce_stop)
             if self.rank == 0:
                 later.callback(os.close, lock_folder(self.settings.statedir))
             later.push_async_callback(
-                lambda: self.modules.remove_all(shutting_down=self._whole_tree)
+                lambda: self.modules.remove_all(shutting_down=self.ends_instance)
             )
             serving = asyncio.create_task(self._serve())
             serving.add_done_callback(lambda _: self._stopping.set())

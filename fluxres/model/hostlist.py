@@ -101,13 +101,13 @@ class Hostlist:
         """The runs at each inclusive (first, last) pair of positions."""
         offsets = self._offsets
         for start, end in spans:
-            while start <= end:
-                index = bisect_right(offsets, start) - 1
+            at = start
+            while at <= end:
+                index = bisect_right(offsets, at) - 1
                 prefix, width, first, _ = self._runs[index]
                 shift, following = first - offsets[index], offsets[index + 1]
-                stop = end if end < following else following - 1
-                yield _Run(prefix, width, start + shift, stop + shift)
-                start = following
+                yield _Run(prefix, width, at + shift, min(end, following - 1) + shift)
+                at = following
 
     def find(self, names: "Hostlist") -> IdSet:
         """Every position that holds one of `names`."""

@@ -15,15 +15,8 @@ def status(state: State, allocated: ResourceSet, epoch: str) -> bulk.Response:
     every, removed = state.resources, state.roster.removed
     if coreless := state.unknown | removed:
         every = ResourceSet(state.nodes.select(coreless), {Shape(): coreless}).updated(every)
-    drains = rankmap.group(
-        ((float(round(drain.timestamp)), drain.reason, drain.source, drain.userid), ranks - removed)
-        for drain, ranks in state.drains.shown().items()
-    )
     head = {
-        "drain": {
-            str(ranks): {"timestamp": time, "reason": reason, "source": source, "userid": userid}
-            for (time, reason, source, userid), ranks in drains.items()
-        },
+        "drain": _drains(state),
         "online": str(state.online - removed),
         "offline": str(state.ranks - state.online),
         "exclude": str(state.excluded),
@@ -39,6 +32,22 @@ def status(state: State, allocated: ResourceSet, epoch: str) -> bulk.Response:
         "epoch": epoch,
     }
     return bulk.Response(head, "R", formats.encode(encode_r(every._replace(scheduling=None))))
+
+
+def _drains(state: State) -> Json:
+    """As in Flux, times are whole seconds, and drains that then look alike share an entry."""
+    removed = state.roster.removed
+    alike = rankmap.group(
+        ((round(d.timestamp), d.reason, d.source, d.userid, d.by, d.deadline, d.until), r - removed)
+        for d, r in state.drains.shown().items()
+    )
+    entries = {}
+    for (time, reason, source, userid, *more), ranks in alike.items():
+        entry = {"timestamp": float(time), "reason": reason, "source": source, "userid": userid}
+        if any(more):
+            entry |= {k: v for k, v in zip(("by", "deadline", "until"), more, strict=True) if v}
+        entries[str(ranks)] = entry
+    return entries
 
 
 def sched_status(state: State, allocated: ResourceSet) -> Json:
