@@ -9,7 +9,7 @@ run: $(VENV)/.run
 	@fluxres start --size 4 sh examples/tour.sh
 
 test: $(VENV)/.dev
-	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich
+	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich tmux
 	@$(VENV)/bin/python -m compileall -q fluxres
 	$(VENV)/bin/pytest -q --numprocesses 4 --dist loadfile
 	env --default-signal prove --jobs 4 --exec bash t/sharness/t[0-9]*.t
@@ -21,8 +21,9 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/lint-imports
 
 bench: $(VENV)/.run
+	$(VENV)/bin/pip install --quiet --editable '.[bench]'
 	$(VENV)/bin/python -m compileall -q fluxres
-	$(VENV)/bin/python -m benchmarks
+	$(VENV)/bin/python -m benchmarks all
 
 clean:
 	rm -rf $(VENV) dist t/sharness/test-results

@@ -8,6 +8,7 @@ from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, quote
 
 _LATEST = 253_370_000_000.0  # The year 9998.
+_MINUTE_S = 60  # At 22:00:30, "22:00" is still now, and not tomorrow.
 _UNITS_S = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -29,7 +30,7 @@ def parse_span(text: str) -> float:
     words = " ".join(text.lower().split())
     parts = _PART.findall(words) if len(words) <= 64 and not _PART.sub("", words) else []
     sizes = [_unit_s(unit) for _, unit in parts]
-    if parts and all(sizes) and "M" not in re.findall("[A-Za-z]+", text):  # Minutes, or months?
+    if parts and all(sizes) and not _has_months(text):
         return sum(float(number) * size for (number, _), size in zip(parts, sizes, strict=True))
     if words == "0":
         return parse_duration(words)
@@ -39,17 +40,27 @@ def parse_span(text: str) -> float:
     )
 
 
+def _has_months(text: str) -> bool:
+    """Some programs read a capital M as months, and others as minutes."""
+    return "M" in re.findall("[A-Za-z]+", text)
+
+
 def _unit_s(word: str) -> float:
     word = {"hr": "h", "hrs": "h", "mins": "m", "secs": "s"}.get(word, word)
     sizes = [size for name, size in _UNITS_S.items() if f"{name}s".startswith(word)]
     return 0.001 if word == "ms" else sizes[0] if sizes else 0
 
 
-def parse_moment(text: str, now: float, *, ahead: bool) -> float:
-    """Seconds since the epoch. '3h', '22:00' and 'fri' lie `ahead` of now, or else behind it."""
+def parse_moment(text: str, now: float, *, ahead: bool, base: float = 0.0) -> float:
+    """Seconds since the epoch. '3h', '22:00' and 'fri' lie `ahead` of now, or else behind it.
+
+    With `base`, those that name no sign and no day count from there instead.
+    """
     words = " ".join(text.lower().split())
     try:
-        moment = _moment(words, text, now, 1 if ahead else -1) if len(words) <= 64 else None
+        moment = (
+            _moment(words, text, now, base or now, 1 if ahead else -1) if len(words) <= 64 else None
+        )
     except (ValueError, OverflowError, OSError):
         moment = None
     if moment is None or not 0 <= moment <= _LATEST:
@@ -60,7 +71,7 @@ def parse_moment(text: str, now: float, *, ahead: bool) -> float:
     return moment
 
 
-def _moment(words: str, text: str, now: float, sign: int) -> float | None:
+def _moment(words: str, text: str, now: float, base: float, sign: int) -> float | None:
     if words == "now":
         return now
     if re.fullmatch(r"@[0-9]+(\.[0-9]*)?|[0-9]{9,}(\.[0-9]*)?", words):
@@ -71,16 +82,16 @@ def _moment(words: str, text: str, now: float, sign: int) -> float | None:
         _unit_s(unit) for unit in re.findall("[a-z]+", match["span"]) or ["?"]
     ):
         way = -1 if match["sign"] == "-" or match["ago"] else 1 if match["sign"] else sign
-        return (
-            None if "M" in re.findall("[A-Za-z]+", text) else now + way * parse_span(match["span"])
-        )
+        origin = now if match["sign"] or match["ago"] else base
+        return None if _has_months(text) else origin + way * parse_span(match["span"])
     clock = _CLOCK.search(words)
     since_midnight = _since_midnight(clock) if clock else timedelta()
-    days = _days(words[: clock.start()] if clock else words, date.fromtimestamp(now), sign)
+    day = words[: clock.start()] if clock else words
+    days = _days(day, date.fromtimestamp(now if day in _DAYS else base), sign)
     moments = [(datetime(d.year, d.month, d.day) + since_midnight).timestamp() for d in days]
     if len(moments) == 1:
         return moments[0]
-    return next((m for m in moments if (m - now) * sign >= 0), None) if words else None
+    return next((m for m in moments if (m - base) * sign > -_MINUTE_S), None) if words else None
 
 
 def _since_midnight(clock: re.Match[str]) -> timedelta:

@@ -45,6 +45,13 @@ def encode_r(resources: ResourceSet) -> dict[str, Any]:
     return document
 
 
+def with_pools(document: dict[str, Any], pools: dict[str, Any] | None) -> dict[str, Any]:
+    """Pools belong to no rank, so they are no part of a set, and `decode_r` passes over them."""
+    if pools:
+        document.setdefault("attributes", {}).setdefault("fluxres", {})["pools"] = pools
+    return document
+
+
 def encode_shape(shape: Shape) -> dict[str, Any]:
     return _encode_ids(shape.cores, shape.gpus) | _encode_layout(shape)
 

@@ -16,7 +16,7 @@ from fluxres.client import Client, resuming
 from fluxres.model.errors import inert
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
-from fluxres.model.rformat import decode_r, encode_r
+from fluxres.model.rformat import decode_r, encode_r, with_pools
 from fluxres.model.setops import union
 from fluxres.wire.message import Json
 
@@ -63,7 +63,7 @@ def run(args: Args) -> int:
             elif response["ranks"]:
                 print_json(response["resources"])
         if whole:
-            _print_whole(client, args.format, pieces)
+            _print_whole(client, args.format, pieces, response.get("pools"))
     if missing := IdSet.parse(response["missing"]):
         warn(f"{name_ranks(missing)}: not known. 'fluxres resource explain' says why")
     return 0 if response["complete"] and (described or not missing) else 1
@@ -76,13 +76,13 @@ def _responses(client: Client, request: Json) -> Iterator[Json]:
     return itertools.chain([first_response(stream)], stream)
 
 
-def _print_whole(client: Client, form: str, pieces: Iterable[Json]) -> None:
+def _print_whole(client: Client, form: str, pieces: Iterable[Json], pools: Json | None) -> None:
     if form == "jgf":
         from fluxres.model.graph import write_jgf
 
         sys.stdout.writelines(write_jgf(union(map(decode_r, pieces)), graph_of(client)[0]))
     elif form == "R":
-        print_json(encode_r(union(map(decode_r, pieces))))
+        print_json(with_pools(encode_r(union(map(decode_r, pieces))), pools))
     elif len(merged := {k: v for piece in pieces for k, v in piece.items()}) == 1 and form == "xml":
         print(*map(_inert_line, merged.popitem()[1].splitlines()), sep="\n")
     else:

@@ -4,18 +4,21 @@ A node that is only drained can be put down. 'fluxres resource undrain' lifts bo
 """
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.resource.order import add_order, send_order
+from fluxres.cli.resource import order
 
 EXAMPLE = "fluxres resource down n3 smoke"
 
 
 def configure(parser: Parser) -> None:
-    add_order(
+    order.add_targets(parser)
+    order.add_modes(
         parser,
         "replace the reason of nodes that are down already; twice, the time too",
         "accept nodes that are down already, and keep their reason",
     )
+    parser.add_flag("-w", "--wait", help="return when the jobs on them are dead")
+    order.add_for(parser)
 
 
 def run(args: Args) -> None:
-    send_order(args, "resource.down")
+    order.send_order(args, "down")

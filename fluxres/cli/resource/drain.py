@@ -1,41 +1,69 @@
 """Take nodes out of service: they get no new work. Without TARGETS, list the drained nodes.
 
 When the command returns, the drain is on disk. If any target is refused, none is drained.
+A pool's named items are drained as POOL:ITEM.
 """
+
+import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
-from fluxres.cli.resource import health, query, saved
+from fluxres.cli.resource import health, order, query, saved
 from fluxres.cli.resource.formats import Preferences, add_format
-from fluxres.cli.resource.order import add_order, send_order
 from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY
+from fluxres.model.moments import format_moment
 
 EXAMPLE = """\
 fluxres resource drain 'n[1-2]' bad fan
-fluxres resource drain --under rack3 power work
-fluxres resource drain -o long"""
+fluxres resource drain --wait --deadline 2h --under rack3 power work
+fluxres resource drain --for 30m n7 cooling down
+fluxres resource drain -o full"""
 
 
 def configure(parser: Parser) -> None:
-    add_order(
+    order.add_targets(parser)
+    order.add_modes(
         parser,
-        "replace the reason of nodes that are drained already; twice, the time too",
+        "replace the reason and timers of nodes that are drained already; twice, the time too",
         "accept nodes that are drained already, and keep their reason",
     )
+    parser.add_flag("-w", "--wait", help="return when no job runs on them any more")
+    parser.add_argument(
+        "--deadline",
+        type=order.moment,
+        metavar="TIME",
+        help="end the jobs that still run then, such as 2h or 06:00",
+    )
+    order.add_for(parser)
     query.add_filters(parser)
     add_format(parser)
     parser.add_color()
 
 
 def run(args: Args) -> None:
-    if not args.words and args.under is None:
+    is_order = args.wait or args.dry_run or args.deadline or args.duration is not None
+    if not (args.words or is_order) and args.under is None:
         _list(args)
     elif args.include is not None or args.queue:
         flag = "--queue" if args.queue else "--include"
         raise UsageError(f"{flag} filters the list of drains: leave it out, or leave out TARGETS")
     else:
-        send_order(args, "resource.drain")
+        if args.wait and not args.force and len(args.words) == (args.under is None):
+            args.update = True  # With no reason to give, it only takes the waiting up again.
+        order.send_order(args, "drain", deadline=_seconds_until(args.deadline))
+
+
+def _seconds_until(deadline: float | None) -> float | None:
+    """Rank 0's clock counts them, so it need not agree with this one."""
+    if deadline is None:
+        return None
+    if (left_s := deadline - time.time()) < -order.LATE_S:
+        raise InputError(
+            f"--deadline {format_moment(deadline)} has passed: give a later one, or now"
+        )
+    return max(left_s, 0.0)
 
 
 def _list(args: Args) -> None:

@@ -2,8 +2,10 @@
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import Column, print_json, print_table, short_time
+from fluxres.cli.resource.people import person
 from fluxres.client import Client
 from fluxres.model.idset import IdSet
+from fluxres.model.moments import format_moment
 from fluxres.model.nodes import name_ranks
 from fluxres.wire.message import Json
 
@@ -12,10 +14,10 @@ EXAMPLE = "fluxres resource explain n3"
 _MEANINGS = {
     "offline": "its broker has not joined, or has left",
     "torpid": "its broker is not answering",
-    "stopped": "an admin put it down",
+    "stopped": "it was put down, so its work is ended",
     "excluded": "resource.exclude names it",
     "unknown": "no source gives its cores, and no probe has found them yet",
-    "pending": "hwloc has not verified it yet",
+    "pending": "it awaits verification, its health check, or the end of old tasks",
 }
 
 
@@ -40,10 +42,13 @@ def run(args: Args) -> None:
 
 def _lines(group: Json) -> list[tuple[str, str]]:
     lines = [(cause, _MEANINGS[cause]) for cause in group["why"] if cause in _MEANINGS]
-    lines += [
-        ("drained", f"by {d['source']}, {short_time(d['timestamp'])}: {d['reason'] or 'no reason'}")
-        for d in group["drains"]
-    ]
+    for drain in group["drains"]:
+        who = f"{drain['source']} ({person(drain)}), {short_time(drain['timestamp'])}"
+        lines.append(("drained", f"by {who}: {drain['reason'] or 'no reason'}"))
+        lines += [(key, format_moment(drain[key])) for key in ("deadline", "until") if key in drain]
+    for window in group.get("maintenance", ()):
+        when = f"{format_moment(window['start'])} to {format_moment(window['end'])}"
+        lines.append(("window", f"{window['id']}, {when}: {window['reason'] or 'no reason'}"))
     lines += [("probe", group["probe_error"])] if "probe_error" in group else []
     for field, claims in group["facts"].items():
         for claim in claims:

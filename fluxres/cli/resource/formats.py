@@ -21,6 +21,8 @@ _COUNTS = "{state:>10} ?+:{queue:<5} ?:{propertiesx:<10.10+} {nnodes:>6} +:{ncor
 _HEALTH = "{state:>12} {color_up}{up:>2}{color_off} {nnodes:>6} "
 _SINCE = "{timestamp!d:%b%d %R::<12} {state:<8.8} "
 _REASON = "+:{reason:<30.30} {nodelist}"
+_WHO = "+:{source:<6} +:{user:<8} "
+_TIMERS = "?:{deadline!d:%b%d %R::<11} ?:{until!d:%b%d %R::<11} "
 _BUILT_IN = {
     "list": {
         "default": Format("Counts and hosts", _COUNTS + "?+:{ngpus:>5} {nodelist}"),
@@ -32,6 +34,7 @@ _BUILT_IN = {
     },
     "drain": {
         "long": Format("With ranks, and whole reasons", _SINCE + "{ranks:<8.8+} " + _REASON),
+        "full": Format("With who asked, and the timers", _SINCE + _WHO + _TIMERS + _REASON),
         "default": Format("Times, reasons and hosts", _SINCE + "{reason:<30.30+} {nodelist}"),
     },
 }

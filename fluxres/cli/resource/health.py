@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fluxres.cli.arguments import Args
 from fluxres.cli.output import in_color
+from fluxres.cli.resource.people import person
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.template import Row, Template
 from fluxres.model.hostlist import Hostlist
@@ -23,9 +24,14 @@ _HEADINGS = {
     "nodelist": "NODELIST",
     "reason": "REASON",
     "timestamp": "TIME",
+    "user": "USER",
+    "source": "SOURCE",
+    "deadline": "DEADLINE",
+    "until": "UNTIL",
     "color_up": "",
     "color_off": "",
 }
+_DRAIN_FIELDS = ("reason", "timestamp", "source", "deadline", "until")
 
 
 class Line(NamedTuple):
@@ -36,14 +42,15 @@ class Line(NamedTuple):
 
     def labels(self) -> dict[str, object]:
         """The fields that tell lines apart. The others add up."""
+        drain = self.drain or {}
         return {
             "state": self.state if self.online else f"{self.state}*",
             "statex": self.state,
             "status": "online" if self.online else "offline",
             "up": "✔" if self.online else "✗",
             "up.ascii": "y" if self.online else "n",
-            "reason": self.drain["reason"] if self.drain else "",
-            "timestamp": self.drain["timestamp"] if self.drain else "",
+            **{key: drain.get(key, "") for key in _DRAIN_FIELDS},
+            "user": person(drain),
             "color_up": _Escape("01;32" if self.online else "01;31"),
             "color_off": _Escape("0;0"),
         }

@@ -7,6 +7,8 @@ import time
 from fluxres.cli.arguments import Args, Parser, duration, whole_number
 from fluxres.cli.output import print_json
 from fluxres.client import Client, resuming
+from fluxres.model.moments import format_moment
+from fluxres.model.pools import Supply
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource monitor\nfluxres resource monitor --batch 5s --json"
@@ -27,6 +29,21 @@ def _place(text: str) -> Json:
     return {"epoch": epoch, "seq": whole_number(0, 2**63)(seq)}
 
 
+def _plans(response: Json) -> list[str]:
+    pools = [
+        f"{name} {Supply.from_json(supply).usable}"
+        for name, supply in response.get("pools", {}).items()
+    ]
+    windows = [
+        f"{w['ranks']} {'until' if w['begun'] else 'from'} "
+        + format_moment(w["end" if w["begun"] else "start"])
+        for w in response.get("maintenance", ())
+    ]
+    return [
+        f"{key} ({'; '.join(of)})" for key, of in [("pools", pools), ("maintenance", windows)] if of
+    ]
+
+
 def run(args: Args) -> None:
     request = {"batch": min(args.batch, 2.0**32), "since": args.since}
     with Client() as client:
@@ -38,4 +55,5 @@ def run(args: Args) -> None:
             parts = [time.strftime("%H:%M:%S"), f"seq {response['seq']}:"]
             parts += [f"up {response['up']}"] if response["up"] else []
             parts += [f"down {response['down']} ({why})"] if response["down"] else []
+            parts += _plans(response)
             print(*parts, *([] if parts[2:] else ["no rank changed"]), flush=True)

@@ -1,46 +1,164 @@
-"""What drain, undrain and down share: targets, a reason, and what to do if it is so already."""
+"""What admins' orders share: targets, a reason, who asks, and what to do if it is so already."""
 
-from fluxres.cli.arguments import Args, Parser, UsageError
+import errno
+import os
+import time
+
+from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.instance import graph_of
 from fluxres.cli.output import print_json
+from fluxres.cli.resource.impact import show_impact
 from fluxres.client import Client
 from fluxres.model.errors import InputError, quote
+from fluxres.model.moments import parse_moment, parse_span
+from fluxres.wire.message import Json
+
+LATE_S = 120.0  # How far behind a time may lie that was typed as "now", or as the present minute.
+
+moment = typed(lambda text: parse_moment(text, time.time(), ahead=True))
+span = typed(parse_span)
 
 
-def add_order(parser: Parser, force_help: str, update_help: str) -> None:
+def add_targets(parser: Parser) -> None:
     parser.add_rest(
         "words",
         "TARGETS [REASON]",
         after=1,
         help="ranks (0-3,7) or hosts (n[0-3]), and then the reason; options go before the reason",
     )
-    parser.add_argument("-f", "--force", action="count", default=0, help=force_help)
-    parser.add_flag("-u", "--update", help=update_help)
     parser.add_argument(
         "--under",
         metavar="VERTEX",
         help="in place of TARGETS: the nodes under a rack, chassis or PDU of the graph",
     )
+    parser.add_flag("--dry-run", help="say which nodes and jobs it would touch, and change nothing")
     parser.add_json()
 
 
-def send_order(args: Args, topic: str) -> None:
-    if not args.words and args.under is None:
-        raise UsageError("TARGETS is needed: name ranks, such as 0-3, or hosts, such as n[0-3]")
+def add_items(parser: Parser) -> None:
+    parser.add_rest(
+        "words",
+        "POOL ITEMS [REASON]",
+        after=2,
+        help="a pool, its items (b1,b2), and then the reason; options go before the reason",
+    )
+    parser.add_flag("--dry-run", help="check it, and change nothing")
+    parser.add_json()
+
+
+def add_modes(parser: Parser, force_help: str, update_help: str) -> None:
+    parser.add_argument("-f", "--force", action="count", default=0, help=force_help)
+    parser.add_flag("-u", "--update", help=update_help)
+
+
+def add_for(parser: Parser) -> None:
+    parser.add_argument(
+        "--for", dest="duration", type=span, metavar="TIME", help="lift it after TIME, such as 30m"
+    )
+
+
+def who() -> Json:
+    """Only the owner may give orders, so under sudo the user id does not tell admins apart."""
+    return {"by": name} if (name := os.environ.get("SUDO_USER")) else {}
+
+
+def terms_of(args: Args) -> Json:
     if args.force and args.update:  # No usage error, since Flux exits with 1 for it.
         raise InputError("--force is not allowed with --update: give one of them")
-    words = list(args.words)
+    mode = "update" if args.update else ("", "overwrite", "force-overwrite")[min(args.force, 2)]
+    return {"mode": mode, "duration": getattr(args, "duration", None)} | who()
+
+
+def check_targets(args: Args) -> None:
+    if not args.words and args.under is None:
+        raise UsageError("TARGETS is needed: name ranks, such as 0-3, or hosts, such as n[0-3]")
+
+
+def targets_of(client: Client, args: Args) -> Json:
+    if args.under is None:
+        targets, reason = _list_and_reason(args.words)
+    else:
+        targets, reason = _under(client, args.under), " ".join(args.words)
+    return {"targets": targets, "reason": reason}
+
+
+def _list_and_reason(words: list[str]) -> tuple[str, str]:
+    listed, *rest = words
+    while listed.rstrip().endswith(",") and rest:  # An unquoted n1, n2.
+        listed += rest.pop(0)
+    return listed, " ".join(rest)
+
+
+def send_item_order(args: Args, verb: str) -> None:
+    if len(args.words) < 2:
+        raise UsageError("POOL and ITEMS are needed, such as: board b1,b2")
+    listed, reason = _list_and_reason(args.words[1:])
+    request = {"pool": args.words[0], "items": listed.replace(",", " ").split(), "reason": reason}
     with Client() as client:
-        if args.under is None:
-            targets = words.pop(0)
-            while targets.rstrip().endswith(",") and words:  # An unquoted n1, n2.
-                targets += words.pop(0)
-        else:
-            targets = _under(client, args.under)
-        mode = "update" if args.update else ("", "overwrite", "force-overwrite")[min(args.force, 2)]
-        reply = client.rpc(topic, {"targets": targets, "reason": " ".join(words), "mode": mode})
+        reply = _on_items(client, args, verb, request | terms_of(args))
     if args.json:
         print_json(reply)
+
+
+def send_order(args: Args, verb: str, **more: float | None) -> None:
+    check_targets(args)
+    terms = terms_of(args) | more
+    with Client() as client:
+        request: Json = targets_of(client, args) | terms
+        try:
+            reply = _on_nodes(client, args, verb, request)
+        except OSError as error:
+            if error.errno != errno.EINVAL or not (items := _items(client, request["targets"])):
+                raise
+            reply = _on_items(client, args, verb, request | items)
+    if args.json:
+        print_json(reply)
+
+
+def _on_nodes(client: Client, args: Args, verb: str, request: Json) -> Json:
+    topic, waits = f"resource.{verb}", getattr(args, "wait", False)
+    if not (args.dry_run or waits):
+        return client.rpc(topic, request)
+    nodes = client.rpc(topic, request | {"dry_run": True})
+    if args.dry_run:
+        after_s = 0 if verb == "down" else request.get("deadline")
+        stop = None if after_s is None else time.time() + after_s
+        return show_impact(client, f"would {verb}", nodes, stop, is_quiet=args.json)
+    from fluxres.cli.resource.waiting import wait_until_empty
+
+    reply = client.rpc(topic, request | {"targets": nodes["ranks"]})
+    wait_until_empty(nodes["ranks"], nodes["nodelist"])
+    return reply
+
+
+def _items(client: Client, targets: str) -> Json | None:
+    """What is no host may be POOL:ITEM,ITEM, or items that only one pool has."""
+    pool, _, listed = targets.rpartition(":")
+    items = listed.replace(",", " ").split()
+    with client.stream("resource.pools") as stream:
+        pools = next(stream)["pools"]
+    named = {item.lower() for item in items}
+    having = [
+        name
+        for name, supply in pools.items()
+        if name.lower() == pool.strip().lower()
+        or (not pool and named and named <= {item.lower() for item in supply.get("items", ())})
+    ]
+    if len(having) > 1:
+        raise InputError(f"the pools {', '.join(having)} all have {quote(listed)}: write POOL:ITEM")
+    return {"pool": having[0], "items": items} if having else None
+
+
+def _on_items(client: Client, args: Args, verb: str, request: Json) -> Json:
+    if verb == "down" or getattr(args, "wait", False):
+        raise InputError(
+            f"{'down' if verb == 'down' else '--wait'} is for nodes: drain the item, and see who "
+            "holds it with 'fluxres pool list'"
+        )
+    reply = client.rpc(f"resource.pool-{verb}", request | {"dry_run": args.dry_run})
+    if args.dry_run and not args.json:
+        print(f"would {verb} {quote(','.join(request['items']))} of pool {request['pool']}")
+    return reply
 
 
 def _under(client: Client, vertex: str) -> str:

@@ -1,14 +1,15 @@
 """Put nodes back into service. This lifts every drain on them, whoever set it, and 'down' too."""
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.resource.order import add_order, send_order
+from fluxres.cli.resource import order
 
 EXAMPLE = "fluxres resource undrain 'n[1-2]' fan replaced"
 
 
 def configure(parser: Parser) -> None:
-    add_order(parser, "accept nodes that are not drained", "the same as --force")
+    order.add_targets(parser)
+    order.add_modes(parser, "accept nodes that are not drained", "the same as --force")
 
 
 def run(args: Args) -> None:
-    send_order(args, "resource.undrain")
+    order.send_order(args, "undrain")

@@ -16,6 +16,7 @@ def explain(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
     """`sources` are in order of precedence. Ranks with the same story are told together."""
     sources = [source._replace(resources=source.resources.select(ranks)) for source in sources]
     distinctions = [*state.why.values(), *state.drains.groups.values(), *state.failures.values()]
+    distinctions += [window.ranks for window in state.windows]
     for resources in [state.resources.select(ranks), *(source.resources for source in sources)]:
         distinctions += resources.properties.values()
         distinctions += [held for values in FIELDS.values() for held in values(resources).values()]
@@ -53,6 +54,8 @@ def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
     ]
     why = [cause for cause, held in state.why.items() if rank in held]
     failure = rankmap.lookup(state.failures, rank)
+    windows = [state.describe(window) for window in state.windows if rank in window.ranks]
+    more = {"probe_error": failure, "maintenance": windows}
     return {
         "ranks": str(ranks),
         "nodelist": str(state.nodes.hosts_of(ranks)),
@@ -60,4 +63,4 @@ def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
         "why": why,
         "drains": [drain.to_json() for drain, _ in rankmap.restrict(state.drains.groups, one)],
         "facts": facts,
-    } | ({"probe_error": failure} if failure else {})
+    } | {key: value for key, value in more.items() if value}

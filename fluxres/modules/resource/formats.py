@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from fluxres.model.byrank import encode_by_rank
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
-from fluxres.model.rformat import encode_r
+from fluxres.model.rformat import encode_r, with_pools
 from fluxres.modules.resource.state import State
-from fluxres.wire.message import Json
 
 FORMATS = ("R", "by_rank", "xml", "jgf")
 PIECE_BYTES = 2**20
@@ -30,12 +29,6 @@ def pieces(name: str, state: State, ranks: IdSet) -> Iterator[Piece]:
     pools = state.plans()["pools"]
     form = (lambda part: with_pools(encode_r(part), pools)) if name == "R" else encode_by_rank
     return _halved(form, state.resources.select(ranks))
-
-
-def with_pools(r: Json, pools: Json) -> Json:
-    if pools:
-        r.setdefault("attributes", {}).setdefault("fluxres", {})["pools"] = pools
-    return r
 
 
 def _halved(form: Callable[[ResourceSet], object], resources: ResourceSet) -> Iterator[Piece]:

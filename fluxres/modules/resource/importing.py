@@ -88,7 +88,8 @@ def apply(history: History, userid: int, draft: Draft) -> Json:
     drains = draft.state.drains
     draft.update(drains=drains._replace(absent=tuple((who, d) for (who, _), d in absent.items())))
     if count or len(absent) > len(drains.absent):
-        draft.log("import", events=count, userid=userid)
+        more = {"absent": history.absent} if history.absent else {}
+        draft.log("import", None, events=count, userid=userid, **more)
         draft.needs_checkpoint = True  # For the absent hosts, which no event has.
         draft.settle()
     return {

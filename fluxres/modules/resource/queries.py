@@ -42,6 +42,7 @@ class Queries(Keeper):
         "pools",
         "maintenance-list",
         "summary",
+        "health",
     )
 
     async def start(self) -> None:
@@ -116,6 +117,10 @@ class Queries(Keeper):
     @rpc("maintenance-list")
     def maintenance_list(self, request: Request) -> Json:
         return {"maintenance": self._reslog.state.plans()["maintenance"]}
+
+    @rpc("health")
+    def health(self, request: Request) -> Json:
+        return self._lookout.checker.status()
 
     @rpc("summary")
     def summary(self, request: Request) -> Json:

@@ -9,15 +9,19 @@ from fluxres.model.rformat import encode_r
 from fluxres.model.setops import mover
 from fluxres.model.sources import with_probes
 from fluxres.modules.resource import orders, resizing, supplying
+from fluxres.modules.resource.reslog import Observer
 from fluxres.modules.resource.roster import Roster
 from fluxres.modules.resource.state import Draft
 from fluxres.wire.message import Json
 
 
 def reconfigure(
-    draft: Draft, old: Site, new: Site, keys: list[str], busy: IdSet, userid: int
+    draft: Draft, old: Site, new: Site, keys: list[str], busy: IdSet, userid: int, hold: Observer
 ) -> Json:
-    """`keys` are those that differ. The `busy` ranks must not be removed."""
+    """`keys` are those that differ. The `busy` ranks must not be removed.
+
+    `hold` keeps ranks that come back pending until they have been checked.
+    """
     before = draft.state
     roster = before.roster.reconfigured(new.merged, new.graph, old.named, new.named)
     roster = _with_brokers(roster, new)
@@ -36,6 +40,7 @@ def reconfigure(
     if excluded != before.excluded:
         draft.log("exclude", idset=str(excluded), nodelist=str(nodes.hosts_of(excluded)))
         draft.update(excluded=excluded)
+    hold(draft)
     supplying.configure(draft, new.supplies, before.stock)
     if roster is not before.roster:
         probed = before.resources.select(before.resources.ranks - before.roster.described)

@@ -92,8 +92,8 @@ class Resizer(Queries):
             busy = EMPTY if force else (await self._allocated()).ranks
             command = partial(reconfigure, old=old, new=new, keys=keys, busy=busy, userid=userid)
             if dry_run:
-                return command(Draft(self._reslog.state, time.time()))
-            reply = await self._reslog.submit(command)
+                return command(Draft(self._reslog.state, time.time()), hold=lambda _: None)
+            reply = await self._reslog.submit(partial(command, hold=self._lookout.hold))
             self.site = old.following(new, self._reslog.state.excluded)
             self.broker.settings = self.broker.settings._replace(site=self.site)
             self._lookout.on_roster()

@@ -1,0 +1,22 @@
+"""Take named items of a pool out of service. A holder keeps its item, and nobody gets it next."""
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.resource import order
+
+EXAMPLE = (
+    "fluxres pool drain board b1,b2 bent pins\nfluxres pool drain --for 1h board b3 reflashing"
+)
+
+
+def configure(parser: Parser) -> None:
+    order.add_items(parser)
+    order.add_modes(
+        parser,
+        "replace the reason of items that are drained already",
+        "accept items that are drained already, and keep their reason",
+    )
+    order.add_for(parser)
+
+
+def run(args: Args) -> None:
+    order.send_item_order(args, "drain")

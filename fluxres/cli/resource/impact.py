@@ -1,0 +1,60 @@
+"""The jobs that run on some nodes, and what an order would mean for them."""
+
+import errno
+import time
+
+from fluxres.cli.output import Column, print_table
+from fluxres.client import Client
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import brief
+from fluxres.model.idset import IdSet
+from fluxres.model.moments import format_moment
+from fluxres.wire.message import Json
+
+_COLUMNS = [Column("JOBID", 6, right=True), *map(Column, ("NAME", "NODELIST", "OUTLOOK"))]
+
+
+def jobs_on(client: Client, ranks: str, stop: float | None) -> list[Json]:
+    """Each has `stopped`: whether it may still run at the time `stop`."""
+    wanted = IdSet.parse(ranks)
+    try:
+        rows = [row for page in client.stream("job-manager.list") for row in page["jobs"]]
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        return []
+    return [
+        row | {"stopped": stop is not None and not 0 < (row["expiration"] or 0) <= stop}
+        for row in rows
+        if not wanted.isdisjoint(IdSet.parse(row["ranks"]))
+    ]
+
+
+def outlook(job: Json) -> str:
+    if not job["expiration"]:
+        return "no time limit"
+    return f"at most {format_duration(int(max(job['expiration'] - time.time(), 0)))} left"
+
+
+def show_impact(
+    client: Client, action: str, nodes: Json, stop: float | None, *, is_quiet: bool
+) -> Json:
+    """Work that still runs at the time `stop` is ended then."""
+    jobs = jobs_on(client, nodes["ranks"], stop)
+    if not is_quiet:
+        count = len(IdSet.parse(nodes["ranks"]))
+        print(
+            f"{action} {nodes['nodelist']}: {count_of(count, 'node')}, {count_of(len(jobs), 'job')}"
+        )
+        when = f"at {format_moment(stop)}" if stop and stop > time.time() else "now"
+        rows = (
+            [job["id"], brief(job["name"], 24), brief(job["nodelist"], 24), outlook(job) + fate]
+            for job in jobs
+            for fate in [f"; would be ended {when}" if job["stopped"] else ""]
+        )
+        print_table(_COLUMNS, rows, header=bool(jobs))
+    return nodes | {"jobs": jobs}
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,37 @@
+"""List the maintenance windows that are under way or ahead."""
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import Column, print_json, print_table
+from fluxres.cli.resource.people import person
+from fluxres.client import Client
+from fluxres.model.errors import brief
+from fluxres.model.moments import format_moment
+
+EXAMPLE = "fluxres resource maintenance list"
+
+_TITLES = ("ID", "STATE", "START", "END", "BY", "NODELIST", "REASON")
+
+
+def configure(parser: Parser) -> None:
+    parser.add_flag("-n", "--no-header", help="leave out the header")
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    with Client() as client:
+        windows = client.rpc("resource.maintenance-list")["maintenance"]
+    if args.json:
+        print_json(windows)
+        return
+    rows = (
+        [
+            window["id"],
+            "active" if window["begun"] else "ahead",
+            *(format_moment(window[key]) for key in ("start", "end")),
+            person(window),
+            window["nodelist"],
+            brief(window["reason"], 300),
+        ]
+        for window in windows
+    )
+    print_table([Column(title) for title in _TITLES], rows, header=not args.no_header)

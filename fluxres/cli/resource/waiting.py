@@ -1,0 +1,93 @@
+"""`drain --wait`: follows the jobs on some nodes until there is none, and tells of them."""
+
+import asyncio
+import errno
+import sys
+
+from fluxres.cli.resource.impact import count_of, outlook
+from fluxres.client.aio import AsyncClient
+from fluxres.model.errors import InputError, brief
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import name_ranks
+from fluxres.wire.message import Json
+
+_NAMED_JOBS = 5
+_BATCH_S = 0.2
+_RETRY_S, _GIVE_UP_S = 0.2, 60.0
+
+
+def wait_until_empty(ranks: str, hosts: str) -> None:
+    try:
+        asyncio.run(_through_restarts(IdSet.parse(ranks)))
+    except KeyboardInterrupt:
+        _tell(f"no longer waiting; the drain of {brief(hosts)} stays")
+        raise
+
+
+async def _through_restarts(ranks: IdSet) -> None:
+    now = asyncio.get_running_loop().time
+    give_up = now() + _GIVE_UP_S
+    while True:
+        try:
+            async with AsyncClient() as client:
+                await client.rpc("resource.ping")
+                give_up = float("inf")
+                return await _wait(client, ranks)
+        except OSError as error:
+            give_up = min(give_up, now() + _GIVE_UP_S)
+            if now() > give_up or error.errno == errno.ENODATA:
+                raise
+        await asyncio.sleep(_RETRY_S)
+
+
+async def _wait(client: AsyncClient, ranks: IdSet) -> None:
+    """Empty counts only while the drain holds, since new jobs may start once it is lifted."""
+    sides = [asyncio.create_task(side(client, ranks)) for side in (_until_empty, _while_drained)]
+    try:
+        done, _ = await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED)
+        for side in done:
+            side.result()
+    finally:
+        for side in sides:
+            side.cancel()
+        await asyncio.gather(*sides, return_exceptions=True)
+
+
+async def _until_empty(client: AsyncClient, ranks: IdSet) -> None:
+    request, told = {"ranks": str(ranks), "rows": _NAMED_JOBS, "batch": _BATCH_S}, None
+    async for news in client.stream("job-manager.watch", request):
+        if not news["running"]:
+            return
+        if (left := (news["running"], [job["id"] for job in news["jobs"]])) != told:
+            told = left
+            _tell(_describe(news))
+    raise _shut_down()
+
+
+async def _while_drained(client: AsyncClient, ranks: IdSet) -> None:
+    async for change in client.stream("resource.monitor"):
+        kept = [IdSet.parse(change["why"].get(cause, "")) for cause in ("drained", "removed")]
+        changed = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
+        if lifted := (changed & ranks) - IdSet.union_of(kept):
+            raise InputError(
+                f"the drain of {name_ranks(lifted)} was lifted before the jobs had ended: "
+                "see 'fluxres resource history'"
+            )
+    raise _shut_down()
+
+
+def _shut_down() -> OSError:
+    return OSError(errno.ENODATA, "the instance shut down before the nodes were empty")
+
+
+def _describe(news: Json) -> str:
+    named = [
+        f"{job['id']} ({brief(job['name'], 24)} on {brief(job['nodelist'], 24)}, {outlook(job)})"
+        for job in news["jobs"]
+    ]
+    more = f" and {rest} more" if (rest := news["running"] - len(named)) else ""
+    return f"waiting for {count_of(news['running'], 'job')}: {', '.join(named)}{more}"
+
+
+def _tell(text: str) -> None:
+    print(f"fluxres: {text}", file=sys.stderr, flush=True)
