@@ -1,0 +1,22 @@
+"""Watch the nodes, by rack where there is a graph, with drains, pools, jobs and recent events.
+
+Where a cell of the map stands for several nodes, it shows the worst of them. Press q to leave.
+If the output is no terminal, one frame is printed.
+"""
+
+import asyncio
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import in_color
+from fluxres.cli.top import screen
+
+EXAMPLE = "fluxres top\nCOLUMNS=120 LINES=60 fluxres top | mail -s cluster admin"
+
+
+def configure(parser: Parser) -> None:
+    parser.add_flag("-1", "--once", help="print one frame, and exit")
+    parser.add_color()
+
+
+def run(args: Args) -> None:
+    asyncio.run(screen.show(once=args.once, color=in_color(args.color)))
