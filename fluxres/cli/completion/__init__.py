@@ -1,0 +1,33 @@
+"""Print a script that completes commands, flags, host names, racks and pools in your shell.
+
+The script asks fluxres at each Tab, so it stays right when fluxres is upgraded.
+"""
+
+import argparse
+from pathlib import Path
+
+from fluxres.cli.arguments import Args, Parser, one_of
+
+EXAMPLE = """\
+eval "$(fluxres completion bash)"    # in ~/.bashrc
+eval "$(fluxres completion zsh)"     # in ~/.zshrc, after compinit
+fluxres completion fish > ~/.config/fish/completions/fluxres.fish"""
+
+
+def configure(parser: Parser) -> None:
+    shells = one_of(["bash", "zsh", "fish"])
+    parser.add_argument("shell", type=shells, metavar="SHELL", help="bash, zsh or fish")
+    parser.add_argument("--line", help=argparse.SUPPRESS)
+
+
+def run(args: Args) -> None:
+    if args.line is None:
+        print(Path(__file__).with_name(f"fluxres.{args.shell}").read_text(), end="")
+        return
+    from fluxres.cli.completion.offers import complete
+
+    # What the scripts read: the kind of word, the word so far, then each word with its meaning.
+    kind, typed, words = complete(args.line)
+    print(kind, typed, sep="\n")
+    for word, meaning in words.items():
+        print(word, meaning, sep="\t")
