@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import cast
 
+from fluxres.broker.burst import Batcher
 from fluxres.broker.router import STREAM_WINDOW_BYTES, Call, Port, Router, Signal, call_id, cost
 from fluxres.wire.framing import FrameReader, encode_frame
 from fluxres.wire.limits import MAX_REQUEST_BYTES
@@ -25,7 +26,6 @@ from fluxres.wire.message import (
 
 MAX_UNSENT_BYTES = 128 * 2**20
 
-_BATCH_BYTES = 2**14
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
 _log = logging.getLogger("broker")
 
@@ -47,7 +47,7 @@ class Connection(Port, asyncio.Protocol):
         self._by_matchtag: dict[int, str] = {}
         self._owed_bytes: dict[str, int] = {}
         self._clogged = False
-        self._batch: bytearray | None = None
+        self._frames = Batcher(self._transmit)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -65,7 +65,7 @@ class Connection(Port, asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             for message in self._reader.feed(data):
-                self._accept(message._replace(userid=self._uid, rolemask=self._role | ROLE_LOCAL))
+                self._accept(message.sent_by(self._uid, self._role | ROLE_LOCAL))
         except OSError as error:
             self._expel(error.strerror)
 
@@ -107,7 +107,7 @@ class Connection(Port, asyncio.Protocol):
                 self._write(message)
             return
         id_ = call_id(message)
-        self._write(message._replace(routes=()))
+        self._write(message.via(()))
         if message.is_last:
             self._owed_bytes.pop(id_, None)
             if self._by_matchtag.get(message.matchtag) == id_:
@@ -117,28 +117,14 @@ class Connection(Port, asyncio.Protocol):
             self._grant(id_)
 
     def _write(self, message: Message) -> None:
-        """A turn's first message goes at once, and the small ones after it go together."""
         frame = encode_frame(message)
-        if self._batch is None:
-            self._batch = bytearray()
-            asyncio.get_running_loop().call_soon(self._end_batch)
-            self._transmit(frame)
-            return
-        self._batch += frame
-        if len(self._batch) >= _BATCH_BYTES:
-            batch, self._batch = self._batch, bytearray()
-            self._transmit(batch)
+        self._frames.add(frame, len(frame))
 
-    def _end_batch(self) -> None:
-        batch, self._batch = self._batch, None
-        if batch:
-            self._transmit(batch)
-
-    def _transmit(self, data: bytes | bytearray) -> None:
+    def _transmit(self, frames: list[bytes]) -> None:
         if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             self._expel(f"it left over {MAX_UNSENT_BYTES} bytes unread")
         elif not self._transport.is_closing():
-            self._transport.write(data)
+            self._transport.write(b"".join(frames))
 
     def _grant(self, id_: str) -> None:
         if not self._clogged and self._owed_bytes.get(id_, 0) >= STREAM_WINDOW_BYTES // 2:
@@ -167,11 +153,11 @@ class Connection(Port, asyncio.Protocol):
 
     def close(self) -> None:
         """Hang up once what is queued has been sent."""
-        self._end_batch()
+        self._frames.flush()
         self._transport.close()
 
     def eof_received(self) -> None:
-        self._end_batch()
+        self._frames.flush()
         self._router.drop(self, errno.ENOSYS, "the client that served this request has left")
 
     def connection_lost(self, exc: Exception | None) -> None:

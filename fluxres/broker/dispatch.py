@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
@@ -47,7 +46,7 @@ class Dispatcher(Port):
             if method.streams:
                 job = _Job(message, method.window_bytes)
                 self._begin(job, self._pump(job, result))
-            elif inspect.isawaitable(result):
+            elif hasattr(result, "__await__"):
                 self._begin(_Job(message, 0), result)
             else:
                 self._finish(message, result)

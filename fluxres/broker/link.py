@@ -10,6 +10,7 @@ from typing import Any
 import msgpack
 import zmq
 
+from fluxres.broker.burst import Batcher
 from fluxres.broker.membership import Report
 from fluxres.broker.router import Call, Port, Router, Signal, cost
 from fluxres.model.errors import brief
@@ -26,7 +27,6 @@ HANDSHAKE_FAILED = (
 )
 
 _READS_PER_TURN = 256
-_BATCH_BYTES = 2**14
 # As plain numbers, since pyzmq's flags are slow to combine.
 _NOW, _NOW_WITH_MORE, _POLLIN = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)
 _log = logging.getLogger("overlay")
@@ -88,7 +88,7 @@ class Socket:
         self.zmq.maxmsgsize = MAX_PACKET_BYTES
         self._on_frames, self._loop = on_frames, asyncio.get_running_loop()
         self._monitor: Socket | None = None
-        self._read_due = False
+        self._read_due = False  # Whether `read` is running, or will be.
         self._loop.add_reader(self.zmq.fileno(), self.read)
         self._read_soon()
 
@@ -107,24 +107,29 @@ class Socket:
         """False if the peer is gone, or its queue is full."""
         if self.zmq.closed:
             return False
-        self._read_soon()  # Sending can swallow the edge that announced input.
         try:
             if peer is not None:
                 self.zmq.send(peer, _NOW_WITH_MORE)
             self.zmq.send(msgpack.packb(packet), _NOW)
         except zmq.ZMQError:
             return False
+        finally:
+            if not self._read_due and self._has_input():  # Sending can swallow its edge.
+                self._read_soon()
         return True
 
+    def _has_input(self) -> bool:
+        return not self.zmq.closed and bool(int(self.zmq.get(zmq.EVENTS)) & _POLLIN)
+
     def _read_soon(self) -> None:
-        if not self._read_due:
-            self._read_due = True
-            self._loop.call_soon(self.read)
+        self._read_due = True
+        self._loop.call_soon(self.read)
 
     def read(self) -> None:
-        self._read_due = False
+        self._read_due = True
         for _ in range(_READS_PER_TURN):
-            if self.zmq.closed or not int(self.zmq.get(zmq.EVENTS)) & _POLLIN:
+            if not self._has_input():
+                self._read_due = False
                 return
             try:
                 self._on_frames(self.zmq.recv_multipart(_NOW))
@@ -153,35 +158,20 @@ class Link(Port):
     def __init__(self, rank: int, router: Router, transmit: Callable[[Packet], None]) -> None:
         super().__init__(f"rank {rank}")
         self.rank, self._transmit, self._router = rank, transmit, router
-        self._batch: list[Message] | None = None  # None until this turn has sent a response.
-        self._batch_bytes = 0
+        self._responses = Batcher[Message](lambda batch: transmit((Kind.RESPONSES, *batch)))
 
     def send(self, message: Message) -> None:
-        """A turn's first response goes at once, and those after it go together."""
-        if message.type != RESPONSE:
-            self.transmit((Kind.MESSAGE, *message))
-        elif self._batch is None:
-            self._batch = []
-            asyncio.get_running_loop().call_soon(self._end_batch)
-            self._transmit((Kind.MESSAGE, *message))
+        if message.type == RESPONSE:
+            self._responses.add(message, cost(message))
         else:
-            self._batch.append(message)
-            self._batch_bytes += cost(message)
-            if self._batch_bytes >= _BATCH_BYTES:
-                self.flush()
+            self.transmit((Kind.MESSAGE, *message))
 
     def transmit(self, packet: Packet) -> None:
         self.flush()
         self._transmit(packet)
 
     def flush(self) -> None:
-        if batch := self._batch:
-            self._batch, self._batch_bytes = [], 0
-            self._transmit((Kind.RESPONSES, *batch))
-
-    def _end_batch(self) -> None:
-        self.flush()
-        self._batch = None
+        self._responses.flush()
 
     def signal(self, call: Call, signal: Signal, amount: int) -> None:
         self.transmit((Kind.SIGNAL, call.id, signal, amount))

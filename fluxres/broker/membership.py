@@ -59,7 +59,10 @@ class Membership:
         return IdSet.union_of(c.online for rank, c in self.children.items() if rank != but)
 
     def child_toward(self, rank: int) -> int | None:
-        return next((child for child, ranks in self._claims() if rank in ranks), None)
+        for child, ranks in self._claims():
+            if rank in ranks:
+                return child
+        return None
 
     def split(self, ranks: IdSet) -> dict[int, IdSet]:
         """Those of `ranks` that lie under each child."""

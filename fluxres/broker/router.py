@@ -79,10 +79,10 @@ class Router:
     def stamp(self, source: Port, request: Message) -> Message:
         """Give a request that starts on this broker its sender and id."""
         self._calls_made += 1
-        return request._replace(routes=(source.name, f"{source.name}.{self._calls_made}"))
+        return request.via((source.name, f"{source.name}.{self._calls_made}"))
 
     def request(self, source: Port, request: Message) -> None:
-        request = request._replace(routes=(*(request.routes or ()), str(self.rank)))
+        request = request.via((*(request.routes or ()), str(self.rank)))
         try:
             target, request = self._route(source, request)
             if (id_ := call_id(request)) in source.asking or id_ in target.answering:

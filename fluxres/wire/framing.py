@@ -18,15 +18,17 @@ _LENGTH = struct.Struct("!I")
 _HEADER = struct.Struct("!4B4I")
 _COOKIE, _VERSION = 0x8E, 1
 _HAS_TOPIC, _HAS_PAYLOAD, _HAS_ROUTES = 0x01, 0x02, 0x08
+_HAS_PARTS = _HAS_TOPIC | _HAS_PAYLOAD | _HAS_ROUTES
+_TYPES = (REQUEST, RESPONSE, EVENT, CONTROL)
 _LONG_PART = 255
 
 
 def encode_frame(message: Message) -> bytes:
     kind, topic, payload, flags, number, matchtag, routes, userid, rolemask = message
-    parts = []
+    parts: list[bytes] = []
     if routes is not None:
         flags |= _HAS_ROUTES
-        parts += [route.encode() for route in reversed(routes)]
+        parts += map(str.encode, routes[::-1])
         parts.append(b"")
     if topic:
         flags |= _HAS_TOPIC
@@ -35,11 +37,14 @@ def encode_frame(message: Message) -> bytes:
         flags |= _HAS_PAYLOAD
         parts.append(payload)
     parts.append(_HEADER.pack(_COOKIE, _VERSION, kind, flags, userid, rolemask, number, matchtag))
-    chunks = []
+    body = bytearray()
     for part in parts:
-        size = len(part)
-        chunks += [bytes([size]) if size < _LONG_PART else b"\xff" + _LENGTH.pack(size), part]
-    return b"".join([_MAGIC, _LENGTH.pack(sum(map(len, chunks))), *chunks])
+        if (size := len(part)) < _LONG_PART:
+            body.append(size)
+        else:
+            body += b"\xff" + _LENGTH.pack(size)
+        body += part
+    return _MAGIC + _LENGTH.pack(len(body)) + body
 
 
 def is_topic(text: str) -> bool:
@@ -76,8 +81,8 @@ class FrameReader:
 
 
 def _split(body: bytes) -> list[bytes]:
-    parts, at = [], 0
-    while at < len(body):
+    parts, at, end = [], 0, len(body)
+    while at < end:
         size, at = body[at], at + 1
         if size == _LONG_PART:
             size, at = int.from_bytes(body[at : at + 4]), at + 4
@@ -85,7 +90,7 @@ def _split(body: bytes) -> list[bytes]:
         at += size
         if len(parts) > MAX_ROUTES + 4:
             raise _malformed(f"it has more than {MAX_ROUTES} routes")
-    if at != len(body):
+    if at != end:
         raise _malformed("a part runs past its end")
     return parts
 
@@ -94,7 +99,7 @@ def _decode(parts: list[bytes]) -> Message:
     if not parts or len(parts[-1]) != _HEADER.size:
         raise _malformed("its last part is not a header")
     cookie, version, kind, flags, userid, rolemask, number, matchtag = _HEADER.unpack(parts.pop())
-    if (cookie, version) != (_COOKIE, _VERSION) or kind not in (REQUEST, RESPONSE, EVENT, CONTROL):
+    if cookie != _COOKIE or version != _VERSION or kind not in _TYPES:
         raise _malformed("its header has an unknown version or type")
     try:
         payload = parts.pop() if flags & _HAS_PAYLOAD else None
@@ -106,8 +111,8 @@ def _decode(parts: list[bytes]) -> Message:
         raise _malformed("its routes do not end in one empty part")
     if not topic and kind != CONTROL:
         raise _malformed("it has no topic")
-    routes = tuple(map(_name, reversed(parts))) if flags & _HAS_ROUTES else None
-    flags &= ~(_HAS_TOPIC | _HAS_PAYLOAD | _HAS_ROUTES)
+    routes = tuple(map(_name, parts[::-1])) if flags & _HAS_ROUTES else None
+    flags &= ~_HAS_PARTS
     return Message(kind, topic, payload, flags, number, matchtag, routes, userid, rolemask)
 
 

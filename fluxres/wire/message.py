@@ -38,6 +38,15 @@ class Message(NamedTuple):
         """Whether this response is the last to its request (RFC 6)."""
         return bool(self.number) or not self.flags & STREAMING
 
+    def via(self, routes: tuple[str, ...]) -> "Message":
+        """With other routes. Every hop does this, and `_replace` takes three times as long."""
+        kind, topic, payload, flags, number, matchtag, _, userid, rolemask = self
+        return Message(kind, topic, payload, flags, number, matchtag, routes, userid, rolemask)
+
+    def sent_by(self, userid: int, rolemask: int) -> "Message":
+        kind, topic, payload, flags, number, matchtag, routes, _, _ = self
+        return Message(kind, topic, payload, flags, number, matchtag, routes, userid, rolemask)
+
     def reply(self, payload: bytes | None = None, errnum: int = 0) -> "Message":
         flags = self.flags & STREAMING
         routes, userid = self.routes, os.getuid()
