@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fluxres
+from fluxres._heap import lasting
 from fluxres.broker.module import Module
 from fluxres.config.files import read_toml, toml_files
 from fluxres.model.document import Field
@@ -88,8 +89,9 @@ def find_class(name: str, target: str) -> type[Module]:
 
 def import_all(entries: list[Entry]) -> None:
     """Before the fork, so that brokers share the pages, and a fault is told once."""
-    for entry in entries:
-        if entry.load and (
-            entry.target or not any(e.target for e in entries if e.name == entry.name)
-        ):
-            find_class(entry.name, entry.target)
+    with lasting():
+        for entry in entries:
+            if entry.load and (
+                entry.target or not any(e.target for e in entries if e.name == entry.name)
+            ):
+                find_class(entry.name, entry.target)
