@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from fluxres.model.constraint import Constraint, decode_constraint
 from fluxres.model.document import Field
 from fluxres.model.errors import brief
+from fluxres.model.pools import Wants, decode_wants
 
 MAX_COUNT = 2**24
 
@@ -36,6 +37,7 @@ class Jobspec(NamedTuple):
     name: str = ""
     output: str = ""  # A path in which {id} and {cc} are replaced.
     label_io: bool = False
+    pools: Wants = ()
 
 
 def encode_jobspec(spec: Jobspec) -> dict[str, Any]:
@@ -50,7 +52,12 @@ def encode_jobspec(spec: Jobspec) -> dict[str, Any]:
     }
     if demand.nodes:
         top = {"type": "node", "count": demand.nodes, "exclusive": demand.exclusive, "with": [top]}
-    ours = {"memory": demand.memory_bytes, "output": spec.output, "label_io": spec.label_io}
+    ours = {
+        "memory": demand.memory_bytes,
+        "output": spec.output,
+        "label_io": spec.label_io,
+        "pools": dict(spec.pools),
+    }
     system = {
         "cwd": spec.cwd,
         "environment": dict(spec.environment),
@@ -96,6 +103,7 @@ def decode_jobspec(document: object) -> Jobspec:
         system.get("job", {}).get("name", "").text(),
         _os_text(ours.get("output", "")),
         ours.get("label_io", False).expect(bool),
+        decode_wants(ours.get("pools", {})),
     )
 
 

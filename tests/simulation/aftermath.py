@@ -62,7 +62,7 @@ class Aftermath:
     def _unfinished(self):
         manager = self._cluster.module("jobs")._manager
         if manager.table.active:
-            return f"these remain: {list(manager.rows(manager.table.active.values(), ''))}"
+            return f"these remain: {list(manager.rows(manager.table.active.values(), '', None))}"
         if living := [task for task in self._history.tasks if task.status is None]:
             return f"these outlive their jobs: {living}"
         if booked := manager.ledger._busy or self._cluster.scheduler.plugin.running:

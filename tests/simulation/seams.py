@@ -13,8 +13,9 @@ from fluxres.broker import broker, downlinks, overlay, uplink
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Shape
 from fluxres.modules.exec import service as exec_service
+from fluxres.modules.jobs import base as jobs_base
 from fluxres.modules.jobs import schedproc
-from fluxres.modules.jobs import service as jobs_service
+from fluxres.modules.pool import booklog
 from fluxres.modules.resource import agent
 from fluxres.store import store
 from fluxres.topology.probe import Topology
@@ -101,7 +102,8 @@ def _disk(put, disk):
     for name in ("__init__", "open", "append", "read", "close"):
         put(store.Store, name, getattr(Store, name))
     put(broker, "lock_folder", _nothing)
-    put(jobs_service, "os", _Except(os, path=_Except(os.path, exists=disk.files.__contains__)))
+    for module in (jobs_base, booklog):
+        put(module, "os", _Except(os, path=_Except(os.path, exists=disk.files.__contains__)))
 
 
 def _hwloc(put, world):

@@ -5,6 +5,7 @@ hears of the parent's drains. The command exits with COMMAND's status.
 """
 
 import contextlib
+import os
 import sys
 
 from fluxres.broker.settings import DEFAULT_FANOUT, Parent, Settings
@@ -36,7 +37,8 @@ def configure(parser: Parser) -> None:
 def run(args: Args) -> int:
     load_config(None, args.conf)  # A typing error should not cost a wait in the queue.
     demand, tasks = flags.demand_of(args)
-    spec = Jobspec(demand, ("alloc",), tasks, args.time_limit, name=args.job_name)
+    pools = flags.pools_of(args)
+    spec = Jobspec(demand, ("alloc",), tasks, args.time_limit, name=args.job_name, pools=pools)
     with JobClient() as client:
         id_, status = send_job(client, spec, mode="held")["id"], 1
         try:
@@ -57,6 +59,7 @@ def run(args: Args) -> int:
 
 def _run_child(client: JobClient, args: Args, id_: int, granted: Json) -> int:
     grant, simulate = decode_r(granted["R"]), granted["simulated"]
+    os.environ.update(granted.get("environment", {}))
     level = int(client.attribute("instance-level")) + 1
     parent = Parent(client.attribute("local-uri"), id_, grant.ranks)
     if granted["spread"]:

@@ -11,6 +11,7 @@ from fluxres.model.document import Field
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, quote
 from fluxres.model.jobspec import MAX_COUNT, Demand, Jobspec
+from fluxres.model.pools import Wants, parse_wants, wants_of
 from fluxres.model.size import parse_size
 
 _BARE_NUMBER = re.compile(r"\s*[0-9.]+\s*")
@@ -63,6 +64,14 @@ def add_demand(parser: Parser) -> None:
         metavar="QUERY",
         help="only such nodes: 'fast and not host:n3'",
     )
+    add(
+        "--pool",
+        type=typed(parse_wants),
+        action="append",
+        default=[],
+        metavar="POOL[=COUNT]",
+        help="wait for a lease, and find its items in FLUXRES_POOL_<NAME>",
+    )
     parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
     add("--job-name", default="", metavar="NAME", help="for 'fluxres jobs' (default: the program)")
 
@@ -91,6 +100,10 @@ def demand_of(args: Args) -> tuple[Demand, int]:
     return demand, tasks
 
 
+def pools_of(args: Args) -> Wants:
+    return wants_of(pair for wants in args.pool for pair in wants)
+
+
 def jobspec_of(args: Args) -> Jobspec:
     if not args.command:
         raise UsageError("COMMAND is needed: say what the job runs, after the options")
@@ -108,6 +121,7 @@ def jobspec_of(args: Args) -> Jobspec:
         args.job_name,
         output,
         args.label_io,
+        pools_of(args),
     )
 
 

@@ -44,14 +44,14 @@ def run(args: Args) -> int:
     if args.cc is not None and not args.cc:
         raise UsageError("--cc names no id: write an idset such as 1-500")
     spec = flags.jobspec_of(args)
-    with JobClient() as client:
+    with JobClient() if args.wait else Client() as client:
         reply = send_job(client, spec, cc=str(args.cc or ""))
         ids = range(reply["id"], reply["id"] + reply["count"])
         if args.json:
             print_json(list(ids))
         elif not args.quiet:
             print("\n".join(map(str, ids)), flush=True)
-        return _wait(client, ids) if args.wait else 0
+        return _wait(client, ids) if isinstance(client, JobClient) else 0
 
 
 def send_job(client: Client, spec: Jobspec, **more: object) -> Json:

@@ -72,6 +72,10 @@ class Inventory:
             self._verdicts[demand] = shortfall(demand, self.schedulable)
         return self._verdicts[demand]
 
+    def fits_up(self, demand: Demand) -> bool:
+        """Whether it could be met from the ranks that are up, if they were free."""
+        return not shortfall(demand, self.now.resources.select(self.now.up))
+
     async def impossible(self, demand: Demand) -> str:
         """Why the demand can never be met. Empty if it can, or if that cannot be told yet."""
         with contextlib.suppress(TimeoutError):

@@ -1,7 +1,6 @@
 """Moves jobs from the queue to their end. It owns the table, the ledger and the runners."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -11,24 +10,24 @@ from fluxres.broker.module import Module
 from fluxres.client.view import ResourceUpdate
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
-from fluxres.model.idset import IdSet
-from fluxres.model.nodes import Nodes, name_ranks
+from fluxres.model.pools import environment_of, format_items
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
 from fluxres.model.setops import intersection
 from fluxres.modules.jobs import schedlink
 from fluxres.modules.jobs.attachment import GRACE_S, Attachment
+from fluxres.modules.jobs.casualties import RECOVERY_S, Casualties
 from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.jobs.ledger import Ledger, check_in_time
 from fluxres.modules.jobs.output import ClientSink, FileSink
+from fluxres.modules.jobs.poollink import PoolLink, waiting_reason
 from fluxres.modules.jobs.reasons import Reasons
 from fluxres.modules.jobs.runner import Runner
 from fluxres.modules.jobs.schedlink import SchedLink
 from fluxres.modules.jobs.table import DETACHED, HELD, Ending, Job
 from fluxres.wire.message import Json
 
-_RECOVERY_S = 30.0  # For ranks to come back, after a restart, before their jobs fail.
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
 _MAX_NOTE_CHARS = 500
 
@@ -42,10 +41,11 @@ class Manager:
         self.sched = SchedLink(module.broker, self.table, self._on_answer)
         self.runners: dict[int, Runner] = {}
         self.attachments: dict[int, Attachment] = {}
+        self.pools = PoolLink(module, self.log, self.inventory, self.sched, self.end)
+        self._casualties = Casualties(module, self.inventory, self.runners, self.end)
         self.job_ended = Changed()
         self._notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
         self._refusals: dict[int, tuple[int, str]] = {}  # How many grants, and why the last.
-        self._recovering: set[int] = set()  # Jobs that were taken up, until their ranks are back.
         self._was_final = self._is_following = self._is_closed = False
 
     async def open(self) -> None:
@@ -54,21 +54,13 @@ class Manager:
         broker = self._module.broker
         # Clients outlive a reload of this module, and rank 0 of a system instance.
         may_return = broker.overlay.wiring.lasting or broker.overlay.members.online
-        self._attach(self.table.active.values(), _RECOVERY_S if may_return else 0)
-        site = broker.settings.site
-        nodes = site.nodes if site.simulate else Nodes.numbered(broker.overlay.hosts)
+        self._attach(self.table.active.values(), RECOVERY_S if may_return else 0)
         for job in self.table.running():
-            self._recovering.add(job.id)
             self._start(job, again=True)
-            runner = self.runners[job.id]
-            if nodes.select(ranks := runner.grant.ranks) != runner.grant.nodes:
-                self.end(
-                    job, Ending("failed", f"{_name(runner.grant, ranks)}: the hosts have changed")
-                )
-                runner.abandon(ranks)
+        self.pools.add(self.table.active.values())
         if self.table.active:
             self.follow_resources()
-            self._module.spawn(self._end_recovery())
+            self._casualties.take_up()
 
     async def close(self) -> None:
         self._is_closed = True  # Its timers must not end jobs that a successor has taken up.
@@ -82,13 +74,9 @@ class Manager:
             self._is_following = True
             self._module.spawn(self.inventory.follow())
 
-    async def _end_recovery(self) -> None:
-        await asyncio.sleep(_RECOVERY_S)
-        self._recovering.clear()
-        self._end_jobs_on_lost_ranks()
-
     def _on_submit(self, jobs: list[Job]) -> None:
         self._attach(jobs, GRACE_S)
+        self.pools.add(jobs)
         self.sched.enqueue(jobs)
 
     def _attach(self, jobs: Iterable[Job], patience_s: float) -> None:
@@ -113,13 +101,15 @@ class Manager:
         try:
             if kind == schedlink.SUCCESS:
                 grant = decode_r(answer.get("R").value)
-                if job is None:  # It was canceled while this was on its way.
+                if job is None or job.awaits_lease:  # It was withdrawn while this was on its way.
                     self.sched.free(id_, grant)
                 else:
                     self._accept(job, grant)
             elif job and kind == schedlink.ANNOTATE:
                 note = answer.get("annotations").get("sched", {}).get("reason_pending", "")
                 self._notes[id_] = brief(note.text(), _MAX_NOTE_CHARS)
+            elif job and kind == schedlink.CANCEL and job.spec.pools:  # It had lost its lease.
+                self.sched.enqueue([job])
             elif job:
                 note = answer.get("note", "it gave no reason")
                 text = f"the scheduler {self.sched.name} denied it: {note.text()}"
@@ -180,8 +170,10 @@ class Manager:
         job, settings = runner.job, self._module.broker.settings
         where = {"simulated": settings.site.simulate, "spread": settings.wiring is not None}
         await self.log.stored()  # Or a restart could run it a second time.
+        await self.pools.heard_of(job)
         if job.id in self.attachments:
-            self._tell_client(job, {"R": encode_r(runner.grant)} | where)
+            lease = {"environment": environment_of(job.lease)} if job.lease else {}
+            self._tell_client(job, {"R": encode_r(runner.grant)} | where | lease)
         await runner.run(again=again)
         del self.runners[job.id]
         self.ledger.release(runner.grant)
@@ -204,6 +196,7 @@ class Manager:
         state, reason = job.ending or ("failed" if status else "completed", _describe(status))
         status = status or int(state != "completed")
         self.log.record("finish", id=job.id, state=state, reason=reason, status=status)
+        self.pools.remove(job)
         self._notes.pop(job.id, None)
         self._refusals.pop(job.id, None)
         if attachment := self.attachments.get(job.id):
@@ -213,50 +206,23 @@ class Manager:
 
     def _on_resources(self, update: ResourceUpdate) -> None:
         inventory = self.inventory
-        if self._recovering:
-            absent = {r.job.id for r, _ in self._running_on(inventory.down_for("offline"))}
-            self._recovering &= absent
-        if update.went_down or update.removed:
-            self._end_jobs_on_lost_ranks()
-            if not update.went_down.isdisjoint(inventory.down_for("stopped")):
-                self._module.spawn(self._end_jobs_on_stopped_ranks(inventory.down_for("stopped")))
+        self._casualties.on_resources(update)
+        self.pools.on_resources()
         if inventory.is_final and (update.added or update.removed or not self._was_final):
             for job in self.table.queued():
                 if lack := inventory.lacking(job.spec.demand):
                     self.end(job, Ending("failed", f"it can never run: {lack}"))
         self._was_final = inventory.is_final
 
-    def _end_jobs_on_lost_ranks(self) -> None:
-        for runner, ranks in self._running_on(self.inventory.down_for("removed")):
-            self.end(runner.job, Ending("failed", f"{_name(runner.grant, ranks)} was removed"))
-            runner.abandon(ranks)
-        for runner, ranks in self._running_on(self.inventory.down_for("offline")):
-            if runner.job.id not in self._recovering:
-                self.end(runner.job, Ending("failed", f"{_name(runner.grant, ranks)} went offline"))
-                runner.abandon(ranks)
-
-    async def _end_jobs_on_stopped_ranks(self, stopped: IdSet) -> None:
-        victims, drains = list(self._running_on(stopped)), dict[str, Json]()
-        with contextlib.suppress(OSError):
-            drains = (await self._module.caller.rpc("resource.status"))["drain"] if victims else {}
-        reasons = [(IdSet.parse(ranks), drain["reason"]) for ranks, drain in drains.items()]
-        for runner, ranks in victims:
-            why = next((f": {why}" for held, why in reasons if why and ranks.first in held), "")
-            self.end(
-                runner.job, Ending("failed", f"{_name(runner.grant, ranks)} was put down{why}")
-            )
-
-    def _running_on(self, ranks: IdSet) -> Iterator[tuple[Runner, IdSet]]:
-        for runner in list(self.runners.values()) if ranks else ():
-            if shared := runner.grant.ranks & ranks:
-                yield runner, shared
-
-    def rows(self, jobs: Iterable[Job], no_scheduler: str) -> Iterator[Json]:
+    def rows(self, jobs: Iterable[Job], no_scheduler: str, pools: Json | None) -> Iterator[Json]:
         """`no_scheduler` is what queued jobs wait for while no scheduler is ready."""
-        reasons, first = None, next(self.table.queued(), None)
+        reasons = None
+        first = next((job for job in self.table.queued() if not job.awaits_lease), None)
         for job in jobs:
             row = job.row()
-            if job.grant is None:
+            if job.grant is None and self.pools.is_waiting(job):
+                row["reason"] = waiting_reason(job.spec.pools, pools)
+            elif job.grant is None:
                 reasons = reasons or Reasons(self.inventory, self.ledger)
                 row["reason"] = (
                     (not self.sched.is_ready and no_scheduler)
@@ -266,13 +232,11 @@ class Manager:
                     or (job is first and f"waits for an answer of the scheduler {self.sched.name}")
                     or "waits for its turn behind earlier jobs"
                 )
+                if job.lease:
+                    row["reason"] += f"; it holds {brief(format_items(job.lease))}"
             elif self.log.failure and not self.runners[job.id].has_begun:
                 row["reason"] = f"waits for the store before it starts: {self.log.failure}"
             yield row
-
-
-def _name(grant: ResourceSet, ranks: IdSet) -> str:
-    return f"{name_ranks(ranks)} ({brief(grant.nodes.hosts_of(ranks).unique())})"
 
 
 def _describe(status: int) -> str:

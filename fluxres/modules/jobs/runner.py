@@ -13,6 +13,7 @@ from fluxres.model.allocation import Share, place_tasks, shares
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import describe
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.pools import environment_of
 from fluxres.model.resources import ResourceSet
 from fluxres.modules.jobs.output import ClientSink, FileSink, fill_in
 from fluxres.modules.jobs.table import HELD, Ending, Job
@@ -96,6 +97,7 @@ class Runner:
         ids = {"JOB_ID": job.id, "JOB_SIZE": spec.tasks, "JOB_NNODES": self.grant.nnodes}
         ids |= {} if job.cc is None else {"JOB_CC": job.cc}
         ours = {f"{who}_{name}": str(v) for name, v in ids.items() for who in ("FLUXRES", "FLUX")}
+        ours |= environment_of(job.lease) if job.lease else {}
         return {
             "key": f"{self._key}.{rank}",
             "command": [fill_in(word, job) for word in spec.command],

@@ -75,7 +75,8 @@ class SchedLink:
         if self._scheduler is None:
             raise OSError(errno.EPROTO, "send job-manager.sched-hello first")
         self.name, self._limit, self.is_ready = name, limit, True
-        self._unsent, self._told = {job.id: job for job in self._table.queued()}, {}
+        self._unsent = {job.id: job for job in self._table.queued() if not job.awaits_lease}
+        self._told = {}
         return len(self._unsent)
 
     def _reset(self, scheduler: Connection | None) -> None:
@@ -88,7 +89,8 @@ class SchedLink:
 
     def enqueue(self, jobs: list[Job]) -> None:
         if self.is_ready:
-            self._unsent |= {job.id: job for job in jobs if job.id not in self._asked}
+            fresh = (job for job in jobs if job.id not in self._asked and not job.awaits_lease)
+            self._unsent |= {job.id: job for job in fresh}
             self.flush()
 
     def flush(self) -> None:

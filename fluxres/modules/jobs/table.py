@@ -45,10 +45,15 @@ class Job:
     cc: int | None
     grant: ResourceSet | None = None
     ending: Ending | None = None  # Why it was told to end.
+    lease: Json | None = None  # Its items and its fence. The pool module stores them.
 
     @property
     def spec(self) -> Jobspec:
         return self.submission.spec
+
+    @property
+    def awaits_lease(self) -> bool:
+        return self.lease is None and bool(self.spec.pools)
 
     def row(self) -> Json:
         spec, grant = self.spec, self.grant
@@ -64,6 +69,7 @@ class Job:
             "ncores": grant.ncores if grant else spec.demand.slots * spec.demand.cores,
             "ngpus": grant.ngpus if grant else spec.demand.slots * spec.demand.gpus,
             "memory_bytes": spec.demand.slots * spec.demand.memory_bytes,
+            **({"pools": dict(spec.pools), "lease": self.lease} if spec.pools else {}),
             "ranks": str(grant.ranks) if grant else "",
             "nodelist": str(grant.hosts) if grant else "",
             "t_submit": self.submission.t_submit,

@@ -1,0 +1,1 @@
+"""`fluxres pool`."""

@@ -1,0 +1,97 @@
+"""Runs a command that must not outlive its lease.
+
+A guard, in a process group of its own, renews the lease and is the command's parent. Whichever of
+the guard and this process is killed, the other kills all below it, and only then releases.
+"""
+
+import contextlib
+import ctypes
+import errno
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+from fluxres._programs import cannot_run
+from fluxres.broker.launch import forks
+from fluxres.cli.pool.tenant import Tenant
+from fluxres.model.errors import describe, inert
+from fluxres.model.pools import environment_of
+from fluxres.wire.message import Json
+
+_PR_SET_PDEATHSIG = 1
+_TICK_S = 0.05
+_KILL_AFTER_S = 2.0
+_AWAITED = {signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, *forks.ENDING_SIGNALS}
+
+
+def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
+    front, group = os.getpid(), os.getpgrp()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_AWAITED, signal.SIGTTOU})
+
+    def prepare() -> None:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def guard() -> int:
+        os.setpgid(0, 0)
+        forks.adopt_orphans()
+        try:
+            child = subprocess.Popen(
+                command,
+                env=os.environ | environment_of(lease),
+                close_fds=False,
+                process_group=group,  # So that it has the terminal.
+                preexec_fn=prepare,  # noqa: PLW1509 - No threads yet.
+            )
+        except OSError as error:
+            _say(cannot_run(command[0], error))
+            return 127 if error.errno == errno.ENOENT else 126
+        try:
+            return _watch(child, tenant, front)
+        finally:
+            forks.kill_descendants()
+            if os.getppid() != front:
+                tenant.release()
+
+    forks.adopt_orphans()
+    pid = forks.fork(guard)
+    tenant.hang_up()
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        came = signal.sigwaitinfo(_AWAITED)
+        if came.si_code <= 0:  # From a process. The terminal's have reached the command already.
+            os.kill(pid, came.si_signo)
+    forks.kill_descendants()
+    return forks.shell_status(ended[1])
+
+
+def _watch(child: subprocess.Popen[bytes], tenant: Tenant, front: int) -> int:
+    """SIGTERM comes early enough for SIGKILL to come before the lease can have lapsed."""
+    threading.Thread(target=tenant.keep, daemon=True).start()
+    grace_s = min(_KILL_AFTER_S, tenant.ttl_s / 5)
+    while (status := _status(child)) is None and os.getppid() == front:
+        if tenant.loss or time.monotonic() > tenant.safe_until - 2 * grace_s:
+            child.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(max(0, min(grace_s, tenant.safe_until - time.monotonic())))
+            forks.kill_descendants()
+            _say(f"the command was ended: {describe(tenant.loss or tenant.lapse())}")
+            return 1
+        if (came := signal.sigtimedwait(_AWAITED, _TICK_S)) and came.si_signo != signal.SIGCHLD:
+            os.kill(child.pid, came.si_signo)
+    return 1 if status is None else status
+
+
+def _status(child: subprocess.Popen[bytes]) -> int | None:
+    """The orphans that have ended are reaped too."""
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == child.pid:
+            return forks.shell_status(ended[1])
+    return None
+
+
+def _say(text: str) -> None:
+    print(f"fluxres: {inert(text)}", file=sys.stderr, flush=True)

@@ -1,0 +1,56 @@
+"""Wait for a lease, run COMMAND under it, and exit with COMMAND's status.
+
+COMMAND finds its items in FLUXRES_POOL_<NAME>. When it ends, when the lease is lost, and when this
+command is killed, all that it started is killed before the items go to anybody else.
+"""
+
+from fluxres.cli.arguments import Args, Parser, UsageError, typed
+from fluxres.cli.pool.guard import run_guarded
+from fluxres.cli.pool.tenant import Tenant
+from fluxres.model.errors import InputError, quote
+from fluxres.model.moments import parse_span
+from fluxres.model.pools import MAX_TTL_S, TTL_S, parse_wants
+
+EXAMPLE = """\
+fluxres pool hold board -- ./flash.sh
+fluxres pool hold board=2,licence -- make test"""
+
+_MIN_TTL_S = 1.0
+
+
+def _ttl(text: str) -> float:
+    if not _MIN_TTL_S <= (seconds := parse_span(text)) <= MAX_TTL_S:
+        raise InputError(f"{quote(text)} is out of range: use 1s to 1d")
+    return seconds
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument(
+        "--ttl",
+        type=typed(_ttl),
+        default=TTL_S,
+        metavar="TIME",
+        help="how long the lease lasts while it cannot be renewed (default: 30s)",
+    )
+    parser.add_rest(
+        "words",
+        "POOL[=COUNT] COMMAND",
+        after=1,
+        help="a pool, or several with commas between, and then what to run",
+    )
+
+
+def run(args: Args) -> int:
+    words = list(args.words)
+    pools = words.pop(0) if words else ""
+    while pools.rstrip().endswith(",") and words and words[0] != "--":  # An unquoted a, b.
+        pools += words.pop(0)
+    if words[:1] == ["--"]:
+        del words[0]
+    if not words or not words[0]:
+        raise UsageError("POOL and COMMAND are needed: write such as 'board -- ./flash.sh'")
+    tenant = Tenant(parse_wants(pools), args.ttl, words[0])
+    try:
+        return run_guarded(words, tenant, tenant.wait())
+    finally:
+        tenant.release()

@@ -1,0 +1,65 @@
+"""Show each pool's supply, who holds it, and how many wait."""
+
+import time
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import Column, print_json, print_table
+from fluxres.client import Client
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import InputError, brief
+from fluxres.model.pools import no_such_pool
+from fluxres.wire.message import Json
+
+EXAMPLE = "fluxres pool list\nfluxres pool list --leases board"
+
+_COUNTS = ("size", "usable", "held", "waiting")
+_POOLS = (Column("POOL", 10), *(Column(key.upper(), right=True) for key in _COUNTS), Column("INFO"))
+_LEASES = (
+    Column("POOL", 10),
+    Column("FENCE", right=True),
+    Column("TIME", 8, right=True),
+    Column("ITEMS", 10),
+    Column("HOLDER"),
+)
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("names", nargs="*", metavar="POOL", help="only these pools")
+    parser.add_flag("-l", "--leases", help="a line for each lease")
+    parser.add_flag("-n", "--no-header", help="leave out the header")
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    with Client() as client:
+        pools = client.rpc("pool.list")["pools"]
+    spelled = {name.lower(): name for name in pools}
+    for name in args.names:
+        if name.strip().lower() not in spelled:
+            raise InputError(no_such_pool(name, pools))
+    names = [spelled[name.strip().lower()] for name in args.names] or pools
+    pools = {name: pools[name] for name in names}
+    if args.json:
+        print_json({"pools": pools})
+    elif args.leases:
+        rows = [_lease(name, lease) for name, pool in pools.items() for lease in pool["leases"]]
+        print_table(_LEASES, rows, header=not args.no_header)
+    else:
+        rows = [[name, *map(pool.get, _COUNTS), _info(pool)] for name, pool in pools.items()]
+        print_table(_POOLS, rows, header=not args.no_header)
+
+
+def _lease(name: str, lease: Json) -> list[object]:
+    held_s = round(max(0, time.time() - lease["t_grant"]), 1)
+    holder = lease["holder"] + (f" ({lease['lost']})" if "lost" in lease else "")
+    return [name, lease["fence"], format_duration(held_s), brief(",".join(lease["items"])), holder]
+
+
+def _info(pool: Json) -> str:
+    drains = (f"{item} ({why})" if why else item for item, why in pool.get("drained", {}).items())
+    parts = {
+        "error: ": pool.get("error", ""),
+        "drained: ": brief(", ".join(drains), 200),
+        "held by ": brief(", ".join(lease["holder"] for lease in pool["leases"])),
+    }
+    return "; ".join(label + text for label, text in parts.items() if text)

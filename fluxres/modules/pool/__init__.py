@@ -1,0 +1,5 @@
+"""The pool module, on rank 0: who waits for a pool's items, and who holds them.
+
+A request goes `service` (or `jobdesk`, for jobs) -> `desk` -> `queue`, which decides -> `book`,
+which is stored. The supply is the resource module's. `lender` borrows it from a provider.
+"""
