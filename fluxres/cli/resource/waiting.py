@@ -30,7 +30,8 @@ async def _through_restarts(ranks: IdSet) -> None:
     while True:
         try:
             async with AsyncClient() as client:
-                await client.rpc("resource.ping")
+                for service in ("resource", "job-manager"):
+                    await client.rpc(f"{service}.ping")
                 give_up = float("inf")
                 return await _wait(client, ranks)
         except OSError as error:

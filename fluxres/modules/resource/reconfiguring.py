@@ -40,7 +40,7 @@ def reconfigure(
     if excluded != before.excluded:
         draft.log("exclude", idset=str(excluded), nodelist=str(nodes.hosts_of(excluded)))
         draft.update(excluded=excluded)
-    hold(draft)
+        hold(draft)
     supplying.configure(draft, new.supplies, before.stock)
     if roster is not before.roster:
         probed = before.resources.select(before.resources.ranks - before.roster.described)

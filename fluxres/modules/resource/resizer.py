@@ -90,10 +90,18 @@ class Resizer(Queries):
             old = self.site
             new, keys = await asyncio.to_thread(reread, old)
             busy = EMPTY if force else (await self._allocated()).ranks
-            command = partial(reconfigure, old=old, new=new, keys=keys, busy=busy, userid=userid)
+            command = partial(
+                reconfigure,
+                old=old,
+                new=new,
+                keys=keys,
+                busy=busy,
+                userid=userid,
+                hold=self._lookout.hold,
+            )
             if dry_run:
-                return command(Draft(self._reslog.state, time.time()), hold=lambda _: None)
-            reply = await self._reslog.submit(partial(command, hold=self._lookout.hold))
+                return command(Draft(self._reslog.state, time.time()))
+            reply = await self._reslog.submit(command)
             self.site = old.following(new, self._reslog.state.excluded)
             self.broker.settings = self.broker.settings._replace(site=self.site)
             self._lookout.on_roster()

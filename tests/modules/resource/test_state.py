@@ -4,75 +4,11 @@ import random
 
 import pytest
 
-from fluxres.model import Hostlist, IdSet, decode_r
+from fluxres.model import IdSet
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource import observe, orders
-from fluxres.modules.resource.restart import restart
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.state import Draft
-from fluxres.store.database import Checkpoint, Contents
+from tests.modules.resource.pure import SIZE, Site
 
-SIZE = 6
 SOURCES = ("admin", "health", "maintenance")
-
-
-def resources(hosts):
-    entry = {"rank": str(IdSet.below(len(hosts))), "children": {"core": "0-3"}}
-    execution = {"R_lite": [entry], "nodelist": [str(Hostlist(hosts))]}
-    return decode_r({"version": 1, "execution": execution})
-
-
-class Site:
-    """The pure parts of the resource module, with a list for a store."""
-
-    def __init__(self):
-        self.now, self.stored = 1.0, Contents("epoch", 0, None, [])
-        self.restart([f"n{rank}" for rank in range(SIZE)])
-
-    def restart(self, hosts, excluded=EMPTY):
-        self.hosts, self.given, self.told_up = hosts, resources(hosts), EMPTY
-        roster = Roster(self.given, self.given)
-        self.commit(restart(self.stored, roster, excluded, 0, self.now, lasting=False)[0])
-        self.checkpoint()
-
-    def checkpoint(self):
-        packed = Checkpoint(self.state.seq, self.state.pack())
-        self.stored = self.stored._replace(checkpoint=packed, records=[])
-
-    def commit(self, draft):
-        self.state, self.now = draft.state, self.now + 1
-        for record in draft.records:
-            assert record.seq == record.event.context["seq"] == self.stored.reserved + 1
-            self.stored = self.stored._replace(reserved=record.seq)
-            self.stored.records.append(record)
-            if record.event.name in ("up", "down"):
-                ranks = IdSet.parse(record.event.context["idset"])
-                assert ranks & self.told_up == (ranks if record.event.name == "down" else EMPTY)
-                self.told_up ^= ranks
-        return [record.event.name for record in draft.records]
-
-    def see(self, online, torpid=EMPTY, left=EMPTY):
-        seen = observe.Observation(online, torpid, {"silent": left}, True, EMPTY, None, {})
-        observe.observe(draft := Draft(self.state, self.now), seen)
-        return self.commit(draft)
-
-    def order(self, verb, ranks, reason="", mode="", source="admin"):
-        """Whether it was accepted."""
-        draft, order = Draft(self.state, self.now), orders.Order(ranks, 0, reason, mode, source)
-        try:
-            if verb == "undrain":
-                orders.undrain(draft, order)
-            else:
-                orders.drain(draft, order, stop=verb == "down")
-        except OSError:
-            assert not draft.records
-            return False
-        self.commit(draft)
-        return True
-
-    def drains(self):
-        groups = self.state.drains.groups.items()
-        return {(self.hosts[r], d.source): (d.reason, d.stop) for d, ranks in groups for r in ranks}
 
 
 def model_order(model, verb, hosts, reason, mode, source):

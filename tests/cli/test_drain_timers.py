@@ -1,0 +1,133 @@
+"""Drains that finish, and the maintenance commands, as an admin types them."""
+
+import json
+import signal
+
+import pytest
+
+from tests.cluster.system import System, await_up, on
+from tests.instance import error_line, fluxres, wait_for
+from tests.modules.jobs.work import ended, nodes, row, submit
+from tests.modules.resource.queries import order, reasons, status
+
+
+@pytest.fixture(scope="module")
+def shared(module_instance):
+    return module_instance("--simulate", *nodes("n[0-9]"))
+
+
+@pytest.fixture
+def cluster(shared):
+    yield shared
+    client = shared.client()
+    client.rpc("job-manager.cancel", {"all": True})
+    windows = client.rpc("resource.maintenance-list")["maintenance"]
+    client.rpc("resource.maintenance-cancel", {"ids": [window["id"] for window in windows]})
+    order(client, "undrain", "0-9", mode="update")
+    wait_for(lambda: not client.rpc("job-manager.stats-get")["active_jobs"])
+
+
+def sleeper(client, rank, **spec):
+    id_ = submit(client, "exec sleep 1000", **on(rank), **spec)
+    wait_for(lambda: row(client, id_)["state"] == "running")
+    return id_
+
+
+def test_wait_tells_what_it_waits_for_and_returns_when_the_nodes_are_empty(cluster):
+    client = cluster.client()
+    first, second, _ = sleeper(client, 1), sleeper(client, 2, duration_s=7300), sleeper(client, 3)
+    command = cluster.spawn("resource", "drain", "--wait", "n[1-2]", "fan")
+    line = command.stderr.readline()
+    assert f"waiting for 2 jobs: {first} (sh on n1, no time limit), {second} (sh on n2, at" in line
+    client.rpc("job-manager.cancel", {"ids": [first]})
+    assert f"waiting for 1 job: {second} " in command.stderr.readline()
+    command.send_signal(signal.SIGINT)
+    assert "the drain of n[1-2] stays" in command.stderr.readline()
+
+    command = cluster.spawn("resource", "drain", "--wait", "n[1-2]")
+    assert "waiting for 1 job" in command.stderr.readline()
+    client.rpc("job-manager.cancel", {"ids": [second]})
+    assert command.wait() == 0
+    assert row(client, second)["state"] == "canceled" and reasons(client) == {"1-2": "fan"}
+
+
+def test_wait_fails_if_somebody_lifts_the_drain(cluster):
+    sleeper(client := cluster.client(), 1)
+    command = cluster.spawn("resource", "drain", "--wait", "n1")
+    assert "waiting for 1 job" in command.stderr.readline()
+    order(client, "undrain", "n1")
+    assert command.wait() == 1
+    assert "the drain of rank 1 was lifted" in command.stderr.read()
+
+
+def test_a_deadline_ends_the_job_and_the_drain_says_who_asked(cluster):
+    id_ = sleeper(client := cluster.client(), 1)
+    words = "resource", "drain", "--wait", "--deadline", "0.2s", "--for", "1h", "n1", "fan"
+    fluxres(*words, env=cluster.env() | {"SUDO_USER": "alice"})
+    assert (row(client, id_)["state"], row(client, id_)["reason"]) == (
+        "failed",
+        "rank 1 (n1) was put down: fan",
+    )
+    header, line = cluster.cli("resource", "drain", "-o", "full").stdout.splitlines()
+    assert "UNTIL" in header and line.split()[2:5] == ["stopped", "admin", "alice"]
+
+
+def test_a_dry_run_names_the_nodes_and_jobs_and_changes_nothing(cluster):
+    client = cluster.client()
+    endless, brief = sleeper(client, 1), sleeper(client, 2, duration_s=600)
+    seq = status(client)["seq"]
+    words = "resource", "drain", "--dry-run", "--deadline", "1h"
+    head, _, *lines = cluster.cli(*words, "n[1-3]").stdout.splitlines()
+    assert head == "would drain n[1-3]: 3 nodes, 2 jobs"
+    assert ["would be ended at" in line for line in lines] == [True, False]
+    jobs = json.loads(cluster.cli(*words, "--json", "n[1-3]").stdout)["jobs"]
+    assert [(job["id"], job["stopped"]) for job in jobs] == [(endless, True), (brief, False)]
+    assert status(client)["seq"] == seq
+
+
+@pytest.mark.parametrize(
+    ("words", "fault"),
+    [
+        ("drain --for 30m n[3-12]", "no host n[10-12]"),
+        ("drain --for 30 n1", "--for: bad duration '30'"),
+        ("drain --deadline 2001-01-01 n1", "has passed"),
+        ("drain --wait", "TARGETS is needed"),
+        ("maintenance add --start +1h --duration 1h n[3-12]", "no host n[10-12]"),
+        ("maintenance add --start +1h n1", "either --duration or --end"),
+        ("maintenance add --start +2h --end +1h n1", "not after its start"),
+        ("maintenance cancel 999", "no window 999"),
+    ],
+)
+def test_a_bad_order_changes_nothing(cluster, words, fault):
+    seq = status(client := cluster.client())["seq"]
+    assert fault in error_line(cluster.cli("resource", *words.split(), check=False))
+    assert status(client)["seq"] == seq
+
+
+def test_only_jobs_that_end_in_time_start_before_a_window(cluster):
+    early = sleeper(client := cluster.client(), 1)
+    words = "--start", "+1h", "--duration", "2h", "n1", "new\n\033[31mPDU"
+    added = cluster.cli("resource", "maintenance", "add", *words)
+    assert f"1 job may still run at its start, and would be ended then: {early}" in added.stderr
+    (line,) = cluster.cli("resource", "maintenance", "list", "-n").stdout.splitlines()
+    assert line.endswith(r"new\n\x1b[31mPDU")
+
+    late = submit(client, duration_s=7200, **on(1))
+    assert ended(client, submit(client, duration_s=600, **on(1)))[0] == "completed"
+    assert "it would run into maintenance" in row(client, late)["reason"]
+    cluster.cli("resource", "maintenance", "cancel", line.split()[0])
+    assert ended(client, late)[0] == "completed"
+
+
+def test_timers_and_a_waiting_command_outlast_the_death_of_rank_0():
+    with System(2).boot() as system:
+        id_ = sleeper(client := system.client(), 1)
+        command = system.spawn("resource", "drain", "--wait", "n1", "fan")
+        wait_for(lambda: "waiting for 1 job" in command.stderr)
+        order(client, "drain", "n0", "brief", duration=1.0)
+        order(client, "drain", "n1", mode="update", deadline=1.0)
+        system.brokers[0].kill()
+        system.start(0)
+        assert command.ended().returncode == 0
+        assert ended(system.client(), id_) == ("failed", "rank 1 (n1) was put down: fan")
+        await_up(system.client(), "0")

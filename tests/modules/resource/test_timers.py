@@ -1,0 +1,158 @@
+"""Deadlines, drains that lift themselves, and maintenance windows, in virtual time."""
+
+import pytest
+
+from fluxres.model import IdSet, InputError
+from fluxres.model.idset import EMPTY
+from fluxres.modules.resource import maintenance
+from fluxres.modules.resource.orders import MAX_AHEAD_S, Order
+from tests.modules.resource.pure import SIZE, Site
+
+ALL, ONE, TWO = IdSet.below(SIZE), IdSet([1]), IdSet([1, 2])
+
+
+@pytest.fixture
+def site():
+    site = Site()
+    site.see(ALL)
+    site.now = 100.0
+    return site
+
+
+def plan(site, ranks, start, end, reason="work"):
+    return site.do(maintenance.add, Order(ranks, 0, reason), start, end)
+
+
+def cancel(site, *ids):
+    return site.do(maintenance.cancel, list(ids), Order(EMPTY, 0))
+
+
+def test_a_deadline_stops_the_work_and_the_drain_then_lifts_itself(site):
+    site.order("drain", ONE, "fan", by="alice", deadline_s=50, duration_s=200)
+    assert site.wait_until(149.9) == []
+    assert site.wait_until(150) == ["drain"]
+    (drain,) = site.state.drains.groups
+    assert (drain.stop, drain.reason, drain.by, drain.timestamp) == (True, "fan", "alice", 100)
+    assert site.wait_until(299.9) == []
+    assert site.wait_until(300) == ["undrain", "up"]
+
+
+def test_a_drain_that_lifts_itself_lifts_no_other(site):
+    site.order("drain", ONE, "too hot", source="health")
+    site.order("drain", TWO, "cooling", duration_s=10)
+    site.wait_until(200)
+    assert site.drains() == {("n1", "health"): ("too hot", False)}
+
+
+def test_an_undrain_calls_the_timers_off(site):
+    site.order("drain", ONE, "first", deadline_s=10, duration_s=20)
+    site.order("undrain", ONE)
+    site.order("drain", ONE, "second")
+    assert site.wait_until(1000) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "mode", "new", "timers"),
+    [
+        ({}, "update", {"duration_s": 10}, (0, 0)),
+        ({"duration_s": 10}, "update", {}, (0, 0)),
+        ({"duration_s": 10}, "update", {"duration_s": 50}, (0, 151)),
+        ({"duration_s": 50}, "update", {"duration_s": 10}, (0, 150)),
+        ({}, "update", {"deadline_s": 10}, (111, 0)),
+        ({"deadline_s": 10}, "update", {"deadline_s": 50}, (110, 0)),
+        ({"deadline_s": 10, "duration_s": 20}, "overwrite", {}, (0, 0)),
+        ({"deadline_s": 10}, "overwrite", {"deadline_s": 50, "duration_s": 60}, (151, 161)),
+    ],
+)
+def test_only_force_shortens_a_drain_or_puts_a_deadline_off(site, old, mode, new, timers):
+    site.order("drain", ONE, "old", **old)
+    site.order("drain", ONE, "new", mode, **new)
+    assert [(drain.deadline, drain.until) for drain in site.state.drains.groups] == [timers]
+
+
+@pytest.mark.parametrize(
+    ("timers", "fault"),
+    [
+        ({"duration_s": 0}, "lift itself at once"),
+        ({"deadline_s": 60, "duration_s": 30}, "before its deadline"),
+        ({"deadline_s": MAX_AHEAD_S + 1}, "ten years"),
+        ({"by": "a\nb"}, "no user's name"),
+    ],
+)
+def test_timers_that_make_no_sense_are_refused(timers, fault):
+    with pytest.raises(InputError, match=fault):
+        Order(ONE, 0, **timers).check()
+
+
+def test_timers_and_windows_follow_their_hosts_through_a_restart(site):
+    site.order("drain", ONE, "fan", deadline_s=100)
+    site.order("drain", IdSet([2]), "brief", duration_s=10)
+    plan(site, IdSet([3]), 120, 300)
+    plan(site, IdSet([4]), 120, 140)
+    site.now = 150
+    site.restart(["new", *site.hosts])
+    site.wait_until(160)
+    assert site.drains() == {("n1", "admin"): ("fan", False), ("n3", "maintenance"): ("work", True)}
+    site.wait_until(300)
+    assert site.drains() == {("n1", "admin"): ("fan", True)}
+    plan(site, ONE, 400, 500)
+    assert [window.id for window in site.state.windows] == [3]
+
+
+def test_a_host_that_was_away_for_the_end_of_its_window_comes_back_undrained(site):
+    plan(site, ONE, 0, 200)
+    hosts = site.hosts
+    site.restart(["n0"])
+    site.wait_until(300)
+    site.restart(hosts)
+    site.wait_until(310)
+    assert site.drains() == {}
+
+
+def test_a_window_takes_its_ranks_down_and_gives_them_back(site):
+    assert plan(site, TWO, 200, 300) == ["maintenance-add"]
+    site.order("drain", ONE, "bad fan")
+    assert site.wait_until(200) == ["maintenance-start", "drain", "down"]
+    assert site.state.drains.stopped == TWO
+    assert site.wait_until(300) == ["maintenance-end", "undrain", "up"]
+    assert site.state.up == ALL - ONE and not site.state.windows
+
+
+@pytest.mark.parametrize("second_start", [250, 300])
+def test_a_rank_in_two_windows_is_never_up_between_them(site, second_start):
+    plan(site, TWO, 200, 300)
+    plan(site, ONE, second_start, 400)
+    assert site.wait_until(399).count("down") == 1
+    assert site.state.up == ALL - ONE
+    site.wait_until(400)
+    assert site.state.up == ALL
+
+
+def test_cancelling_one_of_two_windows_leaves_the_other(site):
+    plan(site, TWO, 0, 900, "long")
+    plan(site, ONE, 0, 300, "short")
+    cancel(site, 1)
+    assert site.drains() == {("n1", "maintenance"): ("short", True)}
+    site.wait_until(300)
+    assert site.state.up == ALL
+
+
+def test_an_admin_may_give_a_node_back_early(site):
+    plan(site, TWO, 0, 900)
+    site.order("undrain", ONE)
+    assert site.wait_until(800) == []
+    cancel(site, 1)
+    assert site.state.up == ALL
+
+
+def test_a_cancel_with_an_unknown_window_cancels_none(site):
+    plan(site, ONE, 200, 300)
+    with pytest.raises(OSError, match="no window 7"):
+        cancel(site, 1, 7)
+    assert len(site.state.windows) == 1
+
+
+@pytest.mark.parametrize(("start", "end"), [(300, 200), (10, 20), (200, 2 * MAX_AHEAD_S)])
+def test_a_window_must_end_after_its_start_and_within_reach(site, start, end):
+    with pytest.raises(InputError, match="the window"):
+        plan(site, ONE, start, end)
