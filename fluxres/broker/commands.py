@@ -50,8 +50,14 @@ async def run_command(
     dies. If it exits by itself, what it left running is neither killed nor waited for.
     """
     environment = {**os.environ, **(env or {})}
-    if not argv or not argv[0] or "\0" in "".join([*argv, *environment.values()]):
-        raise InputError(f"cannot run {quote(' '.join(argv))}: name a program, and use no NUL")
+    try:
+        is_valid = (
+            argv and argv[0] and b"\0" not in os.fsencode("".join([*argv, *environment.values()]))
+        )
+    except UnicodeError:
+        is_valid = False
+    if not is_valid:
+        raise InputError(f"cannot run {quote(' '.join(argv))}: name a program, in text with no NUL")
     order = (list(argv), environment, stdin, timeout_s, max_output_bytes, merge_output)
     warden = await asyncio.create_subprocess_exec(
         *[sys.executable, "-I", "-S", _WARDEN],

@@ -37,6 +37,7 @@ _RESOURCE: dict[str, Command | Group] = {
     "explain": Command(
         "say where a node's facts came from, and why it is down", "resource.explain"
     ),
+    "health": Command("show which nodes fail their health check", "resource.checks"),
     "drain": Command("take nodes out of service, or list those that are", "resource.drain"),
     "undrain": Command("put nodes back into service", "resource.undrain"),
     "down": Command("drain nodes, and ask that their work stop now", "resource.down"),

@@ -58,8 +58,9 @@ async def test_a_child_that_keeps_the_pipe_is_left_alone():
 async def test_a_command_that_cannot_start_says_why():
     with pytest.raises(FileNotFoundError, match="cannot run 'no-such-check': No such file"):
         await run_command(["no-such-check"], timeout_s=60)
-    with pytest.raises(InputError, match="no NUL"):
-        await shell("\0")
+    for script in ("\0", "\ud800"):
+        with pytest.raises(InputError, match="text with no NUL"):
+            await shell(script)
 
 
 async def test_a_time_out_kills_every_descendant(tmp_path):

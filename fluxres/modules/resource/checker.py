@@ -9,7 +9,7 @@ import time
 
 from fluxres.broker.module import Module
 from fluxres.config.health import Health
-from fluxres.model.errors import brief
+from fluxres.model.errors import brief, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource import verdicts
 from fluxres.modules.resource.reslog import Reslog
@@ -19,11 +19,11 @@ from fluxres.wire.message import Json
 
 MAX_FAULTS_SHOWN = 100
 
-_STARTS_AT_ONCE = 128  # Between two turns of the event loop.
+_STARTS_AT_ONCE, _REASONS_AT_ONCE = 128, 256  # Between two turns of the event loop.
 _GATHER_S = 1.0  # How long a verdict waits for others, to share their events.
 _RETRY_S = 1.0
-_TRIES_WITHOUT_MODULE = 10  # A broker that shuts down has none either, for a moment.
-_NO_MODULE = "health check: its module is not loaded here. Run 'fluxres module load health'"
+_MAX_REFUSALS = 10  # A broker that shuts down refuses too, for a moment.
+_NO_MODULE = "its module is not loaded here. Run 'fluxres module load health'"
 _log = logging.getLogger("health")
 
 
@@ -111,14 +111,15 @@ class Checker:
 
     async def _check(self, rank: int, health: Health) -> None:
         """A rank that cannot be reached has not failed: it is asked again until it has left."""
-        request, misses = {"command": health.command, "timeout": health.timeout_s}, 0
-        fault = _NO_MODULE
-        while misses < _TRIES_WITHOUT_MODULE:
+        request, refusals = {"command": health.command, "timeout": health.timeout_s}, 0
+        while refusals < _MAX_REFUSALS:
             try:
                 fault = (await self._module.caller.rpc("health.run", request, rank=rank))["fault"]
                 break
             except OSError as error:
-                misses += error.errno == errno.ENOSYS
+                refusals += error.errno != errno.EHOSTUNREACH
+                why = _NO_MODULE if error.errno == errno.ENOSYS else brief(describe(error), 400)
+                fault = f"health check: {why}"
             await asyncio.sleep(_RETRY_S)
         del self._running[rank]
         self._waiting[rank] = fault
@@ -128,9 +129,10 @@ class Checker:
 
     async def _judge(self, health: Health) -> None:
         def decide(draft: Draft) -> Json:
-            self._judging = IdSet(self._waiting)
-            memory = verdicts.judge(draft, self._waiting, health, self._memory, os.getuid())
-            return {"memory": memory}
+            alike = list(verdicts.by_text(self._waiting).values())
+            self._judging = IdSet.union_of(alike[:_REASONS_AT_ONCE])
+            found = {rank: self._waiting[rank] for rank in self._judging}
+            return {"memory": verdicts.judge(draft, found, health, self._memory, os.getuid())}
 
         while True:
             await self._has_verdicts.wait()
@@ -169,17 +171,14 @@ class Checker:
         """The answer to `resource.health`."""
         state, health = self._reslog.state, self._health
         checked = subjects(state) - absent(state) - self._rota.unchecked if health else EMPTY
-        failing, held = IdSet(self._faults) & checked, verdicts.drained(state)
-        drains = state.drains.held_by(verdicts.HEALTH, held)
+        failing = IdSet(self._faults) & checked
         faults = verdicts.by_text({rank: self._faults[rank] for rank in failing})
         sets = {
             "passing": checked - failing,
             "failing": failing,
             "pending": self.pending(state) & state.online,
-            "drained": held,
-            "flapping": IdSet.union_of(
-                ranks for drain, ranks in drains if drain.reason.startswith(verdicts.FLAPPING)
-            ),
+            "drained": verdicts.drained(state),
+            "flapping": verdicts.flapping(state),
             "capped": self._memory.capped & checked,
         }
         check = health and {

@@ -15,7 +15,6 @@ from fluxres.modules.resource.checker import Checker
 from fluxres.modules.resource.observe import Observation, observe
 from fluxres.modules.resource.prober import Prober
 from fluxres.modules.resource.reslog import Observer, Reslog
-from fluxres.modules.resource.rota import absent
 from fluxres.modules.resource.settler import Settler
 from fluxres.modules.resource.state import Draft
 from fluxres.modules.resource.verifier import Verifier
@@ -82,9 +81,8 @@ class Lookout:
         self._reslog.look_again()
 
     def hold(self, draft: Draft) -> None:
-        """For a draft that begins maintenance or ends an exclusion: the ranks await their check."""
+        """For a draft that ends an exclusion, before it is settled: the ranks await their check."""
         state = draft.state
-        self.checker.on_left(absent(state))
         if ranks := (self.checker.pending(state) & state.online) - state.pending:
             draft.log("pending", idset=str(ranks))
             draft.update(pending=state.pending | ranks)

@@ -2,6 +2,7 @@
 
 from fluxres.model.hostlist import MAX_HOSTS
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.resource.drains import MAINTENANCE
 from fluxres.modules.resource.state import State
 
 MAX_TURNS = 64
@@ -20,7 +21,7 @@ def subjects(state: State) -> IdSet:
 
 def absent(state: State) -> IdSet:
     """The ranks that cannot be checked now. To the rota, they have left."""
-    serviced = state.drains.by_source.get("maintenance", EMPTY)
+    serviced = state.drains.by_source.get(MAINTENANCE, EMPTY)
     return state.nodes.ranks - ((subjects(state) & state.online) - serviced)
 
 

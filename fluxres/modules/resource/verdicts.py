@@ -7,16 +7,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fluxres.config.health import Health
-from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource import orders
+from fluxres.modules.resource.drains import HEALTH
 from fluxres.modules.resource.rota import absent, subjects
 from fluxres.modules.resource.state import Draft, State
 
-HEALTH = "health"
 MAX_REWORDINGS = 3  # Of one drain's reason.
 # A reason that begins so is the latch, and is stored: a change would free the nodes that have it.
-FLAPPING = "flapping, so kept until 'fluxres resource undrain': "
+FLAPPING = "flapping: mend it, then run 'fluxres resource undrain'. Its check said: "
 
 
 class Memory(NamedTuple):
@@ -29,6 +28,11 @@ class Memory(NamedTuple):
 
 def drained(state: State) -> IdSet:
     return state.drains.by_source.get(HEALTH, EMPTY)
+
+
+def flapping(state: State) -> IdSet:
+    held = state.drains.held_by(HEALTH, drained(state))
+    return IdSet.union_of(ranks for drain, ranks in held if drain.reason.startswith(FLAPPING))
 
 
 def cap(health: Health, state: State) -> int:
@@ -71,7 +75,10 @@ def judge(
 
 
 def by_text(texts: Mapping[int, str]) -> dict[str, IdSet]:
-    return rankmap.group((text, IdSet([rank])) for rank, text in texts.items())
+    alike: dict[str, list[int]] = {}
+    for rank in sorted(texts):
+        alike.setdefault(texts[rank], []).append(rank)
+    return {text: IdSet(ranks) for text, ranks in alike.items()}
 
 
 def _recent(

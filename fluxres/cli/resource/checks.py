@@ -1,0 +1,51 @@
+"""Show the health check, which nodes fail it, and whether it has reached its cap."""
+
+import shlex
+
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import Column, print_json, print_table, short_time
+from fluxres.client import Client
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import inert
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
+from fluxres.model.nodes import Nodes
+
+EXAMPLE = "fluxres resource health"
+
+_STATES = ("passing", "pending", "failing", "drained", "flapping", "capped")
+
+
+def configure(parser: Parser) -> None:
+    parser.add_json()
+
+
+def run(args: Args) -> None:
+    with Client() as client:
+        status = client.rpc("resource.health")
+    if args.json:
+        print_json(status)
+        return
+    if check := status["check"]:
+        period, timeout = map(format_duration, (check["period"], check["timeout"]))
+        last = short_time(check["last"]) if check["last"] else "none yet"
+        print(f"check: {inert(shlex.join(check['command']))}")
+        print(f"every {period}, timeout {timeout}, cap {check['cap']}, last result {last}")
+    else:
+        print("no health check runs: it needs health.command, and an instance without --simulate")
+    nodes = Nodes.numbered(Hostlist.parse(status["nodelist"]))
+
+    def cells(idset: str) -> tuple[int, Hostlist]:
+        return len(ranks := IdSet.parse(idset)), nodes.hosts_of(ranks)
+
+    if rows := [(state, *cells(status[state])) for state in _STATES if status[state]]:
+        columns = [Column("STATE", 8), Column("NNODES", right=True), Column("NODELIST")]
+        print()
+        print_table(columns, rows, header=True)
+    if faults := [(cells(fault["idset"])[1], fault["output"]) for fault in status["faults"]]:
+        print()
+        print_table([Column("NODELIST"), Column("LAST OUTPUT")], faults, header=True)
+    if status["capped"]:
+        print(
+            "\nCapped nodes fail, and are not drained: mend the check, or raise health.max-drained"
+        )

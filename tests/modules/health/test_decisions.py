@@ -1,0 +1,187 @@
+"""The rota and the verdicts, with no broker."""
+
+import random
+
+import pytest
+
+from fluxres.broker.commands import Outcome
+from fluxres.config.health import Health
+from fluxres.model import Hostlist, IdSet, decode_r
+from fluxres.model.idset import EMPTY
+from fluxres.modules.health.service import MAX_OUTPUT_BYTES, fault_of
+from fluxres.modules.resource import orders, verdicts
+from fluxres.modules.resource.drains import Drains
+from fluxres.modules.resource.roster import Roster
+from fluxres.modules.resource.rota import EVERYONE, Rota, absent, turns
+from fluxres.modules.resource.state import Draft, State
+from fluxres.modules.resource.verdicts import FLAPPING, Memory
+
+
+class Cluster:
+    def __init__(self, size=4, **keys):
+        self.health = Health(("check",), **{"max_percent": 100} | keys)
+        self.memory, self.now, self.all = Memory(), 1.0, IdSet.below(size)
+        entry = {"rank": str(self.all), "children": {"core": "0"}}
+        hosts = str(Hostlist(f"n{rank}" for rank in range(size)))
+        given = decode_r({"version": 1, "execution": {"R_lite": [entry], "nodelist": [hosts]}})
+        roster = Roster(given, given, brokers=size)
+        self.state = State(0, roster, Drains.of([]), resources=given, online=self.all)
+
+    def judge(self, found):
+        """Returns the names of the events."""
+        draft = Draft(self.state, self.now)
+        self.memory = verdicts.judge(draft, found, self.health, self.memory, 0)
+        self.state, self.now = draft.state, self.now + 1
+        return [record.event.name for record in draft.records]
+
+    def order(self, verb, rank, source="admin"):
+        order = orders.Order(IdSet([rank]), 0, "by hand", "overwrite", source)
+        verb(draft := Draft(self.state, self.now), order)
+        self.state = draft.state
+
+    def flap(self, times):
+        for _ in range(times):
+            self.judge({0: "bad"})
+            self.judge({0: ""})
+
+    def drains(self, rank):
+        return {
+            d.source: d.reason for d, ranks in self.state.drains.groups.items() if rank in ranks
+        }
+
+
+def test_a_pass_lifts_only_its_own_drain():
+    cluster = Cluster()
+    cluster.order(orders.drain, 0)
+    assert cluster.judge({0: ""}) == []
+    cluster.judge({0: "bad"})
+    assert cluster.drains(0) == {"admin": "by hand", "health": "bad"}
+    assert cluster.judge({0: ""}) == ["undrain"]
+    assert cluster.drains(0) == {"admin": "by hand"}
+
+
+def test_equal_verdicts_share_their_events():
+    cluster = Cluster(16384)
+    assert cluster.judge(dict.fromkeys(cluster.all, "bad")) == ["drain", "down"]
+    assert cluster.judge(dict.fromkeys(cluster.all, "bad")) == []
+    assert cluster.judge(dict.fromkeys(cluster.all, "")) == ["undrain", "up"]
+
+
+def test_output_that_keeps_changing_is_logged_a_few_times():
+    cluster = Cluster()
+    events = [name for n in range(100) for name in cluster.judge({0: f"load {n}"})]
+    assert (events.count("drain"), cluster.drains(0)) == (4, {"health": "load 3"})
+
+
+def test_a_flapping_node_stays_drained_until_an_admin_gives_it_a_new_start():
+    cluster = Cluster()
+    for _ in range(2):
+        cluster.flap(3)
+        assert cluster.drains(0) == {}
+        cluster.flap(1)
+        assert cluster.judge({0: "worse"}) == []
+        assert cluster.drains(0) == {"health": FLAPPING + "bad"}
+        cluster.order(orders.undrain, 0)
+
+
+def test_flaps_are_forgotten_with_time():
+    cluster = Cluster(flap_window_s=100)
+    for _ in range(5):
+        cluster.flap(3)
+        cluster.now += 100
+    assert cluster.drains(0) == {}
+
+
+def test_with_no_flaps_allowed_the_first_drain_stays():
+    cluster = Cluster(max_flaps=0)
+    cluster.flap(1)
+    assert cluster.drains(0) == {"health": FLAPPING + "bad"}
+
+
+@pytest.mark.parametrize(
+    ("size", "keys", "drained"),
+    [(1, {}, 1), (3, {}, 1), (16, {}, 4), (9, {"max_percent": 0}, 1), (9, {"max_nodes": 5}, 5)],
+)
+def test_the_cap(size, keys, drained):
+    cluster = Cluster(size, **{"max_percent": 25} | keys)
+    cluster.judge(dict.fromkeys(cluster.all, "bad"))
+    assert cluster.state.drains.ranks == IdSet.below(drained)
+    assert cluster.memory.capped == cluster.all - IdSet.below(drained)
+
+
+def test_a_pass_makes_room_under_the_cap():
+    cluster = Cluster(max_nodes=1)
+    cluster.judge({0: "bad", 1: "bad", 2: "bad"})
+    cluster.judge({0: "", 1: "bad", 2: ""})
+    assert (cluster.state.drains.ranks, cluster.memory.capped) == (IdSet([1]), EMPTY)
+
+
+def test_ranks_that_are_set_aside_are_neither_checked_nor_judged():
+    cluster = Cluster(5)
+    cluster.order(orders.drain, 0, "maintenance")
+    roster = cluster.state.roster._replace(removed=IdSet([1]))
+    cluster.state = cluster.state._replace(
+        roster=roster, excluded=IdSet([2]), online=cluster.all - IdSet([3])
+    )
+    assert Rota(EVERYONE).start(cluster.state, 10) == IdSet([4])
+    cluster.judge(dict.fromkeys(cluster.all, "bad"))
+    assert verdicts.drained(cluster.state) == IdSet([4])
+
+
+@pytest.mark.parametrize("size", [1, 5, 100, 16384])
+def test_a_period_checks_each_rank_once_in_even_turns(size):
+    state, rota = Cluster(size).state, Rota(EMPTY)
+    rota.on_judged(rota.start(state, size))
+    blocks = []
+    for _ in range(turns(size)):
+        rota.turn(size)
+        blocks.append(rota.start(state, size))
+        rota.on_judged(blocks[-1])
+    assert [rank for block in blocks for rank in block] == list(range(size))
+    assert max(map(len, blocks)) - min(map(len, blocks)) <= 1
+
+
+def test_a_check_that_still_runs_misses_its_turn():
+    state, rota = Cluster(1).state, Rota(EVERYONE)
+    running = rota.start(state, 1)
+    rota.turn(1)
+    assert rota.start(state, 1) == EMPTY
+    rota.on_judged(running)
+    assert rota.start(state, 1) == EMPTY
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_story_passes_the_cap_or_touches_another_drain(seed):
+    rng, cluster = random.Random(seed), Cluster(8, max_nodes=3)
+    for _ in range(200):
+        verb = rng.choice([orders.drain, orders.undrain, orders.undrain])
+        cluster.order(verb, rng.randrange(8), rng.choice(["admin", "maintenance"]))
+        before = cluster.state.drains.by_source
+        found = {rank: rng.choice(["", "a", "b"]) for rank in rng.sample(range(8), 4)}
+        cluster.judge(found)
+        held = verdicts.drained(cluster.state)
+        assert {**cluster.state.drains.by_source, "health": 0} == {**before, "health": 0}
+        assert len(held) <= 3
+        failed = IdSet(rank for rank in found if found[rank]) - absent(cluster.state)
+        assert failed <= held ^ cluster.memory.capped
+
+
+@pytest.mark.parametrize(
+    ("outcome", "fault"),
+    [
+        (Outcome(0, b"all is well"), ""),
+        (Outcome(1, b" =cmd()\n\x1b[2Jtwo\r\n"), "=cmd()\n\x1b[2Jtwo"),
+        (Outcome(1, b"a\0b\xff"), "a\ufffdb\ufffd"),
+        (Outcome(3, b" \n"), "health check exited with status 3"),
+        (Outcome(-9, b"so far"), "health check was killed by signal 9 (Killed): so far"),
+        (Outcome(None), "health check timed out after 1m"),
+    ],
+)
+def test_the_words_of_a_fault(outcome, fault):
+    assert fault_of(outcome, 60) == fault
+
+
+def test_the_longest_fault_is_a_valid_reason():
+    fault = fault_of(Outcome(-11, b"\xff" * MAX_OUTPUT_BYTES, truncated=True), 60)
+    orders.Order(EMPTY, 0, FLAPPING + fault).check()
+    assert " [...] " in fault
