@@ -14,7 +14,7 @@ from fluxres.cli import arguments
 from fluxres.cli.commands import FLUXRES, Command, Group
 from fluxres.cli.completion import names
 
-MAX_WORDS = 100
+MAX_WORDS = 99  # From 100 on, bash asks before it lists them.
 
 
 class Offer(NamedTuple):

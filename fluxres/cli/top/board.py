@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fluxres.cli.resource.people import person
 from fluxres.client.view import ResourceUpdate, View
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
@@ -40,11 +41,16 @@ class Rack(NamedTuple):
 
 
 class Drain(NamedTuple):
+    """As it is shown, so that drains that look the same share a row."""
+
     reason: str
-    source: str
-    userid: int
     by: str
-    minute: float  # Drains that look the same share a row.
+    minute: float
+
+    @classmethod
+    def of(cls, entry: Json) -> "Drain":
+        by = person(entry) if entry["source"] == "admin" else entry["source"]
+        return cls(entry["reason"], by, entry["timestamp"] // 60)
 
 
 @dataclass
@@ -60,10 +66,7 @@ class Board:
 
     def take_status(self, status: Json) -> None:
         drains = rankmap.group(
-            (
-                Drain(d["reason"], d["source"], d["userid"], d.get("by", ""), d["timestamp"] // 60),
-                IdSet.parse(ranks),
-            )
+            (Drain.of(d), IdSet.parse(ranks))
             for ranks, d in status["drain"].items()
             if d["source"] != "maintenance"  # Its window is listed.
         )

@@ -4,7 +4,7 @@ import time
 
 from rich.text import Text
 
-from fluxres.cli.top.board import Board, State
+from fluxres.cli.top.board import BUSY, Board, State
 from fluxres.cli.top.nodemap import PARTLY_BUSY, lay_out, paint
 from fluxres.cli.top.tables import Table, tables
 from fluxres.cli.top.text import fit, pad
@@ -48,8 +48,9 @@ def _legend(states: dict[State, IdSet], scale: str, width: int) -> list[Text]:
         Text.assemble((state.symbol, state.style), f" {len(ranks)} {state.name}")
         for state, ranks in states.items()
     ]
-    if scale:
+    if scale and BUSY in states:
         entries.append(Text.assemble((PARTLY_BUSY.symbol, PARTLY_BUSY.style), " partly busy"))
+    if scale:
         entries.append(Text(f"(a cell is the worst of {scale})", "dim"))
     lines: list[Text] = []
     for entry in entries:

@@ -36,11 +36,14 @@ def lay_out(nodes: Nodes, racks: tuple[Rack, ...], width: int, height: int) -> L
     if len(nodes.ranks) <= _MAX_NAMED and len(rows := _named(nodes, racks, width)) <= height:
         return Layout(rows)
     if not racks:
-        ranks = list(nodes.ranks)
-        names = list(nodes.hosts)
-        scale, rows = _strip(names, [[rank] for rank in ranks], width, height)
-        return Layout(rows, f"{scale} nodes" if scale > 1 else "")
-    return _by_rack(racks, width, height) or _of_racks(racks, width, height)
+        scale, rows = _strip(list(nodes.hosts), [[rank] for rank in nodes.ranks], width, height)
+        return Layout(rows, _nodes(scale))
+    for layout in (_in_columns, _side_by_side):
+        if found := layout(racks, width, height):
+            return found
+    names, members = [rack.name for rack in racks], [list(rack.ranks) for rack in racks]
+    scale, rows = _strip(names, members, width, height)
+    return Layout(rows, f"{scale} racks" if scale > 1 else "a rack")
 
 
 def paint(layout: Layout, states: dict[State, IdSet]) -> list[Text]:
@@ -72,34 +75,50 @@ def _named(nodes: Nodes, racks: tuple[Rack, ...], width: int) -> list[Row]:
     return rows
 
 
-def _by_rack(racks: tuple[Rack, ...], width: int, height: int) -> Layout | None:
-    """`rack0 ..##..  rack2 ..D...`, in columns. A rack that is too wide takes several rows."""
-    labels, largest = _labels([rack.name for rack in racks]), max(len(r.ranks) for r in racks)
+def _in_columns(racks: tuple[Rack, ...], width: int, height: int) -> Layout | None:
+    """`rack0 ..##..  rack2 ..D...`. A rack that is too wide takes several rows."""
+    labels = _labels([rack.name for rack in racks])
     lead = cell_len(labels[0]) + 1
-    for scale in itertools.takewhile(
-        lambda scale: scale == 1 or scale * _MIN_CELLS_IN_RACK <= largest, _scales()
-    ):
-        length = max(1, min(_ceil(largest, scale), width - lead))
-        columns = max(1, (width + 2) // (lead + length + 2))
+    for scale, cells_in_rack in _splits(racks):
+        length = max(1, min(cells_in_rack, width - lead))
         needed = sum(_ceil(len(rack.ranks), scale * length) for rack in racks)
-        if (down := _ceil(needed, columns)) > height:
-            continue
-        blocks: list[Row] = [
-            [pad("" if i else label, lead), *cells, pad("", length - len(cells) + 2)]
-            for label, rack in zip(labels, racks, strict=True)
-            for i, cells in enumerate(
-                _chunks([IdSet(part) for part in _chunks(list(rack.ranks), scale)], length)
-            )
-        ]
-        rows = [[part for block in blocks[i::down] for part in block] for i in range(down)]
-        return Layout(rows, f"{scale} nodes" if scale > 1 else "")
+        if (down := _ceil(needed, max(1, (width + 2) // (lead + length + 2)))) <= height:
+            blocks: list[Row] = [
+                [pad("" if i else label, lead), *cells, pad("", length - len(cells) + 2)]
+                for label, rack in zip(labels, racks, strict=True)
+                for i, cells in enumerate(_chunks(_cells(rack, scale), length))
+            ]
+            rows = [[part for block in blocks[i::down] for part in block] for i in range(down)]
+            return Layout(rows, _nodes(scale))
     return None
 
 
-def _of_racks(racks: tuple[Rack, ...], width: int, height: int) -> Layout:
-    names, members = [rack.name for rack in racks], [list(rack.ranks) for rack in racks]
-    scale, rows = _strip(names, members, width, height)
-    return Layout(rows, f"{scale} racks" if scale > 1 else "a rack")
+def _side_by_side(racks: tuple[Rack, ...], width: int, height: int) -> Layout | None:
+    """`rack0 ..## ..D. ....`: a row has the name of its first rack."""
+    labels = _labels([rack.name for rack in racks])
+    for scale, length in _splits(racks):
+        in_row = (width - cell_len(labels[0])) // (length + 1)
+        if in_row * height >= len(racks):
+            rows: list[Row] = [[label] for label in labels[::in_row]]
+            for at, cells in enumerate(_cells(rack, scale) for rack in racks):
+                rows[at // in_row] += [" ", *cells, pad("", length - len(cells))]
+            return Layout(rows, _nodes(scale))
+    return None
+
+
+def _splits(racks: tuple[Rack, ...]) -> list[tuple[int, int]]:
+    """Ways to cut the largest rack: nodes in a cell, and cells. The finest comes first."""
+    largest = max(len(rack.ranks) for rack in racks)
+    scales = {1} | {_ceil(largest, cells) for cells in range(_MIN_CELLS_IN_RACK, largest)}
+    return [(scale, _ceil(largest, scale)) for scale in sorted(scales)]
+
+
+def _cells(rack: Rack, scale: int) -> list[IdSet]:
+    return [IdSet(part) for part in _chunks(list(rack.ranks), scale)]
+
+
+def _nodes(scale: int) -> str:
+    return f"{scale} nodes" if scale > 1 else ""
 
 
 def _strip(

@@ -1,8 +1,6 @@
 """The tables under the map. Only the rows that are shown are worded."""
 
-import functools
 import itertools
-import pwd
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,6 +10,7 @@ from rich.text import Text
 
 from fluxres.cli.cell import LAST_DATE
 from fluxres.cli.output import short_time
+from fluxres.cli.resource.people import person
 from fluxres.cli.top.board import NOT_READY, OFFLINE, TORPID, Board, State
 from fluxres.cli.top.text import fit, pad
 from fluxres.model.idset import IdSet
@@ -33,7 +32,7 @@ class Table(NamedTuple):
 
     def lines(self, width: int, count: int) -> list[Text]:
         """The titles and `count` rows. The last column takes what room is left."""
-        most = [max(10, width // 4)] * (len(self.titles) - 1) + [width]
+        most = [max(12, width // 4)] * (len(self.titles) - 1) + [width]
         rows = [
             list(map(fit, row, most)) for row in (self.titles, *itertools.islice(self.rows, count))
         ]
@@ -93,19 +92,18 @@ def _drains(board: Board) -> Iterator[Cells]:
     busy, stopped = board.busy, board.down("stopped")
     for drain, ranks in board.drains:
         state = "drained" if ranks.isdisjoint(busy) else "draining"
-        by = (drain.by or _user(drain.userid)) if drain.source == "admin" else drain.source
         since = _when(drain.minute * 60)
         yield (
             _hosts(board, ranks),
             "stopped" if ranks <= stopped else state,
             since,
-            by,
+            drain.by,
             drain.reason,
         )
 
 
 def _window(board: Board, window: Window) -> Cells:
-    start, by = "now" if window.begun else _when(window.start), window.by or _user(window.userid)
+    start, by = "now" if window.begun else _when(window.start), person(window._asdict())
     return _hosts(board, window.ranks), start, _when(window.end), by, window.reason
 
 
@@ -122,7 +120,7 @@ def _pool(name: str, pool: Json) -> Cells:
 def _job(job: Json, now: float) -> Cells:
     left = _span(job["expiration"] - now) if job["expiration"] else "-"
     ran = _span(now - job["t_start"])
-    return job["id"], job["name"], _user(job["userid"]), ran, left, job["nodelist"]
+    return job["id"], job["name"], person(job), ran, left, job["nodelist"]
 
 
 def _event(board: Board, event: Json, now: float) -> Cells:
@@ -153,11 +151,3 @@ def _when(timestamp: float) -> str:
 def _span(seconds: float) -> str:
     whole = max(0, int(seconds))
     return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}"
-
-
-@functools.cache
-def _user(userid: int) -> str:
-    try:
-        return pwd.getpwuid(userid).pw_name
-    except KeyError:
-        return str(userid)
