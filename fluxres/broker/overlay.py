@@ -10,14 +10,13 @@ from fluxres.broker.caller import Caller
 from fluxres.broker.downlinks import Downlinks
 from fluxres.broker.link import Kind, Link, pack_report
 from fluxres.broker.membership import Membership, Report
+from fluxres.broker.pace import Pace
 from fluxres.broker.router import Router
 from fluxres.broker.settings import Settings
 from fluxres.broker.uplink import Uplink
 from fluxres.broker.wiring import Peer
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-
-_REPORT_DELAY_S = 0.002  # Changes that come this close together travel as one.
 
 
 class Overlay:
@@ -42,6 +41,7 @@ class Overlay:
         self._down = Downlinks(self)
         self._up = Uplink(self, self._context) if rank else None
         self._tasks: list[asyncio.Task[None]] = []
+        self._pace = Pace()
         self._report_due: asyncio.TimerHandle | None = None
 
     @property
@@ -94,11 +94,14 @@ class Overlay:
 
     def changed(self) -> None:
         if self._report_due is None:
-            self._report_due = self._loop.call_later(_REPORT_DELAY_S, self._report)
+            delay_s = self._pace.delay_s(self._loop.time())
+            self._report_due = self._loop.call_later(delay_s, self._report)
 
     def _report(self) -> None:
         self._report_due = None
         if report := self.members.take_report():
+            if report.left and self._rank == 0:  # On routers too, the holds would add up.
+                self._pace.on_loss(sum(map(len, report.left.values())), self._loop.time())
             if self._up and self._up.link:
                 self._up.link.transmit(pack_report(report))
             for listener in list(self.listeners):
