@@ -6,6 +6,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgpack
@@ -61,6 +62,17 @@ class Database:
             except BaseException:
                 self._db.close()
                 raise
+
+    def open_to_read(self) -> None:
+        """Beside the process that writes it."""
+        with self._explained("open"):
+            self._db = connect_to_read(self.path)
+
+    def hold_still(self) -> None:
+        """Later reads see the store as it is now."""
+        with self._explained("read"):
+            self._db.execute("BEGIN")
+            self._db.execute("SELECT epoch FROM meta")
 
     def _make_file(self) -> None:
         """It gets its name once it has a header. So an empty one has lost its content."""
@@ -133,6 +145,13 @@ class Database:
                 self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         self._is_marked = True
 
+    def replace_through(self, record: Record) -> None:
+        """Put `record` in the place of all events up to its number, which the checkpoint covers."""
+        with self._explained("write to"), self._transaction():
+            self._db.execute("PRAGMA secure_delete = ON")  # Or a salvage would find them again.
+            self._db.execute("DELETE FROM events WHERE seq <= ?", [record.seq])
+            self._db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", _row(record))
+
     def read(self, after: int, max_bytes: int) -> list[Record]:
         """The next records: at least one if there is one, and about `max_bytes` of them."""
         records = []
@@ -162,6 +181,11 @@ class Database:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
             errnum, mend = _MENDS.get(code, (errno.EIO, DAMAGED))
             raise OSError(errnum, f"cannot {action} {self.path}: {error}. {mend}") from None
+
+
+def connect_to_read(path: str) -> sqlite3.Connection:
+    uri = f"{Path(path).absolute().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, isolation_level=None)
 
 
 def _row(record: Record) -> tuple[int, float, str, str, str | None]:

@@ -14,7 +14,7 @@ import msgpack
 
 from fluxres.model.errors import brief
 from fluxres.store.carving import carve
-from fluxres.store.database import Checkpoint, Database, Record, decode_row
+from fluxres.store.database import Checkpoint, Database, Record, connect_to_read, decode_row
 from fluxres.store.lock import is_locked
 
 
@@ -40,9 +40,7 @@ def copy_store(path: str, copy: str) -> None:
 def _copy_live(path: str, copy: str) -> None:
     try:
         with (
-            contextlib.closing(
-                sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True)
-            ) as live,
+            contextlib.closing(connect_to_read(path)) as live,
             contextlib.closing(sqlite3.connect(copy)) as target,
         ):
             live.backup(target)

@@ -31,6 +31,9 @@ class Store:
     ) -> None:
         await self._run(lambda: self._database.append(records, checkpoint, reserved, prune))
 
+    async def replace_through(self, record: Record) -> None:
+        await self._run(lambda: self._database.replace_through(record))
+
     async def read(self, after: int, max_bytes: int) -> list[Record]:
         return await self._run(lambda: self._database.read(after, max_bytes))
 

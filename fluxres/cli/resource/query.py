@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.resource import saved
+from fluxres.cli.resource import past, saved
 from fluxres.cli.resource.queues import Queues
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
@@ -41,7 +41,7 @@ def add_filters(parser: Parser) -> None:
 
 
 def add_selection(parser: Parser, states: Collection[str], default: str) -> None:
-    parser.add_argument(
+    action = parser.add_argument(
         "-s",
         "--states",
         "--state",
@@ -49,6 +49,7 @@ def add_selection(parser: Parser, states: Collection[str], default: str) -> None
         metavar="STATE,...",
         help=f"of {', '.join(states)}" + (default and f" (default: {default})"),
     )
+    action.__dict__["offers"] = states  # For the shell's completion.
     add_filters(parser)
     parser.add_flag("--from-stdin", help="read a saved response, and ask no instance")
     parser.add_argument("--config-file", metavar="FILE", help="take the queues from this JSON")
@@ -77,7 +78,13 @@ def name_states(valid: Collection[str]) -> str:
     return f"valid states: {','.join(valid)}"
 
 
-def ask(args: Args, from_saved: Callable[[Json], Json], *, with_queues: bool = False) -> Answer:
+def ask(
+    args: Args,
+    from_saved: Callable[[Json], Json],
+    *,
+    with_queues: bool = False,
+    at: float | None = None,
+) -> Answer:
     config: Json = {}
     if args.config_file:
         with open(args.config_file, encoding="utf-8") as file:
@@ -86,7 +93,8 @@ def ask(args: Args, from_saved: Callable[[Json], Json], *, with_queues: bool = F
         snapshot = Snapshot(from_saved(saved.read_json(sys.stdin, "stdin")))
     else:
         with Client() as client:
-            snapshot = Snapshot(client)
+            then = at is not None and past.ask(client, "resource.status-at", {"time": at})
+            snapshot = Snapshot(then or client)
             if (with_queues or args.queue) and not args.config_file:
                 config = _config_of(client)
     queues = Queues(config)

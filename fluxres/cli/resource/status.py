@@ -3,22 +3,29 @@
 import sys
 from collections.abc import Iterator
 
-from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.output import print_json
-from fluxres.cli.resource import health, query, saved
+from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.output import print_json, warn
+from fluxres.cli.resource import health, past, query, saved
 from fluxres.cli.resource.formats import Preferences, add_format
 from fluxres.cli.resource.health import Line
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 
-EXAMPLE = "fluxres resource status\nfluxres resource status -s drained,offline -o long"
+EXAMPLE = """\
+fluxres resource status
+fluxres resource status -s drained,offline -o long
+fluxres resource status --at 'yesterday 6pm'"""
 
 _DRAINS = ("draining", "drained")
 _CHECKS = ("unknown", "pending")  # Flux lacks them, so they get an empty line only if named.
 _ALL = ("avail", "exclude", "allocated", "torpid", "housekeeping", *_CHECKS, *_DRAINS)
 _SIDES = ("online", "offline")
 _WORDS = (*_ALL, "stopped", "drain", *_SIDES, "all")
+_PAST_FORMAT = (
+    "{state:>12} {color_up}{up:>3}{color_off} {nnodes:>6} "
+    "?:{timestamp!d:%b%d %R::<12} ?+:{source:<6} ?+:{user:<8} ?+:{reason:<6.60+} {nodelist}"
+)
 
 
 def configure(parser: Parser) -> None:
@@ -26,6 +33,7 @@ def configure(parser: Parser) -> None:
     add_format(parser)
     parser.add_color()
     parser.add_flag("--skip-empty", help="leave out the states named by -s that have no node")
+    past.add_time(parser, "--at", "as it was then, such as -2h or 'yesterday 6pm'")
 
 
 def run(args: Args) -> None:
@@ -35,8 +43,14 @@ def run(args: Args) -> None:
     words = set(query.parse_states(args.states, _WORDS) if args.states else ())
     if (text := Preferences("status").choose(args.format)) is None:
         return
+    if args.at is not None:
+        if args.from_stdin:
+            raise UsageError("--at asks an instance: leave out --from-stdin")
+        text = _PAST_FORMAT if args.format == "default" else text
     template = health.template_of(text, args)
-    snapshot = query.ask(args, saved.from_status).snapshot
+    snapshot = query.ask(args, saved.from_status, at=args.at).snapshot
+    if args.at is not None:
+        _tell_of_gaps(snapshot, words)
     snapshot.tell_of_unknown(fail_if_all=False)
     lines = _lines(snapshot, words)
     shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
@@ -48,6 +62,15 @@ def run(args: Args) -> None:
         [row for row in rows if row["nnodes"] or row["status"] in shown_if_empty],
         header=not args.no_header,
     )
+
+
+def _tell_of_gaps(snapshot: Snapshot, words: set[str]) -> None:
+    if snapshot.status["imported"]:
+        warn("that time is from an imported log, which tells only of drains")
+    elif not snapshot.status["running"]:
+        warn("the instance was not running then, so every node shows as offline")
+    if words & {"allocated", "draining"}:
+        warn("history has no jobs, so no node shows as allocated or draining")
 
 
 def _json_rows(lines: list[Line], snapshot: Snapshot, shown_if_empty: set[str]) -> Iterator[object]:

@@ -124,7 +124,7 @@ class Queries(Keeper):
 
     @rpc("summary")
     def summary(self, request: Request) -> Json:
-        return summary(self._reslog.state) | {"store_failing": self._reslog._failing}
+        return summary(self._reslog.state) | {"store_failing": self._reslog.failing}
 
     async def _status(self, request: Request) -> bulk.Response:
         _ = request.payload  # It has no keys, but must be an object.

@@ -7,10 +7,9 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.modules.resource.drains import Drains, pack_checkpoint, unpack_checkpoint
+from fluxres.modules.resource.history.standing import FAULTS
 from fluxres.store.database import Checkpoint, Record
 from fluxres.store.salvage import Salvage, gaps
-
-_FAULTS = (LookupError, TypeError, ValueError, AttributeError)
 
 
 def rebuild(found: Salvage) -> Salvage:
@@ -25,8 +24,9 @@ def rebuild(found: Salvage) -> Salvage:
             )
         elif found.records:
             raise ValueError("there is none")
-    except _FAULTS as error:
-        problems.append(f"the checkpoint: {brief(error)}, so joins, removals and reloads are lost")
+    except FAULTS as error:
+        lost = "joins, removals, reloads, maintenance windows and changes to pools"
+        problems.append(f"the checkpoint: {brief(error)}, so {lost} are lost")
     for record in found.records:
         try:
             if record.event.context["seq"] != record.seq:
@@ -34,7 +34,7 @@ def rebuild(found: Salvage) -> Salvage:
             if record.seq > covered:
                 nodes, drains = _replay(record, nodes, drains)
             kept.append(record)
-        except _FAULTS as error:
+        except FAULTS as error:
             problems.append(f"event {record.seq}: {brief(repr(error))}")
     last = max(covered, kept[-1].seq if kept else 0)
     if last > found.reserved > 0:
@@ -43,16 +43,18 @@ def rebuild(found: Salvage) -> Salvage:
         problems += [
             f"events {first} to {record.seq - 1} are lost"
             for first, record in gaps(kept, 0)
-            if record.event.name != "restart"
+            if record.event.name not in ("restart", "truncate")
         ]
     if state.get("nodelist") != str(nodes.hosts):
-        state = {}
+        state = {key: value for key, value in state.items() if key not in ("roster", "online")}
     checkpoint = Checkpoint(last, state | pack_checkpoint(nodes, drains))
     return Salvage(checkpoint, kept, max(last, found.reserved), problems)
 
 
 def _replay(record: Record, nodes: Nodes, drains: Drains) -> tuple[Nodes, Drains]:
     _, name, context = record.event
+    if name == "truncate" and record.attachment:
+        return unpack_checkpoint(record.attachment["standing"])
     if name in ("restart", "join", "drain"):  # Each tells the hosts of some ranks.
         ranks = IdSet.parse(context["ranks" if name == "restart" else "idset"])
         told = Nodes(ranks, Hostlist.parse(context["nodelist"]))

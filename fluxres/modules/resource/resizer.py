@@ -16,7 +16,7 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.rformat import decode_r
 from fluxres.modules.resource import resizing
-from fluxres.modules.resource.queries import Queries
+from fluxres.modules.resource.history.service import Historian
 from fluxres.modules.resource.reconfiguring import reconfigure
 from fluxres.modules.resource.reslog import Command
 from fluxres.modules.resource.state import Draft
@@ -25,7 +25,7 @@ from fluxres.wire.message import Json
 _PROMISE_S = 3.0
 
 
-class Resizer(Queries):
+class Resizer(Historian):
     _promised = EMPTY  # Ranks that were just given to nodes that are about to attach.
 
     async def start(self) -> None:

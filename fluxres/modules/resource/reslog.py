@@ -58,9 +58,9 @@ class Reslog:
         self._steps: deque[Step] = deque(maxlen=KEPT_STEPS)
         self._tail = list(first.records)  # Every record after `_tail_after`.
         self._tail_after = self._stored = self._reserved = first.records[0].seq - 1
-        self._checkpointed = -_EVENTS_PER_CHECKPOINT
+        self.checkpointed, self.on_checkpoint = -_EVENTS_PER_CHECKPOINT, Changed()
         self._work = asyncio.Event()
-        self._should_look, self._closing, self._failing = True, False, False
+        self._should_look, self._closing, self.failing = True, False, False
 
     async def begin(self) -> None:
         """Store the first events, with a checkpoint: what follows is replayed under its ranks."""
@@ -93,10 +93,26 @@ class Reslog:
             await self._commit()
             if not self._commands and not self._closing:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_RETRY_S if self._failing else None):
+                    async with asyncio.timeout(_RETRY_S if self.failing else None):
                         await self._work.wait()
+        last = Draft(self.state, time.time())
         with contextlib.suppress(OSError):  # Give back the unused numbers.
-            await self._store.append(self._unstored(), reserved=self.state.seq)
+            seq = last.log("stop")
+            await self._store.append(self._unstored() + last.records, reserved=seq)
+
+    async def truncate(self, record: Record) -> None:
+        """Drop the events up to `record`, which takes their place."""
+
+        def cover(draft: Draft) -> Json:
+            draft.needs_checkpoint |= record.seq > self.checkpointed
+            return {}
+
+        await self.submit(cover)
+        if record.seq > self.checkpointed:
+            raise OSError(errno.EIO, f"cannot write a checkpoint to {self._store.path}")
+        await self._store.replace_through(record)
+        del self._tail[: self._index_after(record.seq)]
+        self._tail_after = max(self._tail_after, record.seq)
 
     def _observe(self) -> None:
         if self.state.seq < self._reserved - RESERVED_BLOCK // 10:
@@ -113,13 +129,13 @@ class Reslog:
                 outcomes.append((future, command(draft)))
             except (OSError, InputError) as refusal:
                 outcomes.append((future, refusal))
-        if draft.state.seq > self._stored:
+        if draft.state.seq > self._stored or draft.needs_checkpoint:
             try:
                 await self._write(draft)
             except OSError as error:
-                if not self._failing:
+                if not self.failing:
                     _log.warning("%s", describe(error))
-                self._failing = True
+                self.failing = True
                 if draft.records:
                     failure = OSError(error.errno, f"nothing was changed: {describe(error)}")
                     outcomes = [(future, failure) for future, _ in outcomes]
@@ -135,16 +151,18 @@ class Reslog:
 
     async def _write(self, draft: Draft) -> None:
         state, checkpoint, reserved = draft.state, None, None
-        if draft.needs_checkpoint or state.seq - self._checkpointed >= _EVENTS_PER_CHECKPOINT:
+        if draft.needs_checkpoint or state.seq - self.checkpointed >= _EVENTS_PER_CHECKPOINT:
             checkpoint = Checkpoint(state.seq, state.pack())
         if self._reserved - state.seq < RESERVED_BLOCK // 2:
             reserved = state.seq + RESERVED_BLOCK
         await self._store.append(self._unstored() + draft.records, checkpoint, reserved)
-        if self._failing:
+        if self.failing:
             _log.warning("%s can be written again", self._store.path)
-        self._stored, self._failing = state.seq, False
+        self._stored, self.failing = state.seq, False
         self._reserved = reserved or self._reserved
-        self._checkpointed = state.seq if checkpoint else self._checkpointed
+        if checkpoint:
+            self.checkpointed = state.seq
+            self.on_checkpoint.notify()
 
     def _unstored(self) -> list[Record]:
         return self._tail[self._index_after(self._stored) :]
@@ -177,7 +195,14 @@ class Reslog:
             if self._closing:  # The store closes next, and then the reader's stream is ended.
                 await asyncio.Future()
             page = await self._store.read(after, _PAGE_BYTES)
-            if page := [record for record in page if record.seq <= self.state.seq]:
+            if page := [_public(record) for record in page if record.seq <= self.state.seq]:
                 return page
         start = self._index_after(after)
         return self._tail[start : start + _PAGE_EVENTS]
+
+
+def _public(record: Record) -> Record:
+    """Of the state that a `truncate` event keeps, readers get the R."""
+    if record.event.name == "truncate" and record.attachment:
+        return record._replace(attachment=record.attachment["R"])
+    return record

@@ -1,0 +1,138 @@
+"""Report availability, the node-hours lost by reason, the worst nodes and the time to repair.
+
+Each lost hour has one reason. Excluded nodes, and time in which the instance was not running, count
+as neither up nor lost.
+"""
+
+import csv
+import sys
+import time
+from collections.abc import Iterator
+
+from fluxres.cli import arguments
+from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.output import Column, print_json, print_table
+from fluxres.cli.resource import past
+from fluxres.client import Client
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import inert
+from fluxres.model.moments import format_moment
+from fluxres.wire.message import Json
+
+EXAMPLE = """\
+fluxres resource report --since=-30d
+fluxres resource report --since 2027-01-01 --until 2027-02-01 --csv"""
+
+_HOURS = Column("NODE-HOURS", right=True)
+
+
+def configure(parser: Parser) -> None:
+    past.add_time(parser, "--since", "such as -7d or 2027-01-01 (default: 30 days before --until)")
+    past.add_time(parser, "--until", "default: now")
+    parser.add_argument(
+        "--top",
+        type=arguments.whole_number(1, past.MAX_ROWS),
+        metavar="N",
+        help="list so many reasons and nodes (default: 10, or 1000 in JSON and CSV)",
+    )
+    parser.add_json()
+    parser.add_flag("--csv", help="print CSV")
+
+
+def run(args: Args) -> None:
+    if args.json and args.csv:
+        raise UsageError("--json and --csv are two formats: give one")
+    if args.since is None:
+        args.since = max(0, (time.time() if args.until is None else args.until) - 30 * 86400)
+    top = args.top or (1000 if args.json or args.csv else 10)
+    with Client() as client:
+        report = past.ask(client, "resource.report", {"top": top} | past.window(args))
+    if args.json:
+        print_json(report)
+    elif args.csv:
+        rows = ([_as_text(c) if isinstance(c, str) else c for c in row] for row in _rows(report))
+        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    else:
+        _print(report, args.since)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet takes a cell that begins with one of these for a formula."""
+    text = inert(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _rows(report: Json) -> Iterator[list[object]]:
+    yield ["section", "name", "reason", "value", "unit"]
+    for name in ("since", "until"):
+        yield ["summary", name, "", format_moment(report[name]), "local time"]
+    yield ["summary", "availability", "", report["availability"], "fraction"]
+    for name, hours in report["node_hours"].items():
+        yield ["summary", name, "", hours, "node-hours"]
+    yield ["summary", "outages", "", report["outages"], "count"]
+    for name, value in report["time_to_repair"].items():
+        unit = "seconds" if name.endswith("_s") else "count"
+        yield ["time_to_repair", name.removesuffix("_s"), "", value, unit]
+    for entry in report["by_reason"]:
+        yield ["by_reason", _cause(entry), entry["reason"], entry["node_hours"], "node-hours"]
+    for node in report["worst_nodes"]:
+        yield ["worst_nodes", node["host"], "", node["node_hours"], "node-hours"]
+        yield ["node_outages", node["host"], "", node["outages"], "count"]
+
+
+def _print(report: Json, asked_since: float) -> None:
+    hours = report["node_hours"]
+    print_table([Column("", 15), Column("")], _summary(report, asked_since), header=False)
+    if report["by_reason"]:
+        print()
+        print_table(
+            [_HOURS, Column("SHARE", right=True), Column("CAUSE"), Column("REASON")],
+            (
+                [_figure(h := e["node_hours"]), f"{h / hours['lost']:.1%}", _cause(e), e["reason"]]
+                for e in report["by_reason"]
+            ),
+            header=True,
+        )
+        print()
+        print_table(
+            [_HOURS, Column("OUTAGES", right=True), Column("WORST NODES")],
+            ([_figure(n["node_hours"]), n["outages"], n["host"]] for n in report["worst_nodes"]),
+            header=True,
+        )
+
+
+def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:
+    since, until, hours = report["since"], report["until"], report["node_hours"]
+    span = f"{format_moment(since)} to {format_moment(until)} ({format_duration(until - since)})"
+    yield "Period", span
+    if since > asked_since:
+        why = "resource.history has dropped what came before" if report["truncated"] else ""
+        yield "", why or "history begins there"
+    if report["imported_s"]:
+        span = format_duration(report["imported_s"])
+        yield "", f"the first {span} are from an imported log, which tells only of drains"
+    if (share := report["availability"]) is None:
+        yield "Availability", "none: no node was in service"
+    else:
+        yield "Availability", f"{min(share, 0.99999) if hours['lost'] else share:.3%}"
+    yield "Node-hours", f"{_figure(hours['lost'])} lost of {_figure(hours['total'])}"
+    if hours["excluded"]:
+        yield "Not counted", f"{_figure(hours['excluded'])} node-hours of excluded nodes"
+    if report["not_running_s"]:
+        span, idle = format_duration(report["not_running_s"]), _figure(hours["not_running"])
+        yield "Not counted", f"{idle} node-hours: the instance was not running for {span}"
+    repair = report["time_to_repair"]
+    yield "Outages", f"{report['outages']}, of which {repair['repairs']} were repaired"
+    if repair["repairs"]:
+        names = {"median": "median_s", "mean": "mean_s", "90%": "p90_s", "longest": "max_s"}
+        times = (f"{name} {format_duration(repair[key])}" for name, key in names.items())
+        yield "Time to repair", ", ".join(times)
+
+
+def _cause(entry: Json) -> str:
+    return str(entry["source"] or entry["cause"])
+
+
+def _figure(hours: float) -> str:
+    """A second must not look like nothing."""
+    return f"{hours:,.2f}" if hours >= 0.1 else f"{hours:.6f}" if hours else "0"

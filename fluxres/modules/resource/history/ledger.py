@@ -1,0 +1,184 @@
+"""Cuts each node's time into spans that have one cause each. No I/O.
+
+Ranks move between runs, so nodes go by ids here: a node's place among all that there have been.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from fluxres.model import rankmap
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.nodes import Nodes
+from fluxres.model.setops import mover
+from fluxres.modules.resource.history.standing import (
+    EXCLUDED,
+    NOT_JOINED,
+    NOT_RUNNING,
+    PENDING,
+    REMOVED,
+    TORPID,
+    Blame,
+    Standing,
+    Step,
+)
+from fluxres.store.database import Record
+
+GRACE_S = 60.0  # So long may a node take to come up with the instance, or go down before it.
+
+_STARTING, _STOPPING = (NOT_JOINED, TORPID, PENDING), Blame("offline", "stopped")
+
+
+class Stint(NamedTuple):
+    """A span that has not ended yet."""
+
+    blame: Blame
+    start: float
+    outage_s: float | None  # What its outage had cost before it. None if there was no outage.
+    is_starting: bool  # Whether these nodes have only been coming up since they, or the run, began.
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    low: int  # The ids from `low` to `high`.
+    high: int
+    cause: str
+    reason: str
+    source: str
+    in_outage: bool
+    ends_outage: bool = False
+    repair_s: float | None = None  # The whole outage's cost, if the nodes came up after this.
+
+
+class Period(NamedTuple):
+    start: float
+    end: float
+    nodes: int
+    running: bool
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.standing, self.known = Standing(), Nodes()
+        self.spans: list[Span] = []  # Those that have ended, until the caller takes them.
+        self.periods: list[Period] = []
+        self._stints: dict[Stint, IdSet] = {}
+        self._period = Period(0.0, math.inf, 0, False)
+        self._layout, self._to_ids = self.known, mover(self.known, self.known)
+
+    def ids(self, ranks: IdSet) -> IdSet:
+        if (nodes := self.standing.nodes) is not self._layout:
+            hosts = self.known.hosts
+            self.known = Nodes.numbered(Hostlist.join([hosts, nodes.hosts.minus(hosts)]))
+            self._layout, self._to_ids = nodes, mover(nodes, self.known)
+        return self._to_ids(ranks)
+
+    def take(self, step: Step) -> list[tuple[Record, IdSet]]:
+        """Returns each event with the ids that it is about."""
+        standing, before = self.standing, EMPTY
+        if step.restarts:
+            before = self.ids(standing.nodes.ranks - standing.removed)
+            if standing.running:  # A crash. Nothing is known after the last event.
+                standing.running = False
+                self._settle(standing.nodes.ranks, EMPTY, backdated=False)
+        standing.clock = max(standing.clock, step.timestamp)
+        told, changed = [], EMPTY
+        for record in step.records:
+            ranks = standing.apply(record)
+            told.append((record, self.ids(ranks)))
+            changed |= ranks
+        if before:  # A restart is about the hosts that have left, too.
+            told[0] = told[0][0], told[0][1] | before
+        backdated = any(record.event.name in ("import", "truncate") for record in step.records)
+        self._settle(changed & standing.nodes.ranks, before, backdated=backdated)
+        return told
+
+    def _settle(self, ranks: IdSet, earlier: IdSet, *, backdated: bool) -> None:
+        """`earlier` are the ids of the last run. Drains are `backdated` if no event began them."""
+        standing, ids = self.standing, self.ids(ranks)
+        blames = {blame: self.ids(held) for blame, held in standing.blames(ranks).items()}
+        if earlier:
+            blames[REMOVED] = blames.get(REMOVED, EMPTY) | (earlier - ids)
+        stints = dict(rankmap.restrict(self._stints, ids | earlier))
+        for stint, blame, part in rankmap.cross(stints, blames):
+            if stint is None or stint.blame != blame:
+                self._change(stint, blame, part)
+        if backdated:
+            self._backdate(ranks)
+        census = len(standing.nodes.ranks) - len(standing.removed), standing.running
+        if census != self._period[2:]:
+            self.periods += [self._period._replace(end=standing.clock)] * (self._period.nodes > 0)
+            self._period = Period(standing.clock, math.inf, *census)
+
+    def _change(self, stint: Stint | None, blame: Blame | None, ids: IdSet) -> None:
+        now, outage_s, is_starting = self.standing.clock, None, blame == NOT_JOINED
+        goes_on = blame not in (None, REMOVED, EXCLUDED)
+        if stint:
+            self._drop(stint, ids)
+            spent, outage_s = stint.blame, stint.outage_s
+            if now - stint.start < GRACE_S and (
+                (stint.is_starting and blame != NOT_RUNNING)
+                or (spent == _STOPPING and blame == NOT_RUNNING)
+            ):
+                spent = NOT_RUNNING
+                is_starting |= blame in _STARTING
+            if _is_outage(spent, outage_s) and spent != NOT_RUNNING:
+                outage_s = (outage_s or 0.0) + now - stint.start
+            is_starting |= stint.blame == NOT_RUNNING and blame in _STARTING
+            in_outage = outage_s is not None
+            ending = in_outage and not goes_on, outage_s if blame is None else None
+            self.spans += [
+                Span(stint.start, now, low, high, *spent, in_outage, *ending)
+                for low, high in ids.ranges()
+            ]
+        if blame and blame != REMOVED:
+            self._add(Stint(blame, now, outage_s if goes_on else None, is_starting), ids)
+
+    def _backdate(self, ranks: IdSet) -> None:
+        """An outage that is older than its record began, at the latest, with its drain."""
+        drains = {d: self.ids(held) for d, held in self.standing.shown_drains(ranks).items()}
+        for stint, drain, ids in list(rankmap.cross(self._stints, drains)):
+            if stint and drain and stint.blame != EXCLUDED and stint.outage_s is None:
+                self._drop(stint, ids)
+                self._add(stint._replace(outage_s=max(0.0, stint.start - drain.timestamp)), ids)
+
+    def _add(self, stint: Stint, ids: IdSet) -> None:
+        self._stints[stint] = self._stints.get(stint, EMPTY) | ids
+
+    def _drop(self, stint: Stint, ids: IdSet) -> None:
+        if rest := self._stints[stint] - ids:
+            self._stints[stint] = rest
+        else:
+            del self._stints[stint]
+
+    def open_spans(self, end: float = math.inf) -> Iterator[Span]:
+        for (blame, start, outage_s, _), ids in self._stints.items():
+            for low, high in ids.ranges():
+                yield Span(start, end, low, high, *blame, _is_outage(blame, outage_s))
+
+    def open_period(self, end: float = math.inf) -> Period:
+        return self._period._replace(end=end)
+
+    def pack(self) -> dict[str, Any]:
+        return {
+            "standing": self.standing.pack(),
+            "known": str(self.known.hosts),
+            "stints": [[*stint, str(ids)] for stint, ids in self._stints.items()],
+            "period": self._period,
+        }
+
+    def load(self, packed: dict[str, Any]) -> None:
+        self.standing.load(packed["standing"])
+        self.known = Nodes.numbered(Hostlist.parse(packed["known"]))
+        self._period = Period(*packed["period"])
+        self._stints = {
+            Stint(Blame(*blame), start, outage_s, is_starting): IdSet.parse(ids)
+            for blame, start, outage_s, is_starting, ids in packed["stints"]
+        }
+
+
+def _is_outage(blame: Blame, outage_s: float | None) -> bool:
+    """A check that a node passes costs time, but is no outage unless it follows one."""
+    return outage_s is not None or blame not in (NOT_RUNNING, EXCLUDED, PENDING)

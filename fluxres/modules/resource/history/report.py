@@ -1,0 +1,132 @@
+"""The report: the ledger's spans, cut to a window of time and added up."""
+
+import heapq
+import math
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+from fluxres.model.errors import InputError
+from fluxres.model.moments import format_moment
+from fluxres.modules.resource.history.index import Index
+from fluxres.modules.resource.history.ledger import Ledger, Period, Span
+from fluxres.modules.resource.history.standing import EXCLUDED, NOT_RUNNING
+
+Json = dict[str, Any]
+
+_HOUR_S = 3600
+_WINDOW = """
+    WITH cut AS (
+        SELECT *, min(end, :until) - max(start, :since) AS seconds, high - low + 1 AS nodes
+        FROM (SELECT * FROM spans UNION ALL SELECT * FROM temp.more)
+        WHERE end > :since AND start <= :until
+    )
+"""
+_BY_REASON = """
+    SELECT sum(seconds * nodes), cause, source, reason FROM cut WHERE seconds > 0
+    GROUP BY reason, source, cause ORDER BY 1 DESC
+"""
+# An outage is counted by its span that ends it, or else by the one in which the window ends.
+_BY_NODE = f"""
+    SELECT low, high, sum(seconds * (cause NOT IN ('{EXCLUDED.cause}', '{NOT_RUNNING.cause}'))),
+        sum(in_outage AND (ends_outage OR end > :until))
+    FROM cut GROUP BY low, high
+"""
+_REPAIRS = "SELECT repair_s, nodes FROM cut WHERE repair_s NOTNULL AND end <= :until"
+
+
+def report(index: Index, since: float, until: float, now: float, top: int) -> Json:
+    ledger, first = index.ledger, index.first.event
+    spans, periods = list(ledger.open_spans()), [ledger.open_period()]
+    periods += map(Period._make, index.db.execute("SELECT * FROM periods"))
+    began = first.timestamp
+    if since < began and (past := index.prehistory()):
+        imported, began = Ledger(), past[0].timestamp
+        for step in past:
+            imported.take(step)
+        spans += [*imported.spans, *imported.open_spans(first.timestamp)]
+        periods += [*imported.periods, imported.open_period(first.timestamp)]
+    since, now = max(since, began), max(now, ledger.standing.clock)
+    if (until := min(until, now)) < since:
+        raise InputError(
+            f"there is no history of that time: it runs from {format_moment(began)} to "
+            f"{format_moment(now)}. Name a time within that"
+        )
+    index.db.execute(f"CREATE TEMP TABLE more ({', '.join(Span._fields)})")
+    index.insert("temp.more", spans)
+
+    def ask(query: str) -> list[Any]:
+        return index.db.execute(_WINDOW + query, {"since": since, "until": until}).fetchall()
+
+    def within(start: float, end: float) -> float:
+        return max(0.0, min(end, until) - max(start, since))
+
+    causes = ask(_BY_REASON)
+    apart = {cause: s for s, cause, *_ in causes if cause in (EXCLUDED.cause, NOT_RUNNING.cause)}
+    reasons = [row for row in causes if row[1] not in apart]
+    lost_s = math.fsum(row[0] for row in reasons)
+    all_s = math.fsum(within(p.start, p.end) * p.nodes for p in periods)
+    total_s = max(lost_s, all_s - sum(apart.values()))
+    nodes, outages = _worst_nodes(ask(_BY_NODE), ledger, top)
+    return {
+        "since": since,
+        "until": until,
+        "truncated": first.name == "truncate" and since == began,
+        "imported_s": within(began, first.timestamp),
+        "not_running_s": math.fsum(within(p.start, p.end) for p in periods if not p.running),
+        "availability": 1 - lost_s / total_s if total_s else None,
+        "node_hours": {
+            "total": total_s / _HOUR_S,
+            "up": (total_s - lost_s) / _HOUR_S,
+            "lost": lost_s / _HOUR_S,
+            "excluded": apart.get(EXCLUDED.cause, 0) / _HOUR_S,
+            "not_running": apart.get(NOT_RUNNING.cause, 0) / _HOUR_S,
+        },
+        "by_reason": _by_reason(reasons, top),
+        "worst_nodes": nodes,
+        "outages": outages,
+        "time_to_repair": _time_to_repair(ask(_REPAIRS)),
+    }
+
+
+def _by_reason(rows: list[tuple[float, str, str, str]], top: int) -> list[Json]:
+    """Those past `top` become one, so that the list still adds up."""
+    if len(rest := rows[top:]) > 1:
+        others = math.fsum(row[0] for row in rest), "other", "", f"{len(rest)} more reasons"
+        rows = [*rows[:top], others]
+    return [
+        {"cause": cause, "source": source or None, "reason": reason, "node_hours": s / _HOUR_S}
+        for s, cause, source, reason in rows
+    ]
+
+
+def _worst_nodes(
+    rows: Iterable[tuple[int, int, float, int]], ledger: Ledger, top: int
+) -> tuple[list[Json], int]:
+    """And the number of all outages. Sums are of whole nanoseconds, so that equal nodes tie."""
+    size = len(ledger.known.ranks) + 1
+    lost_steps, outage_steps = [0] * size, [0] * size
+    for low, high, seconds, count in rows:
+        for changes, value in ((lost_steps, round(seconds * 1e9)), (outage_steps, count)):
+            changes[low] += value
+            changes[high + 1] -= value
+    lost_ns, outages = list(accumulate(lost_steps)), list(accumulate(outage_steps))
+    worst = heapq.nlargest(top, range(size), key=lost_ns.__getitem__)
+    return [
+        {"host": ledger.known.hosts[n], "node_hours": ns / 1e9 / _HOUR_S, "outages": outages[n]}
+        for n in worst
+        if (ns := lost_ns[n])
+    ], sum(outages)
+
+
+def _time_to_repair(repairs: list[tuple[float, int]]) -> Json:
+    repairs.sort(key=lambda repair: repair[0])
+    reached = list(accumulate(nodes for _, nodes in repairs))
+    count = reached[-1] if reached else 0
+    shares = {"median_s": 0.5, "p90_s": 0.9, "max_s": 1}
+    mean = math.fsum(seconds * nodes for seconds, nodes in repairs) / count if count else None
+    return {"repairs": count, "mean_s": mean} | {
+        name: repairs[bisect_left(reached, share * count)][0] if count else None
+        for name, share in shares.items()
+    }
