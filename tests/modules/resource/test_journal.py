@@ -60,7 +60,8 @@ def test_history_and_its_numbers_go_on_across_a_restart(start, number):
     assert after[: len(before)] == before
     assert numbers(after) == sorted(set(numbers(after)))
     resumed = events(client, {"epoch": epoch, "seq": numbers(before)[-1]})
-    assert resumed == after[len(before) :] and resumed[0]["name"] == "restart"
+    assert resumed == after[len(before) :]
+    assert resumed[0]["name"] == ("stop" if number == signal.SIGTERM else "restart")
 
 
 def test_readers_deep_in_history_are_told_of_an_unload_and_of_nothing_worse(start):
