@@ -10,6 +10,7 @@ run: $(VENV)/.run
 
 test: $(VENV)/.dev
 	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich tmux
+	@scripts/get-promtool $(VENV)/bin
 	@$(VENV)/bin/python -m compileall -q fluxres
 	$(VENV)/bin/pytest -q --numprocesses 4 --dist loadfile
 	env --default-signal prove --jobs 4 --exec bash t/sharness/t[0-9]*.t

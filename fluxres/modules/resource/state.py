@@ -1,6 +1,7 @@
 """The resource module's state, and the draft in which events change it. No I/O and no clock."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from fluxres.model.eventlog import Event
@@ -17,7 +18,7 @@ from fluxres.store.database import Record
 Why = Mapping[str, IdSet]
 
 
-class State(NamedTuple):
+class _Fields(NamedTuple):
     seq: int
     roster: Roster
     drains: Drains
@@ -35,14 +36,18 @@ class State(NamedTuple):
     pools: Mapping[str, Supply] = {}  # What `stock` comes to.
     plans_seq: int = 0  # The event that last changed `windows` or `pools`.
 
+
+class State(_Fields):
+    """Immutable, so what follows from the fields is worked out once."""
+
     @property
     def nodes(self) -> Nodes:
         """Every target there has been, known or not."""
         return self.roster.given.nodes
 
-    @property
+    @cached_property
     def ranks(self) -> IdSet:
-        return self.nodes.ranks - self.roster.removed
+        return self.nodes.ranks - self.roster.removed if self.roster.removed else self.nodes.ranks
 
     @property
     def targets(self) -> Nodes:
@@ -52,7 +57,7 @@ class State(NamedTuple):
     def unknown(self) -> IdSet:
         return self.ranks - self.resources.ranks
 
-    @property
+    @cached_property
     def why(self) -> Why:
         """Each cause for which ranks are down, the weightiest first. A rank may have several."""
         causes = {
@@ -70,7 +75,7 @@ class State(NamedTuple):
             }
         return {cause: ranks for cause, ranks in causes.items() if ranks}
 
-    @property
+    @cached_property
     def up(self) -> IdSet:
         return self.nodes.ranks - IdSet.union_of(self.why.values())
 
