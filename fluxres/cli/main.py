@@ -6,6 +6,7 @@ import signal
 import sys
 
 import fluxres
+from fluxres._heap import lasting
 from fluxres.cli.arguments import UsageError
 from fluxres.cli.commands import FLUXRES, Command, Group
 from fluxres.model.errors import InputError, describe, inert, quote
@@ -48,7 +49,8 @@ def _flush_or_discard() -> None:
 
 def _dispatch(name: str, entry: Command | Group, words: list[str]) -> int:
     if isinstance(entry, Command):
-        parser, run = entry.load(name)
+        with lasting():
+            parser, run = entry.load(name)
         return int(run(parser.read(words)) or 0)
     word = words[0].strip() if words else ""
     if word == "help" and len(words) > 1:

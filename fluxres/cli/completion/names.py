@@ -11,7 +11,7 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
 
-PATIENCE_S = 1.0
+PATIENCE_S = 1.5
 
 _MAX_NAMES = 200_000
 

@@ -58,19 +58,21 @@ class Board:
     update: ResourceUpdate = field(default_factory=lambda: View().last)
     nodes: Nodes = field(default_factory=Nodes)  # Those whose resources are unknown too.
     racks: tuple[Rack, ...] = ()
-    drains: list[tuple[Drain, IdSet]] = field(default_factory=list)  # The newest first.
+    drains: dict[Drain, IdSet] = field(default_factory=dict)  # The newest first.
     jobs: Json | None = None
     pools: Json = field(default_factory=dict)
     events: deque[Json] = field(default_factory=lambda: deque(maxlen=MAX_ROWS))
     notice: str = ""  # Why the rest may be out of date.
 
     def take_status(self, status: Json) -> None:
-        drains = rankmap.group(
-            (Drain.of(d), IdSet.parse(ranks))
-            for ranks, d in status["drain"].items()
-            if d["source"] != "maintenance"  # Its window is listed.
-        )
-        self.drains = sorted(drains.items(), key=lambda pair: (-pair[0].minute, pair[1].first))
+        entries = sorted(status["drain"].items(), key=lambda pair: -pair[1]["timestamp"])
+        pairs = [
+            (Drain.of(entry), IdSet.parse(ranks))
+            for ranks, entry in entries
+            if entry["source"] != "maintenance"  # Its window is listed.
+        ]
+        grouped = rankmap.group(pairs)
+        self.drains = {drain: grouped[drain] for drain, _ in pairs}
 
     def take_events(self, events: list[Json]) -> None:
         self.events.extendleft(event for event in events if event["name"] not in _IMPLIED_EVENTS)

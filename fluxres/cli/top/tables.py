@@ -29,6 +29,7 @@ class Table(NamedTuple):
     titles: tuple[str, ...]
     size: int
     rows: Iterable[Cells]
+    is_whole: bool = True  # Whether `size` counts all that there are.
 
     def lines(self, width: int, count: int) -> list[Text]:
         """The titles and `count` rows. The last column takes what room is left."""
@@ -38,7 +39,7 @@ class Table(NamedTuple):
         ]
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         head, *body = ("  ".join(map(pad, row, widths)).rstrip() for row in rows)
-        more = f" {count} of {self.size}" if count < self.size else ""
+        more = f" {count} of {self.size}" if self.is_whole and count < self.size else ""
         room = width - len(more)
         title = Text(pad(fit(head, room), room) + more, "reverse")
         return [title, *(Text(fit(line, width)) for line in body)]
@@ -76,6 +77,7 @@ def tables(board: Board, states: dict[State, IdSet], now: float) -> list[Table]:
             ("TIME", "EVENT", "NODES", "DETAIL"),
             len(board.events),
             (_event(board, event, now) for event in board.events),
+            is_whole=False,
         ),
     ]
     return [table for table in every if table.size]
@@ -90,7 +92,7 @@ def _fault(board: Board, state: State, ranks: IdSet) -> Cells:
 
 def _drains(board: Board) -> Iterator[Cells]:
     busy, stopped = board.busy, board.down("stopped")
-    for drain, ranks in board.drains:
+    for drain, ranks in board.drains.items():
         state = "drained" if ranks.isdisjoint(busy) else "draining"
         since = _when(drain.minute * 60)
         yield (
@@ -128,7 +130,7 @@ def _event(board: Board, event: Json, now: float) -> Cells:
     today = abs(now - moment) < 12 * 3600
     details = [context[key] for key in _WORDS if context.get(key)]
     details += [
-        f"{key} {_when(value) if key in _TIMES else value}"
+        f"{key} {_when(value) if key in _TIMES else _plain(value)}"
         for key, value in context.items()
         if key not in (*_WORDS, *_UNSAID)
     ]
@@ -138,6 +140,10 @@ def _event(board: Board, event: Json, now: float) -> Cells:
         context.get("nodelist") or _hosts(board, IdSet.parse(context.get("idset", ""))),
         ", ".join(details),
     )
+
+
+def _plain(value: object) -> str:
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _hosts(board: Board, ranks: IdSet) -> str:
