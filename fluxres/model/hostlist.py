@@ -160,17 +160,19 @@ class Hostlist:
             return unique
         return Hostlist._of(sorted(map(_run_of, self)))
 
+    @cached_property
     def _lower(self) -> "Hostlist":
-        if all(run.prefix == run.prefix.lower() for run in self._runs):
-            return self
         return Hostlist._of(run._replace(prefix=run.prefix.lower()) for run in self._runs)
 
     def find_in_any_case(self, names: "Hostlist") -> IdSet:
-        return self._lower().find(names._lower())
+        return self._lower.find(names._lower)
+
+    def with_domain(self) -> "Hostlist":
+        return Hostlist._of(run for run in self._runs if "." in run.prefix)
 
     def check_spelling(self) -> None:
         """Two names that differ only in letter case are one machine, typed in two ways."""
-        if (lower := self._lower()) is self or len(lower.unique()) == len(self.unique()):
+        if self._lower == self or len(self._lower.unique()) == len(self.unique()):
             return
         seen: dict[str, str] = {}
         for name in self:

@@ -30,6 +30,12 @@ class IdSet:
         return ids
 
     @classmethod
+    def _trimmed(cls, bits: AbstractBitMap) -> "IdSet":
+        """A small difference of large sets would keep the room that they need."""
+        bits.shrink_to_fit()
+        return cls._wrap(bits)
+
+    @classmethod
     def from_ranges(cls, ranges: Iterable[tuple[int, int]]) -> "IdSet":
         """The ids of inclusive (first, last) pairs."""
         bits = BitMap()
@@ -117,10 +123,10 @@ class IdSet:
 
     def __sub__(self, other: "IdSet") -> "IdSet":
         """A set that loses nothing stays the same object, and so keeps its text."""
-        return IdSet._wrap(self._bits - other._bits) if other._bits else self
+        return IdSet._trimmed(self._bits - other._bits) if other._bits else self
 
     def __xor__(self, other: "IdSet") -> "IdSet":
-        return IdSet._wrap(self._bits ^ other._bits)
+        return IdSet._trimmed(self._bits ^ other._bits)
 
     def __le__(self, other: "IdSet") -> bool:
         return self._bits <= other._bits

@@ -101,8 +101,10 @@ class Nodes:
     def _resolve_hosts(self, names: Hostlist, *, ignore_unknown: bool) -> IdSet:
         ranks = self.ranks_of(names)
         unknown = names.unique().without(self.hosts_of(ranks))
-        if len(unknown) <= _MAX_LOOSE_NAMES:
-            readings = {name: self._read_loosely(name) for name in unknown}
+        if 0 < len(unknown) <= _MAX_LOOSE_NAMES:
+            short_names = Hostlist(map(_short_name, unknown))
+            plain = _by_short_name(self.hosts.select(self.hosts.find_in_any_case(short_names)))
+            readings = {name: self._read_loosely(name, plain) for name in unknown}
             ranks |= self.ranks_of(Hostlist(host for host in readings.values() if host))
             unknown = Hostlist(name for name, host in readings.items() if not host)
         if unknown and not ignore_unknown:
@@ -112,12 +114,12 @@ class Nodes:
             )
         return ranks
 
-    def _read_loosely(self, name: str) -> str | None:
+    def _read_loosely(self, name: str, plain: dict[str, list[str]]) -> str | None:
         """The one host that `name` means if letter case, and a domain on one side, are ignored."""
-        folded = name.lower().rstrip(".")
+        folded, short = name.lower().rstrip("."), _short_name(name)
         candidates = [
             host
-            for host in self._by_short_name.get(folded.partition(".")[0], ())
+            for host in (*plain.get(short, ()), *self._qualified.get(short, ()))
             if f"{host.lower()}.".startswith(f"{folded}.") or folded.startswith(f"{host.lower()}.")
         ]
         if len(candidates) > 1:
@@ -128,11 +130,9 @@ class Nodes:
         return candidates[0] if candidates else None
 
     @cached_property
-    def _by_short_name(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
-        for host in self.hosts.unique():
-            index.setdefault(host.lower().partition(".")[0], []).append(host)
-        return index
+    def _qualified(self) -> dict[str, list[str]]:
+        """Only these hosts are listed one by one. Those without a domain are found in ranges."""
+        return _by_short_name(self.hosts.with_domain())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Nodes) and (self.ranks, self.hosts) == (other.ranks, other.hosts)
@@ -142,6 +142,17 @@ class Nodes:
 
     def __repr__(self) -> str:
         return f"Nodes({self.ranks!r}, {self.hosts!r})"
+
+
+def _short_name(host: str) -> str:
+    return host.lower().partition(".")[0]
+
+
+def _by_short_name(hosts: Hostlist) -> dict[str, list[str]]:
+    index: dict[str, list[str]] = {}
+    for host in hosts.unique():
+        index.setdefault(_short_name(host), []).append(host)
+    return index
 
 
 def name_ranks(ranks: IdSet) -> str:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -96,3 +98,12 @@ def test_union_of_overlapping_parts(table, rank_sets):
 def test_union_refuses_two_names_for_a_rank():
     with pytest.raises(InputError, match="rank 1 is b in one set and c in another"):
         Nodes.union_of([numbered("a,b"), numbered("a,c")])
+
+
+def test_a_loose_or_wrong_name_does_not_list_every_host():
+    nodes = numbered("n[0-999999]")
+    tracemalloc.start()
+    assert str(nodes.resolve("N7,n999999.example.org,m3", ignore_unknown=True)) == "7,999999"
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 100_000
