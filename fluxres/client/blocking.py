@@ -29,6 +29,7 @@ class Client:
     def __init__(self, uri: str | None = None) -> None:
         """Connect to `uri`, by default $FLUXRES_URI."""
         path = socket_path(uri)
+        self.uri = f"local://{path}"
         self._session = Session()
         self._socket = socket.socket(socket.AF_UNIX)
         try:

@@ -1,5 +1,7 @@
 """A resource stream that takes up where it broke."""
 
+import contextlib
+import errno
 import math
 import time
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from fluxres.client.blocking import Client
 from fluxres.client.session import PASSING_ERRORS
 from fluxres.wire.message import Json
 
-_RETRY_S = 0.1
+_RETRY_S, _GIVE_UP_S = 0.1, 60.0
 
 
 def resuming(
@@ -17,23 +19,45 @@ def resuming(
     """The responses of discover, monitor or journal, through lost links and restarts of rank 0.
 
     After a break, the next response has `snapshot`, which is true if it starts over. `timeout_s`
-    is for the whole stream.
+    is for the whole stream. If the broker that restarts is the client's own, the stream goes on
+    over a connection of its own.
     """
     request, deadline = dict(payload or {}), time.monotonic() + timeout_s
-    epoch = None
-    while True:
-        try:
-            with client.stream(topic, request) as stream:
-                while (response := stream.next(deadline - time.monotonic())) is not None:
-                    epoch = response.get("epoch", epoch)
-                    if (seq := _seq_of(response)) is not None:
-                        request["since"] = {"epoch": epoch, "seq": seq}
-                    yield response
-            return
-        except OSError as error:
-            if epoch is None or error.errno not in PASSING_ERRORS or time.monotonic() > deadline:
-                raise
+    epoch, is_restartable = None, _is_restartable(client, timeout_s)
+    with contextlib.ExitStack() as own:
+        while True:
+            try:
+                with client.stream(topic, request) as stream:
+                    while (response := stream.next(deadline - time.monotonic())) is not None:
+                        epoch = response.get("epoch", epoch)
+                        if (seq := _seq_of(response)) is not None:
+                            request["since"] = {"epoch": epoch, "seq": seq}
+                        yield response
+                return
+            except OSError as error:
+                if error.errno == errno.ECONNRESET and is_restartable:
+                    own.close()
+                    client = own.enter_context(_reconnect(client.uri, deadline, error))
+                elif not epoch or error.errno not in PASSING_ERRORS or time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_S)
+
+
+def _is_restartable(client: Client, timeout_s: float) -> bool:
+    try:
+        reply = client.rpc("attr.get", {"name": "broker.restartable"}, timeout_s=timeout_s)
+    except FileNotFoundError:  # Flux's brokers lack the attribute.
+        return False
+    return bool(int(reply["value"]))
+
+
+def _reconnect(uri: str, deadline: float, loss: OSError) -> Client:
+    deadline = min(deadline, time.monotonic() + _GIVE_UP_S)
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            return Client(uri)
         time.sleep(_RETRY_S)
+    raise loss
 
 
 def _seq_of(response: Json) -> int | None:

@@ -57,6 +57,8 @@ def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
     wait_for(lambda: run.stdout and eventlog.stdout)
 
     site.brokers[0].kill(death)
+    with pytest.raises(OSError):  # Until rank 2 knows, output may be lost on the way.
+        site.client(2).rpc("broker.ping", rank=0)
     gate.open()
     wait_for(lambda: not any(map(is_alive, tasks)))
     site.start(0)
@@ -103,3 +105,14 @@ def test_on_an_empty_state_folder_it_ends_old_tasks_and_streams_start_over(syste
     assert not is_alive(task)
     second = next(monitor)
     assert second["snapshot"] and second["epoch"] != first["epoch"]
+
+
+@DEATHS
+def test_a_stream_on_rank_0_itself_goes_on_where_it_broke(system, death):
+    site = system(2).boot()
+    monitor = resuming(site.client(), "resource.monitor", timeout_s=PATIENCE_S)
+    assert next(monitor)["up"] == "0-1"
+    site.brokers[0].kill(death)
+    site.start(0)
+    order(site.client(), "drain", "0")
+    assert any("drained" in response["why"] for response in monitor)
