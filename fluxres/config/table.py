@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ _TEXT_KEYS = {
 
 class Config(NamedTuple):
     table: dict[str, Any]
-    origins: dict[str, str]  # Where each TABLE.KEY was last set.
+    origins: dict[str, str]  # Where each table and key, at any depth, was last set.
     entry_origins: list[str]  # Where each entry of resource.config stands.
     warnings: list[str]
     again: Callable[[], "Config"] | None = None  # Reads the same files and settings once more.
@@ -59,7 +59,6 @@ class Config(NamedTuple):
         return self.table.get(table, {}).get(name, default)
 
     def fault(self, key: str, problem: object) -> InputError:
-        """`key` may go deeper than TABLE.KEY."""
         return InputError(f"{self._origin(key)}: {key}: {problem}")
 
     def locate(self, key: str, path: str) -> str:
@@ -67,7 +66,10 @@ class Config(NamedTuple):
         return os.path.abspath(_locate(path, os.path.dirname(self._origin(key))))
 
     def _origin(self, key: str) -> str:
-        return self.origins.get(".".join(key.split(".")[:2]), "config")
+        """That of the nearest table, for a key that is not set."""
+        while key and key not in self.origins:
+            key = key.rpartition(".")[0]
+        return self.origins.get(key, "config")
 
 
 def load_config(
@@ -130,13 +132,19 @@ def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> lis
     for name, keys in _PATH_KEYS.items():
         for key in table.get(name, {}).keys() & keys:
             table[name][key] = _locate(table[name][key].strip(), folder)
-    config.origins.update({f"{name}.{key}": origin for name in ours for key in ours[name]})
-    config.origins.update(dict.fromkeys(ours, origin))
+    config.origins.update(dict.fromkeys(_dotted_keys(ours), origin))
     if "config" in resource:
         config.entry_origins.extend([origin] * len(resource["config"]))
         resource["config"] = config.get("resource.config", []) + resource["config"]
     _update(config.table, table)
     return ignored
+
+
+def _dotted_keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in table.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _dotted_keys(value, f"{prefix}{key}.")
 
 
 def _locate(path: str, folder: str) -> str:

@@ -87,3 +87,11 @@ def test_which_graph_counts(keys, nnodes):
     write("jgf", site(1, 3).document)
     found = load_site(None, [f"resource.{key}={key}" for key in ["path", *keys.split()]])
     assert len(found.graph.hosts) == len(found.nodes.hosts) == nnodes
+
+
+def test_a_setting_does_not_hide_which_file_its_neighbours_came_from(tmp_path):
+    (tmp_path / "check").touch()
+    (tmp_path / "site.toml").write_text('[resource.verify]\ncore = "strict"')
+    config = load_config(str(tmp_path / "site.toml"), ["resource.verify.gpu=ignore"])
+    assert config.locate("resource.verify.core", "check") == str(tmp_path / "check")
+    assert str(config.fault("resource.verify.gpu", "bad")).startswith("--conf ")
