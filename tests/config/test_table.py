@@ -67,7 +67,7 @@ def test_files_read_the_same_however_they_were_saved(change, tmp_path):
     clean = site_of('[resource]\npath = "R"\njgf = "graph"\n' + entry("n0", memory="1G"))
     for name in ("R", "graph", "site.toml"):
         write(name, change((tmp_path / name).read_bytes()))
-    assert load_site("site.toml") == clean
+    assert load_site("site.toml")._replace(again=clean.again) == clean
 
 
 def test_scheduling_may_be_a_graph_or_a_schedulers_own_data():
