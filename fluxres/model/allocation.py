@@ -1,14 +1,16 @@
 """What a grant gives each task, and what grants leave over."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
 from fluxres.model.fit import slots_in
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.model.jobspec import Demand
 from fluxres.model.resources import ResourceSet
 from fluxres.model.setops import difference
+
+if TYPE_CHECKING:
+    from fluxres.model.jobspec import Demand
 
 
 class Share(NamedTuple):
@@ -28,7 +30,7 @@ def shares(resources: ResourceSet) -> dict[int, Share]:
     return dict(sorted(found.items(), key=lambda item: item[0]))
 
 
-def place_tasks(demand: Demand, tasks: int, grant: dict[int, Share]) -> dict[int, list[Share]]:
+def place_tasks(demand: "Demand", tasks: int, grant: dict[int, Share]) -> dict[int, list[Share]]:
     """Each rank's tasks. Raises InputError if the grant does not hold the demand."""
     room = {
         rank: slots_in(demand, len(share.cores), len(share.gpus), share.memory_bytes)
@@ -50,7 +52,7 @@ def place_tasks(demand: Demand, tasks: int, grant: dict[int, Share]) -> dict[int
     return {rank: parts for rank, parts in placed.items() if parts}
 
 
-def _divide(demand: Demand, share: Share, count: int) -> list[Share]:
+def _divide(demand: "Demand", share: Share, count: int) -> list[Share]:
     """A whole node is shared out among its tasks. Otherwise each gets one slot."""
 
     def part(ids: IdSet, asked: int, place: int) -> IdSet:

@@ -1,16 +1,19 @@
 """Whether a demand fits into a resource set, and if not, what is lacking."""
 
 import json
+from typing import TYPE_CHECKING
 
 from fluxres.model import rankmap
 from fluxres.model.errors import brief
 from fluxres.model.idset import IdSet
-from fluxres.model.jobspec import Demand
 from fluxres.model.resources import ResourceSet
 from fluxres.model.size import format_size
 
+if TYPE_CHECKING:
+    from fluxres.model.jobspec import Demand
 
-def slots_in(demand: Demand, cores: int, gpus: int, memory_bytes: int | None) -> int:
+
+def slots_in(demand: "Demand", cores: int, gpus: int, memory_bytes: int | None) -> int:
     """How many of the demand's slots one rank holds. Unknown memory satisfies no demand for it."""
     slots = cores // demand.cores
     if demand.gpus:
@@ -20,7 +23,7 @@ def slots_in(demand: Demand, cores: int, gpus: int, memory_bytes: int | None) ->
     return slots
 
 
-def shortfall(demand: Demand, resources: ResourceSet, which: str = "") -> str:
+def shortfall(demand: "Demand", resources: ResourceSet, which: str = "") -> str:
     """Empty if the demand fits. `which`, such as "free", qualifies the resources in the message."""
     allowed = resources.select(demand.constraint.ranks_in(resources))
     node = f"{which} node".strip()

@@ -10,6 +10,7 @@ from fluxres.model.errors import InputError, quote
 
 MAX_ID = 2**24 - 1
 
+_MANY_SETS = 100  # From here on, one pass over all is quicker than one for each.
 _RANGE = re.compile(r"(0|[1-9][0-9]{0,7})(?:-(0|[1-9][0-9]{0,7}))?")
 _TYPED_GAP = re.compile(r"\s*,\s*|\s+")
 
@@ -49,9 +50,13 @@ class IdSet:
 
     @classmethod
     def union_of(cls, sets: Iterable["IdSet"]) -> "IdSet":
-        bits = BitMap()
-        for ids in sets:
-            bits |= ids._bits
+        bits, parts = BitMap(), [ids._bits for ids in sets]
+        if len(parts) > _MANY_SETS:
+            bits = bits.union(*parts)
+            bits.run_optimize()
+        else:
+            for part in parts:
+                bits |= part
         return cls._wrap(bits)
 
     @classmethod

@@ -108,7 +108,7 @@ def _about(targets: str, events: Iterator[Event]) -> Iterator[Event]:
     ranks, ever = IdSet(), False
     for event in events:
         context = event.context
-        if event.name == "restart":
+        if event.name in ("restart", "truncate"):
             nodes = Nodes(IdSet.parse(context["ranks"]), Hostlist.parse(context["nodelist"]))
             ranks = nodes.resolve(targets, ignore_unknown=True)
         elif event.name == "join":

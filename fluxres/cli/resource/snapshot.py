@@ -17,9 +17,9 @@ from fluxres.wire.message import Json
 
 
 class Snapshot:
-    def __init__(self, source: Client | Json) -> None:
+    def __init__(self, source: Client | Json, *, with_drains: bool = True) -> None:
         if isinstance(source, Client):
-            source = first_response(source.stream("resource.status"))
+            source = first_response(source.stream("resource.status", {"drains": with_drains}))
         self.status = source
         self.every = decode_r(self.status["R"])
         self.has_hosts = not self.status.get("nameless")

@@ -10,13 +10,15 @@ from fluxres.modules.resource.state import State
 from fluxres.wire.message import Json
 
 
-def status(state: State, allocated: ResourceSet, epoch: str) -> bulk.Response:
+def status(
+    state: State, allocated: ResourceSet, epoch: str, *, with_drains: bool = True
+) -> bulk.Response:
     """Flux's clients find a rank's host by its place in R, so every rank is there, if coreless."""
     every, removed = state.resources, state.roster.removed
     if coreless := state.unknown | removed:
         every = ResourceSet(state.nodes.select(coreless), {Shape(): coreless}).updated(every)
     head = {
-        "drain": _drains(state),
+        "drain": _drains(state) if with_drains else {},
         "online": str(state.online - removed),
         "offline": str(state.ranks - state.online),
         "exclude": str(state.excluded),
