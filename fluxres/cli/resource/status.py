@@ -55,7 +55,8 @@ def run(args: Args) -> None:
     lines = _lines(snapshot, words)
     shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
     if args.json:
-        print_json(list(_json_rows(list(lines), snapshot, shown_if_empty)))
+        by_drain = args.at is not None  # No other command tells of the drains of that time.
+        print_json(list(_json_rows(list(lines), snapshot, shown_if_empty, by_drain=by_drain)))
         return
     rows = health.merged(lines, template, snapshot.nodes)
     template.print(
@@ -73,10 +74,14 @@ def _tell_of_gaps(snapshot: Snapshot, words: set[str]) -> None:
         warn("history has no jobs, so no node shows as allocated or draining")
 
 
-def _json_rows(lines: list[Line], snapshot: Snapshot, shown_if_empty: set[str]) -> Iterator[object]:
+def _json_rows(
+    lines: list[Line], snapshot: Snapshot, shown_if_empty: set[str], *, by_drain: bool
+) -> Iterator[object]:
     ranks = rankmap.group(((line.state, line.online), line.ranks) for line in lines)
     for key in dict.fromkeys((line.state, line.online) for line in lines):
-        if key in ranks or ("online" if key[1] else "offline") in shown_if_empty:
+        if by_drain and (drains := [one for one in lines if one.drain and one[:2] == key]):
+            yield from (line.to_json(snapshot.nodes) for line in drains)
+        elif key in ranks or ("online" if key[1] else "offline") in shown_if_empty:
             yield Line(*key, ranks.get(key, EMPTY)).to_json(snapshot.nodes)
 
 

@@ -10,12 +10,14 @@ from fluxres.cli.output import warn
 from fluxres.client import Client
 from fluxres.model.errors import InputError, inert
 from fluxres.modules.jobs import recovery as jobs
+from fluxres.modules.pool import recovery as pool
 from fluxres.modules.resource import recovery as resource
 from fluxres.store.salvage import Salvage, salvage
 
 _REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {
     "resource.sqlite": resource.rebuild,
     "jobs.sqlite": jobs.rebuild,
+    "pool.sqlite": pool.rebuild,
 }
 _MAX_PROBLEMS_TOLD = 20
 

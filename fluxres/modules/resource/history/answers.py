@@ -1,8 +1,9 @@
 """Reads of the index: some nodes' events, the status at a time, and where retention may cut."""
 
+import functools
 import heapq
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
@@ -20,7 +21,7 @@ from fluxres.store.database import Record
 
 Json = dict[str, Any]
 
-_CUTS_PER_ANSWER = 16
+_MAX_CUTS, _MAX_CUT_BYTES = 16, 2**20  # In one answer, which the broker must decode.
 _MENTIONS = """
     SELECT time, seq, bucket, mask & :mask FROM mentions
     WHERE bucket = :bucket AND time BETWEEN :since AND :until AND mask & :mask AND seq > :dropped
@@ -67,13 +68,20 @@ def _entry(record: Record, ids: IdSet, known: Nodes) -> Json:
     entry = record.event.to_json() | {"nodelist": str(known.hosts_of(ids))}
     name, context = record.event[1:]
     if name == "restart":  # Only these hosts' part of it: the whole may be huge.
-        nodes = Nodes(IdSet.parse(context["ranks"]), Hostlist.parse(context["nodelist"]))
-        ranks = mover(known, nodes)(ids)
+        nodes, to_ranks = _layout(known, context["ranks"], context["nodelist"])
+        ranks = to_ranks(ids)
         part = {"ranks": str(ranks), "nodelist": str(nodes.hosts_of(ranks))}
         if "exclude" in context:
             part["exclude"] = str(IdSet.parse(context["exclude"]) & ranks)
         entry["context"] = context | part
     return entry
+
+
+@functools.lru_cache(maxsize=4)
+def _layout(known: Nodes, ranks: str, nodelist: str) -> tuple[Nodes, Callable[[IdSet], IdSet]]:
+    """Most runs have the hosts of the one before, and a list of irregular names is slow to read."""
+    nodes = Nodes(IdSet.parse(ranks), Hostlist.parse(nodelist))
+    return nodes, mover(known, nodes)
 
 
 def _dropped(index: Index, ids: IdSet) -> Iterator[Json]:
@@ -164,16 +172,17 @@ def _r_of(index: Index, standing: Standing) -> Json | None:
     return attachment.get("R") if attachment and event.name == "truncate" else attachment
 
 
-def cuts(index: Index, horizon: float) -> Iterator[Record]:
+def cuts(index: Index, horizon: float) -> Json:
     """The next `truncate` records that lead up to `horizon`: small steps, so that none is slow."""
-    first = index.first
-    query = "SELECT seq, standing FROM snapshots WHERE seq > ? AND clock <= ? ORDER BY seq LIMIT ?"
-    places = []
-    for seq, packed in index.db.execute(query, [first.seq, horizon, _CUTS_PER_ANSWER]):
-        places.append((standing := Standing(), seq))
-        standing.load(json.loads(packed))
-    for standing, seq in places or [_replay(index, horizon)[:2]]:
-        if seq > first.seq:
-            nodes, kept = standing.nodes, {"standing": standing.pack(), "R": _r_of(index, standing)}
-            context = {"ranks": str(nodes.ranks), "nodelist": str(nodes.hosts), "seq": seq}
-            yield Record(seq, Event(standing.clock, "truncate", context), kept)
+    records, size, first = list[Record](), 0, index.first
+    query = "SELECT clock FROM snapshots WHERE seq > ? AND clock <= ? ORDER BY seq LIMIT ?"
+    clocks = [row[0] for row in index.db.execute(query, [first.seq, horizon, _MAX_CUTS])]
+    for time in clocks or [horizon]:
+        standing, seq, _ = _replay(index, time)
+        if seq <= first.seq or size > _MAX_CUT_BYTES:
+            break
+        nodes, kept = standing.nodes, {"standing": standing.pack(), "R": _r_of(index, standing)}
+        context = {"ranks": str(nodes.ranks), "nodelist": str(nodes.hosts), "seq": seq}
+        records.append(Record(seq, Event(standing.clock, "truncate", context), kept))
+        size += len(json.dumps(kept))
+    return {"cuts": records}

@@ -1,6 +1,7 @@
 """`history.sqlite`: what the eventlog implies, laid out for questions. It can always be rebuilt."""
 
 import contextlib
+import functools
 import json
 import os
 import sqlite3
@@ -10,7 +11,7 @@ from typing import Any
 from fluxres.model.eventlog import Event
 from fluxres.model.idset import IdSet
 from fluxres.modules.resource.history.ledger import Ledger, Period, Span
-from fluxres.modules.resource.history.standing import Step, steps
+from fluxres.modules.resource.history.standing import RECENT_SETS, Step, steps
 from fluxres.store.database import Database, Record
 
 VERSION = 1  # Raise it when the tables or the ledger's rules change. Then every index is rebuilt.
@@ -156,6 +157,7 @@ def discard(path: str) -> None:
             os.remove(path + suffix)
 
 
+@functools.lru_cache(RECENT_SETS)
 def masks(ids: IdSet) -> dict[int, int]:
     """By bucket."""
     found: dict[int, int] = {}

@@ -3,8 +3,9 @@
 Ranks move between runs, so nodes go by ids here: a node's place among all that there have been.
 """
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from fluxres.model import rankmap
@@ -17,6 +18,7 @@ from fluxres.modules.resource.history.standing import (
     NOT_JOINED,
     NOT_RUNNING,
     PENDING,
+    RECENT_SETS,
     REMOVED,
     TORPID,
     Blame,
@@ -72,7 +74,10 @@ class Ledger:
         if (nodes := self.standing.nodes) is not self._layout:
             hosts = self.known.hosts
             self.known = Nodes.numbered(Hostlist.join([hosts, nodes.hosts.minus(hosts)]))
-            self._layout, self._to_ids = nodes, mover(nodes, self.known)
+            self._layout, self._to_ids = (
+                nodes,
+                functools.lru_cache(RECENT_SETS)(mover(nodes, self.known)),
+            )
         return self._to_ids(ranks)
 
     def take(self, step: Step) -> list[tuple[Record, IdSet]]:
@@ -102,7 +107,14 @@ class Ledger:
         if earlier:
             blames[REMOVED] = blames.get(REMOVED, EMPTY) | (earlier - ids)
         stints = dict(rankmap.restrict(self._stints, ids | earlier))
-        for stint, blame, part in rankmap.cross(stints, blames):
+        parts: Iterable[tuple[Stint | None, Blame | None, IdSet]]
+        if stints and blames:
+            parts = rankmap.cross(stints, blames)
+        else:  # The same, and quicker.
+            parts = [(s, None, part) for s, part in stints.items()] or [
+                (None, b, part) for b, part in blames.items()
+            ]
+        for stint, blame, part in parts:
             if stint is None or stint.blame != blame:
                 self._change(stint, blame, part)
         if backdated:

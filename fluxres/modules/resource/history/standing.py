@@ -1,6 +1,6 @@
 """How every rank stood at one point of the eventlog, rebuilt from events alone. No I/O."""
 
-import contextlib
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from fluxres.modules.resource.drains import ADMIN, Drain, Drains, pack_checkpoin
 from fluxres.store.database import Record
 
 FAULTS = (LookupError, TypeError, ValueError, AttributeError)  # What a malformed event raises.
+RECENT_SETS = 4096  # The events of an incident name the same ranks, so work on them is cached.
 
 
 class Blame(NamedTuple):
@@ -39,6 +40,7 @@ _ENDS = {
     "discover": ("unknown",),
     "probe-failed": ("unknown",),
 }
+_parse = functools.lru_cache(RECENT_SETS)(IdSet.parse)
 
 
 class Step(NamedTuple):
@@ -78,14 +80,15 @@ class Standing:
 
     def apply(self, record: Record) -> IdSet:
         """Returns the ranks that the event is about. A malformed one is about none."""
-        with contextlib.suppress(*FAULTS):
+        try:
             return self._apply(record)
-        return EMPTY
+        except FAULTS:
+            return EMPTY
 
     def _apply(self, record: Record) -> IdSet:
         seq, event, attachment = record
         name, context = event.name, event.context
-        ranks = IdSet.parse(context.get("idset", ""))
+        ranks = _parse(context.get("idset", ""))
         if name in _BEGINS or name in _ENDS:
             self._end(_ENDS.get(name, ()), ranks)
             if name in _BEGINS:
@@ -155,8 +158,10 @@ class Standing:
         return IdSet.union_of(r for trouble, r in self.troubles.items() if trouble.cause == cause)
 
     def shown_drains(self, ranks: IdSet) -> dict[Drain, IdSet]:
+        if not any(ranks.meets(self.drains.by_source.values())):
+            return {}
         groups = dict(rankmap.restrict(self.drains.groups, ranks))
-        return self.drains._replace(groups=groups).shown() if groups else {}
+        return self.drains._replace(groups=groups).shown() if len(groups) > 1 else groups
 
     def blames(self, ranks: IdSet) -> dict[Blame, IdSet]:
         """The one cause of each of `ranks` that cannot be used.

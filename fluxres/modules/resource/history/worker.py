@@ -23,7 +23,7 @@ _QUESTIONS: dict[str, Any] = {
     "history": answers.history,
     "status-at": answers.status_at,
     "report": report.report,
-    "cuts": lambda index, horizon: {"cuts": list(answers.cuts(index, horizon))},
+    "cuts": answers.cuts,
     "update": lambda index: {},
 }
 

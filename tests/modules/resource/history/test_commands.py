@@ -45,6 +45,8 @@ def test_a_past_status_shows_who_drained_and_takes_the_other_flags(past):
 
     assert status("-n", "-i", "n1").split()[-3:] == [pwd.getpwuid(os.getuid()).pw_name, SHOWN, "n1"]
     assert status("-s", "avail", "-no", "{nodelist}") == "n0\n"
+    (row,) = json.loads(status("--json", "-i", "1"))
+    assert (row["reason"], row["userid"]) == (NASTY, os.getuid())
 
 
 def test_the_report_in_each_form(past):
