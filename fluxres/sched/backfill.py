@@ -7,6 +7,7 @@ from functools import cached_property
 
 from fluxres.model import IdSet, ResourceSet
 from fluxres.sched import bits
+from fluxres.sched.bits import Bits
 from fluxres.sched.freelist import Share
 from fluxres.sched.plugin import Scheduler
 from fluxres.sched.queue import Job
@@ -60,13 +61,26 @@ class Backfill(Scheduler):
             self._head_since = self.now
         elif not self._is_stale(old):
             return old
-        ends = ((self._known(time), -negated_id) for time, _, negated_id in self._ends)
-        self._reservation = new = Reservation(head, self.free, ends)
+        self._reservation = new = self._plan(head)
         self._renew_at = self.now + max(self.now - self._head_since, _MIN_PATIENCE_S)
         self._ended = 0
         reason = "it is first in line, and resources are reserved for it as they come free"
-        self.annotate(head, reason, new.time if new.time < math.inf else None)
+        is_sure = new.time < math.inf and not new.closed & new.cap.ranks
+        self.annotate(head, reason, new.time if is_sure else None)
         return new
+
+    def _plan(self, head: Job) -> Reservation:
+        """Ranks that come free too close to their maintenance are avoided, if others will do."""
+        first = self._plan_on(head, allowed := self.free.allowed(head))
+        if first.closed & first.cap.ranks:
+            others = allowed & ~first.closed
+            if Search(head.demand, self.free.capacity, others).fits():
+                return self._plan_on(head, others)
+        return first
+
+    def _plan_on(self, head: Job, ranks: Bits) -> Reservation:
+        ends = ((self._known(time), -negated_id) for time, _, negated_id in self._ends)
+        return Reservation(head, self.free, ranks, ends)
 
     def _is_stale(self, reservation: Reservation) -> bool:
         """With limits, a fresh reservation is never later than the old one, and is often earlier.

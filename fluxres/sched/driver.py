@@ -1,7 +1,10 @@
 """The one way into a plugin, for the instance and the harness alike: news in, decisions out."""
 
+import math
+
 from fluxres.client.view import ResourceUpdate
 from fluxres.model import ResourceSet
+from fluxres.sched.outlook import Outlook
 from fluxres.sched.plugin import Decision, Scheduler, schedules
 from fluxres.sched.queue import Job
 
@@ -20,7 +23,7 @@ class Driver:
                 plugin.free.set_resources(update.resources, changed)
             plugin.free.set_up(update.up)
             if update.maintenance != plugin.maintenance:
-                plugin.free.set_windows(update.maintenance)
+                plugin.free.outlook = Outlook(update.maintenance)
         plugin.maintenance, plugin.pools = update.maintenance, update.pools
         plugin.resources, plugin.up = update.resources, update.up
         plugin.complete, plugin.missing = update.complete, update.missing
@@ -57,8 +60,18 @@ class Driver:
     def decide(self) -> list[Decision]:
         """Run one scheduling pass."""
         plugin = self.plugin
+        plugin.free.sure_until = math.inf
         if plugin.queue and (plugin.eager or plugin.complete):
             plugin.schedule()
         decisions = plugin._decisions.copy()
         plugin._decisions.clear()
         return decisions
+
+    @property
+    def next_pass(self) -> float:
+        """When to decide again if no news comes: a job that holds others up may no longer fit.
+
+        It is a whole second, so that many such jobs cost one pass a second at most.
+        """
+        until = self.plugin.free.sure_until
+        return until if until == math.inf else math.floor(until) + 1

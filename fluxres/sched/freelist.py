@@ -1,5 +1,6 @@
 """The free list: owns which cores, GPUs and memory of each rank no job holds."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,9 +8,9 @@ from typing import NamedTuple
 from fluxres.model import IdSet, ResourceSet, Shape, rankmap
 from fluxres.model.constraint import Constraint
 from fluxres.model.jobspec import Demand
-from fluxres.model.windows import Window, overrun
 from fluxres.sched import bits
 from fluxres.sched.bits import Bits
+from fluxres.sched.outlook import Outlook
 from fluxres.sched.queue import Job
 from fluxres.sched.rooms import NO_ROOM, Room, Rooms
 from fluxres.sched.search import Cap, Search, Spread
@@ -77,8 +78,8 @@ class FreeList:
         self._held: dict[int, dict[int, Share]] = {}  # By job, then by rank.
         self._allowed: dict[Constraint, Bits] = {}
         self._could_fit: dict[tuple[Demand, Bits], bool] = {}
-        self.now = 0.0
-        self._windows: dict[Window, Bits] = {}
+        self.now, self.outlook = 0.0, Outlook()
+        self.sure_until = math.inf  # Later, time alone may overturn a yes of `could_fit`.
 
     def find(self, job: Job, among: IdSet | None = None) -> ResourceSet | None:
         """A placement on the lowest allowed ranks that have room. Nothing is booked by this."""
@@ -93,7 +94,10 @@ class FreeList:
             if len(self._could_fit) >= _MAX_CACHED:
                 self._could_fit.clear()
             self._could_fit[key] = Search(job.demand, self.capacity, self.allowed(job)).fits()
-        return self._could_fit[key]
+        if fits := self._could_fit[key]:
+            last_start = self.outlook.last_start(self.now, job.duration_s)
+            self.sure_until = min(self.sure_until, last_start)
+        return fits
 
     @property
     def idle(self) -> IdSet:
@@ -108,7 +112,7 @@ class FreeList:
 
     def allowed(self, job: Job) -> Bits:
         """The up ranks that satisfy the job's constraint, and on which it would end in time."""
-        ranks = self._up & ~self.overrun(job) if self._windows else self._up
+        ranks = self._up & ~late if (late := self.overrun(job)) else self._up
         if (constraint := job.demand.constraint) == _ANYWHERE:
             return ranks
         if constraint not in self._allowed:
@@ -119,13 +123,7 @@ class FreeList:
 
     def overrun(self, job: Job) -> Bits:
         """The ranks on which the job would run into maintenance."""
-        ranks = 0
-        for window in overrun(self._windows, self.now, job.duration_s) if self._windows else ():
-            ranks |= self._windows[window]
-        return ranks
-
-    def set_windows(self, windows: Iterable[Window]) -> None:
-        self._windows = {window: bits.from_idset(window.ranks) for window in windows}
+        return self.outlook.overrun(self.now, job.duration_s)
 
     def carve(self, demand: Demand, spread: Spread, pick: Pick = lowest_ids) -> ResourceSet:
         """The placement that gives ids to these slots."""

@@ -2,6 +2,8 @@
 
 import heapq
 import math
+from bisect import insort
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from fluxres.client.view import ResourceUpdate
@@ -22,9 +24,6 @@ if TYPE_CHECKING:
     from fluxres.model.graph import Graph
 
 
-_NO_JOB = 0
-
-
 class Start(NamedTuple):
     time: float
     placement: ResourceSet
@@ -35,8 +34,8 @@ def cluster(
 ) -> ResourceSet:
     """Equal nodes named n0, n1 and so on. Their sockets share the cores and GPUs evenly."""
 
-    def part(count: int, socket: int) -> IdSet:
-        return IdSet(range(count * socket // sockets, count * (socket + 1) // sockets))
+    def part(total: int, socket: int) -> IdSet:
+        return IdSet(range(total * socket // sockets, total * (socket + 1) // sockets))
 
     domains = tuple(Domain(part(cores, socket), part(gpus, socket)) for socket in range(sockets))
     shape = Shape(IdSet.below(cores), IdSet.below(gpus), sockets=domains)
@@ -61,7 +60,8 @@ class Harness:
         self._running: set[int] = set()
         self._ends: list[tuple[float, int]] = []
         self._last_id = 0
-        self._windows: list[Window] = []
+        self._windows: list[Window] = []  # Those that have not ended, by their start.
+        self._window_ids = count(1)
         plugin.graph = graph if plugin.wants_graph else None
         self._set_up(resources.ranks, added=resources.ranks)
 
@@ -118,32 +118,39 @@ class Harness:
 
     def maintain(self, targets: str, start: float, end: float) -> None:
         """Plan a maintenance window, which no job may run into. It ends no job that runs now."""
+        if end <= max(start, self.now):
+            raise ValueError(f"a window cannot end at {end:g} s: give an end after start and now")
         ranks = self._resources.nodes.resolve(targets)
-        self._windows.append(Window(len(self._windows) + 1, ranks, start, end))
-        heapq.heappush(self._ends, (end, _NO_JOB))
+        window = Window(next(self._window_ids), ranks, start, end)
+        insort(self._windows, window, key=lambda window: window.start)
         self._set_up(self._up)
 
     def advance(self, seconds: float = 0.0) -> None:
-        """Schedule now, and again whenever jobs end, until so much time has passed."""
+        """Schedule now, and again whenever jobs or windows end, until so much time has passed."""
         until = self.now + seconds
         self._run_until(until)
         self._set_time(until)
 
     def run(self) -> None:
-        """Advance until no running job has an end to come."""
+        """Advance until no running job and no window has an end to come."""
         self._run_until(math.inf)
 
     def _run_until(self, until: float) -> None:
         self._decide()
-        while self._ends and self._ends[0][0] <= until:
-            time, job_id = self._ends[0]
-            if job_id not in self._running and job_id != _NO_JOB:
-                heapq.heappop(self._ends)
-                continue
+        while (time := self._next_event()) <= until and time < math.inf:
             self._set_time(time)
             while self._ends and self._ends[0][0] == time:
                 self.cancel(heapq.heappop(self._ends)[1])
+            if any(window.end <= time for window in self._windows):
+                self._windows = [window for window in self._windows if window.end > time]
+                self._set_up(self._up)
             self._decide()
+
+    def _next_event(self) -> float:
+        while self._ends and self._ends[0][1] not in self._running:
+            heapq.heappop(self._ends)
+        job_end = self._ends[0][0] if self._ends else math.inf
+        return min(job_end, self._driver.next_pass, *(window.end for window in self._windows))
 
     def _set_time(self, now: float) -> None:
         self.now = now
@@ -178,7 +185,7 @@ class Harness:
         drained = self._resources.ranks - up
         why = {"drained": drained} if drained else {}
         changes = added, EMPTY, up - before, before - up
-        windows = tuple(sorted(self._windows, key=lambda window: window.start))
+        windows = tuple(self._windows)
         self._driver.update(
             ResourceUpdate(self._resources, up, why, True, EMPTY, *changes, windows)
         )

@@ -9,38 +9,48 @@ from collections.abc import Iterable
 from itertools import chain
 
 from fluxres.sched import bits
+from fluxres.sched.bits import Bits
 from fluxres.sched.freelist import FreeList, Share
 from fluxres.sched.queue import Job
 from fluxres.sched.rooms import NO_ROOM, Room, Rooms
-from fluxres.sched.search import Cap, usable_slots
+from fluxres.sched.search import Cap, Search, usable_slots
 
 
 class Reservation:
-    def __init__(self, job: Job, free: FreeList, ends: Iterable[tuple[float, int]]) -> None:
+    def __init__(
+        self, job: Job, free: FreeList, ranks: Bits, ends: Iterable[tuple[float, int]]
+    ) -> None:
         """`ends` has the time and id of each running job, in the order they are expected to end.
 
-        The job must fit once they all have.
+        The job must fit on `ranks` once they all have.
         """
         self.job = job
         self.time = math.inf  # When the awaited jobs will have ended.
         self.overrun = free.overrun(job)  # The ranks that maintenance kept it from.
         self._free = free
         self._awaited: dict[int, None] = {}  # A set, in the order of their expected ends.
-        candidates = free.search(job).candidates
+        candidates = Search(job.demand, free.rooms, ranks).candidates
         now = {rank: free.rooms.of[rank] for rank in bits.each(candidates)}
-        spare = self._spare(self._look_ahead(now, ends), now)
+        spare = self._spare(self._look_ahead(ranks, now, ends), now)
         if self.time == math.inf:
             self._await_fewer(spare)
         self.cap = Cap(bits.from_ids(spare), Rooms())
         self.cap.rooms.update(spare)
         self.size = len(self._awaited) + len(spare)  # A measure of what it cost to make.
 
+    @property
+    def closed(self) -> Bits:
+        """The ranks that maintenance will keep the job from, if it does wait until `time`."""
+        if self.time == math.inf:
+            return 0
+        return self._free.outlook.overrun(self.time, self.job.duration_s)
+
     def _look_ahead(
-        self, now: dict[int, Room], ends: Iterable[tuple[float, int]]
+        self, ranks: Bits, now: dict[int, Room], ends: Iterable[tuple[float, int]]
     ) -> dict[int, Room]:
         """Await jobs until the head fits. Returns the room then, on the ranks that gained some."""
         demand, free = self.job.demand, self._free
-        allowed, then = bits.to_idset(free.allowed(self.job)), dict[int, Room]()
+        allowed, then = bits.to_idset(ranks), dict[int, Room]()
         lacking = demand.slots - sum(usable_slots(demand, room) for room in now.values())
         for time, job_id in ends:
             self.time = time

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 
 from fluxres.client import AsyncClient, watch_resources
@@ -72,7 +73,11 @@ class _Shell:
         await self._client.rpc("job-manager.sched-ready", {"mode": "unlimited", "name": name})
 
     async def _decide(self) -> None:
-        while await self._changed.wait():
+        while True:
+            wait_s = self._driver.next_pass - time.time()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait_s if wait_s < math.inf else None):
+                    await self._changed.wait()
             self._changed.clear()
             self._driver.set_time(time.time())
             respond(self._client, self._protocol.decide())

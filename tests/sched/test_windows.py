@@ -1,14 +1,20 @@
 """Schedulers that ask the free list keep out of maintenance. The harness checks each grant."""
 
 import random
+import time
 
 import pytest
 
-from fluxres.sched import Scheduler
+from fluxres.model import IdSet
+from fluxres.model.windows import Window, overrun, ranks_in
+from fluxres.sched import Scheduler, bits
 from fluxres.sched.backfill import Backfill
 from fluxres.sched.fcfs import Fcfs
 from fluxres.sched.harness import Harness, cluster
+from fluxres.sched.outlook import Outlook
 from fluxres.sched.topo import Topo
+from tests.instance import wait_for
+from tests.modules.jobs.work import ended, nodes, states, submit
 
 
 def started(harness):
@@ -29,6 +35,59 @@ def test_short_jobs_use_the_time_before_a_window_and_long_ones_go_elsewhere(kind
         long: (200, "0"),
         short[2]: (350, "0"),
     }
+
+
+@pytest.mark.parametrize("kind", [Backfill, Topo])
+def test_jobs_go_on_as_soon_as_the_head_can_no_longer_end_in_time(kind):
+    harness = Harness(kind(), cluster(2, cores=1))
+    harness.maintain("n0", 100, 200)
+    harness.submit(duration_s=90)
+    head, held = harness.submit(nodes=2, duration_s=60), harness.submit(duration_s=150)
+    harness.run()
+    assert (harness.starts[held].time, harness.starts[head].time) == (41, 200)
+
+
+def test_a_real_scheduler_wakes_for_that_too(instance):
+    client = instance("--size", 2, *nodes("n[0-1]")).client()
+    submit(client, "exec sleep 600", nodes=1, exclusive=True, duration_s=600)
+    wait_for(lambda: states(client) == ["running"])
+    start = time.time() + 3600
+    client.rpc("resource.maintenance-add", {"targets": "0", "start": start, "end": start + 60})
+    submit(client, slots=2, nodes=2, exclusive=True, duration_s=3599.5)
+    assert ended(client, submit(client)) == ("completed", "")
+
+
+@pytest.mark.parametrize("kind", [Backfill, Topo])
+def test_the_head_reserves_no_rank_that_comes_free_too_late(kind):
+    harness = Harness(kind(), cluster(2, cores=2))
+    harness.maintain("n0", 100, 1000)
+    harness.submit(cores=2, duration_s=80, requires="rank:0")
+    harness.submit(duration_s=90, requires="rank:1")
+    head = harness.submit(cores=2, duration_s=60)
+    harness.submit(duration_s=500)
+    harness.run()
+    assert started(harness)[head] == (90, "1")
+
+
+def test_the_outlook_agrees_with_the_instance():
+    rng = random.Random(1)
+    windows = [
+        Window(id_, IdSet([id_]), rng.randrange(50), 100, begun=rng.random() < 0.2)
+        for id_ in range(30)
+    ]
+    outlook = Outlook(windows)
+    for duration_s in range(50):
+        expected = ranks_in(overrun(windows, 5, duration_s))
+        assert bits.to_idset(outlook.overrun(5, duration_s)) == expected
+
+
+def test_the_harness_forgets_a_window_that_has_ended_and_takes_none_in_the_past():
+    harness = Harness(plugin := Fcfs(), cluster(cores=1))
+    harness.maintain("0", 1, 2)
+    harness.advance(5)
+    assert plugin.maintenance == ()
+    with pytest.raises(ValueError, match="cannot end at 4 s"):
+        harness.maintain("0", 3, 4)
 
 
 @pytest.mark.parametrize("kind", [Fcfs, Backfill, Topo])
