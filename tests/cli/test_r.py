@@ -85,6 +85,15 @@ def test_a_second_graph_is_not_dropped_in_silence():
     assert "only the first graph is kept" in tool("merge", small, large).stderr
 
 
+def test_a_graph_of_another_writer_gives_way_to_jgf():
+    jgf = site().document
+    foreign = A | {"scheduling": {"writer": "x", "graph": {"a": 1}, "more": 1}}
+    merged = tool("merge", foreign, result("convert --keep-graph", jgf))
+    r = json.loads(merged.stdout)
+    assert list(r["scheduling"]) == ["more", "graph"] and "another writer" in merged.stderr
+    assert "/c/rack1/n3" in paths_in(result("convert", r))
+
+
 def test_jgf_joins_r_by_host_name():
     r, jgf = r_of("0-1", "n[3,1]", core="9"), site().document
     theirs = {"core": "0-3", "gpu": "0-1"}
@@ -118,6 +127,7 @@ def test_a_large_graph_is_streamed_from_a_pipe_among_other_documents():
         ("diff", [A], "2 or more documents are needed"),
         ("merge", [A, r_of("0", "x", core="0")], "rank 0 is n0 in one set and x in another"),
         ("rerank n[0-2]", [A], "3 names for 4 ranks"),
+        ("rerank n[0,0-2]", [A], "repeats a name and lacks n3"),
         ("rerank n[0-4]", [A], "no host n4"),
         ("convert", [A, B], "keep one document in a file"),
         ("encode -r 0-1 -H a", [], "give one name for each rank"),

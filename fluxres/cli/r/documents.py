@@ -85,10 +85,11 @@ def print_r(resources: ResourceSet, graph: Graph | None = None) -> None:
     if graph is None:
         print(json.dumps(encode_r(resources)))
         return
-    r = encode_r(resources._replace(scheduling=None))
-    others = "".join(
-        f"{json.dumps(k)}: {json.dumps(v)}, " for k, v in (resources.scheduling or {}).items()
-    )
+    r, scheduling = encode_r(resources._replace(scheduling=None)), resources.scheduling or {}
+    kept = {key: value for key, value in scheduling.items() if key not in ("graph", "writer")}
+    if kept != scheduling:
+        warn("R holds one graph, so JGF is kept, and another writer's under 'scheduling' is not")
+    others = "".join(f"{json.dumps(key)}: {json.dumps(value)}, " for key, value in kept.items())
     chunks = write_jgf(resources._replace(scheduling=None), graph)
     sys.stdout.write(f'{json.dumps(r)[:-1]}, "scheduling": {{{others}{next(chunks)[1:]}')
     sys.stdout.writelines(chunks)

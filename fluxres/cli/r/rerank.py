@@ -20,6 +20,8 @@ def run(args: Args) -> None:
     resources = union(one.resources for one in inputs)
     if unknown := args.hosts.without(resources.hosts):
         raise InputError(f"the set has no host {brief(unknown)}: it has {brief(resources.hosts)}")
+    if len(args.hosts) == resources.nnodes and (lacking := resources.hosts.without(args.hosts)):
+        raise InputError(f"HOSTLIST repeats a name and lacks {brief(lacking)}: name each host")
     renumbered = renumber(resources, Nodes.numbered(args.hosts))
     if not len(args.hosts) == renumbered.nnodes == resources.nnodes:
         raise InputError(
