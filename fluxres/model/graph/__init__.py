@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from fluxres.model.graph.read import read_document as read_document
     from fluxres.model.graph.read import read_documents as read_documents
     from fluxres.model.graph.read import read_jgf as read_jgf
-    from fluxres.model.graph.read import read_r as read_r
     from fluxres.model.graph.tree import draw_tree as draw_tree
     from fluxres.model.graph.under import ranks_under as ranks_under
     from fluxres.model.graph.values import Graph as Graph
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "export": "to_networkx",
-        "read": "Document decode_document decode_jgf read_document read_documents read_jgf read_r",
+        "read": "Document decode_document decode_jgf read_document read_documents read_jgf",
         "tree": "draw_tree",
         "under": "ranks_under",
         "values": "Graph",

@@ -37,15 +37,8 @@ def decode_jgf(document: object) -> tuple[ResourceSet, Graph]:
     return _decode_jgf(document, Table())
 
 
-def read_r(file: BinaryIO) -> tuple[ResourceSet, Graph | None]:
-    """R, and the graph taken out of its `scheduling` key if that is JGF."""
-    document, table = _split_only(file)
-    r = decode_r(_without_graph(document))
-    return r, _decode_jgf(document, table)[1] if _find_graph(document) else None
-
-
 def read_document(file: BinaryIO) -> Document:
-    """For a file that may be either, or where the set that R's graph describes matters too."""
+    """R or JGF. R's graph is taken out of its `scheduling` key, if that is JGF."""
     return _decode_document(*_split_only(file))
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fluxres.model import InputError
-from fluxres.model.graph import decode_jgf, draw_tree, read, read_jgf, read_r, stream, table
+from fluxres.model.graph import decode_jgf, draw_tree, read, read_document, read_jgf, stream, table
 from tests.model.graph.samples import Jgf, file_of, round_trip, site
 
 NODE = "/c/rack0/n0"
@@ -188,4 +188,4 @@ def test_every_cut_of_a_file_is_refused():
     data = json.dumps({"version": 1, "scheduling": site(1, 1).document}).encode()
     for end in range(0, len(data), 3):
         with pytest.raises(InputError, match=r"^line 1, column \d+: "):
-            read_r(io.BytesIO(data[:end]))
+            read_document(io.BytesIO(data[:end]))

@@ -9,9 +9,9 @@ from fluxres.model.graph import (
     Graph,
     decode_document,
     decode_jgf,
+    read,
     read_document,
     read_jgf,
-    read_r,
     stream,
 )
 from fluxres.model.shape import Domain
@@ -136,13 +136,13 @@ def test_bom_crlf_and_blank_lines_through_any_window(window, monkeypatch):
     assert read_jgf(io.BytesIO(saved)) == decode_jgf(jgf.document)
 
 
-@pytest.mark.parametrize("nodes", [2, 250], ids=["taken whole", "streamed"])
-def test_r_gives_up_its_graph_and_keeps_other_keys(nodes):
-    jgf, r = site(nodes=nodes), cluster("n[0-3]")
+@pytest.mark.parametrize("small_chars", [2**20, 100], ids=["taken whole", "streamed"])
+def test_r_gives_up_its_graph_and_keeps_other_keys(small_chars, monkeypatch):
+    monkeypatch.setattr(read, "_SMALL_CHARS", small_chars)
+    jgf, r = site(nodes=10), cluster("n[0-3]")
     document = encode_r(r) | {"scheduling": jgf.document | {"writer": "fluxion:jgf", "more": 1}}
     resources, graph = decode_jgf(jgf.document)
     rest = r._replace(scheduling={"more": 1})
-    assert read_r(file_of(document)) == (rest, graph)
     assert read_jgf(file_of(document)) == (resources, graph)
     assert read_document(file_of(document)) == decode_document(document) == (rest, resources, graph)
 
@@ -153,14 +153,16 @@ def test_r_gives_up_its_graph_and_keeps_other_keys(nodes):
 )
 def test_scheduling_that_is_not_jgf_stays_opaque(scheduling):
     r = cluster("n[0-3]")._replace(scheduling=scheduling)
-    assert read_r(file_of(encode_r(r))) == (r, None)
+    assert read_document(file_of(encode_r(r))) == (r, None, None)
 
 
 def test_shorthand_gets_its_cores_from_r():
     jgf = Jgf()
     jgf.add("cluster", "/c"), jgf.add("node", "/c/n0", exclusive=True)
     scheduling = jgf.document | {"writer": "fluxion:jgf_shorthand"}
-    resources, graph = read_r(file_of(encode_r(cluster("n0")) | {"scheduling": scheduling}))
+    resources, _, graph = read_document(
+        file_of(encode_r(cluster("n0")) | {"scheduling": scheduling})
+    )
     assert decode_jgf(written(resources, graph))[0] == cluster("n0")
 
 

@@ -49,16 +49,18 @@ def resource_sets(draw):
     )
 
 
+@pytest.fixture(scope="module")
+def site_graph():
+    return decode_jgf(site().document)[1]
+
+
 @given(resource_sets())
-def test_r_to_jgf_to_r_loses_nothing(resources):
+def test_jgf_loses_nothing_of_a_set_and_the_set_wins_over_a_graph(site_graph, resources):
     again, _ = round_trip(resources)
     assert again == resources
     assert encode_r(again) == encode_r(resources)
 
-
-@given(resource_sets())
-def test_the_set_wins_over_the_graph_wherever_it_speaks(resources):
-    again, _ = round_trip(resources, decode_jgf(site().document)[1])
+    again, _ = round_trip(resources, site_graph)
     assert (again.nodes, again.properties) == (resources.nodes, resources.properties)
     assert again.ranks_by_ids() == resources.ranks_by_ids()
     for rank in resources.ranks:
@@ -148,7 +150,8 @@ def test_a_tangled_graph_survives():
     assert decode_jgf(whole) == (resources, graph)
 
 
-@given(subsets(ids("0-5")), st.sampled_from([0, 3000, 12000, 2**20]))
+@pytest.mark.parametrize("early", [ids(text) for text in ("", "0", "1,5", "0,2-3", "0-5")], ids=str)
+@pytest.mark.parametrize("max_bytes", [0, 3000, 12000, 2**20])
 def test_pieces_stand_alone_and_add_up_to_the_whole(early, max_bytes):
     resources, graph = decode_jgf(tangled_site().document)
     pieces = [

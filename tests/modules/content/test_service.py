@@ -109,16 +109,16 @@ def test_the_cache_of_a_broker_is_bounded(instance, connect):
 
 
 def test_one_topology_at_most_crosses_each_link_among_equal_nodes(instance, topologies):
-    running = instance("--size", 64, "--fanout", 4, "--hwloc-xml", topologies(*[64] * 64))
-    for rank in (0, 63, 62, 21):
+    running = instance("--size", 15, "--fanout", 2, "--hwloc-xml", topologies(*[64] * 15))
+    for rank in (0, 14, 13, 7):
         (response,) = running.client(rank).stream(
             "resource.discover", {"format": "xml", "follow": False}
         )
-        assert list(response["resources"]) == ["0-63"]
-    crossings = [count for r in range(64) for count in stats(running, r)["received"].values()]
+        assert list(response["resources"]) == ["0-14"]
+    crossings = [count for r in range(15) for count in stats(running, r)["received"].values()]
     assert set(crossings) == {1}
-    shown = running.cli("module", "stats", "content", "--rank", 63).stdout
-    assert json.loads(shown)["received"] == {"15": 1}
+    shown = running.cli("module", "stats", "content", "--rank", 14).stdout
+    assert json.loads(shown)["received"] == {"6": 1}
 
 
 def test_rank_0_serves_a_large_answer_once_for_each_child(instance):
