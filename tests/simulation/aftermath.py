@@ -43,7 +43,7 @@ class Aftermath:
         await asyncio.sleep(0)
 
     def _disagreement(self):
-        if not all(map(self._cluster.module, ["resource", "jobs"])):
+        if not all(map(self._cluster.module, ["resource", "pool", "jobs"])):
             return "rank 0 does not serve"
         state = self._cluster.module("resource")._reslog.state
         if state.why.keys() - {"drained", "stopped"}:
@@ -69,6 +69,11 @@ class Aftermath:
             return f"cores stay booked: {booked}"
         if not all(request.done() for request in self._history.requests):
             return "a user's request is never answered"
+        desk = self._cluster.module("pool")._desk
+        if left := desk.book.leases or desk.queue.claims or desk.book.loans:
+            return f"the pool module still has {left}"
+        if self._cluster.lab.claims:
+            return f"these were never given back: {self._cluster.lab.claims}"
         return ""
 
     def _check_drains(self):
@@ -110,5 +115,7 @@ class Aftermath:
         is_exposed = history.endangered.intersection(IdSet.parse(row["ranks"]))
         # A cancellation that never reached the disk may have killed the tasks all the same.
         is_unwanted = row["id"] in history.unwanted - history.canceled
+        if self._cluster.lab.has_restarted and row["ranks"] and "lost rig:" in row["reason"]:
+            return
         if row["state"] == "failed" and not (is_own_doing or is_exposed or is_unwanted):
             self._world.fail(FAIR, f"no fault touched the ranks of {name}, yet {row['reason']}")

@@ -10,6 +10,7 @@ from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
 from fluxres.sched.loader import SHIPPED
+from tests.simulation import leases
 from tests.simulation.disk import Disk
 from tests.simulation.local import Server
 from tests.simulation.network import Network
@@ -22,7 +23,7 @@ _RESTART_S = 2.0
 
 
 @functools.cache
-def _settings(size, fanout, is_configured):
+def _settings(size, fanout, is_configured, has_pools):
     hosts = f"n[0-{size - 1}]"
     lines = [
         f'bootstrap.hosts=[{{host="{hosts}"}}]',
@@ -34,7 +35,7 @@ def _settings(size, fanout, is_configured):
     ]
     if is_configured:
         lines.append(f'resource.config=[{{hosts="{hosts}", cores="0-{CORES - 1}"}}]')
-    config = load_config(None, lines)
+    config = load_config(None, lines + leases.CONFIG * has_pools)
     entries = [entry for entry in rc.read_rc() if entry.target.startswith("fluxres.")]
     return [
         Settings(
@@ -51,11 +52,12 @@ class Cluster:
         random = world.random
         size, fanout = random.choice([(3, 1), (3, 2), (4, 1), (4, 2), (5, 2)])
         is_configured, sched = random.random() < 0.5, random.choice(SHIPPED)
+        self.has_pools, self.lab = random.random() < 0.4, leases.Lab(world)
         source = "configured" if is_configured else "probed"
         world.note("cluster", f"{size} {source} nodes, fan-out {fanout}, scheduler {sched}")
         self.nodes = [
             Node(self, rank, settings._replace(sched=sched))
-            for rank, settings in enumerate(_settings(size, fanout, is_configured))
+            for rank, settings in enumerate(_settings(size, fanout, is_configured, self.has_pools))
         ]
 
     def module(self, name):

@@ -32,7 +32,8 @@ class Faults:
 
     async def run(self, window_s):
         """A schedule has only some kinds, so that rare pairs of faults meet often."""
-        kinds = self._random.sample(self.KINDS, self._random.randint(1, 4))
+        kinds = self.KINDS + ("hang_lab", "restart_lab", "reload_pool") * self._cluster.has_pools
+        kinds = self._random.sample(kinds, self._random.randint(1, 4))
 
         async def one():
             await asyncio.sleep(self._random.uniform(0, window_s))
@@ -137,6 +138,12 @@ class Faults:
             node, name = self._cluster.nodes[0], self._random.choice(["resource", "jobs"])
         else:
             self._history.endangered.add(node.rank)
+        await self._reload(node, name)
+
+    async def reload_pool(self):
+        await self._reload(self._cluster.nodes[0], "pool")
+
+    async def _reload(self, node, name):
         self._world.note("FAULT", f"rank {node.rank} reloads {name}")
         for topic in itertools.chain(["module.reload"], itertools.repeat("module.load")):
             try:
@@ -157,6 +164,15 @@ class Faults:
         self._cluster.disk.slowest_s = self._world.span(0.5, 8.0)
         await self._last(f"commits take up to {self._cluster.disk.slowest_s:.3f} s")
         self._cluster.disk.slowest_s = 0.02
+
+    async def hang_lab(self):
+        self._cluster.lab.outages += 1
+        await self._last("the lab's answers are lost")
+        self._cluster.lab.outages -= 1
+
+    async def restart_lab(self):
+        self._world.note("FAULT", "the lab forgets its claims")
+        self._cluster.lab.claims, self._cluster.lab.has_restarted = {}, True
 
     async def kill_scheduler(self):
         if self._cluster.scheduler:

@@ -1,6 +1,7 @@
 """What users were told and what tasks did. The invariants that hold at every moment are here."""
 
 from tests.simulation.cluster import JOBS_STORE, RESOURCE_STORE
+from tests.simulation.leases import Uses
 
 LOST, TWICE = "nothing acknowledged is lost", "nothing is booked twice"
 VIEWS, ENDS, FAIR = "views converge", "every job ends", "a job's end is true"
@@ -14,6 +15,7 @@ class History:
         self.canceled, self.ends = set(), {}
         self.unwanted = set()  # The jobs that a user tried to cancel, acknowledged or not.
         self.tasks, self.requests = [], []
+        self.uses = Uses(self._world)
         self.views = {}  # Each subscriber's last update, by rank.
         self.endangered = set()  # The ranks on which a fault may fail jobs.
 
@@ -56,6 +58,7 @@ class History:
             if other.status is None and other.rank == task.rank and other.cores & task.cores:
                 self._world.fail(TWICE, f"{task.job} and {other.job} share a core of {task.rank}")
         self.tasks.append(task)
+        self.uses.on_task_start(task)
 
     def on_view(self, rank, update):
         self.views[rank] = update

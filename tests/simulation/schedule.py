@@ -33,7 +33,7 @@ def _run(seed, story):
     world = World(seed)
     cluster = Cluster(world)
     history = History(cluster)
-    with seams.installed(cluster, history.on_task_start):
+    with seams.installed(cluster, history):
         try:
             world.run(_play(story, cluster, history))
             return Outcome(seed, world.violation, world.trace, world.steps)

@@ -15,7 +15,8 @@ from fluxres.model.shape import Shape
 from fluxres.modules.exec import service as exec_service
 from fluxres.modules.jobs import base as jobs_base
 from fluxres.modules.jobs import schedproc
-from fluxres.modules.pool import booklog
+from fluxres.modules.jobs.runner import Runner
+from fluxres.modules.pool import booklog, lender
 from fluxres.modules.resource import agent
 from fluxres.store import store
 from fluxres.topology.probe import Topology
@@ -60,13 +61,14 @@ class _Log(logging.Handler):
 
 
 @contextlib.contextmanager
-def installed(cluster, on_task_start):
+def installed(cluster, history):
     with pytest.MonkeyPatch.context() as patch:
         _machine(patch.setattr, cluster.world)
         _sockets(patch.setattr, cluster.network)
         _disk(patch.setattr, cluster.disk)
         _hwloc(patch.setattr, cluster.world)
-        _children(patch.setattr, cluster, on_task_start)
+        _children(patch.setattr, cluster, history.on_task_start)
+        _pools(patch.setattr, cluster.lab, history.uses)
         level = logging.root.level
         logging.root.setLevel(logging.INFO)
         try:
@@ -115,6 +117,17 @@ def _hwloc(put, world):
     put(agent, "_boot_id", lambda: world.current.name)
     put(exec_service, "probe", probe)
     put(exec_service, "cpus_of_cores", lambda xml: [[core] for core in range(CORES)])
+
+
+def _pools(put, lab, uses):
+    abandon = Runner.abandon
+
+    def noted(runner, ranks):
+        uses.given_up.update((runner.job.spec.command[0], rank) for rank in ranks)
+        abandon(runner, ranks)
+
+    put(lender, "call", lab.call)
+    put(Runner, "abandon", noted)
 
 
 def _children(put, cluster, on_task_start):

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fluxres.model.idset import IdSet
 
@@ -13,6 +13,7 @@ class Task:
     number: int
     rank: int
     cores: IdSet
+    env: dict = field(repr=False)
     status: int | None = None  # None while it lives.
 
 
@@ -25,10 +26,10 @@ class Shepherd:
         self._runs = {}  # By mark.
         self._broker.at_exit.append(self._kill_all)
 
-    def start(self, listener, command, tasks, **_):
+    def start(self, listener, command, tasks, environment, **_):
         job, seconds, status, on_term = command
         started = [
-            Task(job, int(env["FLUXRES_TASK_RANK"]), self._broker.node.rank, cores)
+            Task(job, int(env["FLUXRES_TASK_RANK"]), self._broker.node.rank, cores, environment)
             for env in (task["environment"] for task in tasks)
             for cores in [IdSet.parse(env["FLUXRES_TASK_CORES"])]
         ]

@@ -7,12 +7,14 @@ from fluxres.modules.exec.service import ExecModule
 from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.jobs.ledger import Ledger
 from fluxres.modules.jobs.schedlink import SchedLink
+from fluxres.modules.pool.booklog import BookLog
 from fluxres.modules.resource import restart
 from fluxres.modules.resource.drains import Drains
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.settler import Settler
 from fluxres.modules.resource.state import Draft
 from tests.simulation.history import ENDS, FAIR, LOST, TWICE, VIEWS
+from tests.simulation.leases import HELD_TWICE
 from tests.simulation.schedule import run_schedule
 
 
@@ -88,6 +90,17 @@ def restart_fails_every_running_job(patch):
     patch(JobLog, "open", failing)
 
 
+def restart_forgets_leases(patch):
+    open_ = BookLog.open
+
+    async def forgetful(self):
+        await open_(self)
+        for key in list(self.book.leases):
+            self.record("release", key=key)
+
+    patch(BookLog, "open", forgetful)
+
+
 async def _done():
     return {}
 
@@ -103,6 +116,7 @@ async def _done():
         (view_misses_the_snapshot_after_a_break, VIEWS),
         (new_scheduler_is_not_told_the_queue, ENDS),
         (restart_fails_every_running_job, FAIR),
+        (restart_forgets_leases, HELD_TWICE),
     ],
 )
 def test_a_planted_bug_is_caught_and_its_seed_replays(plant, invariant):

@@ -6,7 +6,9 @@ import contextlib
 from fluxres.client import watch_resources
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
+from fluxres.model.pools import wants_of
 from tests.simulation.cluster import CORES
+from tests.simulation.leases import WANTS, Holder
 from tests.simulation.local import Client
 
 
@@ -19,6 +21,7 @@ class Users:
         for node in self._random.sample(self._cluster.nodes, 2):
             self._world.outside.spawn(self._subscribe(node))
         acts = [self._submit] * 6 + [self._order] * 3 + [self._cancel]
+        acts += [self._hold, self._hold, self._resize] * self._cluster.has_pools
         for number in range(self._random.randint(6, 14)):
             act = self._act(self._random.choice(acts), number, self._random.uniform(0, window_s))
             self._history.requests.append(self._world.outside.spawn(act))
@@ -65,12 +68,25 @@ class Users:
         seconds, status = self._world.span(0.3, 12.0), random.choice("0003")
         command = name, f"{seconds:.3f}", status, random.choice(["die", "ignore"])
         spec = Jobspec(demand, command, demand.slots, random.choice([0, 0, 0, 5]), "/")
+        if self._cluster.has_pools and random.random() < 0.7:
+            spec = spec._replace(pools=wants_of(random.choice(WANTS).items()))
         text = f"submit {name}: {demand.slots} x {demand.cores} cores for {seconds:.3f} s"
         id_ = (await ask(text, "job-manager.submit", {"jobspec": encode_jobspec(spec)}))["id"]
         self._history.on_submit(id_, name)
         if random.random() < 0.5:
             async for page in client.stream("job-manager.wait", {"id": id_}):
                 self._history.on_end(page["jobs"][0])
+
+    async def _hold(self, ask, number, client):
+        node = self._random.choice(self._cluster.nodes)
+        await Holder(self._world, node, self._history.uses, f"user {number}").run()
+
+    async def _resize(self, ask, number, client):
+        order = {
+            "pool": self._random.choice(["licence", "rig"]),
+            "size": self._random.randint(1, 3),
+        }
+        await ask(f"resize {order}", "resource.supply", order)
 
     async def _cancel(self, ask, number, client):
         if self._history.jobs:

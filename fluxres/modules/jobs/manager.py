@@ -195,7 +195,8 @@ class Manager:
     def _finish(self, job: Job, status: int) -> None:
         state, reason = job.ending or ("failed" if status else "completed", _describe(status))
         status = status or int(state != "completed")
-        self.log.record("finish", id=job.id, state=state, reason=reason, status=status)
+        lease: Json = {"lease": job.lease} if job.lease else {}  # For its row, after a restart too.
+        self.log.record("finish", id=job.id, state=state, reason=reason, status=status, **lease)
         self.pools.remove(job)
         self._notes.pop(job.id, None)
         self._refusals.pop(job.id, None)

@@ -1,0 +1,1 @@
+from tests.modules.jobs.conftest import gate  # noqa: F401

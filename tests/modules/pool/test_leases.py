@@ -1,0 +1,170 @@
+import errno
+import os
+import signal
+
+import pytest
+
+from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
+from tests.modules.jobs.work import await_all, ended, is_alive, nodes, numbers, parent_of, row
+from tests.modules.pool.leasing import acquire, await_counts, pool, submit
+from tests.schemas.test_schemas import faults
+
+POOLS = "--conf", "pools.lic.size=2", "--conf", 'pools.Dev-Board.items=["a", "b"]'
+
+
+@pytest.fixture(scope="module")
+def shared(module_instance):
+    return module_instance("--size", 2, *nodes("n[0-1]"), *POOLS)
+
+
+@pytest.fixture
+def client(shared):
+    client = shared.client(1)
+    yield client
+    client.rpc("job-manager.cancel", {"all": True})
+    await_all(client)
+    client.rpc("resource.supply", {"pool": "lic", "size": 2})
+    for name in ("lic", "Dev-Board"):
+        await_counts(client, name, held=0, waiting=0)
+
+
+def refusal(call, *args, **options):
+    with pytest.raises(OSError) as caught:
+        call(*args, **options)
+    return caught.value.errno, caught.value.strerror
+
+
+def test_a_lease_is_acknowledged_granted_and_lapses_unless_renewed(client):
+    first, ack = acquire(client, {"LIC": 2}, ttl=3600)
+    lease = first.next(PATIENCE_S)
+    (second, two), (third, three) = (acquire(client, {"lic": 2}, ttl=0.1) for _ in range(2))
+    assert [ack["place"], two["place"], three["place"]] == [1, 1, 2]
+    assert lease["items"] == {"lic": ["0", "1"]}
+    assert faults("pool.acquire:response", ack) == faults("pool.acquire:response", lease) == []
+    assert faults("pool.list:response", next(client.stream("pool.watch"))) == []
+    assert client.rpc("pool.renew", {"key": ack["key"]}) == {"ttl": 3600}
+    client.rpc("pool.release", {"key": ack["key"]})
+    assert first.next(PATIENCE_S) is None
+    assert lease["fence"] < second.next(PATIENCE_S)["fence"] < third.next(PATIENCE_S)["fence"]
+    assert refusal(second.next)[0] == errno.ETIME
+    assert refusal(client.rpc, "pool.renew", {"key": two["key"]})[0] == errno.ESRCH
+    assert refusal(acquire, client, {"lic": 2}, key=two["key"], held=True)[0] == errno.ESRCH
+
+
+@pytest.mark.parametrize(
+    ("pools", "text"),
+    [
+        ({"nope": 1}, "no pool 'nope': use one of lic, dev-board"),
+        ({"lic": -1}, "cannot take -1 of pool lic: ask for 1 to 10000"),
+        ({"dev-board": 3}, "cannot take 3 of pool dev-board: it has 2 in all"),
+        ({"lic": 1, "LIC": 1}, "pool LIC is named twice"),
+    ],
+)
+def test_what_can_never_be_granted_is_refused(client, pools, text):
+    assert text in refusal(acquire, client, pools)[1]
+    assert text in refusal(submit, client, **pools)[1]
+
+
+def test_jobs_wait_without_cores_or_time_and_follow_the_size(shared, client, gate):
+    first = submit(client, gate.script, cc="1-10", duration_s=3600, lic=1)
+    gate.await_tasks(2)
+    assert ended(client, submit(client, cores=4 - 2))[0] == "completed"
+    last = row(client, first + 9)
+    assert (last["expiration"], len(gate.pids)) == (None, 2)
+    assert last["reason"] == "waits for pool lic=1 (2 held, 2 usable, 8 waiting)"
+    shared.cli("pool", "set", "LIC", 5)
+    gate.await_tasks(5)
+    client.rpc("resource.supply", {"pool": "lic", "size": 1})
+    client.rpc("job-manager.cancel", {"ids": [first, first + 9]})
+    await_counts(client, "lic", size=1, held=4, waiting=4)
+    assert shared.cli("pool", "list", "-n", "lic").stdout.split()[:5] == ["lic", "1", "1", "4", "4"]
+    gate.open()
+    done = [job for job in await_all(client) if first < job["id"] < first + 9]
+    assert {job["state"] for job in done} == {"completed"}
+    fences = [job["lease"]["fence"] for job in done]
+    assert fences == sorted(fences)
+
+
+def test_a_job_keeps_its_lease_for_busy_cores_and_not_for_drained_nodes(client, gate):
+    submit(client, gate.script, cc="1-2", cores=4)
+    gate.await_tasks(2)
+    id_ = submit(client, lic=2)
+    wait_for(lambda: row(client, id_)["reason"].endswith("no core is free; it holds lic:0,1"))
+    client.rpc("resource.drain", {"targets": "0-1"})
+    await_counts(client, "lic", held=0, waiting=0)
+    assert row(client, id_)["reason"].startswith("waits for nodes that are down")
+    gate.open()
+    client.rpc("resource.undrain", {"targets": "0-1"})
+    assert ended(client, id_) == ("completed", "")
+
+
+@pytest.mark.parametrize("command", [("run", "--pool"), ("alloc", "--pool"), ("pool", "hold")])
+def test_commands_find_their_items(shared, client, command):
+    script = "echo $FLUXRES_POOL_DEV_BOARD $FLUXRES_POOL_LIC; exit 3"
+    result = shared.cli(*command, "dev-board=2, LIC", "--", "sh", "-c", script, check=False)
+    assert (result.stdout, result.stderr, result.returncode) == ("a,b 0\n", "", 3)
+
+
+def hold(instance, tmp_path, *options):
+    """The command, and the pids of its child and of a daemon that this started."""
+    script = f"setsid sleep 600 & echo $$ $! >{tmp_path}/pids; wait"
+    holder = instance.spawn("pool", "hold", *options, "lic=2", "sh", "-c", script, rank=1)
+    return holder, wait_for(lambda: numbers(tmp_path / "pids"))
+
+
+@pytest.mark.parametrize("victim", ["command", "guard"])
+def test_kill_9_ends_the_work_and_then_frees_the_lease(shared, client, tmp_path, victim):
+    holder, pids = hold(shared, tmp_path, "--ttl", "1h")
+    stream, ack = acquire(client, {"lic": 1})
+    os.kill(holder.pid if victim == "command" else parent_of(pids[0]), signal.SIGKILL)
+    assert stream.next(PATIENCE_S)["fence"] and not any(map(is_alive, pids))
+    client.rpc("pool.release", ack)
+
+
+def test_a_holder_that_cannot_renew_stops_by_itself(shared, client, tmp_path):
+    holder, pids = hold(shared, tmp_path, "--ttl", "2s")
+    shared.kill(1, signal.SIGSTOP)
+    try:
+        assert "could not be renewed for 2s" in holder.stderr.readline()
+    finally:
+        shared.kill(1, signal.SIGCONT)
+    assert holder.wait() == 1 and not any(map(is_alive, pids))
+
+
+def test_holders_and_waiters_live_through_reloads(shared, client, gate, tmp_path):
+    first = submit(client, gate.script, cc="1-3", **{"dev-board": 1})
+    holder, pids = hold(shared, tmp_path)
+    gate.await_tasks(2)
+    before = client.rpc("pool.list")
+    for name in ("pool", "jobs", "resource"):
+        client.rpc("module.reload", {"name": name}, rank=0)
+        wait_for(lambda: client.rpc("pool.list") == before)
+    gate.open()
+    assert [ended(client, first + n)[0] for n in range(3)] == ["completed"] * 3
+    client.rpc("pool.release", {"key": pool(client, "lic")["leases"][0]["key"]})
+    assert holder.wait() == 1 and not any(map(is_alive, pids))
+
+
+def test_leases_outlive_a_crash_and_the_pool_itself(instance, tmp_path):
+    (config := tmp_path / "c.toml").write_text("[pools.lic]\nsize = 1\n")
+    flags = *nodes(), "--config", config, "--statedir", tmp_path / "s", "--rundir", tmp_path / "r"
+    crashed = instance(*flags)
+    stream, ack = acquire(client := crashed.client(), {"lic": 1})
+    lease, id_ = stream.next(PATIENCE_S), submit(client, lic=1)
+    crashed.kill(0)
+    crashed.process.wait()
+    client = (running := instance(*flags)).client()
+    stream, again = acquire(client, {"lic": 1}, key=ack["key"], held=True)
+    assert (again["place"], stream.next(PATIENCE_S)) == (0, lease)
+    await_counts(client, "lic", waiting=1)
+    config.write_text("[pools.other]\nsize = 1\n")
+    running.cli("config", "reload")
+    assert ended(client, id_) == ("failed", "it can never run: no pool 'lic': use one of other")
+    assert pool(client, "lic")["held"] == 1
+    assert row(client, id_ := submit(client, other=1)) and ended(client, id_)[0] == "completed"
+    assert row(client, id_)["lease"]["fence"] > lease["fence"]
+
+
+def test_bad_flags_get_one_line():
+    assert "has no count" in error_line(fluxres("run", "--pool", "lic=", "true", check=False))
+    assert "COMMAND are needed" in error_line(fluxres("pool", "hold", "lic", "--", check=False))

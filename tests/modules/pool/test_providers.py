@@ -1,0 +1,110 @@
+import json
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.instance import wait_for
+from tests.modules.jobs.work import await_all, ended, is_alive, nodes, numbers, row
+from tests.modules.pool.leasing import await_counts, pool, submit
+from tests.shared import ROOT
+
+LAB = ROOT / "examples" / "lab"
+
+
+class Server:
+    def __init__(self):
+        self.port = 0
+        self.start(0)
+
+    def start(self, boards):
+        command = [sys.executable, LAB / "server.py", *map(str, [self.port, boards, 600])]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        self.port = int(self.process.stdout.readline().split()[-1])
+
+    def stop(self):
+        with self.process:
+            self.process.kill()
+
+    def ask(self, line="status"):
+        with socket.create_connection(("127.0.0.1", self.port)) as link, link.makefile() as file:
+            link.sendall(f"{line}\n".encode())
+            return json.loads(file.readline())
+
+
+@pytest.fixture
+def server():
+    yield (server := Server())
+    server.stop()
+
+
+@pytest.fixture
+def lab(instance, server, tmp_path):
+    def start(**times):
+        keys = {"env.LAB_PORT": server.port, "retry": "0.1s", "heartbeat": "0.3s"} | times
+        flags = [f'--conf=pools.board.provider.{key}="{value}"' for key, value in keys.items()]
+        return instance(*nodes(), "--config", LAB / "lab.toml", "--statedir", tmp_path, *flags)
+
+    return start
+
+
+def test_twenty_jobs_share_a_set_up_and_the_supply_varies(lab, server, gate):
+    client = lab(linger="1h").client()
+    first = submit(client, 'test "$FLUXRES_POOL_BOARD" = b0', cc="1-20", board=1)
+    await_counts(client, "board", waiting=20)
+    assert "0 lent by its provider" in row(client, first)["reason"]
+    server.ask("supply 1")
+    assert {job["state"] for job in await_all(client)} == {"completed"}
+    assert server.ask("supply 3") == {"boards": 3, "taken": ["b0"], "setups": ["b0"]}
+    submit(client, gate.script, cc="1-3", board=1)
+    gate.await_tasks(3)
+    wait_for(lambda: len(next(client.stream("resource.pools"))["pools"]["board"]["items"]) == 3)
+    client.rpc("broker.shutdown")
+    wait_for(lambda: not server.ask()["taken"])
+
+
+def test_a_server_that_restarts_or_hangs_loses_only_the_running_job(lab, server, gate):
+    client = lab(linger="0", timeout="1s").client()
+    server.ask("supply 1")
+    first = submit(client, gate.script, cc="1-3", board=1)
+    gate.await_tasks()
+    server.stop()
+    server.start(0)
+    assert ended(client, first) == ("failed", "lost board:b0: its provider took it back")
+    server.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: "acquire timed out after 1s" in row(client, first + 1)["reason"])
+    server.process.send_signal(signal.SIGCONT)
+    server.ask("supply 1")
+    gate.open()
+    assert [job["state"] for job in await_all(client)] == ["failed", "completed", "completed"]
+    wait_for(lambda: not server.ask()["taken"])
+
+
+def test_commands_fail_hang_and_are_cut_off_by_a_crash_and_nothing_leaks(instance, tmp_path):
+    (config := tmp_path / "c.toml").write_text(f"""
+        [pools.rig]
+        size = 1
+        [pools.rig.provider]
+        acquire = '''cd $AT; touch claim.$FLUXRES_CLAIM
+          if test -e hang; then sleep 600 & echo $! >pid; wait; fi; echo r1'''
+        setup = "cd $AT; test -e good || {{ echo no power on $FLUXRES_ITEM >&2; exit 1; }}"
+        release = "rm -f $AT/claim.$FLUXRES_CLAIM"
+        env = {{ AT = "{tmp_path}" }}
+        retry = "0.1s"
+        linger = "0"
+    """)
+    flags = *nodes(), "--config", config, "--statedir", tmp_path / "state"
+    id_ = submit(client := (crashed := instance(*flags)).client(), rig=1)
+    error = "setup exited with status 1: no power on r1"
+    wait_for(lambda: pool(client, "rig").get("error") == error)
+    (tmp_path / "hang").touch()
+    [pid] = wait_for(lambda: numbers(tmp_path / "pid"))
+    crashed.kill(0)
+    crashed.process.wait()
+    wait_for(lambda: not is_alive(pid))
+    assert list(tmp_path.glob("claim.*"))
+    (tmp_path / "hang").rename(tmp_path / "good")
+    assert ended(instance(*flags).client(), id_) == ("completed", "")
+    wait_for(lambda: not list(tmp_path.glob("claim.*")))
