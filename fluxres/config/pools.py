@@ -78,11 +78,11 @@ def _supply(table: dict[str, Any]) -> Supply:
 
 
 def _provider(config: Config, name: str, table: dict[str, Any]) -> Provider:
-    key, given = f"pools.{name}", [action for action in _ACTIONS if action in table]
+    key, given = f"pools.{name}.provider", [action for action in _ACTIONS if action in table]
     if "plugin" in table and given:
         raise InputError(f"its provider has a plugin and `{given[0]}`: give a plugin or commands")
     if "plugin" in table:
-        commands = _plugin(config.locate(key, table["plugin"].strip()))
+        commands = _plugin(config.locate(f"{key}.plugin", table["plugin"].strip()))
     elif "acquire" in table:
         commands = {action: _command(config, key, action, table[action]) for action in given}
     else:
@@ -109,7 +109,7 @@ def _command(config: Config, key: str, action: str, given: str | list[str]) -> l
         raise InputError(f"provider.{action} is empty, or has a NUL: name a command")
     if isinstance(given, str):
         return ["/bin/sh", "-c", given]
-    program = config.locate(key, words[0]) if os.sep in words[0] else words[0]
+    program = config.locate(f"{key}.{action}", words[0]) if os.sep in words[0] else words[0]
     if not shutil.which(program):
         raise InputError(f"provider.{action}: cannot run {quote(program)}: check its name and mode")
     return [program, *words[1:]]

@@ -32,7 +32,7 @@ async def call(provider: Provider, action: str, pool: str, loan: Loan) -> Answer
     after = f" after {format_duration(timeout_s)}" if outcome.status is None else ""
     words = brief(_last_line(outcome.stderr) or _last_line(outcome.stdout), 300)
     failure = f"{action} {outcome.ending}{after}: {words}".removesuffix(": ")
-    return Answer(failure, outcome.status == GONE)
+    return Answer(failure, outcome.status == GONE and action in ("renew", "release"))
 
 
 def _last_line(output: bytes) -> str:

@@ -48,9 +48,10 @@ class PoolModule(Module):
         await asyncio.gather(*(lender.stop(is_last) for lender in self._lenders.values()))
         await self._desk.close()
 
-    def _lender(self, pool: str) -> None:
+    def _lender(self, pool: str) -> Lender:
         if pool not in self._lenders:
             self._lenders[pool] = Lender(self, self._desk, pool, self._pass_supplies_on)
+        return self._lenders[pool]
 
     async def _follow_config(self) -> None:
         while not self.broker.settings.site.pools:
@@ -71,13 +72,13 @@ class PoolModule(Module):
             await asyncio.sleep(_REOPEN_S)
 
     def _pass_supplies_on(self) -> None:
-        """What a provider has lent is known here first, and the resource module's copy lags."""
+        """A lent item counts once the resource module has it, which knows if it is drained."""
         supplies = {name.lower(): supply for name, supply in self._supplies.items()}
         for pool, supply in supplies.items():
             if supply.provided:
-                self._lender(pool)
-                self._lenders[pool].published = supply.items
-                supplies[pool] = supply._replace(items=self._lenders[pool].items)
+                lender, known = self._lender(pool), set(supply.items or ())
+                lender.published = supply.items
+                supplies[pool] = supply._replace(items=tuple(i for i in lender.items if i in known))
         self._desk.set_supplies(supplies)
 
     async def _informed(self) -> None:

@@ -68,7 +68,7 @@ def test_what_can_never_be_granted_is_refused(client, pools, text):
 def test_jobs_wait_without_cores_or_time_and_follow_the_size(shared, client, gate):
     first = submit(client, gate.script, cc="1-10", duration_s=3600, lic=1)
     gate.await_tasks(2)
-    assert ended(client, submit(client, cores=4 - 2))[0] == "completed"
+    assert ended(client, submit(client, cores=2))[0] == "completed"
     last = row(client, first + 9)
     assert (last["expiration"], len(gate.pids)) == (None, 2)
     assert last["reason"] == "waits for pool lic=1 (2 held, 2 usable, 8 waiting)"
@@ -147,7 +147,7 @@ def test_holders_and_waiters_live_through_reloads(shared, client, gate, tmp_path
 
 def test_leases_outlive_a_crash_and_the_pool_itself(instance, tmp_path):
     (config := tmp_path / "c.toml").write_text("[pools.lic]\nsize = 1\n")
-    flags = *nodes(), "--config", config, "--statedir", tmp_path / "s", "--rundir", tmp_path / "r"
+    flags = *nodes(), "--config", config, "--statedir", tmp_path / "s"
     crashed = instance(*flags)
     stream, ack = acquire(client := crashed.client(), {"lic": 1})
     lease, id_ = stream.next(PATIENCE_S), submit(client, lic=1)
@@ -161,7 +161,7 @@ def test_leases_outlive_a_crash_and_the_pool_itself(instance, tmp_path):
     running.cli("config", "reload")
     assert ended(client, id_) == ("failed", "it can never run: no pool 'lic': use one of other")
     assert pool(client, "lic")["held"] == 1
-    assert row(client, id_ := submit(client, other=1)) and ended(client, id_)[0] == "completed"
+    assert ended(client, id_ := submit(client, other=1))[0] == "completed"
     assert row(client, id_)["lease"]["fence"] > lease["fence"]
 
 

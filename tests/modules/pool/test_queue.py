@@ -22,9 +22,9 @@ class Pools:
                 del held[item]
         granted = self.queue.serve(self.supplies, self.held, ())
         for claim, items in granted:
-            for pool, item in ((pool, item) for pool in items for item in items[pool]):
-                assert item not in self.held[pool]
-                self.held[pool][item] = claim.key
+            for pool, names in items.items():
+                assert self.held[pool].keys().isdisjoint(names)
+                self.held[pool] |= dict.fromkeys(names, claim.key)
         return {claim.key: items for claim, items in granted}
 
 
