@@ -31,9 +31,8 @@ def drain_is_acknowledged_before_its_commit(patch):
 def restart_forgets_drains(patch):
     replay = restart._replay
 
-    def forgetful(*args):
-        roster, _, was_online = replay(*args)
-        return roster, Drains.of([]), was_online
+    def forgetful(*args, **options):
+        return replay(*args, **options)._replace(drains=Drains.of([]))
 
     patch(restart, "_replay", forgetful)
 

@@ -44,7 +44,6 @@ def server():
 def lab(instance, server, tmp_path):
     def start(**times):
         keys = {"env.LAB_PORT": server.port, "retry": "0.1s", "heartbeat": "0.3s"} | times
-        keys["plugin"] = LAB / "provider.py"
         flags = [f'--conf=pools.board.provider.{key}="{value}"' for key, value in keys.items()]
         return instance(*nodes(), "--config", LAB / "lab.toml", "--statedir", tmp_path, *flags)
 
