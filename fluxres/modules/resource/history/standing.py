@@ -109,7 +109,7 @@ class Standing:
             self._move_to(Nodes.union_of([self.nodes, told]))
             self._begin(NOT_JOINED, new)
         elif name == "remove":
-            self.removed |= ranks
+            self.removed |= ranks & self.nodes.ranks
         elif name == "exclude":
             self.excluded, ranks = ranks, ranks ^ self.excluded
         elif name == "resource-define" and attachment:
@@ -120,7 +120,7 @@ class Standing:
             self._end(["unknown"], known)
         elif name == "import":
             self._keep_absent(context.get("absent", []), context["userid"])
-        else:
+        elif ranks <= self.nodes.ranks:  # Or a damaged store has lost the event that named them.
             self.drains = self.drains.apply(event)
         return ranks
 

@@ -170,6 +170,14 @@ def test_an_index_that_cannot_be_trusted_is_rebuilt(log, tmp_path, spoil):
     assert hours(log.report(0, 3)) == {("admin", "ours"): 2}
 
 
+def test_a_hole_or_a_malformed_event_costs_only_itself(log):
+    log.add(0, "drain", idset="3", reason="of a run whose restart is lost")
+    log.start(1, "n[0-1]")
+    log.add(2, "drain", idset=5)
+    log.add(2, "drain", "n1", reason="fan")
+    assert hours(log.report(0, 3)) == {("admin", "fan"): 1}
+
+
 def test_masks_hold_any_set():
     rng = random.Random(1)
     for density in (0.02, 0.5, 0.98, 1):

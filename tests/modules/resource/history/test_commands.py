@@ -22,7 +22,8 @@ SHOWN = r"=cmd()\n\x1b[31m"
 @pytest.fixture(scope="module")
 def past(module_instance):
     """An instance, and a time at which n1 was drained, which it no longer is."""
-    running = module_instance("--size", 2, "--hosts", "n[0-1]", *configured("n[0-1]"))
+    guests = ("--conf", "access.allow-guest-user=true")
+    running = module_instance("--size", 2, "--hosts", "n[0-1]", *configured("n[0-1]"), *guests)
     await_status(client := running.client(), up="0-1")
     order(client, "drain", "n1", NASTY)
     then = time.time()
@@ -61,6 +62,18 @@ def test_the_report_in_each_form(past):
     row = ["by_reason", "admin", f"'{SHOWN}", str(lost), "node-hours"]
     assert row in csv.reader(report("--csv").splitlines())
     assert f"100.0% admin {SHOWN}\n" in report()
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+def test_guests_may_ask(past):
+    os.seteuid(65534)
+    try:
+        guest = past[0].client(1)
+    finally:
+        os.seteuid(0)
+    assert guest.rpc("resource.history", {"targets": "n1"})["events"]
+    assert guest.rpc("resource.status-at", {"time": past[1]})["drain"].keys() == {"1"}
+    assert guest.rpc("resource.report", {})["outages"] == 1
 
 
 @pytest.mark.parametrize(
