@@ -115,7 +115,7 @@ class Aftermath:
         is_exposed = history.endangered.intersection(IdSet.parse(row["ranks"]))
         # A cancellation that never reached the disk may have killed the tasks all the same.
         is_unwanted = row["id"] in history.unwanted - history.canceled
-        if self._cluster.lab.has_restarted and row["ranks"] and "lost rig:" in row["reason"]:
+        if self._cluster.lab.may_lose and row["ranks"] and "lost rig:" in row["reason"]:
             return
         if row["state"] == "failed" and not (is_own_doing or is_exposed or is_unwanted):
             self._world.fail(FAIR, f"no fault touched the ranks of {name}, yet {row['reason']}")

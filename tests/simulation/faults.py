@@ -172,7 +172,7 @@ class Faults:
 
     async def restart_lab(self):
         self._world.note("FAULT", "the lab forgets its claims")
-        self._cluster.lab.claims, self._cluster.lab.has_restarted = {}, True
+        self._cluster.lab.claims, self._cluster.lab.may_lose = {}, True
 
     async def kill_scheduler(self):
         if self._cluster.scheduler:

@@ -104,7 +104,7 @@ class Lab:
 
     def __init__(self, world):
         self._world, self.claims = world, {}
-        self.outages, self.has_restarted = 0, False
+        self.outages, self.may_lose = 0, False
 
     async def call(self, provider, action, pool, loan):
         claim = loan.claim

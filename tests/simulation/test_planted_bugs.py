@@ -1,5 +1,7 @@
 """Each test breaks the product in one way, and the simulation must find a seed that shows it."""
 
+from functools import partial
+
 import pytest
 
 from fluxres.client.view import View
@@ -13,6 +15,7 @@ from fluxres.modules.resource.drains import Drains
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.settler import Settler
 from fluxres.modules.resource.state import Draft
+from tests.simulation import test_stories as stories
 from tests.simulation.history import ENDS, FAIR, LOST, TWICE, VIEWS
 from tests.simulation.leases import HELD_TWICE
 from tests.simulation.schedule import run_schedule
@@ -104,6 +107,12 @@ async def _done():
     return {}
 
 
+STORIES = {  # For the bugs that random schedules take long to meet.
+    returning_rank_is_not_settled: stories.a_rank_returns_while_its_failed_job_is_dying_elsewhere,
+    restart_forgets_leases: stories.rank_0_restarts_while_a_job_waits_for_an_item,
+}
+
+
 @pytest.mark.parametrize(
     ("plant", "invariant"),
     [
@@ -119,9 +128,10 @@ async def _done():
     ],
 )
 def test_a_planted_bug_is_caught_and_its_seed_replays(plant, invariant):
+    run = partial(run_schedule, story=STORIES.get(plant))
     with pytest.MonkeyPatch.context() as patches:
         plant(patches.setattr)
-        outcomes = map(run_schedule, range(1000))
+        outcomes = map(run, range(1000))
         caught = next(o for o in outcomes if o.violation and o.violation.invariant == invariant)
-        assert run_schedule(caught.seed).trace == caught.trace
-    assert run_schedule(caught.seed).violation is None
+        assert run(caught.seed).trace == caught.trace
+    assert run(caught.seed).violation is None

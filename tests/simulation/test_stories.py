@@ -10,8 +10,9 @@ from tests.simulation.local import Client
 from tests.simulation.schedule import run_schedule
 
 
-async def submit(cluster, name, nodes):
-    spec = Jobspec(Demand(nodes, CORES, nodes=nodes), (name, "20", "0", "ignore"), nodes, cwd="/")
+async def submit(cluster, name, nodes, cores=CORES, pools=(), seconds="20"):
+    demand, command = Demand(nodes, cores, nodes=nodes), (name, seconds, "0", "ignore")
+    spec = Jobspec(demand, command, nodes, cwd="/", pools=pools)
     async with Client(cluster.nodes[0]) as client:
         await client.rpc("job-manager.submit", {"jobspec": encode_jobspec(spec)})
 
@@ -46,6 +47,17 @@ async def a_node_and_rank_0_restart_as_the_clock_steps_back(cluster, history):
         node.start()
 
 
+async def rank_0_restarts_while_a_job_waits_for_an_item(cluster, history):
+    if cluster.has_pools:
+        await asyncio.sleep(4)
+        for name in ("first", "second"):
+            await submit(cluster, name, len(cluster.nodes), 1, (("licence", 1),))
+        await asyncio.sleep(1)
+        history.endangered.add(0)
+        cluster.nodes[0].process.kill()
+        cluster.nodes[0].start()
+
+
 @pytest.mark.parametrize(
     "story",
     [
@@ -78,3 +90,22 @@ def test_rank_0_stops_while_one_drain_is_written_and_another_waits():
         outcome = run_schedule(seed, story)
         assert outcome.violation is None, "\n".join(outcome.trace)
         assert any("rank 0    exits" in line for line in outcome.trace)
+
+
+def test_a_provider_that_is_silent_for_its_ttl_costs_only_the_running_job():
+    async def story(cluster, history):
+        if cluster.has_pools:
+            await asyncio.sleep(4)
+            for name, seconds in [("first", "999"), ("second", "1")]:
+                await submit(cluster, name, 1, 1, (("rig", 2),), seconds)
+            await asyncio.sleep(10)
+            cluster.lab.outages, cluster.lab.may_lose = 1, True
+            await asyncio.sleep(130)
+            cluster.lab.outages = 0
+
+    outcomes = (run_schedule(seed, story) for seed in range(99))
+    outcome = next(outcome for outcome in outcomes if "second" in str(outcome.trace))
+    assert outcome.violation is None, "\n".join(outcome.trace)
+    first, second = (line for line in outcome.trace if " result " in line)
+    assert "first failed lost rig:" in first and "not renewed for 2m" in first
+    assert "second completed" in second

@@ -126,7 +126,7 @@ class Lender:
         """
         desk, name, now = self._desk, (self._pool, loan.item), time.monotonic
         setup = self._module.spawn(self._set_up(loan)) if loan.stage == "setup" else None
-        renewed_at, idle_since, failures, failure = now(), math.inf, 0, "no answer"
+        renewed_at, idle_since, failures, failure = now(), math.inf, 0, ""
         beat_at = now() + (self._provider.heartbeat_s if setup else 0)
         try:
             while loan.stage != "ending":
@@ -140,7 +140,8 @@ class Lender:
                     break
                 lapse_at = renewed_at + provider.ttl_s if "renew" in provider.commands else math.inf
                 if now() >= lapse_at:
-                    return f"it was not renewed for {format_duration(provider.ttl_s)} ({failure})"
+                    text = f"it was not renewed for {format_duration(provider.ttl_s)}: {failure}"
+                    return text.removesuffix(": ")
                 is_awaited = is_free and is_needed and name not in desk.confirmed and not failures
                 if now() < beat_at and not is_awaited:
                     await self._wait(min(beat_at, lapse_at, idle_since + provider.linger_s))

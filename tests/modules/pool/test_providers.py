@@ -6,6 +6,10 @@ import sys
 
 import pytest
 
+from fluxres.config.pools import read_pools
+from fluxres.config.table import load_config
+from fluxres.modules.pool.loans import Loan
+from fluxres.modules.pool.provider import call
 from tests.instance import wait_for
 from tests.modules.jobs.work import await_all, ended, is_alive, nodes, numbers, row
 from tests.modules.pool.leasing import await_counts, pool, submit
@@ -43,7 +47,7 @@ def server():
 @pytest.fixture
 def lab(instance, server, tmp_path):
     def start(**times):
-        keys = {"env.LAB_PORT": server.port, "retry": "0.1s", "heartbeat": "0.3s"} | times
+        keys = {"env.LAB_PORT": server.port, "retry": "0.1s"} | times
         flags = [f'--conf=pools.board.provider.{key}="{value}"' for key, value in keys.items()]
         return instance(*nodes(), "--config", LAB / "lab.toml", "--statedir", tmp_path, *flags)
 
@@ -66,7 +70,7 @@ def test_twenty_jobs_share_a_set_up_and_the_supply_varies(lab, server, gate):
 
 
 def test_a_server_that_restarts_or_hangs_loses_only_the_running_job(lab, server, gate):
-    client = lab(linger="0", timeout="1s").client()
+    client = lab(linger="0", timeout="1s", heartbeat="0.3s").client()
     server.ask("supply 1")
     first = submit(client, gate.script, cc="1-3", board=1)
     gate.await_tasks()
@@ -108,3 +112,20 @@ def test_commands_fail_hang_and_are_cut_off_by_a_crash_and_nothing_leaks(instanc
     (tmp_path / "hang").rename(tmp_path / "good")
     assert ended(instance(*flags).client(), id_) == ("completed", "")
     wait_for(lambda: not list(tmp_path.glob("claim.*")))
+
+
+@pytest.mark.parametrize(
+    ("body", "timeout", "failure", "item"),
+    [
+        ("print('chatter'); return lease.pool + lease.claim", "1m", "", "ab"),
+        ("1 / 0", "1m", "p.py:2: ZeroDivisionError: division by zero", ""),
+        ("__import__('os').kill(0, 9)", "1m", "killed by signal 9 (Killed)", ""),
+        ("while True: pass", "0.1s", "timed out after 100ms", ""),
+    ],
+)
+async def test_a_plugin_has_a_process_of_its_own(tmp_path, body, timeout, failure, item):
+    (tmp_path / "p.py").write_text(f"\ufeffdef acquire(lease):\r\n    {body}\r\n")
+    table = f'{{size=1, provider={{plugin="{tmp_path}/p.py", timeout="{timeout}"}}}}'
+    provider = read_pools(load_config(None, [f"pools.a={table}"]))["a"].provider
+    answer = await call(provider, "acquire", "a", Loan("b"))
+    assert answer.failure.endswith(failure) and answer.line == item
