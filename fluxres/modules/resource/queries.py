@@ -127,10 +127,12 @@ class Queries(Keeper):
         return summary(self._reslog.state) | {"store_failing": self._reslog.failing}
 
     async def _status(self, request: Request) -> bulk.Response:
-        _ = request.payload  # It has no keys, but must be an object.
+        with_drains = request.get("drains", bool, True)
         await self._base_set()
         allocated = await self._allocated()
-        return status.status(self._reslog.state, allocated, self._reslog.epoch)
+        return status.status(
+            self._reslog.state, allocated, self._reslog.epoch, with_drains=with_drains
+        )
 
     async def _allocated(self) -> ResourceSet:
         try:

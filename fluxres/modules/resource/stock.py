@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.pools import Supply
+from fluxres.model.errors import InputError
+from fluxres.model.pools import Supply, no_such_pool
 from fluxres.modules.resource.drains import Drain
 
 
@@ -42,9 +42,7 @@ class Stock(NamedTuple):
         for name in self.configured:
             if name.lower() == text.strip().lower():
                 return name
-        pools = brief(", ".join(self.configured), 400)
-        mend = f"the pools are {pools}" if pools else "add a [pools.NAME] table to the config"
-        raise InputError(f"no pool {quote(text)}: {mend}")
+        raise InputError(no_such_pool(text, self.configured))
 
     def pack(self) -> dict[str, Any]:
         """This is stored: a change to it is a new store format."""

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fluxres.model.errors import InputError, brief
-from fluxres.model.pools import Supply
+from fluxres.model.pools import MAX_SIZE, Supply
 from fluxres.modules.resource.drains import ADMIN, Drain, renewed
 from fluxres.modules.resource.orders import Order
 from fluxres.modules.resource.state import Draft
 from fluxres.modules.resource.stock import Stock
-
-MAX_SIZE = 2**24
 
 
 def set_size(draft: Draft, pool: str, size: int, userid: int) -> int:

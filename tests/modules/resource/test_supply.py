@@ -51,7 +51,7 @@ def test_an_items_drain_may_lift_itself():
 @pytest.mark.parametrize(
     ("command", "args", "fault"),
     [
-        (supplying.set_size, ("nope", 1, 0), "no pool 'nope': the pools are lic, board, lab"),
+        (supplying.set_size, ("nope", 1, 0), "no pool 'nope': use one of lic, board, lab"),
         (supplying.set_size, ("lic", -1, 0), "-1 is out of range"),
         (supplying.set_size, ("board", 3, 0), "use 0 to 2, as pool board has 2 items"),
         (supplying.set_lent, ("board", ["x"]), "has no provider"),
