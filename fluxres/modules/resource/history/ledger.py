@@ -74,10 +74,8 @@ class Ledger:
         if (nodes := self.standing.nodes) is not self._layout:
             hosts = self.known.hosts
             self.known = Nodes.numbered(Hostlist.join([hosts, nodes.hosts.minus(hosts)]))
-            self._layout, self._to_ids = (
-                nodes,
-                functools.lru_cache(RECENT_SETS)(mover(nodes, self.known)),
-            )
+            self._to_ids = functools.lru_cache(RECENT_SETS)(mover(nodes, self.known))
+            self._layout = nodes
         return self._to_ids(ranks)
 
     def take(self, step: Step) -> list[tuple[Record, IdSet]]:
@@ -121,7 +119,8 @@ class Ledger:
             self._backdate(ranks)
         census = len(standing.nodes.ranks) - len(standing.removed), standing.running
         if census != self._period[2:]:
-            self.periods += [self._period._replace(end=standing.clock)] * (self._period.nodes > 0)
+            if self._period.nodes:
+                self.periods.append(self.open_period(standing.clock))
             self._period = Period(standing.clock, math.inf, *census)
 
     def _change(self, stint: Stint | None, blame: Blame | None, ids: IdSet) -> None:

@@ -5,6 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 from fluxres.model.errors import InputError
@@ -121,7 +122,7 @@ def _worst_nodes(
 
 
 def _time_to_repair(repairs: list[tuple[float, int]]) -> Json:
-    repairs.sort(key=lambda repair: repair[0])
+    repairs.sort(key=itemgetter(0))
     reached = list(accumulate(nodes for _, nodes in repairs))
     count = reached[-1] if reached else 0
     shares = {"median_s": 0.5, "p90_s": 0.9, "max_s": 1}

@@ -6,6 +6,7 @@ Its arguments are the store's path and the question's name. JSON goes in and com
 import contextlib
 import errno
 import fcntl
+import gc
 import json
 import os
 import sqlite3
@@ -61,6 +62,7 @@ def _answer(store: str, path: str, question: str, details: dict[str, Any]) -> di
 
 
 def main(store: str, question: str) -> int:
+    gc.set_threshold(100_000)  # Rows make no cycles, and a report reads many.
     try:
         sys.stdout.write(json.dumps(answer(store, question, **json.load(sys.stdin))))
     except (OSError, InputError) as error:
