@@ -19,7 +19,7 @@ from benchmarks.common import FLUXRES, Instance, environment, expect, instance, 
 from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.nodes import Nodes
-from fluxres.modules.resource.drains import Drains, pack_checkpoint
+from fluxres.modules.resource.values.drains import Drains, pack_checkpoint
 from fluxres.store.database import Checkpoint, Database, Record
 
 NODES, RACK, DAYS, RUNS, REPEATS = 16384, 64, 365, 24, 5

@@ -12,7 +12,7 @@ from fluxres.model.errors import InputError, brief, describe, inert
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
-from fluxres.modules.resource.fluxlog import Entry, Translator, decode_line
+from fluxres.modules.resource.commands.fluxlog import Entry, Translator, decode_line
 from fluxres.wire.message import Json
 
 EXAMPLE = """\

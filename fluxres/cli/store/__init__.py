@@ -11,7 +11,7 @@ from fluxres.client import Client
 from fluxres.model.errors import InputError, inert
 from fluxres.modules.jobs import recovery as jobs
 from fluxres.modules.pool import recovery as pool
-from fluxres.modules.resource import recovery as resource
+from fluxres.modules.resource.values import recovery as resource
 from fluxres.store.salvage import Salvage, salvage
 
 _REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {

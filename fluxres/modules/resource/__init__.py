@@ -1,6 +1,5 @@
 """The resource module: a `Leader` on rank 0, and an `Agent` on every other rank.
 
-A drain goes `leader` -> `orders` -> `reslog` -> the store, and then out through `monitor` and
-`journal`. A probe goes `prober` -> each `agent` -> `lookout` -> `observe` -> `reslog`, and then out
-through `discover`.
+The files here take requests, and `reslog` is the one writer. Commands, and what is sensed, go into
+it; the state that it publishes goes out through views. docs/architecture.md follows both ways.
 """

@@ -13,7 +13,7 @@ from fluxres.model import rankmap
 from fluxres.model.errors import describe
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_shape
-from fluxres.modules.resource import bulk
+from fluxres.modules.resource.views import bulk
 from fluxres.topology.probe import ProbeError, Topology, probe
 from fluxres.topology.xmlfile import input_key
 from fluxres.wire.message import Json

@@ -1,4 +1,4 @@
-"""Rank 0's resource module, first part: opens the eventlog, and wires what writes to it."""
+"""What the parts of the `Leader` share: opens the eventlog, and wires what writes to it."""
 
 import asyncio
 import errno
@@ -8,13 +8,15 @@ import time
 from fluxres.broker.module import Request
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r
 from fluxres.modules.resource.agent import Agent
-from fluxres.modules.resource.drains import ADMIN
-from fluxres.modules.resource.lookout import Lookout
-from fluxres.modules.resource.orders import Order
+from fluxres.modules.resource.commands.orders import Order
 from fluxres.modules.resource.reslog import Observer, Reslog
-from fluxres.modules.resource.restart import restart
-from fluxres.modules.resource.roster import Roster
+from fluxres.modules.resource.sensing.lookout import Lookout
+from fluxres.modules.resource.values.drains import ADMIN
+from fluxres.modules.resource.values.restart import restart
+from fluxres.modules.resource.values.roster import Roster
 from fluxres.store.database import DAMAGED
 from fluxres.store.store import Store
 
@@ -72,6 +74,12 @@ class Keeper(Agent):
     @property
     def stands_for(self) -> IdSet:
         return self._reslog.state.nodes.ranks if self.site.simulate else self._lookout.twins
+
+    async def _allocated(self) -> ResourceSet:
+        try:
+            return decode_r((await self.caller.rpc("job-manager.allocated"))["R"])
+        except OSError:  # No jobs module is loaded.
+            return ResourceSet()
 
     def _targets(self, request: Request) -> IdSet:
         state, targets = self._reslog.state, request.get("targets", str)

@@ -1,4 +1,4 @@
-"""The resource module on rank 0: `Keeper`, `Queries`, `Resizer`, and here, the admin's orders."""
+"""The resource module on rank 0. The admin's orders are here, and other requests in its bases."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -7,14 +7,18 @@ from functools import partial
 from fluxres.broker.module import Request, rpc
 from fluxres.model.document import Field
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.resource import importing, maintenance, orders, supplying, timers
+from fluxres.modules.resource.commands import importing, maintenance, orders, supplying, timers
+from fluxres.modules.resource.history.service import Historian
+from fluxres.modules.resource.queries import Queries
 from fluxres.modules.resource.resizer import Resizer
 from fluxres.modules.resource.reslog import Command
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
 
-class Leader(Resizer):
+class Leader(Queries, Historian, Resizer):
+    open_to_guests = (*Queries.open_to_guests, *Historian.open_to_guests)
+
     async def start(self) -> None:
         await super().start()
         self.spawn(timers.run(self._reslog))

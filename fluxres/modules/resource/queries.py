@@ -1,4 +1,4 @@
-"""Rank 0's resource module, second part: the requests that only read."""
+"""The part of the `Leader` for the requests that read the present state."""
 
 import asyncio
 import contextlib
@@ -8,10 +8,11 @@ from fluxres.broker.module import Request, rpc, stream
 from fluxres.model.errors import InputError, quote
 from fluxres.model.hostlist import MAX_HOSTS
 from fluxres.model.idset import IdSet
-from fluxres.model.resources import ResourceSet
-from fluxres.model.rformat import decode_r
 from fluxres.model.sources import Source
-from fluxres.modules.resource import (
+from fluxres.modules.resource.agent import Agent
+from fluxres.modules.resource.keeper import Keeper
+from fluxres.modules.resource.values.state import State
+from fluxres.modules.resource.views import (
     acquire,
     bulk,
     discover,
@@ -21,17 +22,14 @@ from fluxres.modules.resource import (
     status,
     topologies,
 )
-from fluxres.modules.resource.agent import Agent
-from fluxres.modules.resource.keeper import Keeper
-from fluxres.modules.resource.monitor import Monitors
-from fluxres.modules.resource.resume import since
-from fluxres.modules.resource.state import State
-from fluxres.modules.resource.summary import summary
+from fluxres.modules.resource.views.monitor import Monitors
+from fluxres.modules.resource.views.resume import since
+from fluxres.modules.resource.views.summary import summary
 from fluxres.wire.message import Json
 
 
 class Queries(Keeper):
-    open_to_guests = (
+    open_to_guests: tuple[str, ...] = (
         *Agent.open_to_guests,
         "monitor",
         "journal",
@@ -133,12 +131,6 @@ class Queries(Keeper):
         return status.status(
             self._reslog.state, allocated, self._reslog.epoch, with_drains=with_drains
         )
-
-    async def _allocated(self) -> ResourceSet:
-        try:
-            return decode_r((await self.caller.rpc("job-manager.allocated"))["R"])
-        except OSError:  # No jobs module is loaded.
-            return ResourceSet()
 
     @rpc("status")
     async def status(self, request: Request) -> bytes:

@@ -1,4 +1,4 @@
-"""Rank 0's resource module, third part: the requests that change which targets there are."""
+"""The part of the `Leader` for the requests that change which targets there are."""
 
 import asyncio
 import contextlib
@@ -15,17 +15,17 @@ from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.rformat import decode_r
-from fluxres.modules.resource import resizing
-from fluxres.modules.resource.history.service import Historian
-from fluxres.modules.resource.reconfiguring import reconfigure
+from fluxres.modules.resource.commands import resizing
+from fluxres.modules.resource.commands.reconfiguring import reconfigure
+from fluxres.modules.resource.keeper import Keeper
 from fluxres.modules.resource.reslog import Command
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
 _PROMISE_S = 3.0
 
 
-class Resizer(Historian):
+class Resizer(Keeper):
     _promised = EMPTY  # Ranks that were just given to nodes that are about to attach.
 
     async def start(self) -> None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from fluxres.broker.changed import Changed
 from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import IdSet
-from fluxres.modules.resource.state import Draft, differing
+from fluxres.modules.resource.values.state import Draft, differing
 from fluxres.store.database import Checkpoint, Record
 from fluxres.store.store import Store
 from fluxres.wire.message import Json

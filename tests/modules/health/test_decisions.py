@@ -9,12 +9,13 @@ from fluxres.config.health import Health
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
 from fluxres.modules.health.service import MAX_OUTPUT_BYTES, fault_of
-from fluxres.modules.resource import orders, verdicts
-from fluxres.modules.resource.drains import Drains
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.rota import EVERYONE, Rota, absent, turns
-from fluxres.modules.resource.state import Draft, State
-from fluxres.modules.resource.verdicts import FLAPPING, Memory
+from fluxres.modules.resource.commands import orders
+from fluxres.modules.resource.sensing import verdicts
+from fluxres.modules.resource.sensing.rota import EVERYONE, Rota, absent, turns
+from fluxres.modules.resource.sensing.verdicts import FLAPPING, Memory
+from fluxres.modules.resource.values.drains import Drains
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.state import Draft, State
 
 
 class Cluster:

@@ -4,10 +4,11 @@ import msgpack
 
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource import observe, orders, timers
-from fluxres.modules.resource.restart import restart
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.commands import orders, timers
+from fluxres.modules.resource.sensing import observe
+from fluxres.modules.resource.values.restart import restart
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.state import Draft
 from fluxres.store.database import Checkpoint, Contents
 
 SIZE = 6

@@ -5,10 +5,10 @@ import json
 
 from fluxres.model import decode_r
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource import discover
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.restart import restart
-from fluxres.modules.resource.roster import Roster
+from fluxres.modules.resource.values.restart import restart
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.views import discover
 from fluxres.store.store import Store
 
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from fluxres.model import IdSet, decode_r
-from fluxres.modules.resource.formats import PIECE_BYTES
+from fluxres.modules.resource.views.formats import PIECE_BYTES
 from tests.broker.gate import gated
 from tests.errors import refused
 from tests.instance import wait_for

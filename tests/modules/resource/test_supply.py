@@ -7,8 +7,8 @@ import pytest
 from fluxres.model import InputError
 from fluxres.model.idset import EMPTY
 from fluxres.model.pools import Supply
-from fluxres.modules.resource import supplying
-from fluxres.modules.resource.orders import Order
+from fluxres.modules.resource.commands import supplying
+from fluxres.modules.resource.commands.orders import Order
 from tests.instance import PATIENCE_S, error_line
 from tests.modules.resource.pure import Site
 from tests.modules.resource.queries import configured, contexts

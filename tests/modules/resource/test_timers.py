@@ -4,8 +4,8 @@ import pytest
 
 from fluxres.model import IdSet, InputError
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource import maintenance
-from fluxres.modules.resource.orders import MAX_AHEAD_S, Order
+from fluxres.modules.resource.commands import maintenance
+from fluxres.modules.resource.commands.orders import MAX_AHEAD_S, Order
 from tests.modules.resource.pure import SIZE, Site
 
 ALL, ONE, TWO = IdSet.below(SIZE), IdSet([1]), IdSet([1, 2])

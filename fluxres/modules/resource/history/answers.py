@@ -104,9 +104,9 @@ def status_at(index: Index, time: float) -> Json:
     from fluxres.model.resources import ResourceSet
     from fluxres.model.rformat import decode_r
     from fluxres.model.shape import Shape
-    from fluxres.modules.resource.roster import Roster
-    from fluxres.modules.resource.state import State
-    from fluxres.modules.resource.status import status
+    from fluxres.modules.resource.values.roster import Roster
+    from fluxres.modules.resource.values.state import State
+    from fluxres.modules.resource.views.status import status
 
     if is_imported := time < index.first.event.timestamp:
         standing = _imported_at(index, time)

@@ -1,4 +1,4 @@
-"""Rank 0's resource module, the part for questions about the past, and retention."""
+"""The part of the `Leader` for questions about the past, and retention."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, brief, describe
 from fluxres.model.eventlog import Event
 from fluxres.model.moments import format_moment
-from fluxres.modules.resource.queries import Queries
+from fluxres.modules.resource.keeper import Keeper
 from fluxres.store.database import Record
 
 DEFAULT_ROWS, MAX_ROWS = 1000, 100_000
@@ -31,8 +31,8 @@ _FEED_PAUSE_S = 2.0
 _FEED_FROM_BYTES = 2**18  # A smaller store is indexed in a moment, when it is asked about.
 
 
-class Historian(Queries):
-    open_to_guests = (*Queries.open_to_guests, "history", "status-at", "report")
+class Historian(Keeper):
+    open_to_guests: tuple[str, ...] = ("history", "status-at", "report")
 
     async def start(self) -> None:
         await super().start()

@@ -9,7 +9,13 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.setops import mover
-from fluxres.modules.resource.drains import ADMIN, Drain, Drains, pack_checkpoint, unpack_checkpoint
+from fluxres.modules.resource.values.drains import (
+    ADMIN,
+    Drain,
+    Drains,
+    pack_checkpoint,
+    unpack_checkpoint,
+)
 from fluxres.store.database import Record
 
 FAULTS = (LookupError, TypeError, ValueError, AttributeError)  # What a malformed event raises.

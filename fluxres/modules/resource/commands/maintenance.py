@@ -6,9 +6,9 @@ from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import IdSet
 from fluxres.model.moments import format_moment
 from fluxres.model.windows import Window
-from fluxres.modules.resource import orders
-from fluxres.modules.resource.drains import MAINTENANCE
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.commands import orders
+from fluxres.modules.resource.values.drains import MAINTENANCE
+from fluxres.modules.resource.values.state import Draft
 
 MAX_WINDOWS = 1000
 

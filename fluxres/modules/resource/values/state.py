@@ -10,9 +10,9 @@ from fluxres.model.nodes import Nodes
 from fluxres.model.pools import Supply
 from fluxres.model.resources import ResourceSet
 from fluxres.model.windows import Window
-from fluxres.modules.resource.drains import Drains, pack_checkpoint
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.stock import Stock
+from fluxres.modules.resource.values.drains import Drains, pack_checkpoint
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.stock import Stock
 from fluxres.store.database import Record
 
 Why = Mapping[str, IdSet]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.state import State, Why, differing
+from fluxres.modules.resource.values.state import State, Why, differing
 from fluxres.wire.message import Json, json_payload
 
 MAX_BATCH_S = 3600.0

@@ -5,8 +5,8 @@ from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.shape import Shape
-from fluxres.modules.resource import bulk, formats
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.state import State
+from fluxres.modules.resource.views import bulk, formats
 from fluxres.wire.message import Json
 
 

@@ -6,11 +6,11 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.pools import Supply
 from fluxres.model.setops import mover
 from fluxres.model.windows import Window
-from fluxres.modules.resource import orders, supplying
-from fluxres.modules.resource.drains import Drains, unpack_checkpoint
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.state import Draft, State
-from fluxres.modules.resource.stock import Stock
+from fluxres.modules.resource.commands import orders, supplying
+from fluxres.modules.resource.values.drains import Drains, unpack_checkpoint
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.state import Draft, State
+from fluxres.modules.resource.values.stock import Stock
 from fluxres.store.database import Contents
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fluxres.model.errors import InputError
 from fluxres.model.pools import Supply, no_such_pool
-from fluxres.modules.resource.drains import Drain
+from fluxres.modules.resource.values.drains import Drain
 
 
 class Stock(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from fluxres.broker.caller import Caller
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.resource import bulk, formats
-from fluxres.modules.resource.discover import Query, Responder
-from fluxres.modules.resource.prober import Facts, Prober
 from fluxres.modules.resource.reslog import Reslog
+from fluxres.modules.resource.sensing.prober import Facts, Prober
+from fluxres.modules.resource.views import bulk, formats
+from fluxres.modules.resource.views.discover import Query, Responder
 
 _PER_FETCH = 64
 

@@ -6,7 +6,7 @@ from fluxres.model import rankmap
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.sources import FIELDS, Source
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.state import State
 from fluxres.wire.message import Json
 
 MAX_GROUPS = 256

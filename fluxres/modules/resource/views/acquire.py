@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator
 from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
-from fluxres.modules.resource import bulk, formats
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.state import State
+from fluxres.modules.resource.views import bulk, formats
 from fluxres.wire.message import Json
 
 

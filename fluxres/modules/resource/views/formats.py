@@ -7,7 +7,7 @@ from fluxres.model.byrank import encode_by_rank
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r, with_pools
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.state import State
 
 FORMATS = ("R", "by_rank", "xml", "jgf")
 PIECE_BYTES = 2**20

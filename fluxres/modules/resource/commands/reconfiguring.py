@@ -8,10 +8,10 @@ from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.setops import mover
 from fluxres.model.sources import with_probes
-from fluxres.modules.resource import orders, resizing, supplying
+from fluxres.modules.resource.commands import orders, resizing, supplying
 from fluxres.modules.resource.reslog import Observer
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
 

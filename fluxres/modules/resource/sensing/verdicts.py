@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from fluxres.config.health import Health
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.resource import orders
-from fluxres.modules.resource.drains import HEALTH
-from fluxres.modules.resource.rota import absent, subjects
-from fluxres.modules.resource.state import Draft, State
+from fluxres.modules.resource.commands import orders
+from fluxres.modules.resource.sensing.rota import absent, subjects
+from fluxres.modules.resource.values.drains import HEALTH
+from fluxres.modules.resource.values.state import Draft, State
 
 MAX_REWORDINGS = 3  # Of one drain's reason.
 # A reason that begins so is the latch, and is stored: a change would free the nodes that have it.

@@ -11,10 +11,10 @@ from fluxres.broker.module import Module
 from fluxres.config.health import Health
 from fluxres.model.errors import brief, describe
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.resource import verdicts
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.rota import EVERYONE, Rota, absent, subjects, turns
-from fluxres.modules.resource.state import Draft, State
+from fluxres.modules.resource.sensing import verdicts
+from fluxres.modules.resource.sensing.rota import EVERYONE, Rota, absent, subjects, turns
+from fluxres.modules.resource.values.state import Draft, State
 from fluxres.wire.message import Json
 
 MAX_FAULTS_SHOWN = 100

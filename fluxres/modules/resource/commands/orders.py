@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
-from fluxres.modules.resource.drains import ADMIN, SOURCES
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.values.drains import ADMIN, SOURCES
+from fluxres.modules.resource.values.state import Draft
 
 MAX_REASON_BYTES = 8192
 MAX_NAME_CHARS = 256

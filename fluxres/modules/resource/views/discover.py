@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
-from fluxres.modules.resource import bulk, formats
-from fluxres.modules.resource.formats import Piece
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.state import State
+from fluxres.modules.resource.views import bulk, formats
+from fluxres.modules.resource.views.formats import Piece
 from fluxres.wire.message import Json
 
 

@@ -7,7 +7,7 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.sources import known_ranks, with_probes
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.values.state import Draft
 
 
 class Observation(NamedTuple):

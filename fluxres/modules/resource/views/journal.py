@@ -19,6 +19,8 @@ async def follow(reslog: Reslog, since: int | None) -> AsyncGenerator[Json, None
             await reslog.changed.wait()
         records = await reslog.read(place)
         place = records[-1].seq
+        if records[0].event.name == "truncate":  # Retention has dropped what the reader lacked.
+            first = {"epoch": reslog.epoch, "snapshot": True}
         for response in _responses(records):
             yield response | first
             first = {}

@@ -6,10 +6,10 @@ from typing import Any
 
 from fluxres.model.errors import InputError, brief
 from fluxres.model.pools import MAX_SIZE, Supply
-from fluxres.modules.resource.drains import ADMIN, Drain, renewed
-from fluxres.modules.resource.orders import Order
-from fluxres.modules.resource.state import Draft
-from fluxres.modules.resource.stock import Stock
+from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource.values.drains import ADMIN, Drain, renewed
+from fluxres.modules.resource.values.state import Draft
+from fluxres.modules.resource.values.stock import Stock
 
 
 def set_size(draft: Draft, pool: str, size: int, userid: int) -> int:

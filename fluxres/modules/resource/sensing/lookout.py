@@ -11,13 +11,13 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.setops import intersection
 from fluxres.model.sources import known_ranks
-from fluxres.modules.resource.checker import Checker
-from fluxres.modules.resource.observe import Observation, observe
-from fluxres.modules.resource.prober import Prober
 from fluxres.modules.resource.reslog import Observer, Reslog
-from fluxres.modules.resource.settler import Settler
-from fluxres.modules.resource.state import Draft
-from fluxres.modules.resource.verifier import Verifier
+from fluxres.modules.resource.sensing.checker import Checker
+from fluxres.modules.resource.sensing.observe import Observation, observe
+from fluxres.modules.resource.sensing.prober import Prober
+from fluxres.modules.resource.sensing.settler import Settler
+from fluxres.modules.resource.sensing.verifier import Verifier
+from fluxres.modules.resource.values.state import Draft
 
 
 class Lookout:

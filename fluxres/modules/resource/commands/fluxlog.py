@@ -11,9 +11,9 @@ from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.modules.resource.drains import ADMIN, Drains
-from fluxres.modules.resource.importing import LATEST, History, Past
-from fluxres.modules.resource.orders import Order
+from fluxres.modules.resource.commands.importing import LATEST, History, Past
+from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource.values.drains import ADMIN, Drains
 
 
 class Entry(NamedTuple):

@@ -9,11 +9,11 @@ from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.verify import Policy
-from fluxres.modules.resource import orders
-from fluxres.modules.resource.drains import VERIFY
-from fluxres.modules.resource.prober import Prober
+from fluxres.modules.resource.commands import orders
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.sensing.prober import Prober
+from fluxres.modules.resource.values.drains import VERIFY
+from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
 _RETRY_S = 1.0

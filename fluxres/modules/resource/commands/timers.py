@@ -9,10 +9,10 @@ import math
 import time
 
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource import maintenance, orders, supplying
-from fluxres.modules.resource.drains import EXPIRED, Drains
+from fluxres.modules.resource.commands import maintenance, orders, supplying
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.state import Draft, State
+from fluxres.modules.resource.values.drains import EXPIRED, Drains
+from fluxres.modules.resource.values.state import Draft, State
 from fluxres.wire.message import Json
 
 _RETRY_S = 1.0

@@ -2,8 +2,8 @@
 
 from fluxres.model.hostlist import MAX_HOSTS
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.resource.drains import MAINTENANCE
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.drains import MAINTENANCE
+from fluxres.modules.resource.values.state import State
 
 MAX_TURNS = 64
 EVERYONE = IdSet.below(MAX_HOSTS)

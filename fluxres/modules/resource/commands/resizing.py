@@ -8,9 +8,9 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
-from fluxres.modules.resource.orders import Order
-from fluxres.modules.resource.roster import Roster
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.state import Draft
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph

@@ -1,6 +1,6 @@
 """`resource.summary`: the state in brief, complete or not. It starts no probe."""
 
-from fluxres.modules.resource.state import State
+from fluxres.modules.resource.values.state import State
 from fluxres.wire.message import Json
 
 

@@ -6,9 +6,9 @@ from fluxres.model.document import Field
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Identity, Nodes
-from fluxres.modules.resource.drains import ADMIN, Drain
-from fluxres.modules.resource.orders import Order
-from fluxres.modules.resource.state import Draft
+from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource.values.drains import ADMIN, Drain
+from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
 LATEST = 2.0**33  # In the year 2242. A time in milliseconds lies beyond it.

@@ -1,0 +1,1 @@
+"""What changes the state. A command checks itself whole, and then writes events into a draft."""

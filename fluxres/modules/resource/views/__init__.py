@@ -1,0 +1,1 @@
+"""The state as clients get it: streams, and answers."""
