@@ -14,7 +14,7 @@ from fluxres.broker.router import Port
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import IdSet
 from fluxres.wire.framing import MAX_TOPIC_BYTES
-from fluxres.wire.message import Json
+from fluxres.wire.message import ROLE_OWNER, Json
 
 MAX_SUBSCRIPTIONS = 1024
 MAX_SERVICES = 1024
@@ -99,7 +99,13 @@ class ConfigService(Module):
 
     @rpc("get")
     def get(self, request: Request) -> Json:
-        return self.broker.settings.site.config
+        """A provider's commands and variables may hold secrets, so guests do not get them."""
+        config = self.broker.settings.site.config
+        if request.message.rolemask & ROLE_OWNER or "pools" not in config:
+            return config
+        pools = config["pools"].items()
+        hidden: Json = {name: pool | {"provider": {}} for name, pool in pools if "provider" in pool}
+        return config | {"pools": config["pools"] | hidden}
 
     @rpc("reload")
     async def reload(self, request: Request) -> Json:

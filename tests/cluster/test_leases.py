@@ -1,3 +1,10 @@
+import errno
+import os
+
+import pytest
+
+from tests.broker.test_credentials import NOBODY
+from tests.errors import refused
 from tests.modules.jobs.work import is_alive
 from tests.modules.pool.leasing import await_counts, pool
 
@@ -19,3 +26,21 @@ def test_holders_and_running_jobs_keep_their_leases_as_rank_0_restarts(system, g
     gate.open()
     assert [(c.ended().returncode, c.stderr) for c in commands] == [(0, "")] * 4
     await_counts(site.client(), "lic", held=0)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+def test_guests_see_pools_and_not_their_providers(system):
+    pools = 'pools.a = {size = 1, provider = {acquire = "get secret", env = {KEY = "secret"}}}'
+    site = system(1, f"access.allow-guest-user = true\n{pools}")
+    site.start(0)
+    site.folder.chmod(0o711)
+    os.seteuid(NOBODY)
+    try:
+        guest = site.client()
+    finally:
+        os.seteuid(0)
+    assert guest.rpc("config.get")["pools"] == {"a": {"size": 1, "provider": {}}}
+    assert "secret" in str(site.client().rpc("config.get"))
+    assert pool(guest, "a")["size"] == 1
+    with refused(errno.EPERM, "guests may only read"):
+        guest.stream("pool.acquire", {"pools": {"a": 1}}).next()

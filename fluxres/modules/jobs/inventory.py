@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 
 from fluxres.broker.caller import Caller
@@ -11,6 +12,7 @@ from fluxres.model.fit import shortfall
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.jobspec import Demand
 from fluxres.model.resources import ResourceSet
+from fluxres.model.windows import overrun, ranks_in
 from fluxres.wire.message import Json
 
 _REOPEN_S = 0.1
@@ -72,9 +74,10 @@ class Inventory:
             self._verdicts[demand] = shortfall(demand, self.schedulable)
         return self._verdicts[demand]
 
-    def fits_up(self, demand: Demand) -> bool:
-        """Whether it could be met from the ranks that are up, if they were free."""
-        return not shortfall(demand, self.now.resources.select(self.now.up))
+    def fits_up(self, demand: Demand, duration_s: float) -> bool:
+        """Whether it could start now on the ranks that are up for so long, if they were free."""
+        closing = ranks_in(overrun(self.now.maintenance, time.time(), duration_s))
+        return not shortfall(demand, self.now.resources.select(self.now.up - closing))
 
     async def impossible(self, demand: Demand) -> str:
         """Why the demand can never be met. Empty if it can, or if that cannot be told yet."""

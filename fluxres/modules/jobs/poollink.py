@@ -1,12 +1,14 @@
 """Gets jobs their leases. The scheduler hears of a job only while it has its lease.
 
 A job keeps its lease while it waits for cores that are busy. While the nodes that it needs are
-down, it stands aside, so that it does not keep a pool from others.
+down, or it would run into their maintenance, it stands aside, so as not to keep a pool from others.
 """
 
 import asyncio
 import contextlib
 import itertools
+import math
+import time
 from collections.abc import Callable, Iterable
 
 from fluxres.broker.changed import Changed
@@ -24,6 +26,8 @@ NO_POOL_MODULE = "the pool module is not loaded: run 'fluxres module load pool' 
 _REOPEN_S = 0.1
 _PATIENCE_S = 2.0  # For a listing.
 
+_Kind = tuple[Demand, float]  # With the time limit.
+
 
 class PoolLink:
     def __init__(
@@ -36,21 +40,22 @@ class PoolLink:
     ) -> None:
         self._module, self._log, self._inventory = module, log, inventory
         self._sched, self._end = sched, end
-        self._jobs: dict[Demand, dict[int, Job]] = {}  # The active ones that need pools.
-        self._aside: set[Demand] = set()
+        self._jobs: dict[_Kind, dict[int, Job]] = {}  # The active ones that need pools.
+        self._aside: set[_Kind] = set()
         self._tickets: dict[int, int] = {}  # Of each job that the pool module knows, by id.
         self._wanted: dict[int, Job] = {}  # This and the next are still to be sent.
         self._released: dict[int, None] = {}
         self._serials, self._is_following = itertools.count(1), False
+        self._review: asyncio.Task[None] | None = None
+        self._review_at = math.inf
         self._work, self._heard = asyncio.Event(), Changed()
 
     def add(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             if job.spec.pools:
-                demand = job.spec.demand
-                if demand not in self._jobs and not self._inventory.fits_up(demand):
-                    self._aside.add(demand)
-                self._jobs.setdefault(demand, {})[job.id] = job
+                if (kind := _kind(job)) not in self._jobs and self._must_stand_aside(kind):
+                    self._aside.add(kind)
+                self._jobs.setdefault(kind, {})[job.id] = job
                 self._ask_anew(job)
         # With pools and no job, a lease may be left whose release a crash has lost.
         if not self._is_following and (self._jobs or self._module.broker.settings.site.pools):
@@ -60,20 +65,35 @@ class PoolLink:
     def remove(self, job: Job) -> None:
         if job.spec.pools:
             self._let_go(job)
-            del self._jobs[job.spec.demand][job.id]
-            if not self._jobs[job.spec.demand]:
-                del self._jobs[job.spec.demand]
-                self._aside.discard(job.spec.demand)
+            del self._jobs[_kind(job)][job.id]
+            if not self._jobs[_kind(job)]:
+                del self._jobs[_kind(job)]
+                self._aside.discard(_kind(job))
 
     def on_resources(self) -> None:
-        aside = {demand for demand in self._jobs if not self._inventory.fits_up(demand)}
+        aside = set(filter(self._must_stand_aside, self._jobs))
         changed, self._aside = aside ^ self._aside, aside
-        for demand in filter(changed.__contains__, self._jobs):
-            for job in self._jobs[demand].values():
+        for kind in filter(changed.__contains__, self._jobs):
+            for job in self._jobs[kind].values():
                 self._ask_anew(job)
 
+    def _must_stand_aside(self, kind: _Kind) -> bool:
+        """With no news of resources, time alone can make a job too long to fit before a window."""
+        now = time.time()
+        moments = (window.start - kind[1] for window in self._inventory.now.maintenance)
+        if (at := min((m for m in moments if m >= now), default=math.inf)) < self._review_at:
+            if self._review:
+                self._review.cancel()
+            self._review_at, self._review = at, self._module.spawn(self._review_after(at - now))
+        return not self._inventory.fits_up(*kind)
+
+    async def _review_after(self, delay_s: float) -> None:
+        await asyncio.sleep(max(delay_s, _REOPEN_S))
+        self._review_at, self._review = math.inf, None
+        self.on_resources()
+
     def is_waiting(self, job: Job) -> bool:
-        return job.awaits_lease and job.spec.demand not in self._aside
+        return job.awaits_lease and _kind(job) not in self._aside
 
     async def heard_of(self, job: Job) -> None:
         """A running job that was taken up must learn its items again, or that it has lost them."""
@@ -100,7 +120,7 @@ class PoolLink:
             if job.lease:
                 job.lease = None
                 self._sched.cancel(job)
-            if job.spec.demand not in self._aside:
+            if _kind(job) not in self._aside:
                 self._wanted[job.id] = job
                 self._work.set()
 
@@ -165,6 +185,10 @@ class PoolLink:
                 request = {"release": list(released), "want": list(wants.values())}
                 await self._module.caller.rpc("pool.jobs-update", request)
             await self._work.wait()
+
+
+def _kind(job: Job) -> _Kind:
+    return job.spec.demand, job.spec.duration_s
 
 
 def waiting_reason(wants: Wants, pools: Json | None) -> str:

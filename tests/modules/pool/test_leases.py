@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+import time
 
 import pytest
 
@@ -96,6 +97,22 @@ def test_a_job_keeps_its_lease_for_busy_cores_and_not_for_drained_nodes(client, 
     gate.open()
     client.rpc("resource.undrain", {"targets": "0-1"})
     assert ended(client, id_) == ("completed", "")
+
+
+def test_a_job_gives_its_lease_up_when_it_gets_too_long_for_a_window(client, gate):
+    submit(client, gate.script, cc="1-2", cores=4)
+    gate.await_tasks(2)
+    start = time.time() + 3600
+    window = client.rpc(
+        "resource.maintenance-add", {"targets": "0-1", "start": start, "end": start + 60}
+    )
+    long, short = (submit(client, duration_s=limit_s, lic=2) for limit_s in (3599.5, 60))
+    wait_for(lambda: row(client, short)["lease"])
+    gate.open()
+    assert ended(client, short)[0] == "completed"
+    assert "run into maintenance" in row(client, long)["reason"]
+    client.rpc("resource.maintenance-cancel", {"ids": [window["id"]]})
+    assert ended(client, long)[0] == "completed"
 
 
 @pytest.mark.parametrize("command", [("run", "--pool"), ("alloc", "--pool"), ("pool", "hold")])
