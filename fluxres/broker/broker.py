@@ -16,6 +16,7 @@ from fluxres.broker.logbuffer import LogBuffer
 from fluxres.broker.membership import Report
 from fluxres.broker.modulehost import ModuleHost
 from fluxres.broker.overlay import Overlay
+from fluxres.broker.pace import until_beat_s
 from fluxres.broker.settings import Settings
 from fluxres.store.lock import lock_folder
 from fluxres.wire.message import (
@@ -117,7 +118,7 @@ class Broker:
             await server.start_serving()
             self.overlay.come_online()
             while self.rank == 0:
-                await asyncio.sleep(_PULSE_S)
+                await asyncio.sleep(until_beat_s(asyncio.get_running_loop().time(), _PULSE_S))
                 pulse = Message(EVENT, "heartbeat.pulse", userid=os.getuid(), rolemask=ROLE_OWNER)
                 self.router.publish(None, pulse)
             await asyncio.Future()

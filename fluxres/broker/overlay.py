@@ -10,7 +10,7 @@ from fluxres.broker.caller import Caller
 from fluxres.broker.downlinks import Downlinks
 from fluxres.broker.link import Kind, Link, pack_report
 from fluxres.broker.membership import Membership, Report
-from fluxres.broker.pace import Pace
+from fluxres.broker.pace import Pace, until_beat_s
 from fluxres.broker.router import Router
 from fluxres.broker.settings import Settings
 from fluxres.broker.uplink import Uplink
@@ -109,10 +109,11 @@ class Overlay:
 
     async def _beat(self) -> None:
         while True:
-            await asyncio.sleep(self._timing.heartbeat_s)
+            await asyncio.sleep(until_beat_s(self._loop.time(), self._timing.heartbeat_s))
             paused_s = self.members.tick(self._loop.time())
-            self._down.reconcile()
-            self._down.broadcast(Kind.HEARTBEAT)
+            if self.wiring.bind or self._rank == 0:  # A leaf has nobody to judge.
+                self._down.reconcile()
+                self._down.broadcast(Kind.HEARTBEAT)
             if self._up:
                 self._up.tick(paused_s, self._timing.offline_s)
 

@@ -1,9 +1,14 @@
-"""When a change of membership is reported. A pure state machine: the time is an input."""
+"""When a broker beats, and when it reports a change of membership. The time is an input."""
 
 MERGE_S = 0.002  # Changes that come this close together always travel as one.
 MAX_HOLD_S = 1.5
 
 _FIRST_HOLD_S = 0.01
+
+
+def until_beat_s(now: float, period_s: float) -> float:
+    """Beats fall on multiples of their period, so that an idle broker wakes once for them all."""
+    return (round(now / period_s) + 1) * period_s - now
 
 
 class Pace:

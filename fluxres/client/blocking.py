@@ -90,7 +90,7 @@ class Client:
         self.close()
 
     def _send(self, frame: bytes) -> None:
-        self._socket.settimeout(None)
+        self._set_timeout(None)
         try:
             self._socket.sendall(frame, socket.MSG_NOSIGNAL)
         except ConnectionError:
@@ -101,16 +101,22 @@ class Client:
         deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         while not inbox.messages:
             self._session.check()
-            self._socket.settimeout(min(max(deadline - time.monotonic(), 1e-6), _MAX_WAIT_S))
-            with contextlib.suppress(TimeoutError):
-                self._read()
+            left_s = max(deadline - time.monotonic(), 1e-6)
+            self._set_timeout(None if timeout_s is None else min(left_s, _MAX_WAIT_S))
+            self._read()
             if not inbox.messages and not self._session.failure and time.monotonic() >= deadline:
                 raise timed_out(inbox, timeout_s)
         return self._session.take(inbox)
 
+    def _set_timeout(self, timeout_s: float | None) -> None:
+        if self._socket.gettimeout() != timeout_s:  # Setting it is a system call.
+            self._socket.settimeout(timeout_s)
+
     def _read(self) -> None:
         try:
             data = self._socket.recv(2**16)
+        except TimeoutError:
+            return
         except ConnectionError:
             data = b""
         if data:

@@ -1,4 +1,4 @@
-from fluxres.broker.pace import MAX_HOLD_S, MERGE_S, Pace
+from fluxres.broker.pace import MAX_HOLD_S, MERGE_S, Pace, until_beat_s
 
 
 def reports(deaths):
@@ -21,3 +21,7 @@ def test_a_burst_takes_few_reports_and_no_death_waits_past_the_limit():
     told = reports([n / 256 for n in range(512)])
     assert len(told) <= 5
     assert all(now - batch[0] <= MAX_HOLD_S for now, batch in told)
+
+
+def test_brokers_beat_together_and_an_early_wake_up_is_no_extra_beat():
+    assert {now + until_beat_s(now, 2.0) for now in (9.5, 10 - 2**-20, 10.0, 10.75)} == {12.0}

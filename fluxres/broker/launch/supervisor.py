@@ -98,6 +98,7 @@ class Supervisor:
             return run_broker(rank, self._settings, lifeline)
 
         gc.freeze()  # Or the first collection in each broker would copy every shared page.
+        sys._clear_type_cache()  # Evicting an entry would copy the page that holds its name.
         self._started_at = time.monotonic()
         with lifeline:
             for rank in self._ranks:
