@@ -1,11 +1,10 @@
 """Simulated clusters with scattered drains: queries, one more drain, and the memory of rank 0."""
 
 import contextlib
-import functools
 import random
 import time
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from benchmarks.common import (
@@ -51,16 +50,21 @@ def _start(program: str, nnodes: int, later: contextlib.ExitStack) -> tuple[Inst
     return one, time.perf_counter() - began
 
 
+def _scattered(nnodes: int) -> tuple[int, list[int]]:
+    """How many ranks are drained beforehand; and those ranks, followed by the timed ones."""
+    count = min(nnodes // 10, MOST_DRAINS)
+    return count, random.Random(1).sample(range(nnodes), count + _DRAIN_RUNS * _DRAIN_TURNS)
+
+
 def _drain_next(one: Instance, ranks: Iterator[int]) -> None:
     rank = next(ranks)
     one.client.rpc("resource.drain", {"targets": str(rank), "reason": f"fault {rank % REASONS}"})
 
 
-@functools.cache
+@cache
 def costs(nnodes: int) -> Costs:
     programs = SYSTEMS if nnodes <= COMPARED else [FLUXRES]
-    count = min(nnodes // 10, MOST_DRAINS)
-    ranks = random.Random(1).sample(range(nnodes), count + _DRAIN_RUNS * _DRAIN_TURNS)
+    count, ranks = _scattered(nnodes)
     with contextlib.ExitStack() as later:
         both, start_s = zip(*(_start(program, nnodes, later) for program in programs), strict=True)
         drains = [partial(_drain_next, one, iter(ranks)) for one in both]
@@ -97,8 +101,15 @@ def rows() -> Iterator[Row]:
 
 
 def growth() -> Iterator[Row]:
-    small, large = (costs(nnodes).drain_ms[0] for nnodes in (1024, 163_840))
-    yield Row("a drain at 163,840 nodes, over one at 1,024", "", large / small, most=2)
+    with contextlib.ExitStack() as later:
+        drains = []
+        for nnodes in (1024, 163_840):
+            count, ranks = _scattered(nnodes)
+            drains.append(partial(_drain_next, _start(FLUXRES, nnodes, later)[0], iter(ranks)))
+            for _ in range(count):
+                drains[-1]()
+        small_s, large_s = medians_s(drains, _DRAIN_RUNS, _DRAIN_TURNS)
+    yield Row("a drain at 163,840 nodes, over one at 1,024", "", large_s / small_s, most=2)
 
 
 def million() -> Iterator[Row]:

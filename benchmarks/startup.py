@@ -20,7 +20,7 @@ def times_s(size: int) -> list[float]:
     """Of fluxres, and up to size 64, of flux-core."""
     programs = SYSTEMS if size <= 64 else SYSTEMS[:1]
     works = [functools.partial(_start_ask_stop, program, size) for program in programs]
-    return medians_s(works, 1, turns=7 if size <= 4 else 3 if size <= 64 else 1)
+    return medians_s(works, 1, turns=7 if size == 4 else 3)
 
 
 def rows() -> Iterator[Row]:
