@@ -92,6 +92,11 @@ def test_a_dry_run_names_the_nodes_and_jobs_and_changes_nothing(cluster):
         ("drain --for 30 n1", "--for: bad duration '30'"),
         ("drain --deadline 2001-01-01 n1", "has passed"),
         ("drain --wait", "TARGETS is needed"),
+        ("drain n1 bad fan --wiat", "unrecognized arguments: --wiat"),
+        ("drain n1 bad fan \u2014wait", "begins with a long dash"),
+        ("down n1 smoke --deadline 2h", "unrecognized arguments: --deadline"),
+        ("drain n1 --deadline=tomorrow 6am", "write --deadline 'tomorrow 6am'"),
+        ("maintenance add n1 PDU --start +1d --for 1h 30m", "write --for '1h 30m'"),
         ("maintenance add --start +1h --duration 1h n[3-12]", "no host n[10-12]"),
         ("maintenance add --start +1h n1", "either --duration or --end"),
         ("maintenance add --start +2h --end +1h n1", "not after its start"),
@@ -102,6 +107,23 @@ def test_a_bad_order_changes_nothing(cluster, words, fault):
     seq = status(client := cluster.client())["seq"]
     assert fault in error_line(cluster.cli("resource", *words.split(), check=False))
     assert status(client)["seq"] == seq
+
+
+def test_flags_count_in_and_after_the_reason(cluster):
+    def resource(words):
+        return cluster.cli("resource", *words.split())
+
+    id_ = sleeper(client := cluster.client(), 1)
+    resource("drain --for 1h n1 rm -f --deadline 0.1s hangs -w")
+    assert row(client, id_)["reason"] == "rank 1 (n1) was put down: rm -f hangs"
+    assert status(client)["drain"]["1"]["until"]
+    resource("undrain n1 mended --dry-run")
+    resource("down n1 --wait")
+    resource("drain n2 -- --wait hangs")
+    assert "'n4' is taken as the reason" in resource("drain n3 n4").stderr
+    assert reasons(client) == {"1": "rm -f hangs", "2": "--wait hangs", "3": "n4"}
+    resource("maintenance add n5 firmware --start +1h --duration 1h")
+    assert client.rpc("resource.maintenance-list")["maintenance"][0]["reason"] == "firmware"
 
 
 def test_only_jobs_that_end_in_time_start_before_a_window(cluster):
@@ -119,14 +141,24 @@ def test_only_jobs_that_end_in_time_start_before_a_window(cluster):
     assert ended(client, late)[0] == "completed"
 
 
-def test_timers_and_a_waiting_command_outlast_the_death_of_rank_0():
+def test_wait_ends_with_an_instance_that_cannot_come_back(instance):
+    running = instance("--simulate", *nodes("n[0-1]"))
+    sleeper(running.client(), 1)
+    command = running.spawn("resource", "drain", "--wait", "n1")
+    assert "waiting for 1 job" in command.stderr.readline()
+    running.kill(0)
+    assert command.wait(30) == 1  # A restart would be given 60 s.
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_timers_and_a_waiting_command_outlast_a_restart_of_rank_0(number):
     with System(2).boot() as system:
         id_ = sleeper(client := system.client(), 1)
         command = system.spawn("resource", "drain", "--wait", "n1", "fan")
         wait_for(lambda: "waiting for 1 job" in command.stderr)
         order(client, "drain", "n0", "brief", duration=1.0)
         order(client, "drain", "n1", mode="update", deadline=1.0)
-        system.brokers[0].kill()
+        system.brokers[0].kill(number)
         system.start(0)
         assert command.ended().returncode == 0
         assert ended(system.client(), id_) == ("failed", "rank 1 (n1) was put down: fan")

@@ -10,6 +10,7 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
 from fluxres.cli.resource import health, order, query, saved
 from fluxres.cli.resource.formats import Preferences, add_format
+from fluxres.cli.resource.slips import take_late_flags
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY
@@ -43,6 +44,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
+    take_late_flags(args)
     is_order = args.wait or args.dry_run or args.deadline or args.duration is not None
     if not (args.words or is_order) and args.under is None:
         _list(args)
@@ -50,8 +52,6 @@ def run(args: Args) -> None:
         flag = "--queue" if args.queue else "--include"
         raise UsageError(f"{flag} filters the list of drains: leave it out, or leave out TARGETS")
     else:
-        if args.wait and not args.force and len(args.words) == (args.under is None):
-            args.update = True  # With no reason to give, it only takes the waiting up again.
         order.send_order(args, "drain", deadline=_seconds_until(args.deadline))
 
 

@@ -2,12 +2,14 @@
 
 import errno
 import os
+import re
 import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.instance import graph_of
-from fluxres.cli.output import print_json
+from fluxres.cli.output import print_json, warn
 from fluxres.cli.resource.impact import show_impact
+from fluxres.cli.resource.slips import take_late_flags
 from fluxres.client import Client
 from fluxres.model.errors import InputError, quote
 from fluxres.model.moments import parse_moment, parse_span
@@ -24,7 +26,7 @@ def add_targets(parser: Parser) -> None:
         "words",
         "TARGETS [REASON]",
         after=1,
-        help="ranks (0-3,7) or hosts (n[0-3]), and then the reason; options go before the reason",
+        help="ranks (0-3,7) or hosts (n[0-3]), and then the reason",
     )
     parser.add_argument(
         "--under",
@@ -33,6 +35,7 @@ def add_targets(parser: Parser) -> None:
     )
     parser.add_flag("--dry-run", help="say which nodes and jobs it would touch, and change nothing")
     parser.add_json()
+    parser.set_defaults(parser=parser)
 
 
 def add_items(parser: Parser) -> None:
@@ -40,10 +43,11 @@ def add_items(parser: Parser) -> None:
         "words",
         "POOL ITEMS [REASON]",
         after=2,
-        help="a pool, its items (b1,b2), and then the reason; options go before the reason",
+        help="a pool, its items (b1,b2), and then the reason",
     )
     parser.add_flag("--dry-run", help="check it, and change nothing")
     parser.add_json()
+    parser.set_defaults(parser=parser)
 
 
 def add_modes(parser: Parser, force_help: str, update_help: str) -> None:
@@ -79,7 +83,19 @@ def targets_of(client: Client, args: Args) -> Json:
         targets, reason = _list_and_reason(args.words)
     else:
         targets, reason = _under(client, args.under), " ".join(args.words)
+    if _is_host(client, first := reason.partition(" ")[0]):
+        warn(f"{quote(first)} is taken as the reason, not as a target: join targets with commas")
     return {"targets": targets, "reason": reason}
+
+
+def _is_host(client: Client, word: str) -> bool:
+    if not (re.search("[0-9]", word) and re.search("[A-Za-z]", word)):
+        return False  # Most reasons cost no request.
+    try:
+        client.rpc("resource.undrain", {"targets": word, "mode": "update", "dry_run": True})
+    except OSError:
+        return False
+    return True
 
 
 def _list_and_reason(words: list[str]) -> tuple[str, str]:
@@ -90,6 +106,7 @@ def _list_and_reason(words: list[str]) -> tuple[str, str]:
 
 
 def send_item_order(args: Args, verb: str) -> None:
+    take_late_flags(args)
     if len(args.words) < 2:
         raise UsageError("POOL and ITEMS are needed, such as: board b1,b2")
     listed, reason = _list_and_reason(args.words[1:])
@@ -102,6 +119,8 @@ def send_item_order(args: Args, verb: str) -> None:
 
 def send_order(args: Args, verb: str, **more: float | None) -> None:
     check_targets(args)
+    if getattr(args, "wait", False) and not args.force and len(args.words) == (args.under is None):
+        args.update = True  # With no reason to give, it only takes the waiting up again.
     terms = terms_of(args) | more
     with Client() as client:
         request: Json = targets_of(client, args) | terms

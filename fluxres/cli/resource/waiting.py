@@ -6,6 +6,7 @@ import sys
 
 from fluxres.cli.resource.impact import count_of, outlook
 from fluxres.client.aio import AsyncClient
+from fluxres.client.session import PASSING_ERRORS
 from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
@@ -26,17 +27,18 @@ def wait_until_empty(ranks: str, hosts: str) -> None:
 
 async def _through_restarts(ranks: IdSet) -> None:
     now = asyncio.get_running_loop().time
-    give_up = now() + _GIVE_UP_S
+    give_up, is_restartable = now() + _GIVE_UP_S, False
     while True:
         try:
             async with AsyncClient() as client:
+                is_restartable = bool(int(await client.attribute("broker.restartable")))
                 for service in ("resource", "job-manager"):
                     await client.rpc(f"{service}.ping")
                 give_up = float("inf")
                 return await _wait(client, ranks)
         except OSError as error:
             give_up = min(give_up, now() + _GIVE_UP_S)
-            if now() > give_up or error.errno == errno.ENODATA:
+            if now() > give_up or not (is_restartable or error.errno in PASSING_ERRORS):
                 raise
         await asyncio.sleep(_RETRY_S)
 
@@ -52,6 +54,10 @@ async def _wait(client: AsyncClient, ranks: IdSet) -> None:
         for side in sides:
             side.cancel()
         await asyncio.gather(*sides, return_exceptions=True)
+    async with client.stream("resource.monitor") as monitor:  # The jobs' side may have been first.
+        if (now := await monitor.next()) is None:
+            raise _shut_down()
+    _check_drained(now, ranks)
 
 
 async def _until_empty(client: AsyncClient, ranks: IdSet) -> None:
@@ -67,14 +73,18 @@ async def _until_empty(client: AsyncClient, ranks: IdSet) -> None:
 
 async def _while_drained(client: AsyncClient, ranks: IdSet) -> None:
     async for change in client.stream("resource.monitor"):
-        kept = [IdSet.parse(change["why"].get(cause, "")) for cause in ("drained", "removed")]
-        changed = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
-        if lifted := (changed & ranks) - IdSet.union_of(kept):
-            raise InputError(
-                f"the drain of {name_ranks(lifted)} was lifted before the jobs had ended: "
-                "see 'fluxres resource history'"
-            )
+        _check_drained(change, ranks)
     raise _shut_down()
+
+
+def _check_drained(change: Json, ranks: IdSet) -> None:
+    kept = [IdSet.parse(change["why"].get(cause, "")) for cause in ("drained", "removed")]
+    changed = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
+    if lifted := (changed & ranks) - IdSet.union_of(kept):
+        raise InputError(
+            f"the drain of {name_ranks(lifted)} was lifted before the jobs had ended: "
+            "see 'fluxres resource history'"
+        )
 
 
 def _shut_down() -> OSError:

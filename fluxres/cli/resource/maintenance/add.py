@@ -10,6 +10,7 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json, warn
 from fluxres.cli.resource import order
 from fluxres.cli.resource.impact import count_of, jobs_on, show_impact
+from fluxres.cli.resource.slips import take_late_flags
 from fluxres.client import Client
 from fluxres.model.errors import InputError, brief
 from fluxres.model.moments import format_moment, parse_moment
@@ -28,6 +29,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
+    take_late_flags(args)
     order.check_targets(args)
     times = _times(args)
     with Client() as client:
@@ -53,8 +55,7 @@ def run(args: Args) -> None:
 def _times(args: Args) -> dict[str, float]:
     if args.start is None or (args.end is None) == (args.duration is None):
         raise UsageError(
-            "give --start, and either --duration or --end, before the reason: "
-            "such as --start 22:00 --duration 2h"
+            "give --start, and either --duration or --end: such as --start 22:00 --duration 2h"
         )
     if args.start < time.time() - order.LATE_S:
         raise InputError(
