@@ -16,7 +16,7 @@ from fluxres.modules.exec import service as exec_service
 from fluxres.modules.jobs import base as jobs_base
 from fluxres.modules.jobs import schedproc
 from fluxres.modules.jobs.runner import Runner
-from fluxres.modules.pool import booklog, lender
+from fluxres.modules.pool import desk, lender
 from fluxres.modules.resource import agent
 from fluxres.store import store
 from fluxres.topology.probe import Topology
@@ -104,7 +104,7 @@ def _disk(put, disk):
     for name in ("__init__", "open", "append", "read", "close"):
         put(store.Store, name, getattr(Store, name))
     put(broker, "lock_folder", _nothing)
-    for module in (jobs_base, booklog):
+    for module in (jobs_base, desk):
         put(module, "os", _Except(os, path=_Except(os.path, exists=disk.files.__contains__)))
 
 

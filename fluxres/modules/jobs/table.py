@@ -86,6 +86,10 @@ class JobTable:
         self.ended: dict[int, Json] = {}  # Rows, in order of ending.
         self.next_id = 1
 
+    @property
+    def size(self) -> int:
+        return len(self.active) + len(self.ended)
+
     def apply(self, record: Record) -> None:
         timestamp, name, context = record.event
         if name == "submit":

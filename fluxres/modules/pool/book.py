@@ -15,13 +15,16 @@ class Book:
         self.leases: dict[str, Json] = {}  # By key: holder, job, ttl, items, fence, t_grant, lost.
         self.loans: dict[str, Json] = {}  # By claim: pool, provider, item, ready, owed.
         self.held: defaultdict[str, dict[str, str]] = defaultdict(dict)  # Keys, by pool and item.
-        self.seq = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.leases) + len(self.loans)
 
     def apply(self, record: Record) -> None:
         """A lease's fence is the number of the event that granted it, so fences only grow."""
-        self.seq, (timestamp, name, context), _ = record
+        seq, (timestamp, name, context), _ = record
         if name == "grant":
-            self._add(context | {"fence": self.seq, "t_grant": timestamp})
+            self._add(context | {"fence": seq, "t_grant": timestamp})
         elif name == "lose":
             self.leases[context["key"]]["lost"] = context["reason"]
         elif name == "release":
@@ -42,8 +45,8 @@ class Book:
         """This is stored, so a change is a new store format."""
         return {"json": json.dumps({"leases": list(self.leases.values()), "loans": self.loans})}
 
-    def unpack(self, seq: int, checkpoint: dict[str, Any]) -> None:
+    def unpack(self, checkpoint: dict[str, Any]) -> None:
         state = json.loads(checkpoint["json"])
         for lease in state["leases"]:
             self._add(lease)
-        self.loans, self.seq = state["loans"], seq
+        self.loans = state["loans"]

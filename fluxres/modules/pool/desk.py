@@ -1,20 +1,21 @@
 """Grants leases, lets them lapse, and tells those who asked. It owns the queue and the book."""
 
 import asyncio
-import contextlib
 import errno
+import logging
+import os
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 from fluxres.broker.changed import Changed
 from fluxres.model.duration import format_duration
 from fluxres.model.pools import Supply
-from fluxres.modules.pool.booklog import BookLog
+from fluxres.modules.pool.book import Book
 from fluxres.modules.pool.queue import Claim, Queue
+from fluxres.store.writebehind import WriteBehind
 from fluxres.wire.message import Json
 
-_RETRY_S = 1.0
+_MIN_EVENTS_PER_CHECKPOINT = 2000
 
 Listener = Callable[[str, Json | OSError], None]
 """Takes a key, and its lease once that is on disk; or why the claim or the lease has ended."""
@@ -22,18 +23,20 @@ Listener = Callable[[str, Json | OSError], None]
 
 class Desk:
     def __init__(self, path: str) -> None:
-        self.log, self.queue, self.changed = BookLog(path), Queue(), Changed()
-        self.book = self.log.book
+        self.book, self.queue, self.changed = Book(), Queue(), Changed()
+        logger = logging.getLogger("pool")
+        self.log = WriteBehind(path, self.book, _MIN_EVENTS_PER_CHECKPOINT, logger)
         self.supplies: dict[str, Supply] = {}  # By name in lower case.
         self.confirmed: set[tuple[str, str]] = set()  # Lent items that may go to one next holder.
         self.listeners: dict[str, Listener] = {}  # By key.
         self._untold: deque[Json] = deque()  # Leases on their way to the disk.
         self._lapses: dict[str, asyncio.TimerHandle] = {}
-        self._work, self._is_closed = asyncio.Event(), False
+        self._is_closed = False
 
     async def open(self) -> None:
         """After a restart, each holder has a whole ttl to come back in."""
-        await self.log.open()
+        if os.path.exists(self.log.path):
+            await self.log.open()
         for lease in self.book.leases.values():
             self._prolong(lease)
 
@@ -46,10 +49,7 @@ class Desk:
     async def run(self) -> None:
         """Whatever happened during one commit is served together, and goes into the next."""
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_S if self.log.failure else None):
-                    await self._work.wait()
-            self._work.clear()
+            await self.log.due()
             if self._is_closed:
                 return
             self._grant()
@@ -69,11 +69,7 @@ class Desk:
             self.confirmed -= {(pool, item) for pool in items for item in items[pool]}
 
     def wake(self) -> None:
-        self._work.set()
-
-    def record(self, name: str, **context: Any) -> None:
-        self.log.record(name, **context)
-        self.wake()
+        self.log.wake()
 
     def is_stored(self, lease: Json) -> bool:
         return bool(lease["fence"] <= self.log.written)
@@ -120,7 +116,7 @@ class Desk:
         """The lease keeps its items until its holder, who may still be using them, lets go."""
         lease = self.book.leases.get(self.book.held[pool].get(item, ""))
         if lease and "lost" not in lease:
-            self.record("lose", key=lease["key"], reason=f"lost {pool}:{item}: {reason}")
+            self.log.record("lose", key=lease["key"], reason=f"lost {pool}:{item}: {reason}")
             self._tell_state(lease)
 
     def _prolong(self, lease: Json) -> None:

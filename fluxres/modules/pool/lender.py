@@ -201,10 +201,10 @@ class Lender:
                 break
             await asyncio.sleep(back_off_s(failures, self._provider.retry_s))
         del self._loans[loan]
-        self._desk.record("return", claim=loan.claim)
+        self._desk.log.record("return", claim=loan.claim)
 
     def _store(self, loan: Loan) -> None:
-        self._desk.record(
+        self._desk.log.record(
             "loan",
             claim=loan.claim,
             pool=self._pool,

@@ -7,8 +7,8 @@ from fluxres.store.salvage import Salvage
 
 def recovered(*records):
     result, book = rebuild(Salvage(None, list(records), 0, [])), Book()
-    book.unpack(*result.checkpoint)
-    return book, result.problems
+    book.unpack(result.checkpoint.state)
+    return book, result.checkpoint.seq, result.problems
 
 
 def test_a_lease_whose_release_was_lost_gives_way_and_fences_still_grow():
@@ -16,8 +16,8 @@ def test_a_lease_whose_release_was_lost_gives_way_and_fences_still_grow():
         Record(seq, Event(1.0, name, {"key": key, "items": {"a": ["0"]}}))
         for seq, name, key in [(1, "grant", "x"), (2, "release", "x"), (3, "grant", "y")]
     )
-    whole, problems = recovered(first, release, second)
-    assert (list(whole.leases), whole.seq, problems) == (["y"], 3, [])
-    book, problems = recovered(first, second)
+    whole, seq, problems = recovered(first, release, second)
+    assert (list(whole.leases), seq, problems) == (["y"], 3, [])
+    book, seq, problems = recovered(first, second)
     assert book.leases == whole.leases and book.held == {"a": {"0": "y"}}
-    assert book.seq > 10**9 and problems == ["events 2 to 2 are lost"]
+    assert seq > 10**9 and problems == ["events 2 to 2 are lost"]
