@@ -1,35 +1,27 @@
 """Moves jobs from the queue to their end. It owns the table, the ledger and the runners."""
 
 import asyncio
-import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 from fluxres.broker.changed import Changed
 from fluxres.broker.module import Module
 from fluxres.client.view import ResourceUpdate
-from fluxres.model.document import Field
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import brief
 from fluxres.model.pools import environment_of, format_items
-from fluxres.model.resources import ResourceSet
-from fluxres.model.rformat import decode_r, encode_r
-from fluxres.model.setops import intersection
-from fluxres.modules.jobs import schedlink
+from fluxres.model.rformat import encode_r
+from fluxres.modules.jobs.answers import Answers
 from fluxres.modules.jobs.attachment import GRACE_S, Attachment
 from fluxres.modules.jobs.casualties import RECOVERY_S, Casualties
 from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.joblog import JobLog
-from fluxres.modules.jobs.ledger import Ledger, check_in_time
+from fluxres.modules.jobs.ledger import Ledger
 from fluxres.modules.jobs.output import ClientSink, FileSink
 from fluxres.modules.jobs.poollink import PoolLink, waiting_reason
 from fluxres.modules.jobs.reasons import Reasons
 from fluxres.modules.jobs.runner import Runner
-from fluxres.modules.jobs.schedlink import SchedLink
 from fluxres.modules.jobs.table import DETACHED, HELD, Ending, Job
 from fluxres.wire.message import Json
-
-_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
-_MAX_NOTE_CHARS = 500
 
 
 class Manager:
@@ -38,14 +30,15 @@ class Manager:
         self.log = JobLog(path, self._on_submit, changed)
         self.table, self.ledger = self.log.table, Ledger()
         self.inventory = Inventory(module.caller, self._on_resources)
-        self.sched = SchedLink(module.broker, self.table, self._on_answer)
+        self._answers = Answers(
+            module, self.log, self.inventory, self.ledger, start=self._start, end=self.end
+        )
+        self.sched = self._answers.sched
         self.runners: dict[int, Runner] = {}
         self.attachments: dict[int, Attachment] = {}
         self.pools = PoolLink(module, self.log, self.inventory, self.sched, self.end)
         self._casualties = Casualties(module, self.inventory, self.runners, self.end)
         self.job_ended = Changed()
-        self._notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
-        self._refusals: dict[int, tuple[int, str]] = {}  # How many grants, and why the last.
         self._was_final = self._is_following = self._is_closed = False
 
     async def open(self) -> None:
@@ -95,70 +88,7 @@ class Manager:
         if attachment := self.attachments.get(job.id):
             attachment.news.put(news)
 
-    def _on_answer(self, id_: int, kind: int, answer: Field) -> None:
-        job = self.table.active.get(id_)
-        grant = ResourceSet()
-        try:
-            if kind == schedlink.SUCCESS:
-                grant = decode_r(answer.get("R").value)
-                if job is None or job.awaits_lease:  # It was withdrawn while this was on its way.
-                    self.sched.free(id_, grant)
-                else:
-                    self._accept(job, grant)
-            elif job and kind == schedlink.ANNOTATE:
-                note = answer.get("annotations").get("sched", {}).get("reason_pending", "")
-                self._notes[id_] = brief(note.text(), _MAX_NOTE_CHARS)
-            elif job and kind == schedlink.CANCEL and job.spec.pools:  # It had lost its lease.
-                self.sched.enqueue([job])
-            elif job:
-                note = answer.get("note", "it gave no reason")
-                text = f"the scheduler {self.sched.name} denied it: {note.text()}"
-                self.end(job, Ending("failed", brief(text, _MAX_NOTE_CHARS)))
-        except InputError as error:
-            if job and kind != schedlink.ANNOTATE:
-                self._refuse(job, grant, error)
-
-    def _accept(self, job: Job, grant: ResourceSet) -> None:
-        now, spec = self.inventory.now, job.spec
-        if self.sched.is_stock and spec.demand.exclusive:  # Whole nodes come with their memory.
-            grant = grant._replace(memory=now.resources.select(grant.ranks).memory)
-        self.ledger.check(spec, grant, now.resources, now.why)
-        start = time.time()
-        check_in_time(grant.ranks, now.maintenance, start, spec.duration_s)
-        ends = [spec.duration_s and start + spec.duration_s, now.resources.expiration]
-        expiration = min(filter(None, ends), default=0.0)
-        # Names, layout and properties come from the canonical set, whatever the scheduler wrote.
-        whole = now.resources.select(grant.ranks)
-        grant = intersection(whole, grant._replace(nodes=whole.nodes))._replace(
-            memory=grant.memory,
-            properties={name: r for name, r in whole.properties.items() if name[0] != "+"},
-            starttime=start,
-            expiration=expiration and max(expiration, start + 1e-6),
-            nslots=spec.demand.slots,
-            scheduling=None,
-        )
-        job.grant = grant
-        self.log.record("alloc", encode_r(grant), id=job.id)
-        self._start(job, again=False)
-
-    def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
-        """Once may be a race with a drain. Twice is a fault, and is told on stderr."""
-        count = self._refusals.get(job.id, (0, ""))[0] + 1
-        text = f"refused what the scheduler {self.sched.name} granted ({brief(grant)}): {error}"
-        self._refusals[job.id] = count, text
-        if count <= 2:
-            (self._module.log.warning if count == 1 else self._module.log.error)(
-                "job %d: %s", job.id, text
-            )
-        self.sched.free(job.id, grant)
-        delay_s = min(_FIRST_RETRY_S * 2 ** min(count - 1, 16), _LAST_RETRY_S)
-        asyncio.get_running_loop().call_later(delay_s, self._ask_again, job)
-
-    def _ask_again(self, job: Job) -> None:
-        if job.grant is None and job.id in self.table.active:
-            self.sched.enqueue([job])
-
-    def _start(self, job: Job, *, again: bool) -> None:
+    def _start(self, job: Job, *, again: bool = False) -> None:
         attachment = self.attachments.get(job.id)
         sink = ClientSink(attachment.news) if attachment and not job.spec.output else FileSink(job)
         runner = Runner(self._module, job, f"{self.log.epoch}.{job.id}", sink, self.end)
@@ -198,8 +128,7 @@ class Manager:
         lease: Json = {"lease": job.lease} if job.lease else {}  # For its row, after a restart too.
         self.log.record("finish", id=job.id, state=state, reason=reason, status=status, **lease)
         self.pools.remove(job)
-        self._notes.pop(job.id, None)
-        self._refusals.pop(job.id, None)
+        self._answers.forget(job)
         if attachment := self.attachments.get(job.id):
             attachment.news.put({"finish": self.table.ended[job.id]})
             attachment.news.close()
@@ -227,9 +156,9 @@ class Manager:
                 reasons = reasons or Reasons(self.inventory, self.ledger)
                 row["reason"] = (
                     (not self.sched.is_ready and no_scheduler)
-                    or self._refusals.get(job.id, (0, ""))[1]
+                    or self._answers.last_refusal(job)
                     or reasons.lacking(job.spec.demand, job.spec.duration_s)
-                    or self._notes.get(job.id)
+                    or self._answers.notes.get(job.id)
                     or (job is first and f"waits for an answer of the scheduler {self.sched.name}")
                     or "waits for its turn behind earlier jobs"
                 )

@@ -63,7 +63,7 @@ class Desk:
 
     def _grant(self) -> None:
         for claim, items in self.queue.serve(self.supplies, self.book.held, self.confirmed):
-            who = {"holder": claim.holder, "job": claim.job, "ttl": claim.ttl_s}
+            who: Json = {"holder": claim.holder, "job": claim.job, "ttl": claim.ttl_s}
             self.log.record("grant", key=claim.key, items=items, **who)
             self._untold.append(self.book.leases[claim.key])
             self.confirmed -= {(pool, item) for pool in items for item in items[pool]}

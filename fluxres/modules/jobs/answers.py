@@ -1,0 +1,109 @@
+"""Takes the scheduler's answers. A grant is checked, and made the job's or given back."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from fluxres.broker.module import Module
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError, brief
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r, encode_r
+from fluxres.model.setops import intersection
+from fluxres.modules.jobs import schedlink
+from fluxres.modules.jobs.inventory import Inventory
+from fluxres.modules.jobs.joblog import JobLog
+from fluxres.modules.jobs.ledger import Ledger, check_in_time
+from fluxres.modules.jobs.schedlink import SchedLink
+from fluxres.modules.jobs.table import Ending, Job
+
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
+_MAX_NOTE_CHARS = 500
+
+
+class Answers:
+    def __init__(
+        self,
+        module: Module,
+        log: JobLog,
+        inventory: Inventory,
+        ledger: Ledger,
+        *,
+        start: Callable[[Job], None],
+        end: Callable[[Job, Ending], None],
+    ) -> None:
+        self._module, self._log, self._inventory, self._ledger = module, log, inventory, ledger
+        self._start, self._end = start, end
+        self.sched = SchedLink(module.broker, log.table, self._hear)
+        self.notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
+        self._refusals: dict[int, tuple[int, str]] = {}  # How many grants, and why the last.
+
+    def last_refusal(self, job: Job) -> str:
+        return self._refusals.get(job.id, (0, ""))[1]
+
+    def forget(self, job: Job) -> None:
+        self.notes.pop(job.id, None)
+        self._refusals.pop(job.id, None)
+
+    def _hear(self, id_: int, kind: int, answer: Field) -> None:
+        job = self._log.table.active.get(id_)
+        grant = ResourceSet()
+        try:
+            if kind == schedlink.SUCCESS:
+                grant = decode_r(answer.get("R").value)
+                if job is None or job.awaits_lease:  # It was withdrawn while this was on its way.
+                    self.sched.free(id_, grant)
+                else:
+                    self._accept(job, grant)
+            elif job and kind == schedlink.ANNOTATE:
+                note = answer.get("annotations").get("sched", {}).get("reason_pending", "")
+                self.notes[id_] = brief(note.text(), _MAX_NOTE_CHARS)
+            elif job and kind == schedlink.CANCEL and job.spec.pools:  # It had lost its lease.
+                self.sched.enqueue([job])
+            elif job:
+                note = answer.get("note", "it gave no reason")
+                text = f"the scheduler {self.sched.name} denied it: {note.text()}"
+                self._end(job, Ending("failed", brief(text, _MAX_NOTE_CHARS)))
+        except InputError as error:
+            if job and kind != schedlink.ANNOTATE:
+                self._refuse(job, grant, error)
+
+    def _accept(self, job: Job, grant: ResourceSet) -> None:
+        now, spec = self._inventory.now, job.spec
+        if self.sched.is_stock and spec.demand.exclusive:  # Whole nodes come with their memory.
+            grant = grant._replace(memory=now.resources.select(grant.ranks).memory)
+        self._ledger.check(spec, grant, now.resources, now.why)
+        start = time.time()
+        check_in_time(grant.ranks, now.maintenance, start, spec.duration_s)
+        ends = [spec.duration_s and start + spec.duration_s, now.resources.expiration]
+        expiration = min(filter(None, ends), default=0.0)
+        # Names, layout and properties come from the canonical set, whatever the scheduler wrote.
+        whole = now.resources.select(grant.ranks)
+        grant = intersection(whole, grant._replace(nodes=whole.nodes))._replace(
+            memory=grant.memory,
+            properties={name: r for name, r in whole.properties.items() if name[0] != "+"},
+            starttime=start,
+            expiration=expiration and max(expiration, start + 1e-6),
+            nslots=spec.demand.slots,
+            scheduling=None,
+        )
+        job.grant = grant
+        self._log.record("alloc", encode_r(grant), id=job.id)
+        self._start(job)
+
+    def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
+        """Once may be a race with a drain. Twice is a fault, and is told on stderr."""
+        count = self._refusals.get(job.id, (0, ""))[0] + 1
+        text = f"refused what the scheduler {self.sched.name} granted ({brief(grant)}): {error}"
+        self._refusals[job.id] = count, text
+        if count <= 2:
+            (self._module.log.warning if count == 1 else self._module.log.error)(
+                "job %d: %s", job.id, text
+            )
+        self.sched.free(job.id, grant)
+        delay_s = min(_FIRST_RETRY_S * 2 ** min(count - 1, 16), _LAST_RETRY_S)
+        asyncio.get_running_loop().call_later(delay_s, self._ask_again, job)
+
+    def _ask_again(self, job: Job) -> None:
+        if job.grant is None and job.id in self._log.table.active:
+            self.sched.enqueue([job])
