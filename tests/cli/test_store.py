@@ -139,6 +139,23 @@ def test_a_job_that_may_have_run_is_not_queued_again(instance, state):
     assert job["state"] == "failed" and "may have run already" in job["reason"]
 
 
+def test_leases_are_backed_up_checked_and_recovered(instance, tmp_path):
+    flags = (*SITE, "--conf", "pools.lic.size=1")
+
+    def fence(running):
+        running.cli("run", "--pool", "lic", "true")
+        return json.loads(running.cli("jobs", "-a", "--json").stdout)[-1]["lease"]["fence"]
+
+    with instance(*flags) as running:
+        fence(running)
+        running.cli("store", "backup", backup := tmp_path / "backup")
+    assert "pool.sqlite: ok" in fluxres("store", "check", backup).stdout
+    execute(backup / "pool.sqlite", "UPDATE events SET context = 'x' WHERE name = 'grant'")
+    told, recovered = recover(backup)
+    assert "pool.sqlite" in told
+    assert fence(instance(*flags, "--statedir", recovered)) > 10**9
+
+
 def test_carving_reads_what_sqlite_wrote_and_survives_any_damage(tmp_path):
     rng = random.Random(1)
     rows = [

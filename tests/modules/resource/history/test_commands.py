@@ -13,7 +13,7 @@ import pytest
 
 from fluxres.cli.resource.history import _row
 from tests.instance import error_line, fluxres, wait_for
-from tests.modules.resource.queries import await_status, configured, events, order, reasons
+from tests.modules.resource.queries import await_status, configured, events, order, reasons, status
 
 NASTY = "=cmd()\n\x1b[31m"
 SHOWN = r"=cmd()\n\x1b[31m"
@@ -41,12 +41,12 @@ def test_history_from_another_rank(past):
 
 
 def test_a_past_status_shows_who_drained_and_takes_the_other_flags(past):
-    def status(*flags):
+    def then(*flags):
         return past[0].cli("resource", "status", "--at", past[1], *flags).stdout
 
-    assert status("-n", "-i", "n1").split()[-3:] == [pwd.getpwuid(os.getuid()).pw_name, SHOWN, "n1"]
-    assert status("-s", "avail", "-no", "{nodelist}") == "n0\n"
-    (row,) = json.loads(status("--json", "-i", "1"))
+    assert then("-n", "-i", "n1").split()[-3:] == [pwd.getpwuid(os.getuid()).pw_name, SHOWN, "n1"]
+    assert then("-s", "avail", "-no", "{nodelist}") == "n0\n"
+    (row,) = json.loads(then("--json", "-i", "1"))
     assert (row["reason"], row["userid"]) == (NASTY, os.getuid())
 
 
@@ -110,12 +110,16 @@ def test_retention_begins_at_a_reload_and_keeps_the_state(instance, tmp_path):
     flags = ("--simulate", "--config", config, "--statedir", state)
     with instance(*flags) as running:
         await_status(client := running.client(), up="0-3")
+        since = {"epoch": status(client)["epoch"], "seq": status(client)["seq"]}
         order(client, "drain", "n1", "fan")
         config.write_text(f'{text}history = "0"\n')
         client.rpc("config.reload")
         wait_for(lambda: [event["name"] for event in events(client)] == ["truncate"])
         with client.stream("resource.journal") as journal:
             assert journal.next()["R"]["execution"]["nodelist"] == ["n[0-3]"]
+        with client.stream("resource.journal", {"since": since}) as journal:
+            first = journal.next()
+            assert (first["snapshot"], first["events"][0]["name"]) == (True, "truncate")
         assert "dropped; drained since" in running.cli("resource", "history", "n1").stdout
         running.kill(0)
         running.process.wait()
