@@ -13,6 +13,8 @@ from fluxres.model.nodes import Nodes
 
 EXAMPLE = "fluxres resource health"
 
+CAPPED = "health cap reached, so failing nodes stay up: see 'fluxres resource health'"
+
 _STATES = ("passing", "pending", "failing", "drained", "flapping", "capped")
 
 

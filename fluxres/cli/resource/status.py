@@ -1,14 +1,17 @@
 """Show nodes as an admin sees them. A state with a * and the mark ✗ mean that they are offline."""
 
+import contextlib
 import sys
 from collections.abc import Iterator
 
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json, warn
 from fluxres.cli.resource import health, past, query, saved
+from fluxres.cli.resource.checks import CAPPED
 from fluxres.cli.resource.formats import Preferences, add_format
 from fluxres.cli.resource.health import Line
 from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.client import Client
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 
@@ -51,6 +54,8 @@ def run(args: Args) -> None:
     snapshot = query.ask(args, saved.from_status, at=args.at).snapshot
     if args.at is not None:
         _tell_of_gaps(snapshot, words)
+    elif not args.from_stdin:
+        _tell_of_cap(snapshot)
     snapshot.tell_of_unknown(fail_if_all=False)
     lines = _lines(snapshot, words)
     shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
@@ -63,6 +68,13 @@ def run(args: Args) -> None:
         [row for row in rows if row["nnodes"] or row["status"] in shown_if_empty],
         header=not args.no_header,
     )
+
+
+def _tell_of_cap(snapshot: Snapshot) -> None:
+    if snapshot.status["drain"]:  # The cap is never below one node.
+        with contextlib.suppress(OSError), Client() as client:  # Flux lacks the request.
+            if client.rpc("resource.health")["capped"]:
+                warn(CAPPED)
 
 
 def _tell_of_gaps(snapshot: Snapshot, words: set[str]) -> None:

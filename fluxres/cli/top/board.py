@@ -59,6 +59,7 @@ class Board:
     nodes: Nodes = field(default_factory=Nodes)  # Those whose resources are unknown too.
     racks: tuple[Rack, ...] = ()
     drains: dict[Drain, IdSet] = field(default_factory=dict)  # The newest first.
+    is_capped: bool = False  # The health check has reached its cap.
     jobs: Json | None = None
     pools: Json = field(default_factory=dict)
     events: deque[Json] = field(default_factory=lambda: deque(maxlen=MAX_ROWS))

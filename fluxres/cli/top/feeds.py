@@ -17,6 +17,7 @@ from fluxres.wire.message import Json
 
 _BATCH_S = 0.25
 _SILENT_S = 6.0  # Three heartbeats.
+_DRAIN_EVENTS = ("drain", "undrain", "health-cap", "reconfigure")
 _LOOK_BACK = 3 * MAX_ROWS  # Events, of which many are not shown.
 
 
@@ -81,7 +82,7 @@ class Feeds:
         async for response in self._client.stream("resource.journal", {"since": since}):
             events = response["events"]
             self.board.take_events(events)
-            if any(e["name"] in ("drain", "undrain") for e in events):
+            if any(e["name"] in _DRAIN_EVENTS for e in events):
                 self._drains_are_stale.set()
             if not events or "events" not in self._awaited:  # An empty page ends the past.
                 self._heard("events")
@@ -115,6 +116,7 @@ class Feeds:
 
     async def _drains(self) -> None:
         self.board.take_status(await self._client.rpc("resource.status"))
+        self.board.is_capped = bool((await self._client.rpc("resource.health"))["capped"])
         self._heard("drains")
 
     async def _optional(self, part: str, topic: str, take: Callable[[Json], None]) -> None:

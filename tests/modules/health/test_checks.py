@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import pytest
 
@@ -106,6 +107,20 @@ def test_a_check_that_cannot_start_reaches_the_cap_and_says_so(site):
     assert (health["capped"], health["failing"]) == (status(client)["up"], "0-2")
     assert "raise health.max-drained" in site.running.cli("resource", "health").stdout
     assert site.running.cli("dmesg").stdout.count("has reached its cap of 1") == 1
+    assert "health cap reached" in site.running.cli("resource", "status").stderr
+    assert "health cap reached" in site.running.cli("top").stdout
+    [event] = [event for event in events(client) if event["name"] == "health-cap"]
+    schemas.validator("event.json").validate(event)
+
+
+def test_a_failure_that_cannot_be_stored_is_shown_and_drains_later(site):
+    await_status(client := site.start(), up="0-1")
+    resource.prlimit(site.running.pid(0), resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    site.script(1, "echo bad; exit 1")
+    wait_for(lambda: client.rpc("resource.health")["failing"] == "1")
+    assert not reasons(client)
+    resource.prlimit(site.running.pid(0), resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    wait_for(lambda: reasons(client) == {"1": "bad"})
 
 
 def test_a_node_comes_back_from_maintenance_through_its_check(site):

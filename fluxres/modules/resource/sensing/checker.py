@@ -171,8 +171,9 @@ class Checker:
         """The answer to `resource.health`."""
         state, health = self._reslog.state, self._health
         checked = subjects(state) - absent(state) - self._rota.unchecked if health else EMPTY
-        failing = IdSet(self._faults) & checked
-        faults = verdicts.by_text({rank: self._faults[rank] for rank in failing})
+        last = self._faults | self._waiting if self._reslog.failing else self._faults
+        failing = IdSet(rank for rank, fault in last.items() if fault) & checked
+        faults = verdicts.by_text({rank: last[rank] for rank in failing})
         sets = {
             "passing": checked - failing,
             "failing": failing,

@@ -71,7 +71,10 @@ def judge(
         orders.undrain(draft, orders.Order(IdSet(passed), userid, "passed its check", "", HEALTH))
     for reason, alike in by_text(reasons).items():
         orders.drain(draft, orders.Order(alike, userid, reason, "overwrite", HEALTH))
-    return Memory(rewordings, lifts, (memory.capped - ranks - away) | IdSet(fallen[room:]))
+    capped = (memory.capped - ranks - away) | IdSet(fallen[room:])
+    if bool(capped) != bool(memory.capped):
+        draft.log("health-cap", state="reached" if capped else "cleared")
+    return Memory(rewordings, lifts, capped)
 
 
 def by_text(texts: Mapping[int, str]) -> dict[str, IdSet]:
