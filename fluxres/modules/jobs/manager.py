@@ -1,6 +1,7 @@
 """Moves jobs from the queue to their end. It owns the table, the ledger and the runners."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -22,6 +23,8 @@ from fluxres.modules.jobs.reasons import Reasons
 from fluxres.modules.jobs.runner import Runner
 from fluxres.modules.jobs.table import DETACHED, HELD, Ending, Job
 from fluxres.wire.message import Json
+
+_LAST_TASKS_S = 3.0  # The exec module sends SIGKILL after 2.
 
 
 class Manager:
@@ -56,10 +59,24 @@ class Manager:
             self._casualties.take_up()
 
     async def close(self) -> None:
-        self._is_closed = True  # Its timers must not end jobs that a successor has taken up.
         self.sched.close()
+        if self._module.broker.ends_instance:
+            await self._end_borrowers()
+        self._is_closed = True  # Its timers must not end jobs that a successor has taken up.
         self.log.finish()
         await asyncio.wait([self._writer])
+
+    async def _end_borrowers(self) -> None:
+        """Providers get their items back before the other ranks hear of the shutdown."""
+        pools = self._module.broker.settings.site.pools
+        lent = {name.lower() for name, pool in pools.items() if pool.provider}
+        jobs = [r.job for r in self.runners.values() if lent & dict(r.job.spec.pools).keys()]
+        for job in jobs:
+            self.end(job, Ending("failed", "the instance shut down"))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_TASKS_S):
+                while any(job.id in self.runners for job in jobs):
+                    await self.job_ended.wait()
 
     def follow_resources(self) -> None:
         """Not before it is needed, since it starts the probe."""

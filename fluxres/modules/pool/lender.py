@@ -102,9 +102,11 @@ class Lender:
             answer = await self._call("acquire", loan)
             loan.is_owed = bool(answer.failure or answer.line)
             if answer.line and self._is_new(answer.line):
-                loan.item, loan.stage = answer.line, "setup"
+                loan.item, loan.stage, loan.is_failing = answer.line, "setup", False
                 self._store(loan)
                 return
+            loan.is_failing = True
+            self._desk.wake()
             again_at = time.monotonic() + back_off_s(tries, self._provider.retry_s)
             await self._wait(again_at, lambda: not self._plan.wants_more)
         loan.stage = "ending"
@@ -129,7 +131,7 @@ class Lender:
         renewed_at, idle_since, failures, failure = now(), math.inf, 0, ""
         beat_at = now() + (self._provider.heartbeat_s if setup else 0)
         try:
-            while loan.stage != "ending":
+            while loan.stage != "spoiled" or loan in self._plan.needed:
                 provider, is_needed = self._provider, loan in self._plan.needed
                 is_free = loan.stage == "ready" and not self._is_held(loan)
                 is_idle = is_free and not is_needed
@@ -174,7 +176,7 @@ class Lender:
         if failure:
             pause_s = back_off_s(self._failed_setups, self._provider.retry_s)
             self._pause_until = time.monotonic() + pause_s
-        loan.stage = "ending" if failure else "ready"
+        loan.stage = "spoiled" if failure else "ready"
         self._store(loan)
         self._on_items()
 
@@ -190,6 +192,7 @@ class Lender:
 
     async def _give_back(self, loan: Loan) -> None:
         """After a ttl of failures, the service is left to take it back by itself."""
+        await self._desk.log.stored(or_failed=True)  # Or after a crash it would seem ours still.
         give_up_at, failures = time.monotonic() + self._provider.ttl_s, 0
         while loan.is_owed:
             answer, failures = await self._call("release", loan), failures + 1

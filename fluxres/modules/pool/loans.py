@@ -1,6 +1,6 @@
 """What is borrowed from a provider, and which of it is needed. No I/O."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,8 +11,8 @@ _FIRST_RETRY_S = 0.1
 class Loan:
     claim: str  # Our name for it, which is on disk before the provider hears it.
     item: str = ""
-    stage: Literal["asking", "setup", "ready", "ending"] = "asking"
-    is_failing: bool = False  # Its last renewal did.
+    stage: Literal["asking", "setup", "ready", "spoiled", "ending"] = "asking"
+    is_failing: bool = False  # Its last renewal did, or the last try to acquire it.
     is_owed: bool = False  # Whether the provider may think that we have it.
 
 
@@ -22,21 +22,26 @@ class Plan(NamedTuple):
 
 
 def plan(
-    loans: Iterable[Loan], held: Container[str], drained: Container[str], size: int, wanted: int
+    loans: Collection[Loan], held: Container[str], drained: Container[str], size: int, wanted: int
 ) -> Plan:
     """The oldest loans that work are needed first, so a trickle of jobs lets the rest go back.
 
     A drained item is kept while others are wanted, or the provider would lend the same again.
+    So is one whose set-up failed, until enough others are ready, or there is no other to try.
     """
     lent = [loan for loan in loans if loan.item]
-    free = [loan for loan in lent if loan.item not in held and loan.stage != "ending"]
+    free = [loan for loan in lent if loan.item not in held and loan.stage in ("setup", "ready")]
     good = [loan for loan in free if loan.item not in drained]
     good.sort(key=lambda loan: (loan.stage != "ready", loan.is_failing))
     count = max(0, min(wanted, size - sum(loan.item in held for loan in lent)))
     # A release that is under way must not hit the same item, lent anew.
     is_returning = any(loan.stage == "ending" and loan.item not in held for loan in lent)
     needed = good[:count] if len(good) >= count else free
-    return Plan(set(needed), len(good) < count and len(lent) < size and not is_returning)
+    has_room = len(good) < count and len(lent) < size
+    is_dry = any(loan.stage == "asking" and loan.is_failing for loan in loans)
+    if (has_room and not is_dry) or any(loan.stage == "setup" for loan in good[:count]):
+        needed = [*needed, *(loan for loan in lent if loan.stage == "spoiled")]
+    return Plan(set(needed), has_room and not is_returning)
 
 
 def back_off_s(failures: int, longest_s: float) -> float:

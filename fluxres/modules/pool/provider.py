@@ -31,7 +31,8 @@ async def call(provider: Provider, action: str, pool: str, loan: Loan) -> Answer
         return Answer(line=_last_line(outcome.stdout))
     after = f" after {format_duration(timeout_s)}" if outcome.status is None else ""
     words = brief(_last_line(outcome.stderr) or _last_line(outcome.stdout), 300)
-    failure = f"{action} {outcome.ending}{after}: {words}".removesuffix(": ")
+    what = f"setup of {loan.item}" if action == "setup" else action
+    failure = f"{what} {outcome.ending}{after}: {words}".removesuffix(": ")
     return Answer(failure, outcome.status == GONE and action in ("renew", "release"))
 
 

@@ -101,7 +101,7 @@ def test_commands_fail_hang_and_are_cut_off_by_a_crash_and_nothing_leaks(instanc
     """)
     flags = *nodes(), "--config", config, "--statedir", tmp_path / "state"
     id_ = submit(client := (crashed := instance(*flags)).client(), rig=1)
-    error = "setup exited with status 1: no power on r1"
+    error = "setup of r1 exited with status 1: no power on r1"
     wait_for(lambda: pool(client, "rig").get("error") == error)
     (tmp_path / "hang").touch()
     [pid] = wait_for(lambda: numbers(tmp_path / "pid"))
@@ -112,6 +112,27 @@ def test_commands_fail_hang_and_are_cut_off_by_a_crash_and_nothing_leaks(instanc
     (tmp_path / "hang").rename(tmp_path / "good")
     assert ended(instance(*flags).client(), id_) == ("completed", "")
     wait_for(lambda: not list(tmp_path.glob("claim.*")))
+
+
+def test_a_broken_item_is_passed_over_and_tasks_die_before_a_shutdown_returns_theirs(
+    instance, tmp_path
+):
+    (config := tmp_path / "c.toml").write_text(f"""
+        [pools.rig]
+        size = 2
+        [pools.rig.provider]
+        acquire = "cd $AT; for r in broken good; do mkdir $r && echo $r && break; done; true"
+        setup = "test $FLUXRES_ITEM = good"
+        release = "cd $AT; kill -0 $(cat $FLUXRES_ITEM.pid) || rmdir $FLUXRES_ITEM"
+        env = {{ AT = "{tmp_path}" }}
+    """)
+    running = instance("--size", 2, *nodes("n[0-1]"), "--config", config)
+    (client := running.client()).rpc("resource.drain", {"targets": "0"})
+    submit(client, f"echo $$ >{tmp_path}/$FLUXRES_POOL_RIG.pid; exec sleep 600", rig=1)
+    wait_for(lambda: numbers(tmp_path / "good.pid") and not (tmp_path / "broken").exists())
+    client.rpc("broker.shutdown")
+    assert not (tmp_path / "good").exists()
+    assert "failed to stop" not in running.process.communicate()[1]
 
 
 @pytest.mark.parametrize(

@@ -102,3 +102,15 @@ def test_only_the_oldest_loans_that_work_are_needed():
     assert plan(loans, (), (), 8, 1) == ({y}, False)
     z.stage = "ending"
     assert plan(loans, (), (), 8, 5) == ({x, y}, False)
+
+
+def test_an_item_whose_set_up_failed_is_kept_while_another_may_be_had():
+    loans = bad, other = Loan("1", "x", "spoiled"), Loan("2")
+    assert plan(loans, (), (), 8, 1) == ({bad}, True)
+    assert plan(loans, (), (), 1, 1) == plan(loans, (), (), 8, 0) == (set(), False)
+    other.is_failing = True
+    assert plan(loans, (), (), 8, 1) == (set(), True)
+    other.item, other.stage, other.is_failing = "y", "setup", False
+    assert plan(loans, (), (), 8, 1) == ({bad, other}, False)
+    other.stage = "ready"
+    assert plan(loans, (), (), 8, 1) == ({other}, False)
