@@ -16,7 +16,7 @@ from fluxres.modules.exec import service as exec_service
 from fluxres.modules.jobs import base as jobs_base
 from fluxres.modules.jobs import schedproc
 from fluxres.modules.jobs.runner import Runner
-from fluxres.modules.pool import desk, lender
+from fluxres.modules.pool import desk, keeper
 from fluxres.modules.resource import agent
 from fluxres.store import store
 from fluxres.topology.probe import Topology
@@ -126,7 +126,7 @@ def _pools(put, lab, uses):
         uses.given_up.update((runner.job.spec.command[0], rank) for rank in ranks)
         abandon(runner, ranks)
 
-    put(lender, "call", lab.call)
+    put(keeper, "call", lab.call)
     put(Runner, "abandon", noted)
 
 

@@ -1,68 +1,47 @@
-"""Borrows one pool's items from its provider while they are wanted. Each loan has a task."""
+"""Plans what one pool borrows from its provider, and tells the resource module what it has."""
 
 import asyncio
-import contextlib
-import itertools
-import math
-import os
-import time
 from collections.abc import Callable
 
-from fluxres.broker.changed import Changed
 from fluxres.broker.module import Module
-from fluxres.config.pools import Provider
-from fluxres.model.duration import format_duration
-from fluxres.model.errors import InputError
-from fluxres.model.pools import check_item
 from fluxres.modules.pool.desk import Desk
-from fluxres.modules.pool.loans import Loan, Plan, back_off_s, plan
-from fluxres.modules.pool.provider import Answer, call
+from fluxres.modules.pool.keeper import Keeper
+from fluxres.modules.pool.loans import Plan, plan
 
 _PUBLISH_AGAIN_S = 1.0
-_GOODBYE_S = 5.0  # For all releases when the module stops. The rest wait for its next start.
 
 
 class Lender:
     def __init__(self, module: Module, desk: Desk, pool: str, on_items: Callable[[], None]) -> None:
-        self.error = ""  # Of the provider's last call.
         self.published: tuple[str, ...] | None = None  # The resource module's copy of `items`.
-        self._module, self._desk, self._pool, self._on_items = module, desk, pool, on_items
-        self._loans: dict[Loan, asyncio.Task[None]] = {}  # Oldest first.
-        self._plan, self._planned = Plan(set(), False), Changed()
-        self._failed_setups, self._setup_failure, self._pause_until = 0, "", 0.0
+        self._module, self._desk, self._pool = module, desk, pool
         self._tasks = [module.spawn(self._run()), module.spawn(self._publish())]
-        for claim, stored in desk.book.loans.items():
-            if stored["pool"] == pool:
-                self._name, self._provider = stored["spelled"], Provider(*stored["provider"])
-                loan = Loan(claim, stored["item"], "ready" if stored["ready"] else "ending")
-                loan.is_owed = stored["owed"]
-                self._begin(loan)
+        self._keeper = Keeper(module, desk, pool, on_items)
+
+    @property
+    def error(self) -> str:
+        return self._keeper.error
 
     @property
     def items(self) -> tuple[str, ...]:
-        return tuple(loan.item for loan in self._loans if loan.stage == "ready")
+        return tuple(loan.item for loan in self._keeper.loans if loan.stage == "ready")
 
     def _read_config(self) -> bool:
         """A pool that has left it keeps its last provider, to give back what it has."""
         for name, pool in self._module.broker.settings.site.pools.items():
             if name.lower() == self._pool and pool.provider:
-                self._name, self._provider = name, pool.provider
+                self._keeper.use(name, pool.provider)
                 return True
         return False
 
-    def _is_held(self, loan: Loan) -> bool:
-        return loan.item in self._desk.book.held[self._pool]
-
     async def _run(self) -> None:
-        desk, pool = self._desk, self._pool
+        desk, pool, keeper = self._desk, self._pool, self._keeper
         while True:
-            supply, self._plan = desk.supplies.get(pool), Plan(set(), False)
-            if self._read_config() and supply and supply.provided:
+            if self._read_config() and (supply := desk.supplies.get(pool)) and supply.provided:
                 held, wanted = desk.book.held[pool], desk.queue.wanted(pool, desk.supplies)
-                self._plan = plan(self._loans, held, supply.drained, supply.size, wanted)
-            if self._plan.wants_more and all(loan.stage != "asking" for loan in self._loans):
-                self._begin(Loan(os.urandom(8).hex()))
-            self._planned.notify()
+                keeper.follow(plan(keeper.loans, held, supply.drained, supply.size, wanted))
+            else:
+                keeper.follow(Plan(set(), False))
             await desk.changed.wait()
 
     async def _publish(self) -> None:
@@ -77,179 +56,7 @@ class Lender:
             else:
                 await self._desk.changed.wait()
 
-    def _begin(self, loan: Loan) -> None:
-        self._loans[loan] = self._module.spawn(self._live(loan))
-
-    async def _live(self, loan: Loan) -> None:
-        if loan.stage == "asking":
-            await self._ask(loan)
-        if loan.stage in ("setup", "ready"):
-            loss = await self._keep(loan)
-            self._withdraw(loan, loss)
-        while self._is_held(loan):
-            await self._planned.wait()
-        await self._give_back(loan)
-
-    async def _ask(self, loan: Loan) -> None:
-        """Every try has the same claim, so a service can tell a repeat from a new request."""
-        await self._wait(self._pause_until, lambda: not self._plan.wants_more)
-        self._store(loan)
-        await self._desk.log.stored()
-        for tries in itertools.count(1):
-            if not self._plan.wants_more:
-                break
-            loan.is_owed = True
-            answer = await self._call("acquire", loan)
-            loan.is_owed = bool(answer.failure or answer.line)
-            if answer.line and self._is_new(answer.line):
-                loan.item, loan.stage, loan.is_failing = answer.line, "setup", False
-                self._store(loan)
-                return
-            loan.is_failing = True
-            self._desk.wake()
-            again_at = time.monotonic() + back_off_s(tries, self._provider.retry_s)
-            await self._wait(again_at, lambda: not self._plan.wants_more)
-        loan.stage = "ending"
-        self._desk.wake()
-
-    def _is_new(self, item: str) -> bool:
-        try:
-            if any(loan.item == check_item(item) for loan in self._loans):
-                raise InputError(f"{item} is lent to us already: name each item once")
-        except InputError as error:
-            self._note(f"acquire: {error}")
-            return False
-        return True
-
-    async def _keep(self, loan: Loan) -> str:
-        """Heartbeats, until nobody has wanted it for a while. Returns why it is lost, if it is.
-
-        It is also renewed before each new holder, so that no job starts on a forgotten claim.
-        """
-        desk, name, now = self._desk, (self._pool, loan.item), time.monotonic
-        setup = self._module.spawn(self._set_up(loan)) if loan.stage == "setup" else None
-        renewed_at, idle_since, failures, failure = now(), math.inf, 0, ""
-        beat_at = now() + (self._provider.heartbeat_s if setup else 0)
-        try:
-            while loan.stage != "spoiled" or loan in self._plan.needed:
-                provider, is_needed = self._provider, loan in self._plan.needed
-                is_free = loan.stage == "ready" and not self._is_held(loan)
-                is_idle = is_free and not is_needed
-                idle_since = min(idle_since, now()) if is_idle else math.inf
-                if is_idle or failures:
-                    desk.confirmed.discard(name)
-                if now() >= idle_since + provider.linger_s:
-                    break
-                lapse_at = renewed_at + provider.ttl_s if "renew" in provider.commands else math.inf
-                if now() >= lapse_at:
-                    text = f"it was not renewed for {format_duration(provider.ttl_s)}: {failure}"
-                    return text.removesuffix(": ")
-                is_awaited = is_free and is_needed and name not in desk.confirmed and not failures
-                if now() < beat_at and not is_awaited:
-                    await self._wait(min(beat_at, lapse_at, idle_since + provider.linger_s))
-                    continue
-                began, answer = now(), Answer("renew gave no answer")
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(lapse_at - began, provider.ttl_s)):
-                        answer = await self._call("renew", loan)
-                if answer.is_gone:
-                    loan.is_owed = False
-                    return "its provider took it back"
-                failure, failures = answer.failure, failures + 1 if answer.failure else 0
-                loan.is_failing = bool(failures)
-                if failures:
-                    beat_at = now() + back_off_s(failures, provider.heartbeat_s)
-                else:
-                    renewed_at, beat_at = began, began + provider.heartbeat_s
-                    if is_free and not self._is_held(loan):
-                        desk.confirmed.add(name)
-                desk.wake()
-            return ""
-        finally:
-            if setup:
-                setup.cancel()
-                await asyncio.wait([setup])
-
-    async def _set_up(self, loan: Loan) -> None:
-        failure = (await self._call("setup", loan)).failure
-        self._failed_setups = self._failed_setups + 1 if failure else 0
-        if failure:
-            pause_s = back_off_s(self._failed_setups, self._provider.retry_s)
-            self._pause_until = time.monotonic() + pause_s
-        loan.stage = "spoiled" if failure else "ready"
-        self._store(loan)
-        self._on_items()
-
-    def _withdraw(self, loan: Loan, loss: str) -> None:
-        """From now on it goes to nobody."""
-        loan.stage = "ending"
-        self._desk.confirmed.discard((self._pool, loan.item))
-        if loss:
-            self._module.log.warning("lost %s:%s: %s", self._pool, loan.item, loss)
-            self._desk.lose(self._pool, loan.item, loss)
-        self._store(loan)
-        self._on_items()
-
-    async def _give_back(self, loan: Loan) -> None:
-        """After a ttl of failures, the service is left to take it back by itself."""
-        await self._desk.log.stored(or_failed=True)  # Or after a crash it would seem ours still.
-        give_up_at, failures = time.monotonic() + self._provider.ttl_s, 0
-        while loan.is_owed:
-            answer, failures = await self._call("release", loan), failures + 1
-            if not answer.failure or answer.is_gone:
-                break
-            if time.monotonic() >= give_up_at:
-                text = "pool %s: gave up releasing %s, of claim %s: check it at the provider"
-                self._module.log.error(text, self._pool, loan.item or "the item", loan.claim)
-                break
-            await asyncio.sleep(back_off_s(failures, self._provider.retry_s))
-        del self._loans[loan]
-        self._desk.log.record("return", claim=loan.claim)
-
-    def _store(self, loan: Loan) -> None:
-        self._desk.log.record(
-            "loan",
-            claim=loan.claim,
-            pool=self._pool,
-            spelled=self._name,
-            provider=self._provider,
-            item=loan.item,
-            ready=loan.stage == "ready",
-            owed=loan.is_owed or loan.stage == "asking",
-        )
-
-    async def _call(self, action: str, loan: Loan) -> Answer:
-        """A set-up's failure is shown until one succeeds, though the calls between them do."""
-        answer = await call(self._provider, action, self._name, loan)
-        if action == "setup":
-            self._setup_failure = answer.failure
-        self._note(answer.failure if not answer.is_gone else "")
-        return answer
-
-    def _note(self, failure: str) -> None:
-        if (error := failure or self._setup_failure) != self.error:
-            self.error = error
-            self._desk.wake()
-            if error:
-                self._module.log.warning("pool %s: %s", self._pool, error)
-
-    async def _wait(self, until: float, is_over: Callable[[], bool] | None = None) -> None:
-        """Without `is_over`, any new plan ends the wait."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(until - time.monotonic()):
-                await self._planned.wait()
-                while is_over and not is_over():
-                    await self._planned.wait()
-
     async def stop(self, is_last: bool) -> None:
-        """Held items stay lent through a reload, or a restart of rank 0: their holders go on."""
-        tasks = [*self._tasks, *self._loans.values()]
-        for task in tasks:
+        for task in self._tasks:
             task.cancel()
-        await asyncio.wait(tasks)
-        loans = [loan for loan in self._loans if is_last or not self._is_held(loan)]
-        for loan in loans:
-            self._withdraw(loan, "the instance shut down" if self._is_held(loan) else "")
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_GOODBYE_S):
-                await asyncio.gather(*map(self._give_back, loans))
+        await self._keeper.stop(is_last)

@@ -132,7 +132,7 @@ def test_a_broken_item_is_passed_over_and_tasks_die_before_a_shutdown_returns_th
     wait_for(lambda: numbers(tmp_path / "good.pid") and not (tmp_path / "broken").exists())
     client.rpc("broker.shutdown")
     assert not (tmp_path / "good").exists()
-    assert "failed to stop" not in running.process.communicate()[1]
+    assert running.process.wait() == 0 and "failed to stop" not in running.stderr
 
 
 @pytest.mark.parametrize(
