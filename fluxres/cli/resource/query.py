@@ -83,6 +83,7 @@ def ask(
     from_saved: Callable[[Json], Json],
     *,
     with_queues: bool = False,
+    with_drains: bool = True,
     at: float | None = None,
 ) -> Answer:
     config: Json = {}
@@ -94,7 +95,7 @@ def ask(
     else:
         with Client() as client:
             then = at is not None and past.ask(client, "resource.status-at", {"time": at})
-            snapshot = Snapshot(then or client)
+            snapshot = Snapshot(then or client, with_drains=with_drains)
             if (with_queues or args.queue) and not args.config_file:
                 config = _config_of(client)
     queues = Queues(config)
@@ -106,7 +107,7 @@ def ask(
 
 
 def ask_as_scheduler(args: Args, *, with_queues: bool = False) -> Answer:
-    answer = ask(args, saved.from_sched_status, with_queues=with_queues)
+    answer = ask(args, saved.from_sched_status, with_queues=with_queues, with_drains=False)
     answer.snapshot.tell_of_unknown(fail_if_all=True)
     return answer
 
