@@ -19,6 +19,7 @@ _CLOCK = re.compile(
     r"(?:^| )(?:at )?(?:(?P<word>noon|midnight)|(?P<hour>[0-9]{1,2})(?=:| ?[ap]m)"
     r"(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}))?)? ?(?P<half>[ap]m)?)$"
 )
+_CLOCK_FIRST = re.compile(r"(?P<clock>noon|[0-9:]+ ?[ap]m|[0-9]+:[0-9:]+),? (?![ap]m$)(?P<day>.+)")
 _MONTH_DAY = re.compile(
     r"(?:(?P<month>[a-z]{3,9}) ?(?P<day>[0-9]{1,2})|(?P<day2>[0-9]{1,2}) (?P<month2>[a-z]{3,9}))"
     r"(?:,? (?P<year>[0-9]{4}))?"
@@ -74,7 +75,7 @@ def parse_moment(text: str, now: float, *, ahead: bool, base: float = 0.0) -> fl
 def _moment(words: str, text: str, now: float, base: float, sign: int) -> float | None:
     if words == "now":
         return now
-    if re.fullmatch(r"@[0-9]+(\.[0-9]*)?|[0-9]{9,}(\.[0-9]*)?", words):
+    if re.fullmatch(r"@[0-9]+(\.[0-9]*)?|[0-9]{9,10}(\.[0-9]*)?", words):
         return float(words.removeprefix("@"))
     if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([ t][0-9]{2}:[^apm]*)?", words):
         return datetime.fromisoformat(re.sub(" ?(utc|z)$", "Z", words).upper()).timestamp()
@@ -84,9 +85,11 @@ def _moment(words: str, text: str, now: float, base: float, sign: int) -> float 
         way = -1 if match["sign"] == "-" or match["ago"] else 1 if match["sign"] else sign
         origin = now if match["sign"] or match["ago"] else base
         return None if _has_months(text) else origin + way * parse_span(match["span"])
+    if match := _CLOCK_FIRST.fullmatch(words):
+        words = f"{match['day']} {match['clock']}"
     clock = _CLOCK.search(words)
     since_midnight = _since_midnight(clock) if clock else timedelta()
-    day = words[: clock.start()] if clock else words
+    day = words[: clock.start()].removesuffix(",") if clock else words
     days = _days(day, date.fromtimestamp(now if day in _DAYS else base), sign)
     moments = [(datetime(d.year, d.month, d.day) + since_midnight).timestamp() for d in days]
     if len(moments) == 1:
@@ -118,7 +121,9 @@ def _days(words: str, today: date, sign: int) -> list[date]:
     name, day = match["month"] or match["month2"], int(match["day"] or match["day2"])
     months = [n for n, month in enumerate(_MONTHS.split(), 1) if month.startswith(name)]
     years = [int(match["year"])] if match["year"] else [today.year, today.year + sign]
-    return [date(year, month, day) for year in years for month in months]
+    days = [date(year, month, day) for year in years for month in months]
+    # A day that has just passed is a slip, and does not mean next year's.
+    return days[:1] if sign > 0 and days and 0 <= (today - days[0]).days <= 31 else days
 
 
 def format_moment(timestamp: float) -> str:

@@ -114,14 +114,14 @@ def test_flags_count_in_and_after_the_reason(cluster):
         return cluster.cli("resource", *words.split())
 
     id_ = sleeper(client := cluster.client(), 1)
-    resource("drain --for 1h n1 rm -f --deadline 0.1s hangs -w")
-    assert row(client, id_)["reason"] == "rank 1 (n1) was put down: rm -f hangs"
+    resource("drain --for 1h n1 rm -f -- -fast --deadline 0.1s hangs -w")
+    assert row(client, id_)["reason"] == "rank 1 (n1) was put down: rm -f -- -fast hangs"
     assert status(client)["drain"]["1"]["until"]
     resource("undrain n1 mended --dry-run")
     resource("down n1 --wait")
     resource("drain n2 -- --wait hangs")
     assert "'n4' is taken as the reason" in resource("drain n3 n4").stderr
-    assert reasons(client) == {"1": "rm -f hangs", "2": "--wait hangs", "3": "n4"}
+    assert reasons(client) == {"1": "rm -f -- -fast hangs", "2": "--wait hangs", "3": "n4"}
     resource("maintenance add n5 firmware --start +1h --duration 1h")
     assert client.rpc("resource.maintenance-list")["maintenance"][0]["reason"] == "firmware"
 

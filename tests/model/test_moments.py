@@ -33,7 +33,11 @@ def now(monkeypatch):
         ("Tomorrow at noon", "03-27 12:00", None),
         ("mon 6:30pm", "03-22 18:30", "03-29 18:30"),
         ("friday 8:00", "03-26 08:00", "04-02 08:00"),
-        ("Mar26 03:15", "03-26 03:15", "2028-03-26 03:15"),
+        ("Mar26 03:15", "03-26 03:15", None),
+        ("Jan 5", "01-05 00:00", "2028-01-05 00:00"),
+        ("6 am tomorrow", "03-27 06:00", None),
+        ("Sat, 06:00", "03-20 06:00", "03-27 06:00"),
+        ("6:30 pm", "03-25 18:30", "03-26 18:30"),
         ("1 April 2027", "04-01 00:00", None),
         ("2027-01-31", "01-31 00:00", None),
         ("2027-01-31 8:05", "01-31 08:05", None),
@@ -52,7 +56,19 @@ def test_times_as_people_type_them(now, text, behind, ahead):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "soon", "30", "-3M", "25:00", "13pm", "2027-02-30", "03/04/2027", "-99999w", "9" * 99],
+    [
+        "",
+        "soon",
+        "30",
+        "-3M",
+        "25:00",
+        "13pm",
+        "2027-02-30",
+        "03/04/2027",
+        "-99999w",
+        "9" * 99,
+        "202703261500",
+    ],
 )
 def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
     with pytest.raises(InputError, match=r"bad time .*: write one such as -2h"):

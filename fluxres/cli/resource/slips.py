@@ -19,7 +19,7 @@ def take_late_flags(args: Args) -> None:
     parser: Parser = args.parser
     words, flags = args.words, (*parser._option_string_actions, *_WEIGHTY_FLAGS)
     at = next((at for at, word in enumerate(words) if _is_flag(word, flags)), None)
-    if at is not None and "--" not in sys.argv[: len(sys.argv) - len(words) + at]:
+    if at is not None and sys.argv.count("--") == words.count("--"):
         del args.words
         parser.parse_intermixed_args(words[at:], args)
         args.words = words[:at] + args.words
@@ -33,7 +33,8 @@ def _is_flag(word: str, flags: Iterable[str]) -> bool:
     import difflib
 
     bare, longs = name.lstrip("-\u2013\u2014"), [f[2:] for f in flags if f.startswith("--")]
-    is_like = re.fullmatch("[fu]*w[fu]*", bare) or difflib.get_close_matches(bare, longs, 1, 0.65)
+    least = 1.0 if name == f"-{bare}" else 0.65
+    is_like = re.fullmatch("[fu]*w[fu]*", bare) or difflib.get_close_matches(bare, longs, 1, least)
     if is_like and not word.startswith("-"):
         raise UsageError(f"{quote(word)} begins with a long dash: type -- in its place")
     return bool(is_like)
@@ -43,7 +44,9 @@ def _refuse_split_times(typed: list[str]) -> None:
     """`--start sat 6am` would mean midnight, for the reason "6am"."""
     words = [part for word in typed for part in word.split("=", 1)]
     for (flag, value), (_, more) in pairwise(pairwise(words)):
-        if flag in _TIME_FLAGS and more[:1].isalnum() and _is_time(f"{value} {more}"):
+        if flag not in _TIME_FLAGS or not more[:1].isalnum():
+            continue
+        if more.lower() in ("utc", "gmt") or _is_time(f"{value} {more}"):
             raise UsageError(
                 f"{quote(more)} seems to belong to {flag}: write {flag} {quote(f'{value} {more}')}"
             )
