@@ -47,7 +47,7 @@ class Connection(Port, asyncio.Protocol):
         self._by_matchtag: dict[int, str] = {}
         self._owed_bytes: dict[str, int] = {}
         self._clogged = False
-        self._frames = Batcher(self._transmit)
+        self._frames = Batcher(router, self._transmit)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

@@ -158,7 +158,7 @@ class Link(Port):
     def __init__(self, rank: int, router: Router, transmit: Callable[[Packet], None]) -> None:
         super().__init__(f"rank {rank}")
         self.rank, self._transmit, self._router = rank, transmit, router
-        self._responses = Batcher[Message](lambda batch: transmit((Kind.RESPONSES, *batch)))
+        self._responses = Batcher[Message](router, lambda batch: transmit((Kind.RESPONSES, *batch)))
 
     def send(self, message: Message) -> None:
         if message.type == RESPONSE:

@@ -72,6 +72,7 @@ class Router:
         self.subscriptions: dict[Port, list[str]] = {}
         # RFC 27's requests have no matchtag and may get many responses, so they are not calls.
         self.mailboxes: dict[str, Callable[[Port, Message], None]] = {}  # By sender.
+        self.sent_at = 0.0  # When any port last sent, which tells them all of a burst.
         self._child_toward = child_toward
         self._calls_made = 0
         self._events_published = 0
