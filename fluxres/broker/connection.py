@@ -156,11 +156,15 @@ class Connection(Port, asyncio.Protocol):
         self._frames.flush()
         self._transport.close()
 
-    def eof_received(self) -> None:
+    def _leave(self, *, has_hung_up: bool) -> None:
         self._frames.flush()
-        self._router.drop(self, errno.ENOSYS, "the client that served this request has left")
+        why = "the client that served this request has left"
+        self._router.drop(self, errno.ENOSYS, why, has_hung_up=has_hung_up)
+
+    def eof_received(self) -> None:
+        self._leave(has_hung_up=True)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.eof_received()
+        self._leave(has_hung_up=isinstance(exc, ConnectionError))
         del self._everyone[self.name]
         self.closed.set_result(None)

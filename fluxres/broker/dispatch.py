@@ -20,7 +20,7 @@ class _Job:
     __slots__ = ("credit", "granted", "request", "task")
     task: "asyncio.Future[Reply]"
 
-    def __init__(self, request: Message, credit: int) -> None:
+    def __init__(self, request: Request, credit: int) -> None:
         self.request, self.credit = request, credit
         self.granted: asyncio.Future[None] | None = None
 
@@ -42,12 +42,12 @@ class Dispatcher(Port):
     def send(self, message: Message) -> None:
         try:
             method, handler = self._handler_for(message)
-            result = handler(Request(message))
+            result = handler(request := Request(message))
             if method.streams:
-                job = _Job(message, method.window_bytes)
+                job = _Job(request, method.window_bytes)
                 self._begin(job, self._pump(job, result))
             elif hasattr(result, "__await__"):
-                self._begin(_Job(message, 0), result)
+                self._begin(_Job(request, 0), result)
             else:
                 self._finish(message, result)
         except Exception as error:
@@ -77,7 +77,7 @@ class Dispatcher(Port):
 
     def _begin(self, job: _Job, work: Awaitable[Reply]) -> None:
         job.task = asyncio.ensure_future(work)
-        if older := self._jobs.get(id_ := call_id(job.request)):  # Only from a faulty peer.
+        if older := self._jobs.get(id_ := call_id(job.request.message)):  # Only from a faulty peer.
             older.task.cancel()
         self._jobs[id_] = job
         job.task.add_done_callback(lambda _: self._conclude(job))
@@ -86,7 +86,7 @@ class Dispatcher(Port):
         """The next response is made only once there is credit for it, so a backlog can merge."""
         async with aclosing(responses):
             async for reply in responses:
-                response = job.request.reply(_encode(reply))
+                response = job.request.message.reply(_encode(reply))
                 job.credit -= cost(response)
                 self._router.respond(self, response)
                 await asyncio.sleep(0)  # A long answer must not keep the loop from others.
@@ -96,7 +96,7 @@ class Dispatcher(Port):
         raise OSError(errno.ENODATA, "")
 
     def _conclude(self, job: _Job) -> None:
-        request = job.request
+        request = job.request.message
         if self._jobs.get(call_id(request)) is job:
             del self._jobs[call_id(request)]
         else:  # Its id has been taken over, so its answer must go nowhere.
@@ -128,6 +128,7 @@ class Dispatcher(Port):
         if (job := self._jobs.get(call.id)) is None:
             return
         if signal is not Signal.CREDIT:
+            job.request.has_hung_up = signal is Signal.ABANDON and bool(amount)
             job.task.cancel()
             return
         job.credit += amount

@@ -52,6 +52,7 @@ def _mark(method: Method) -> Callable[[F], F]:
 class Request:
     def __init__(self, message: Message) -> None:
         self.message, self.userid = message, message.userid
+        self.has_hung_up = False  # Set before the cancellation, if its client closed the socket.
         self._payload: Json | None = None
 
     @property

@@ -27,7 +27,7 @@ class Signal(IntEnum):
     """What a caller may say about its open call."""
 
     CANCEL = 1  # End it, with a last response.
-    ABANDON = 2  # The caller is gone: end it in silence.
+    ABANDON = 2  # The caller is gone: end it in silence. The amount is 1 if it has hung up.
     CREDIT = 3  # The caller has taken this many more bytes.
 
 
@@ -144,15 +144,18 @@ class Router:
                 self._forget(call)
             call.target.signal(call, signal, amount)
 
-    def drop(self, port: Port, errnum: int, why: str) -> None:
-        """The port is gone: fail what it had to answer, and abandon what it had asked."""
+    def drop(self, port: Port, errnum: int, why: str, *, has_hung_up: bool = False) -> None:
+        """The port is gone: fail what it had to answer, and abandon what it had asked.
+
+        `has_hung_up` is for a client that closed its socket, or died, and was not just cut off.
+        """
         if port is self.parent:
             self.parent = None
         self.children = [child for child in self.children if child is not port]
         self.services = {name: p for name, p in self.services.items() if p is not port}
         self.subscriptions.pop(port, None)
         for id_ in list(port.asking):
-            self.signal(port, id_, Signal.ABANDON)
+            self.signal(port, id_, Signal.ABANDON, int(has_hung_up))
         for call in list(port.answering.values()):
             self.respond(port, call.header.refuse(errnum, why))
 

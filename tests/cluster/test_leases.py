@@ -1,12 +1,14 @@
 import errno
 import os
+import signal
 
 import pytest
 
 from tests.broker.test_credentials import NOBODY
 from tests.errors import refused
+from tests.instance import PATIENCE_S
 from tests.modules.jobs.work import is_alive
-from tests.modules.pool.leasing import await_counts, pool
+from tests.modules.pool.leasing import acquire, await_counts, pool
 
 
 def test_holders_and_running_jobs_keep_their_leases_as_rank_0_restarts(system, gate):
@@ -26,6 +28,17 @@ def test_holders_and_running_jobs_keep_their_leases_as_rank_0_restarts(system, g
     gate.open()
     assert [(c.ended().returncode, c.stderr) for c in commands] == [(0, "")] * 4
     await_counts(site.client(), "lic", held=0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_lease_outlives_its_holders_broker(system, number):
+    site = system(2, "pools.lic.size = 1").boot()
+    stream, ack = acquire(holder := site.client(1), {"lic": 1}, ttl=3600)
+    stream.next(PATIENCE_S)
+    _waiting = acquire(holder, {"lic": 1})
+    site.brokers[1].kill(number)
+    await_counts(admin := site.client(), "lic", waiting=0)
+    assert admin.rpc("pool.renew", {"key": ack["key"]}) == {"ttl": 3600}
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")

@@ -77,7 +77,8 @@ class Tenant:
                 self._client = self._client or Client()
             except OSError as error:
                 raise OSError(errno.ENOTCONN, error.strerror) from None
-            request = self._request | {"held": self._lease is not None}
+            # Detached, since the command outlives this connection by a moment at least.
+            request = self._request | {"held": self._lease is not None, "detached": True}
             self._stream = self._client.stream("pool.acquire", request)
         wait_s = 0 if self._renewal else self._renew_at - time.monotonic() if self._granted else 1
         if (response := self._stream.next(wait_s)) is None:

@@ -113,7 +113,7 @@ class PoolModule(Module):
     @stream("acquire")
     async def acquire(self, request: Request) -> AsyncGenerator[Json, None]:
         desk, claim, inbox = self._desk, await self._claim(request), asyncio.Queue[Json | OSError]()
-        key = claim.key
+        key, is_detached = claim.key, request.get("detached", bool, False)
 
         def listener(_: str, news: Json | OSError) -> None:
             inbox.put_nowait(news)
@@ -141,7 +141,7 @@ class PoolModule(Module):
         finally:
             if desk.listeners.get(key) is listener:
                 del desk.listeners[key]
-                if not may_be_in_use:
+                if not may_be_in_use or (request.has_hung_up and not is_detached):
                     desk.release(key)
 
     @rpc("renew")

@@ -1,5 +1,6 @@
 import errno
 import os
+import select
 import signal
 import time
 
@@ -50,6 +51,20 @@ def test_a_lease_is_acknowledged_granted_and_lapses_unless_renewed(client):
     assert refusal(second.next)[0] == errno.ETIME
     assert refusal(client.rpc, "pool.renew", {"key": two["key"]})[0] == errno.ESRCH
     assert refusal(acquire, client, {"lic": 2}, key=two["key"], held=True)[0] == errno.ESRCH
+
+
+@pytest.mark.parametrize("has_unread", [False, True])
+def test_a_lease_ends_with_its_connection_unless_it_is_detached(shared, client, has_unread):
+    holder = shared.client(1)
+    for key, detached in [("kept", True), ("tied", False)]:
+        acquire(holder, {"lic": 1}, key=key, ttl=3600, detached=detached)[0].next(PATIENCE_S)
+    if has_unread:  # Then its broker reads a reset, and no end of file.
+        holder.stream("pool.watch")
+        select.select([holder._socket], [], [], PATIENCE_S)
+    holder.close()
+    await_counts(client, "lic", held=1)
+    assert client.rpc("pool.renew", {"key": "kept"})
+    client.rpc("pool.release", {"key": "kept"})
 
 
 @pytest.mark.parametrize(
