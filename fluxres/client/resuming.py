@@ -4,13 +4,17 @@ import contextlib
 import errno
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 from fluxres.client.blocking import Client
 from fluxres.client.session import PASSING_ERRORS
 from fluxres.wire.message import Json
 
-_RETRY_S, _GIVE_UP_S = 0.1, 60.0
+RETRY_S, GIVE_UP_S = 0.1, 60.0
+
+T = TypeVar("T")
 
 
 def resuming(
@@ -23,7 +27,7 @@ def resuming(
     over a connection of its own.
     """
     request, deadline = dict(payload or {}), time.monotonic() + timeout_s
-    epoch, is_restartable = None, _is_restartable(client, timeout_s)
+    epoch, may_restart = None, is_restartable(client, timeout_s)
     with contextlib.ExitStack() as own:
         while True:
             try:
@@ -35,15 +39,15 @@ def resuming(
                         yield response
                 return
             except OSError as error:
-                if error.errno == errno.ECONNRESET and is_restartable:
+                if error.errno == errno.ECONNRESET and may_restart:
                     own.close()
-                    client = own.enter_context(_reconnect(client.uri, deadline, error))
+                    client = own.enter_context(redial(partial(Client, client.uri), error, deadline))
                 elif not epoch or error.errno not in PASSING_ERRORS or time.monotonic() > deadline:
                     raise
-            time.sleep(_RETRY_S)
+            time.sleep(RETRY_S)
 
 
-def _is_restartable(client: Client, timeout_s: float) -> bool:
+def is_restartable(client: Client, timeout_s: float | None = None) -> bool:
     try:
         reply = client.rpc("attr.get", {"name": "broker.restartable"}, timeout_s=timeout_s)
     except FileNotFoundError:  # Flux's brokers lack the attribute.
@@ -51,12 +55,13 @@ def _is_restartable(client: Client, timeout_s: float) -> bool:
     return bool(int(reply["value"]))
 
 
-def _reconnect(uri: str, deadline: float, loss: OSError) -> Client:
-    deadline = min(deadline, time.monotonic() + _GIVE_UP_S)
+def redial(connect: Callable[[], T], loss: OSError, deadline: float = math.inf) -> T:
+    """Raises `loss` if the broker does not come back."""
+    deadline = min(deadline, time.monotonic() + GIVE_UP_S)
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError):
-            return Client(uri)
-        time.sleep(_RETRY_S)
+            return connect()
+        time.sleep(RETRY_S)
     raise loss
 
 

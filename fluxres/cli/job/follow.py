@@ -1,6 +1,5 @@
 """Follows a job that this command waits for, through lost links, reloads and restarts."""
 
-import contextlib
 import errno
 import sys
 import time
@@ -9,12 +8,12 @@ from functools import partial
 
 from fluxres.client import Client
 from fluxres.client.blocking import Stream
+from fluxres.client.resuming import GIVE_UP_S, RETRY_S, is_restartable, redial
 from fluxres.client.session import PASSING_ERRORS
 from fluxres.model.errors import inert
 from fluxres.wire.message import Json
 
 _SLOW_S = 2.0
-_RETRY_S, _GIVE_UP_S = 0.1, 60.0
 
 
 class JobClient(Client):
@@ -22,18 +21,15 @@ class JobClient(Client):
 
     def __init__(self) -> None:
         super().__init__()
-        self._is_restartable = self.attribute("broker.restartable") == "1"
+        self._is_restartable = is_restartable(self)
 
-    def reconnect(self) -> bool:
-        if not self._is_restartable:
-            return False
-        self.close()
-        for _ in range(round(_GIVE_UP_S / _RETRY_S)):
-            time.sleep(_RETRY_S)
-            with contextlib.suppress(OSError):
-                super().__init__()
-                return True
-        return False
+    def recover(self, error: OSError) -> None:
+        """Raises `error` unless the request is worth sending again."""
+        if error.errno == errno.ECONNRESET and self._is_restartable:
+            self.close()
+            redial(super().__init__, error)
+        elif error.errno not in PASSING_ERRORS:
+            raise error
 
 
 def responses(
@@ -50,10 +46,10 @@ def responses(
             return
         except OSError as error:
             failures += 1
-            is_back = error.errno == errno.ECONNRESET and client.reconnect()
-            if not (is_back or error.errno in PASSING_ERRORS) or failures * _RETRY_S > _GIVE_UP_S:
+            if failures * RETRY_S > GIVE_UP_S:
                 raise
-        time.sleep(_RETRY_S)
+            client.recover(error)
+        time.sleep(RETRY_S)
 
 
 def insist(client: JobClient, topic: str, request: Json) -> None:
