@@ -2,8 +2,9 @@
 
 import argparse
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from itertools import islice
 from typing import NoReturn, TypeVar
 
 from fluxres.model.duration import parse_duration
@@ -30,6 +31,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
         self._rest, self._words_before_rest = "", 0
+        self.late_flags = set[str]()  # These count among the words of `add_rest` too, but after --.
 
     def format_help(self) -> str:
         self.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -79,10 +81,20 @@ class Parser(argparse.ArgumentParser):
             else:
                 options.append(word)
         if words[at : at + 1] == ["--"] and len(plain) <= self._words_before_rest:
-            at += 1
+            plain += words[at + 1 :]
+        else:
+            self._sort_rest(iter(words[at:]), options, plain)
         args = self.parse_args(options)
-        setattr(args, self._rest, plain + words[at:])
+        setattr(args, self._rest, plain)
         return args
+
+    def _sort_rest(self, words: Iterator[str], options: list[str], plain: list[str]) -> None:
+        for word in words:
+            name, equals, _ = word.partition("=")
+            if name in self.late_flags and (action := self._option_string_actions.get(name)):
+                options += [word, *islice(words, action.nargs != 0 and not equals)]
+            else:
+                plain.append(word)
 
     def _is_plain(self, word: str, *, is_first: bool) -> bool:
         """A space makes a word plain, unless it can be in a flag's value, as in -o'{a} {b}'."""

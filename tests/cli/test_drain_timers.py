@@ -92,9 +92,6 @@ def test_a_dry_run_names_the_nodes_and_jobs_and_changes_nothing(cluster):
         ("drain --for 30 n1", "--for: bad duration '30'"),
         ("drain --deadline 2001-01-01 n1", "has passed"),
         ("drain --wait", "TARGETS is needed"),
-        ("drain n1 bad fan --wiat", "unrecognized arguments: --wiat"),
-        ("drain n1 bad fan \u2014wait", "begins with a long dash"),
-        ("down n1 smoke --deadline 2h", "unrecognized arguments: --deadline"),
         ("drain n1 --deadline=tomorrow 6am", "write --deadline 'tomorrow 6am'"),
         ("maintenance add n1 PDU --start +1d --for 1h 30m", "write --for '1h 30m'"),
         ("maintenance add --start +1h --duration 1h n[3-12]", "no host n[10-12]"),
@@ -114,14 +111,21 @@ def test_flags_count_in_and_after_the_reason(cluster):
         return cluster.cli("resource", *words.split())
 
     id_ = sleeper(client := cluster.client(), 1)
-    resource("drain --for 1h n1 rm -f -- -fast --deadline 0.1s hangs -w")
+    resource("drain --for 1h n1 rm -f -- -fast --deadline 0.1s hangs --wait")
     assert row(client, id_)["reason"] == "rank 1 (n1) was put down: rm -f -- -fast hangs"
     assert status(client)["drain"]["1"]["until"]
     resource("undrain n1 mended --dry-run")
+    assert resource("remove n1 gone --dry-run").stdout.startswith("would remove n1: 1 node")
     resource("down n1 --wait")
+    assert "'--wiat' is taken as part of the reason" in resource("drain n6 x --force --wiat").stderr
     resource("drain n2 -- --wait hangs")
     assert "'n4' is taken as the reason" in resource("drain n3 n4").stderr
-    assert reasons(client) == {"1": "rm -f -- -fast hangs", "2": "--wait hangs", "3": "n4"}
+    assert reasons(client) == {
+        "1": "rm -f -- -fast hangs",
+        "2": "--wait hangs",
+        "3": "n4",
+        "6": "x --force --wiat",
+    }
     resource("maintenance add n5 firmware --start +1h --duration 1h")
     assert client.rpc("resource.maintenance-list")["maintenance"][0]["reason"] == "firmware"
 

@@ -5,7 +5,6 @@ A node that is only drained can be put down. 'fluxres resource undrain' lifts bo
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.resource import order
-from fluxres.cli.resource.slips import take_late_flags
 
 EXAMPLE = "fluxres resource down n3 smoke"
 
@@ -22,5 +21,4 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    take_late_flags(args)
     order.send_order(args, "down")

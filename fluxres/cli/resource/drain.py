@@ -10,7 +10,6 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
 from fluxres.cli.resource import health, order, query, saved
 from fluxres.cli.resource.formats import Preferences, add_format
-from fluxres.cli.resource.slips import take_late_flags
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY
@@ -44,7 +43,6 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    take_late_flags(args)
     is_order = args.wait or args.dry_run or args.deadline or args.duration is not None
     if not (args.words or is_order) and args.under is None:
         _list(args)

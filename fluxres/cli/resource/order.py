@@ -2,14 +2,14 @@
 
 import errno
 import os
-import re
+import sys
 import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.instance import graph_of
-from fluxres.cli.output import print_json, warn
+from fluxres.cli.output import print_json
+from fluxres.cli.resource import slips
 from fluxres.cli.resource.impact import show_impact
-from fluxres.cli.resource.slips import take_late_flags
 from fluxres.client import Client
 from fluxres.model.errors import InputError, quote
 from fluxres.model.moments import parse_moment, parse_span
@@ -35,7 +35,7 @@ def add_targets(parser: Parser) -> None:
     )
     parser.add_flag("--dry-run", help="say which nodes and jobs it would touch, and change nothing")
     parser.add_json()
-    parser.set_defaults(parser=parser)
+    parser.late_flags = slips.LATE_FLAGS
 
 
 def add_items(parser: Parser) -> None:
@@ -47,7 +47,7 @@ def add_items(parser: Parser) -> None:
     )
     parser.add_flag("--dry-run", help="check it, and change nothing")
     parser.add_json()
-    parser.set_defaults(parser=parser)
+    parser.late_flags = slips.LATE_FLAGS
 
 
 def add_modes(parser: Parser, force_help: str, update_help: str) -> None:
@@ -82,37 +82,30 @@ def targets_of(client: Client, args: Args) -> Json:
     if args.under is None:
         targets, reason = _list_and_reason(args.words)
     else:
-        targets, reason = _under(client, args.under), " ".join(args.words)
-    if _is_host(client, first := reason.partition(" ")[0]):
-        warn(f"{quote(first)} is taken as the reason, not as a target: join targets with commas")
-    return {"targets": targets, "reason": reason}
+        targets, reason = _under(client, args.under), args.words
+    return {"targets": targets} | _reason(client, reason)
 
 
-def _is_host(client: Client, word: str) -> bool:
-    if not (re.search("[0-9]", word) and re.search("[A-Za-z]", word)):
-        return False  # Most reasons cost no request.
-    try:
-        client.rpc("resource.undrain", {"targets": word, "mode": "update", "dry_run": True})
-    except OSError:
-        return False
-    return True
-
-
-def _list_and_reason(words: list[str]) -> tuple[str, str]:
+def _list_and_reason(words: list[str]) -> tuple[str, list[str]]:
     listed, *rest = words
     while listed.rstrip().endswith(",") and rest:  # An unquoted n1, n2.
         listed += rest.pop(0)
-    return listed, " ".join(rest)
+    return listed, rest
+
+
+def _reason(client: Client, words: list[str]) -> Json:
+    slips.refuse_split_times(sys.argv)
+    slips.warn_of_slips(client, words)
+    return {"reason": " ".join(words)}
 
 
 def send_item_order(args: Args, verb: str) -> None:
-    take_late_flags(args)
     if len(args.words) < 2:
         raise UsageError("POOL and ITEMS are needed, such as: board b1,b2")
     listed, reason = _list_and_reason(args.words[1:])
-    request = {"pool": args.words[0], "items": listed.replace(",", " ").split(), "reason": reason}
+    request = {"pool": args.words[0], "items": listed.replace(",", " ").split()} | terms_of(args)
     with Client() as client:
-        reply = _on_items(client, args, verb, request | terms_of(args))
+        reply = _on_items(client, args, verb, request | _reason(client, reason))
     if args.json:
         print_json(reply)
 
@@ -125,7 +118,7 @@ def send_order(args: Args, verb: str, **more: float | None) -> None:
     with Client() as client:
         request: Json = targets_of(client, args) | terms
         try:
-            reply = _on_nodes(client, args, verb, request)
+            reply = on_nodes(client, args, verb, request)
         except OSError as error:
             if error.errno != errno.EINVAL or not (items := _items(client, request["targets"])):
                 raise
@@ -134,13 +127,15 @@ def send_order(args: Args, verb: str, **more: float | None) -> None:
         print_json(reply)
 
 
-def _on_nodes(client: Client, args: Args, verb: str, request: Json) -> Json:
+def on_nodes(client: Client, args: Args, verb: str, request: Json) -> Json:
     topic, waits = f"resource.{verb}", getattr(args, "wait", False)
+    if args.dry_run or waits or {request.get("deadline"), request.get("duration")} != {None}:
+        _refuse_older_rank_0(client)
     if not (args.dry_run or waits):
         return client.rpc(topic, request)
     nodes = client.rpc(topic, request | {"dry_run": True})
     if args.dry_run:
-        after_s = 0 if verb == "down" else request.get("deadline")
+        after_s = 0 if verb in ("down", "remove") else request.get("deadline")
         stop = None if after_s is None else time.time() + after_s
         return show_impact(client, f"would {verb}", nodes, stop, is_quiet=args.json)
     from fluxres.cli.resource.waiting import wait_until_empty
@@ -148,6 +143,16 @@ def _on_nodes(client: Client, args: Args, verb: str, request: Json) -> Json:
     reply = client.rpc(topic, request | {"targets": nodes["ranks"]})
     wait_until_empty(nodes["ranks"], nodes["nodelist"])
     return reply
+
+
+def _refuse_older_rank_0(client: Client) -> None:
+    """In the middle of an upgrade. It would ignore the keys that it does not know."""
+    try:
+        client.rpc("resource.maintenance-list")
+    except OSError as error:
+        if error.errno == errno.ENOSYS and client.rpc("resource.ping", rank=0):
+            raise InputError("rank 0 knows no dry runs or timers: upgrade fluxres there") from None
+        raise
 
 
 def _items(client: Client, targets: str) -> Json | None:

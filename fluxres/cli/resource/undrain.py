@@ -2,7 +2,6 @@
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.resource import order
-from fluxres.cli.resource.slips import take_late_flags
 
 EXAMPLE = "fluxres resource undrain 'n[1-2]' fan replaced"
 
@@ -13,5 +12,4 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    take_late_flags(args)
     order.send_order(args, "undrain")

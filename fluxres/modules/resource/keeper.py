@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import time
+from collections.abc import Awaitable
 
 from fluxres.broker.module import Request
 from fluxres.model.errors import InputError
@@ -12,13 +13,15 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
 from fluxres.modules.resource.agent import Agent
 from fluxres.modules.resource.commands.orders import Order
-from fluxres.modules.resource.reslog import Observer, Reslog
+from fluxres.modules.resource.reslog import Command, Observer, Reslog
 from fluxres.modules.resource.sensing.lookout import Lookout
 from fluxres.modules.resource.values.drains import ADMIN
 from fluxres.modules.resource.values.restart import restart
 from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource.values.state import Draft
 from fluxres.store.database import DAMAGED
 from fluxres.store.store import Store
+from fluxres.wire.message import Json
 
 STORE_NAME = "resource.sqlite"
 
@@ -74,6 +77,19 @@ class Keeper(Agent):
     @property
     def stands_for(self) -> IdSet:
         return self._reslog.state.nodes.ranks if self.site.simulate else self._lookout.twins
+
+    def _submit(
+        self, request: Request, command: Command, ranks: IdSet = EMPTY
+    ) -> Awaitable[Json] | Json:
+        if request.get("dry_run", bool, False):
+            return self._rehearse(command, ranks)
+        return self._reslog.submit(command)
+
+    def _rehearse(self, command: Command, ranks: IdSet = EMPTY) -> Json:
+        """A dry run meets the same checks, in a draft that is thrown away."""
+        state = self._reslog.state
+        where = {"ranks": str(ranks), "nodelist": str(state.nodes.hosts_of(ranks))} if ranks else {}
+        return command(Draft(state, time.time())) | where
 
     async def _allocated(self) -> ResourceSet:
         try:

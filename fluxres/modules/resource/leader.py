@@ -1,17 +1,14 @@
 """The resource module on rank 0. The admin's orders are here, and other requests in its bases."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from fluxres.broker.module import Request, rpc
 from fluxres.model.document import Field
-from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource.commands import importing, maintenance, orders, supplying, timers
 from fluxres.modules.resource.history.service import Historian
 from fluxres.modules.resource.queries import Queries
 from fluxres.modules.resource.resizer import Resizer
-from fluxres.modules.resource.reslog import Command
 from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
@@ -40,16 +37,6 @@ class Leader(Queries, Historian, Resizer):
     ) -> Awaitable[Json] | Json:
         order = self._order(request, self._targets(request))
         return self._submit(request, lambda draft: {"seq": decide(draft, order)}, order.ranks)
-
-    def _submit(
-        self, request: Request, command: Command, ranks: IdSet = EMPTY
-    ) -> Awaitable[Json] | Json:
-        """A dry run meets the same checks, in a draft that is thrown away."""
-        if not request.get("dry_run", bool, False):
-            return self._reslog.submit(command)
-        state = self._reslog.state
-        where = {"ranks": str(ranks), "nodelist": str(state.nodes.hosts_of(ranks))} if ranks else {}
-        return command(Draft(state, time.time())) | where
 
     @rpc("maintenance-add")
     def maintenance_add(self, request: Request) -> Awaitable[Json] | Json:

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import sys
-import time
 from collections.abc import Awaitable
 from functools import partial
 
@@ -35,7 +34,13 @@ class Resizer(Keeper):
     @rpc("remove")
     async def remove(self, request: Request) -> Json:
         order = self._order(request, self._targets(request))
-        reply = await self._resize(lambda draft: {"seq": resizing.remove(draft, order)})
+
+        def decide(draft: Draft) -> Json:
+            return {"seq": resizing.remove(draft, order)}
+
+        if request.get("dry_run", bool, False):
+            return self._rehearse(decide, order.ranks)
+        reply = await self._resize(decide)
         for rank in (order.ranks & self.broker.overlay.members.online) - IdSet([0]):
             self.spawn(self._dismiss(rank))
         return reply
@@ -100,7 +105,7 @@ class Resizer(Keeper):
                 hold=self._lookout.hold,
             )
             if dry_run:
-                return command(Draft(self._reslog.state, time.time()))
+                return self._rehearse(command)
             reply = await self._reslog.submit(command)
             self.site = old.following(new, self._reslog.state.excluded)
             self.broker.settings = self.broker.settings._replace(site=self.site)

@@ -10,7 +10,6 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json, warn
 from fluxres.cli.resource import order
 from fluxres.cli.resource.impact import count_of, jobs_on, show_impact
-from fluxres.cli.resource.slips import take_late_flags
 from fluxres.client import Client
 from fluxres.model.errors import InputError, brief
 from fluxres.model.moments import format_moment, parse_moment
@@ -22,6 +21,7 @@ fluxres resource maintenance add 'n[0-15]' --start 22:00 --end 01:30 firmware"""
 
 def configure(parser: Parser) -> None:
     order.add_targets(parser)
+    parser.late_flags = {*parser.late_flags, "--json", "--under"}
     add = parser.add_argument
     add("--start", "--at", type=order.moment, metavar="TIME", help="such as now, +2h or 22:00")
     add("--end", "--until", metavar="TIME", help="a time of day is the first after the start")
@@ -29,7 +29,6 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    take_late_flags(args)
     order.check_targets(args)
     times = _times(args)
     with Client() as client:
