@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from fluxres.client import Client
+from tests.forked import popen
 
 PATIENCE_S = 60.0  # Only a failing test waits this long.
 
@@ -23,24 +24,23 @@ def environment(**more):
 
 def wait_for(condition, timeout_s=PATIENCE_S):
     """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout_s
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout_s:g} s: {condition}"
-        time.sleep(0.01)
+        waited_s = time.monotonic() - began
+        assert waited_s < timeout_s, f"still false after {timeout_s:g} s: {condition}"
+        time.sleep(min(0.05, 0.01 + waited_s / 10))
     return value
 
 
 def run(*command, check=True, input=None, env=None, cwd=None):
     """Run a program to its end. The result has `returncode`, and `stdout` and `stderr` as text."""
-    result = subprocess.run(
-        [str(word) for word in command],
-        input=input or "",
-        capture_output=True,
-        text=True,
-        env=environment(**env or {}),
-        cwd=cwd,
-        timeout=PATIENCE_S,
-    )
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with popen(command, text=True, env=environment(**env or {}), cwd=cwd, **pipes) as process:
+        try:
+            output = process.communicate(input or "", PATIENCE_S)
+        finally:
+            process.kill()
+    result = subprocess.CompletedProcess(process.args, process.returncode, *output)
     assert not check or result.returncode == 0, f"{command}: {result.returncode}\n{result.stderr}"
     return result
 
@@ -63,8 +63,8 @@ class Instance:
         self._clients, self._children, self._pids = [], [], {}
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self._last_words = ""
-        self.process = subprocess.Popen(
-            [str(word) for word in (_BIN / "fluxres", "start", *args)],
+        self.process = popen(
+            [_BIN / "fluxres", "start", *args],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._stderr,
@@ -102,8 +102,8 @@ class Instance:
     def spawn(self, *args, rank=0):
         """Start a `fluxres` command with its output in pipes. It is ended with the instance."""
         self._children.append(
-            subprocess.Popen(
-                [str(word) for word in (_BIN / "fluxres", *args)],
+            popen(
+                [_BIN / "fluxres", *args],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import signal
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 from fluxres.client import Client
 from fluxres.config.keys import Keys, write_keys
 from fluxres.model.constraint import parse_query
+from tests.forked import popen
 from tests.instance import environment, fluxres, wait_for
 from tests.modules.resource.queries import contexts, status
 
@@ -21,8 +23,8 @@ class Command:
 
     def __init__(self, *args, env=None, prefix=(), cwd=None):
         self._files = [tempfile.TemporaryFile("ab+"), tempfile.TemporaryFile("ab+")]  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [str(word) for word in (*prefix, "fluxres", *args)],
+        self.process = popen(
+            [*prefix, "fluxres", *args],
             stdin=subprocess.DEVNULL,
             stdout=self._files[0],
             stderr=self._files[1],
@@ -32,8 +34,9 @@ class Command:
         )
 
     def _read(self, index):
-        self._files[index].seek(0)
-        return self._files[index].read().decode()
+        """Without the file's offset, which the command moves whenever it writes."""
+        fd = self._files[index].fileno()
+        return os.pread(fd, os.fstat(fd).st_size, 0).decode()
 
     @property
     def stdout(self):
