@@ -1,4 +1,5 @@
 import errno
+import time
 
 import pytest
 
@@ -55,9 +56,11 @@ def test_batch_holds_changes_back_and_merges_them(running):
     client = running.client()
     slow, batched = (client.stream("resource.monitor", {"batch": s}) for s in (3600, 1.5))
     assert slow.next()["up"] == batched.next()["up"] == "1-2"
+    began = time.monotonic()
     for verb, targets in [("drain", "1"), ("drain", "2"), ("undrain", "1")]:
         order(client, verb, targets)
-    assert change(batched.next()) == ("", "2", {"drained": "2"})
+    if time.monotonic() - began < 1.5:  # Or the machine stalled, and a batch rightly came between.
+        assert change(batched.next()) == ("", "2", {"drained": "2"})
     with pytest.raises(TimeoutError):
         slow.next(0)
     with refused(errno.EINVAL, "3600 or less"):
