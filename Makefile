@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint bench clean
 
@@ -12,8 +13,7 @@ test: $(VENV)/.dev
 	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich tmux
 	@scripts/get-promtool $(VENV)/bin
 	@$(VENV)/bin/python -m compileall -q fluxres
-	$(VENV)/bin/pytest -q --numprocesses 4 --dist loadfile
-	env --default-signal prove --jobs 4 --exec bash t/sharness/t[0-9]*.t
+	@scripts/run-tests
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from fluxres._heap import lasting
+
 pytest.register_assert_rewrite("tests.instance")
 
 from tests.instance import Instance  # noqa: E402
@@ -14,6 +16,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A run in the background starts with SIGINT ignored, which its commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files come first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("simulation", "cluster", "fuzz"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with lasting():
+        return (yield)
 
 
 def _instances():

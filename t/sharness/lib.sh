@@ -17,10 +17,11 @@ command -v flux >/dev/null && test_set_prereq FLUX
 
 # wait_for COMMAND...: run it until it succeeds. For a pipeline: wait_for eval 'a | b'
 wait_for() {
-	local deadline=$((SECONDS + PATIENCE_S))
+	local deadline=$((SECONDS + PATIENCE_S)) pause_ms=50
 	until "$@"; do
 		test $SECONDS -lt $deadline || { echo "gave up waiting for: $*" >&2; return 1; }
-		sleep 0.05
+		sleep ${pause_ms}e-3
+		pause_ms=$((pause_ms < 400 ? pause_ms * 3 / 2 : pause_ms)) # A try may start a Python.
 	done
 }
 

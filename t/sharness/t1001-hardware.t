@@ -20,15 +20,18 @@ pip() {
 	HOME=$REAL_HOME python -m pip --quiet --disable-pip-version-check "$@"
 }
 
-# works_when_installed NAME SOURCE
+outside_pip() {
+	pip --python "$OUTSIDE/venv/bin/python" "$@"
+}
+
+# works_when_installed SOURCE: the venv has only what an earlier install fetched for fluxres.
 works_when_installed() {
-	python -m venv --without-pip "$OUTSIDE/$1" &&
-		pip --python "$OUTSIDE/$1/bin/python" install --no-compile "$2" &&
+	test ! -e "$OUTSIDE/venv/bin/fluxres" && outside_pip install --no-compile "$1" &&
 		(
 			cd "$OUTSIDE" &&
-				"$1/bin/python" -c 'import fluxres; print(fluxres.__file__)' | grep "/$1/lib/" &&
-				agrees_with_lstopo "$OUTSIDE/$1/bin/fluxres" &&
-				"$1/bin/fluxres" start --conf resource.exclude=0 true
+				venv/bin/python -c 'import fluxres; print(fluxres.__file__)' | grep /venv/lib/ &&
+				agrees_with_lstopo "$OUTSIDE/venv/bin/fluxres" &&
+				venv/bin/fluxres start --conf resource.exclude=0 true
 		)
 }
 
@@ -42,11 +45,13 @@ test_expect_success 'from the checkout, it agrees with lstopo' '
 
 test_expect_success 'from a built wheel, it agrees with lstopo' '
 	pip wheel --no-deps --wheel-dir "$OUTSIDE" "$ROOT" &&
-	works_when_installed wheel "$OUTSIDE"/fluxres-*.whl
+	python -m venv --without-pip "$OUTSIDE/venv" &&
+	works_when_installed "$OUTSIDE"/fluxres-*.whl
 '
 
 test_expect_success GIT 'from pip install git+file, it agrees with lstopo' '
-	works_when_installed git "git+file://$ROOT"
+	outside_pip uninstall --yes fluxres &&
+	works_when_installed "git+file://$ROOT"
 '
 
 test_expect_success CORPUS 'four Corona nodes have 192 cores and 32 GPUs' '
