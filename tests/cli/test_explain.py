@@ -58,7 +58,7 @@ def test_a_drain_is_told_as_inert_text(cluster):
     cluster.cli("resource", "drain", "n3", "bad\x1b[2J\nfan")
     text = explain(cluster, "3").stdout
     cluster.cli("resource", "undrain", "n3")
-    assert re.search(r"down \(drained\)\n  drained +by admin, .*: bad\\x1b\[2J\\nfan\n", text)
+    assert re.search(r"down \(drained\)\n  drained +by admin \(\w.*: bad\\x1b\[2J\\nfan\n", text)
 
 
 def test_an_unknown_host(cluster):
