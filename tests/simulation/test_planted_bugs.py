@@ -111,6 +111,12 @@ STORIES = {  # For the bugs that random schedules take long to meet.
     returning_rank_is_not_settled: stories.a_rank_returns_while_its_failed_job_is_dying_elsewhere,
     restart_forgets_leases: stories.rank_0_restarts_while_a_job_waits_for_an_item,
 }
+FIRST_SEEDS = {  # Where the search begins. One that no longer shows its bug costs only time.
+    restart_forgets_drains: 12,
+    ledger_skips_its_check: 7,
+    view_misses_the_snapshot_after_a_break: 7,
+    restart_fails_every_running_job: 20,
+}
 
 
 @pytest.mark.parametrize(
@@ -131,7 +137,7 @@ def test_a_planted_bug_is_caught_and_its_seed_replays(plant, invariant):
     run = partial(run_schedule, story=STORIES.get(plant))
     with pytest.MonkeyPatch.context() as patches:
         plant(patches.setattr)
-        outcomes = map(run, range(1000))
+        outcomes = map(run, range(FIRST_SEEDS.get(plant, 0), 1000))
         caught = next(o for o in outcomes if o.violation and o.violation.invariant == invariant)
         assert run(caught.seed).trace == caught.trace
     assert run(caught.seed).violation is None
