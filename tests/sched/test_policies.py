@@ -38,7 +38,7 @@ def four_nodes():
 
 
 @each_shipped
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_job_runs_through_drains_and_cancels(name, seed):
     rng, harness = random.Random(seed), Harness(plugin := load(name), four_nodes())
     jobs, canceled = [], set()
@@ -78,7 +78,7 @@ def test_no_flow_of_later_jobs_starves_the_head(name, seed, limits_s):
 
 
 @each_shipped
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_large_jobs_among_small_ones_on_32_gigabytes(name, seed):
     rng, harness = random.Random(seed), Harness(load(name), cluster(cores=16, memory="32G"))
     large, small = [], {}

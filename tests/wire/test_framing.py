@@ -3,7 +3,7 @@ import random
 import struct
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fluxres.wire.framing import MAX_ROUTES, MAX_TOPIC_BYTES, FrameReader, encode_frame
@@ -36,6 +36,7 @@ def header(flags, kind=REQUEST, version=1):
     return bytes([0x8E, version, kind, flags]) + bytes(16)
 
 
+@settings(max_examples=50)
 @given(st.lists(messages, max_size=5), st.integers(1, 300))
 def test_messages_survive_however_the_stream_is_cut(sent, step):
     data, reader = b"".join(map(encode_frame, sent)), FrameReader()

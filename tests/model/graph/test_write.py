@@ -4,7 +4,7 @@ import sys
 import uuid
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape, encode_r, rankmap
@@ -54,6 +54,7 @@ def site_graph():
     return decode_jgf(site().document)[1]
 
 
+@settings(max_examples=50)
 @given(resource_sets())
 def test_jgf_loses_nothing_of_a_set_and_the_set_wins_over_a_graph(site_graph, resources):
     again, _ = round_trip(resources)

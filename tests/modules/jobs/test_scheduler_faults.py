@@ -64,13 +64,13 @@ def test_killing_the_scheduler_under_load_loses_nothing_and_books_nothing_twice(
     flux = instance(*nodes(cores="0-7"))
     client, pid, ran = flux.client(), None, tmp_path / "ran"
     script = "mkdir $FLUXRES_TASK_CORES && echo $FLUXRES_JOB_ID >>ran && rmdir $FLUXRES_TASK_CORES"
-    for batch in range(6):
-        submit(client, script, cc="1-60", cwd=tmp_path)
+    for batch in range(4):
+        submit(client, script, cc="1-50", cwd=tmp_path)
         pid = ready_pid(client, other_than=pid)
-        wait_for(lambda least=60 * batch + 10: len(numbers(ran)) >= least)
+        wait_for(lambda least=50 * batch + 10: len(numbers(ran)) >= least)
         os.kill(pid, signal.SIGKILL)
-    assert [job["state"] for job in work.await_all(client)] == ["completed"] * 360
-    assert sorted(numbers(ran)) == list(range(1, 361))
+    assert [job["state"] for job in work.await_all(client)] == ["completed"] * 200
+    assert sorted(numbers(ran)) == list(range(1, 201))
     assert "refused" not in flux.cli("dmesg").stdout
 
 

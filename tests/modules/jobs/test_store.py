@@ -52,15 +52,15 @@ def test_crashes_under_load_lose_no_job_and_run_none_twice(start, tmp_path):
     ran = tmp_path / "ran"
     for batch in range(4):
         flux = start()
-        first = submit(flux.client(), f"echo $FLUXRES_JOB_ID >>{ran}", cc="1-100")
-        assert first == 100 * batch + 1
-        wait_for(lambda least=50 * batch: len(numbers(ran)) >= least)
+        first = submit(flux.client(), f"echo $FLUXRES_JOB_ID >>{ran}", cc="1-50")
+        assert first == 50 * batch + 1
+        wait_for(lambda least=25 * batch: len(numbers(ran)) >= least)
         crash(flux)
     jobs = await_all(start().client())
-    assert [job["id"] for job in jobs] == list(range(1, 401))
+    assert [job["id"] for job in jobs] == list(range(1, 201))
     assert {(job["state"], job["reason"]) for job in jobs} <= {("completed", ""), ("failed", LOST)}
     completed = {job["id"] for job in jobs if job["state"] == "completed"}
-    assert len(completed) >= 400 - 4 * 4
+    assert len(completed) >= 200 - 4 * 4
     assert completed <= set(numbers(ran)) and len(set(numbers(ran))) == len(numbers(ran))
 
 

@@ -1,5 +1,7 @@
 """A child instance and a grandchild follow what becomes of their allocation."""
 
+import contextlib
+
 import pytest
 
 from fluxres.client import Client
@@ -7,15 +9,38 @@ from tests.instance import PATIENCE_S, wait_for
 from tests.modules.jobs.work import ended, is_alive, nodes, rows, spawn, submit
 
 STAY = "echo $FLUXRES_URI; exec sleep 1000"
+FOUR = ("--size", 4, *nodes("n[0-3]"))
 
 
 @pytest.fixture
 def flux(instance):
-    return instance("--size", 4, *nodes("n[0-3]"))
+    return instance(*FOUR)
 
 
 @pytest.fixture
 def family(flux):
+    with family_in(flux) as family:
+        yield family
+
+
+@pytest.fixture(scope="module")
+def lasting(module_instance):
+    with family_in(flux := module_instance(*FOUR)) as (_, child, grandchild):
+        yield flux, child, grandchild
+
+
+@pytest.fixture
+def shared(lasting):
+    """An instance, its child and its grandchild, whose drains are lifted after each test."""
+    yield lasting
+    flux, *descendants = lasting
+    for client in (flux.client(), *descendants):
+        client.rpc("resource.undrain", {"targets": client.attribute("hostlist"), "mode": "update"})
+        await_drains(client, {})
+
+
+@contextlib.contextmanager
+def family_in(flux):
     """The command, a child on n[1-3], and a grandchild on n[2-3]."""
     inner = f"echo $FLUXRES_URI; fluxres alloc -N2 --requires 'host:n[2-3]' sh -c '{STAY}'"
     with (
@@ -33,8 +58,8 @@ def await_drains(client, expected):
     wait_for(lambda: drains() == expected)
 
 
-def test_a_drain_and_an_undrain_reach_child_and_grandchild(flux, family, gate):
-    _, child, grandchild = family
+def test_a_drain_and_an_undrain_reach_child_and_grandchild(shared, gate):
+    flux, child, grandchild = shared
     running = submit(grandchild, gate.script, slots=2, nodes=2)
     gate.await_tasks(2)
     flux.cli("resource", "drain", "n[0,3]", "bad fan")
@@ -49,8 +74,8 @@ def test_a_drain_and_an_undrain_reach_child_and_grandchild(flux, family, gate):
     await_drains(child, {})
 
 
-def test_an_undrain_in_the_parent_leaves_the_drains_of_the_child(flux, family):
-    _, child, _ = family
+def test_an_undrain_in_the_parent_leaves_the_drains_of_the_child(shared):
+    flux, child, _ = shared
     flux.cli("resource", "drain", "n[1-2]", "theirs")
     await_drains(child, {"0-1": "theirs"})
     child.rpc("resource.drain", {"targets": "0", "reason": "ours"})
@@ -58,8 +83,8 @@ def test_an_undrain_in_the_parent_leaves_the_drains_of_the_child(flux, family):
     await_drains(child, {"0": "ours"})
 
 
-def test_an_undrain_is_caught_up_with_after_the_module_was_away(flux, family):
-    _, child, _ = family
+def test_an_undrain_is_caught_up_with_after_the_module_was_away(shared):
+    flux, child, _ = shared
     flux.cli("resource", "drain", "n1", "brief")
     await_drains(child, {"0": "brief"})
     child.rpc("module.remove", {"name": "parent"})

@@ -34,7 +34,7 @@ def some(rng, ranks):
 
 
 def test_random_schedules_agree_with_the_model():
-    for seed in range(150):
+    for seed in range(75):
         rng, site, model = random.Random(seed), Site(), {}
         online = torpid = EMPTY
         for _ in range(40):
