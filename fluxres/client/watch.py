@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from fluxres.client.aio import AsyncClient
+from fluxres.client.resuming import GIVE_UP_S, RETRY_S
 from fluxres.client.session import PASSING_ERRORS
 from fluxres.client.view import ResourceUpdate, View
-
-_RETRY_S = 0.1
-_GIVE_UP_S = 60.0
 
 
 async def watch_resources(
@@ -40,10 +38,10 @@ async def watch_resources(
                 reads[asyncio.ensure_future(stream.next())] = stream, take
         except OSError as error:
             failing_since = failing_since or now()
-            if error.errno not in PASSING_ERRORS or now() - failing_since > _GIVE_UP_S:
+            if error.errno not in PASSING_ERRORS or now() - failing_since > GIVE_UP_S:
                 raise
         finally:
             discover.cancel()
             monitor.cancel()
             await asyncio.gather(*reads, return_exceptions=True)
-        await asyncio.sleep(_RETRY_S)
+        await asyncio.sleep(RETRY_S)
