@@ -42,18 +42,28 @@ class Uplink:
         self._unreached: set[int] = set()  # The ancestors that were logged since the last link.
 
     async def run(self) -> None:
-        lasting, delay_s = self._overlay.wiring.lasting, _FIRST_RETRY_S
-        await self._attach(self.ancestors[0], _PARENT_PATIENCE_S if lasting else None, patient=True)
+        wiring, delay_s = self._overlay.wiring, _FIRST_RETRY_S
+        timeout_s = _PARENT_PATIENCE_S if wiring.lasting else None
+        await self._attach(self.ancestors[0], timeout_s, wiring.patient)
         while True:
             for peer in self.ancestors:
                 if (outcome := await self._attach(peer, _WELCOME_TIMEOUT_S)) is None:
                     delay_s = _FIRST_RETRY_S
                     break
             else:
-                if outcome == _CLOSED and not lasting:  # Rank 0 is gone, and will not be back.
-                    self._overlay.on_shutdown()
+                if outcome == _CLOSED and not wiring.lasting:
+                    self._give_up(self.ancestors[-1])
                 await asyncio.sleep(delay_s)
                 delay_s = min(2 * delay_s, _LAST_RETRY_S)
+
+    def _give_up(self, root: Peer) -> None:
+        """Rank 0 is gone, and will not be back."""
+        if self._was_attached or self._overlay.wiring.patient:
+            self._overlay.on_shutdown()
+        else:
+            text = f"cannot attach to rank {root.rank} at {root.endpoint}"
+            mend = "check that the instance still runs, and that this node reaches it"
+            self._overlay.on_failure(OSError(errno.EHOSTUNREACH, f"{text}: {mend}"))
 
     async def _attach(
         self, peer: Peer, timeout_s: float | None, patient: bool = False

@@ -23,6 +23,7 @@ class Wiring(NamedTuple):
     ipv6: bool = False
     lasting: bool = False  # In a system instance, brokers wait for each other without end.
     bind_fd: int = -1  # A socket that listens on `bind` already.
+    patient: bool = True  # Whether a parent that does not listen may be one that has yet to start.
 
 
 def local_wiring(rank: int, host: str, size: int, fanout: int, rundir: str) -> Wiring:

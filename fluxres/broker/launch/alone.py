@@ -26,7 +26,9 @@ def run_alone(settings: Settings) -> None:
         later.callback(os.close, lock)
         rundir = os.path.abspath(rundir)
         statedir = os.path.abspath(settings.statedir or rundir)
-        settings = settings._replace(rundir=rundir, statedir=statedir)
+        # Only a system instance's rank 0 can be late, and here no supervisor would end the wait.
+        wiring = settings.wiring._replace(patient=settings.wiring.lasting)
+        settings = settings._replace(rundir=rundir, statedir=statedir, wiring=wiring)
         path = settings.socket_path(0)
         _unlink(path)  # The lock shows that the broker that left it is dead.
         later.callback(_unlink, path)
