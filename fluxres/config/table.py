@@ -28,6 +28,8 @@ FLUX_TABLES = [
     "sdexec",
     "systemd",
 ]
+# Of those, the ones that do have a reader: the `resource` commands, or Fluxion.
+_STILL_READ = ("queues", "sched-fluxion-qmanager", "sched-fluxion-resource")
 _WITHOUT_EFFECT = ("journal-max",)
 _FLUX_KEYS = {
     "tbon": ("fanout", "connect_timeout", "zmqdebug", "zmq_io_threads", "child_rcvhwm"),
@@ -114,7 +116,7 @@ def _parse_setting(setting: str) -> dict[str, Any]:
 
 def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> list[str]:
     """Check one file's table and merge it in. Returns the names in it that are ignored."""
-    ignored = [f"[{name}]" for name in table if name in FLUX_TABLES]
+    ignored = [f"[{name}]" for name in table if name in FLUX_TABLES and name not in _STILL_READ]
     ours = {name: value for name, value in table.items() if name not in FLUX_TABLES}
     for name, keys in _FLUX_KEYS.items():
         if isinstance(given := ours.get(name), dict):
