@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
@@ -43,6 +43,9 @@ class _Run(NamedTuple):
 
     def digits(self, number: int) -> str:
         return str(number).zfill(self.width) if self.width else ""
+
+    def name(self, number: int) -> str:
+        return self.prefix + self.digits(number)
 
 
 class Hostlist:
@@ -160,6 +163,13 @@ class Hostlist:
             return unique
         return Hostlist._of(sorted(map(_run_of, self)))
 
+    def sorted_by(self, key: Callable[[str], Any]) -> "Hostlist":
+        """`key` must rise with a name's last number. Ranges that don't interleave move whole."""
+        runs = sorted(self._runs, key=lambda run: key(run.name(run.first)))
+        if all(key(a.name(a.last)) < key(b.name(b.first)) for a, b in pairwise(runs)):
+            return Hostlist._of(runs)
+        return Hostlist(sorted(self, key=key))
+
     @cached_property
     def _lower(self) -> "Hostlist":
         return Hostlist._of(run._replace(prefix=run.prefix.lower()) for run in self._runs)
@@ -196,7 +206,7 @@ class Hostlist:
         if not 0 <= position < len(self):
             raise IndexError(f"no position {position} among {len(self)} hosts")
         run = next(self._slices([(position, position)]))
-        return run.prefix + run.digits(run.first)
+        return run.name(run.first)
 
     def __iter__(self) -> Iterator[str]:
         for run in self._runs:
@@ -354,7 +364,7 @@ def _brackets(runs: list[_Run]) -> Iterator[tuple[list[_Run], int]]:
 def _format_bracket(runs: list[_Run], padding: int) -> str:
     head = runs[0]
     if len(runs) == 1 and head.first == head.last:
-        return head.prefix + head.digits(head.first)
+        return head.name(head.first)
     spans: list[tuple[int, int]] = []
     for _, _, first, last in runs:
         start = spans.pop()[0] if spans and spans[-1][1] + 1 == first else first

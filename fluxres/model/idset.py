@@ -127,7 +127,7 @@ class IdSet:
         return IdSet._wrap(self._bits & other._bits)
 
     def __sub__(self, other: "IdSet") -> "IdSet":
-        """A set that loses nothing stays the same object, and so keeps its text."""
+        """Less the empty set, a set stays the same object, and so keeps its text."""
         return IdSet._trimmed(self._bits - other._bits) if other._bits else self
 
     def __xor__(self, other: "IdSet") -> "IdSet":

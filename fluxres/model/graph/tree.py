@@ -3,21 +3,30 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
+from fluxres.model import rankmap
 from fluxres.model.errors import inert
-from fluxres.model.graph.values import CONTAINMENT, Graph, Vertex, natural_order
-from fluxres.model.graph.walk import Target, Walk
+from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Vertex, natural_order
+from fluxres.model.graph.walk import Walk
 from fluxres.model.hostlist import Hostlist
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
+from fluxres.model.shape import Shape
 
 _MIN_NAME_CHARS = 16
+
+
+class _Place(NamedTuple):
+    """All that the tree shows of a node's place in the graph."""
+
+    type: str
+    edges: tuple[Edge, ...]
 
 
 class _Branch(NamedTuple):
     """A line of the tree and the lines under it. Siblings with equal `look` are folded."""
 
     look: Hashable
-    names: list[str]
+    names: Hostlist
     detail: str
     children: list["_Branch"]
     noun: str = ""  # What to count the names as, if they are hosts.
@@ -28,11 +37,8 @@ def draw_tree(
 ) -> Iterator[str]:
     """A rank takes the first label in `states` that has it. Lists too long for `width` are cut."""
     walk = Walk(graph)
-    shown, targets = set[int](), list[Target]()
-    for target, needs in walk.steps(resources.nodes, resources.ranks):
-        walk.graph.ancestry(needs, shown)
-        targets += [target] if target else []
-    leaves = _node_branches(resources, targets, states)
+    shown, places = _visit(walk, resources)
+    leaves = _node_branches(resources, places, states)
     subsystems = {subsystem for index in shown for subsystem, _ in walk.vertices[index].paths}
     for subsystem in (CONTAINMENT, *sorted(subsystems - {CONTAINMENT})):
         for root in _fold(_roots(walk, sorted(shown), leaves, subsystem)):
@@ -40,29 +46,51 @@ def draw_tree(
             yield from _lines(root, inert(title), "", width)
 
 
+def _visit(walk: Walk, resources: ResourceSet) -> tuple[set[int], dict[_Place, IdSet]]:
+    """The upper vertices to show, and the ranks in each place."""
+    shown, places = set[int](), dict[_Place, list[int]]()
+    # Where the graph has no node, all hang under its root, and need not be visited one by one.
+    visited = resources.ranks if walk.graph.placement_of else EMPTY
+    for target, needs in walk.steps(resources.nodes, visited):
+        walk.graph.ancestry(needs, shown)
+        if target:
+            place = _Place(target.placement.vertex.type, target.placement.edges)
+            places.setdefault(place, []).append(target.rank)
+    if not visited:
+        return shown, {_Place(walk.under_root.vertex.type, walk.under_root.edges): resources.ranks}
+    return shown, {place: IdSet(ranks) for place, ranks in places.items()}
+
+
 def _node_branches(
-    resources: ResourceSet, targets: list[Target], states: Mapping[str, IdSet]
-) -> list[tuple[Target, _Branch]]:
-    shapes = {rank: shape for shape, ranks in resources.shapes.items() for rank in ranks}
-    memory = {rank: size for size, ranks in resources.memory.items() for rank in ranks}
-    labels = {rank: label for label, ranks in reversed(list(states.items())) for rank in ranks}
-    order = {label: place for place, label in enumerate(states)}
-    leaves = []
-    for target in sorted(targets, key=lambda t: order.get(labels.get(t.rank, ""), len(order))):
-        shape, size, label = shapes[target.rank], memory.get(target.rank), labels.get(target.rank)
-        facts = [
-            _count(len(shape.cores), "core"),
-            _count(len(shape.gpus), "GPU") if shape.gpus else "",
-            "" if size is None else _memory(size),
-        ]
-        detail = ", ".join(filter(None, facts))
-        noun = f"{label or ''} {target.placement.vertex.type}".strip()
-        leaves.append((target, _Branch((noun, detail), [target.host], detail, [], noun)))
+    resources: ResourceSet, places: Mapping[_Place, IdSet], states: Mapping[str, IdSet]
+) -> list[tuple[_Place, _Branch]]:
+    """One for each kind of node in each place: by label, and then by their first rank."""
+    sizes = rankmap.cross(resources.shapes, resources.memory)
+    kinds = rankmap.group(((shape, size), ranks) for shape, size, ranks in sizes)
+    alike = [*rankmap.cross(kinds, places)]
+    leaves, left = [], resources.ranks
+    for label, labelled in (*states.items(), ("", left)):
+        wanted, left = left & labelled, left - labelled
+        parts = [(ranks & wanted, kind, place) for kind, place, ranks in alike]
+        for ranks, kind, place in sorted((p for p in parts if p[0]), key=lambda p: p[0].first):
+            assert kind and kind[0] and place, "every rank has a shape and a place"
+            noun, detail = f"{label} {place.type}".strip(), _describe(kind[0], kind[1])
+            hosts = resources.nodes.hosts_of(ranks)
+            leaves.append((place, _Branch((noun, detail), hosts, detail, [], noun)))
     return leaves
 
 
+def _describe(shape: Shape, size_bytes: int | None) -> str:
+    facts = [
+        _count(len(shape.cores), "core"),
+        _count(len(shape.gpus), "GPU") if shape.gpus else "",
+        "" if size_bytes is None else _memory(size_bytes),
+    ]
+    return ", ".join(filter(None, facts))
+
+
 def _roots(
-    walk: Walk, shown: list[int], leaves: list[tuple[Target, _Branch]], subsystem: str
+    walk: Walk, shown: list[int], leaves: list[tuple[_Place, _Branch]], subsystem: str
 ) -> list[_Branch]:
     under: dict[int | None, list[int]] = {}
     for index in shown:
@@ -71,8 +99,8 @@ def _roots(
         ):
             under.setdefault(parent, []).append(index)
     nodes: dict[int | None, list[_Branch]] = {}
-    for target, leaf in leaves:
-        edges = (e for e in target.placement.edges if e.label.subsystem == subsystem)
+    for place, leaf in leaves:
+        edges = (e for e in place.edges if e.label.subsystem == subsystem)
         parents: list[int | None] = [e.source for e in edges if e.source >= 0 and e.target == ~0]
         for parent in parents or ([None] if subsystem == CONTAINMENT else []):
             nodes.setdefault(parent, []).append(leaf)
@@ -100,7 +128,7 @@ def _branch(vertex: Vertex, children: list[_Branch]) -> _Branch:
     detail = ", ".join(filter(None, (amount, "down" if vertex.status else "")))
     # Numbers of nodes are left out, or a busy cluster would have no two racks alike.
     look = vertex.type, detail, frozenset(child.look for child in children)
-    return _Branch(look, [vertex.name], detail, children)
+    return _Branch(look, Hostlist([vertex.name]), detail, children)
 
 
 def _fold(siblings: list[_Branch]) -> list[_Branch]:
@@ -109,7 +137,7 @@ def _fold(siblings: list[_Branch]) -> list[_Branch]:
         groups.setdefault(branch.look, []).append(branch)
     return [
         group[0]._replace(
-            names=[name for branch in group for name in branch.names],
+            names=Hostlist.join(branch.names for branch in group),
             children=_fold([child for branch in group for child in branch.children]),
         )
         for group in groups.values()
@@ -117,14 +145,14 @@ def _fold(siblings: list[_Branch]) -> list[_Branch]:
 
 
 def _lines(branch: _Branch, lead: str, indent: str, width: int) -> Iterator[str]:
-    distinct = sorted(set(branch.names), key=natural_order)
+    distinct = branch.names.unique().sorted_by(natural_order)
     if branch.noun:
         detail = f"{_count(len(branch.names), branch.noun)} of {branch.detail}"
     else:
         total = f"{len(branch.names)} in all" if len(distinct) < len(branch.names) else ""
         detail = ", ".join(filter(None, (branch.detail, total)))
     tail = inert(f": {detail}") if detail else ""
-    names, room = inert(str(Hostlist(distinct))), max(width - len(lead + tail), _MIN_NAME_CHARS)
+    names, room = inert(str(distinct)), max(width - len(lead + tail), _MIN_NAME_CHARS)
     if len(names) > room:
         whole, comma, _ = names[: room - 3].rpartition(",")
         names = f"{whole + comma or names[: room - 3]}..."

@@ -34,15 +34,17 @@ class Walk:
         self.vertices = self.graph.vertices if self._always else (*self.graph.vertices, _CLUSTER)
         folder = dict(self.vertices[root].paths)[CONTAINMENT]
         node = Vertex("node", 0, "", "node", ((CONTAINMENT, f"{folder}/"),))
-        self._under_root = Placement(node, None, (Edge(root, ~0),))
+        self.under_root = Placement(node, None, (Edge(root, ~0),))
 
     def targets(self, nodes: Nodes, ranks: IdSet) -> Iterator[Target]:
-        if len(nodes.hosts.unique()) == len(nodes.hosts):  # Else the other ranks decide ordinals.
+        if not ranks:
+            return
+        if not nodes.hosts.has_repeats:  # Else the other ranks decide ordinals.
             nodes = nodes.select(ranks)
         placement_of = self.graph.placement_of
         for rank, identity in nodes.identities():
             if rank in ranks:
-                yield Target(rank, identity[0], placement_of.get(identity, self._under_root))
+                yield Target(rank, identity[0], placement_of.get(identity, self.under_root))
 
     def steps(self, nodes: Nodes, ranks: IdSet) -> Iterator[Step]:
         """Each node, and once each the nodeless vertices that hang from its ancestors.
