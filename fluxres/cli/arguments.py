@@ -145,20 +145,9 @@ def one_of(choices: Collection[str]) -> Callable[[str], str]:
                 return choice
         raise InputError(f"no {quote(text)} here: use one of {', '.join(choices)}")
 
-    return _offering(choices, typed(parse))
-
-
-def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        return list(dict.fromkeys(map(one_of(choices), text.replace(",", " ").split() or [text])))
-
-    return _offering(choices, parse)
-
-
-def _offering(choices: Collection[str], parse: Callable[[str], T]) -> Callable[[str], T]:
-    """For shell completion."""
-    parse.__dict__["choices"] = choices
-    return parse
+    convert = typed(parse)
+    convert.__dict__["choices"] = choices  # For the shell's completion.
+    return convert
 
 
 def _path(text: str) -> str:
