@@ -104,7 +104,8 @@ def merged(lines: Iterable[Line], template: Template, nodes: Nodes) -> Iterator[
     """Lines that would look alike become one. As in Flux, its hosts are then sorted by name."""
     alike: dict[tuple[str, ...], list[Line]] = {}
     groups: dict[object, list[Line]] = {}  # The same, by a key that is quicker to make.
-    of_drain = sorted(template.fields & {"reason", "timestamp"})
+    of_drain = [key for key in _DRAIN_FIELDS if key in template.fields]
+    of_drain += ["by", "userid"] if "user" in template.fields else []
     for line in lines:
         key = line.state, line.online, line.drain and tuple(map(line.drain.get, of_drain))
         if key not in groups:

@@ -17,7 +17,7 @@ def read_json(file: IO[str], origin: str) -> Json:
     try:
         if len(text := file.read(_MAX_CHARS + 1)) > _MAX_CHARS:
             raise InputError(f"it has more than {_MAX_CHARS} characters")
-        return Field(json.loads(text or "{}")).expect(dict)
+        return Field(json.loads(text.removeprefix("\ufeff") or "{}")).expect(dict)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{origin}: give one JSON object: {brief(error)}") from None
 
