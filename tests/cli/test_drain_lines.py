@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from fluxres.cli.resource import health, saved
+from fluxres.cli.resource import nodelines, saved
 from fluxres.cli.template import Template
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -27,11 +27,11 @@ DRAIN = {"reason": "fan", "timestamp": 1.0, "source": "admin", "userid": 0}
 def test_each_field_of_a_drain_tells_lines_apart(field, change):
     nodes = Nodes.numbered(Hostlist.parse("n[0-2]"))
     drains = enumerate([DRAIN, DRAIN | change, DRAIN])
-    lines = [health.Line("drained", True, IdSet([rank]), drain) for rank, drain in drains]
+    lines = [nodelines.Line("drained", True, IdSet([rank]), drain) for rank, drain in drains]
 
     def hosts(shown):
         template = Template(f"{{{shown}}}", {shown: ""})
-        return [row["nodelist"] for row in health.merged(lines, template, nodes)]
+        return [row["nodelist"] for row in nodelines.merged(lines, template, nodes)]
 
     assert hosts(field) == ["n[0,2]", "n1"]
     assert hosts("timestamp") == ["n[0-2]"]

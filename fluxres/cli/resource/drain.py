@@ -8,7 +8,7 @@ import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
-from fluxres.cli.resource import health, order, query, saved
+from fluxres.cli.resource import nodelines, order, query, saved
 from fluxres.cli.resource.formats import Preferences, add_format
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.model.errors import InputError
@@ -67,21 +67,22 @@ def _seconds_until(deadline: float | None) -> float | None:
 def _list(args: Args) -> None:
     if (text := Preferences("drain").choose(args.format)) is None:
         return
-    template = health.template_of(text, args)
+    template = nodelines.template_of(text, args)
     snapshot = query.ask(args, saved.from_status).snapshot
     if args.json:
         print_json([line.to_json(snapshot.nodes) for line in _lines(snapshot) if line.ranks])
     else:
-        rows = health.merged(_lines(snapshot), template, snapshot.nodes)
+        rows = nodelines.merged(_lines(snapshot), template, snapshot.nodes)
         template.print([row for row in rows if row["nnodes"]], header=not args.no_header)
 
 
-def _lines(snapshot: Snapshot) -> list[health.Line]:
+def _lines(snapshot: Snapshot) -> list[nodelines.Line]:
     stopped, busy = snapshot.ranks("stopped"), snapshot.allocated.ranks
-    drained = health.drained_ranks(snapshot) - stopped
+    drained = nodelines.drained_ranks(snapshot) - stopped
     states = {"draining": drained & busy, "drained": drained - busy, "stopped": stopped}
     return [
         line
         for state, ranks in states.items()
-        for line in health.drain_lines(snapshot, state, ranks) or [health.Line(state, True, EMPTY)]
+        for line in nodelines.drain_lines(snapshot, state, ranks)
+        or [nodelines.Line(state, True, EMPTY)]
     ]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json, warn
-from fluxres.cli.resource import health, past, query, saved
+from fluxres.cli.resource import nodelines, past, query, saved
 from fluxres.cli.resource.checks import CAPPED
 from fluxres.cli.resource.formats import Preferences, add_format
-from fluxres.cli.resource.health import Line
+from fluxres.cli.resource.nodelines import Line
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
 from fluxres.model import rankmap
@@ -50,7 +50,7 @@ def run(args: Args) -> None:
         if args.from_stdin:
             raise UsageError("--at asks an instance: leave out --from-stdin")
         text = _PAST_FORMAT if args.format == "default" else text
-    template = health.template_of(text, args)
+    template = nodelines.template_of(text, args)
     snapshot = query.ask(args, saved.from_status, at=args.at).snapshot
     if args.at is not None:
         _tell_of_gaps(snapshot, words)
@@ -63,7 +63,7 @@ def run(args: Args) -> None:
         by_drain = args.at is not None  # No other command tells of the drains of that time.
         print_json(list(_json_rows(list(lines), snapshot, shown_if_empty, by_drain=by_drain)))
         return
-    rows = health.merged(lines, template, snapshot.nodes)
+    rows = nodelines.merged(lines, template, snapshot.nodes)
     template.print(
         [row for row in rows if row["nnodes"] or row["status"] in shown_if_empty],
         header=not args.no_header,
@@ -113,14 +113,14 @@ def _lines(snapshot: Snapshot, words: set[str]) -> Iterator[Line]:
     for state in states:
         ranks = ranks_in[state]
         if state in (*_DRAINS, "stopped"):
-            lines = health.drain_lines(snapshot, state, ranks) or [Line(state, True, EMPTY)]
+            lines = nodelines.drain_lines(snapshot, state, ranks) or [Line(state, True, EMPTY)]
             yield from (line for line in lines if line.online in sides)
         elif ranks or state in words or state not in _CHECKS:
             yield from (Line(state, online, ranks & side) for online, side in sides.items())
 
 
 def _ranks_by_state(snapshot: Snapshot) -> dict[str, IdSet]:
-    drained, busy = health.drained_ranks(snapshot), snapshot.allocated.ranks & snapshot.shown
+    drained, busy = nodelines.drained_ranks(snapshot), snapshot.allocated.ranks & snapshot.shown
     states = {state: snapshot.ranks(state) for state in ("exclude", "torpid", "stopped")}
     rest = snapshot.shown - drained - states["exclude"] - states["torpid"]
     for state in _CHECKS:
