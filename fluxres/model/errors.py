@@ -24,6 +24,10 @@ def quote(value: object) -> str:
     return f"'{brief(value)}'"
 
 
+def count_of(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def describe(error: Exception) -> str:
     """An error's message, without the '[Errno 2]' that Python puts before it."""
     if isinstance(error, OSError) and error.strerror:

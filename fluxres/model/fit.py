@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING
 
 from fluxres.model import rankmap
-from fluxres.model.errors import brief
+from fluxres.model.errors import brief, count_of
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.size import format_size
@@ -43,7 +43,7 @@ def shortfall(demand: "Demand", resources: ResourceSet, which: str = "") -> str:
     if nodes >= demand.nodes and slots >= demand.slots:
         return ""
     if demand.nodes > allowed.nnodes:
-        return f"it needs {_some(demand.nodes, 'node')}, and {_there_are(allowed.nnodes, node)}"
+        return f"it needs {count_of(demand.nodes, 'node')}, and {_there_are(allowed.nnodes, node)}"
     if demand.memory_bytes and allowed.ranks and not allowed.memory and not which:
         return f"it needs {format_size(demand.memory_bytes)} of memory{_unknown_memory(allowed)}"
     for place, (name, each) in enumerate([("core", demand.cores), ("GPU", demand.gpus)]):
@@ -51,32 +51,27 @@ def shortfall(demand: "Demand", resources: ResourceSet, which: str = "") -> str:
         total = sum(count * kind[3] for count, kind in zip(counts, kinds, strict=True))
         if each * demand.slots > total:
             have = _there_are(total, f"{which} {name}".strip())
-            return f"it needs {_some(each * demand.slots, name)}, and {have}"
+            return f"it needs {count_of(each * demand.slots, name)}, and {have}"
         if each * together > max(counts):
-            return (
-                f"it needs {_some(each * together, name)} on one node, {_most(node, max(counts))}"
-            )
+            have = _most(node, max(counts))
+            return f"it needs {count_of(each * together, name)} on one node, {have}"
     hint = _unknown_memory(allowed) if demand.memory_bytes and "free" not in which else ""
     if (need := demand.memory_bytes * together) > (most := max(allowed.memory, default=0)):
         have = _most(node, format_size(most))
         return f"it needs {format_size(need)} of memory on one node, {have}{hint}"
-    slot = [_some(demand.cores, "core")]
-    slot += [_some(demand.gpus, "GPU")] if demand.gpus else []
+    slot = [count_of(demand.cores, "core")]
+    slot += [count_of(demand.gpus, "GPU")] if demand.gpus else []
     slot += [f"{format_size(demand.memory_bytes)} of memory"] if demand.memory_bytes else []
     if demand.nodes:
         return (
-            f"it needs {_some(demand.nodes, 'node')} with room for {together} x "
+            f"it needs {count_of(demand.nodes, 'node')} with room for {together} x "
             f"({', '.join(slot)}), and {_there_are(nodes, f'such {node}')}{hint}"
         )
     return f"it needs {demand.slots} x ({', '.join(slot)}), and the {node}s hold {slots}{hint}"
 
 
-def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def _there_are(count: int, noun: str) -> str:
-    return f"there {'is' if count == 1 else 'are'} {_some(count, noun)}"
+    return f"there {'is' if count == 1 else 'are'} {count_of(count, noun)}"
 
 
 def _most(node: str, amount: object) -> str:

@@ -6,7 +6,7 @@ import time
 from fluxres.cli.output import Column, print_table
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
-from fluxres.model.errors import brief
+from fluxres.model.errors import brief, count_of
 from fluxres.model.idset import IdSet
 from fluxres.model.moments import format_moment
 from fluxres.wire.message import Json
@@ -54,7 +54,3 @@ def show_impact(
         )
         print_table(_COLUMNS, rows, header=bool(jobs))
     return nodes | {"jobs": jobs}
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

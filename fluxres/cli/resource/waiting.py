@@ -4,10 +4,10 @@ import asyncio
 import errno
 import sys
 
-from fluxres.cli.resource.impact import count_of, outlook
+from fluxres.cli.resource.impact import outlook
 from fluxres.client.aio import AsyncClient
 from fluxres.client.session import PASSING_ERRORS
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import InputError, brief, count_of
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
 from fluxres.wire.message import Json

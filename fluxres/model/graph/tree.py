@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from fluxres.model import rankmap
-from fluxres.model.errors import inert
+from fluxres.model.errors import count_of, inert
 from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Vertex, natural_order
 from fluxres.model.graph.walk import Walk
 from fluxres.model.hostlist import Hostlist
@@ -82,8 +82,8 @@ def _node_branches(
 
 def _describe(shape: Shape, size_bytes: int | None) -> str:
     facts = [
-        _count(len(shape.cores), "core"),
-        _count(len(shape.gpus), "GPU") if shape.gpus else "",
+        count_of(len(shape.cores), "core"),
+        count_of(len(shape.gpus), "GPU") if shape.gpus else "",
         "" if size_bytes is None else _memory(size_bytes),
     ]
     return ", ".join(filter(None, facts))
@@ -147,7 +147,7 @@ def _fold(siblings: list[_Branch]) -> list[_Branch]:
 def _lines(branch: _Branch, lead: str, indent: str, width: int) -> Iterator[str]:
     distinct = branch.names.unique().sorted_by(natural_order)
     if branch.noun:
-        detail = f"{_count(len(branch.names), branch.noun)} of {branch.detail}"
+        detail = f"{count_of(len(branch.names), branch.noun)} of {branch.detail}"
     else:
         total = f"{len(branch.names)} in all" if len(distinct) < len(branch.names) else ""
         detail = ", ".join(filter(None, (branch.detail, total)))
@@ -160,10 +160,6 @@ def _lines(branch: _Branch, lead: str, indent: str, width: int) -> Iterator[str]
     for place, child in enumerate(branch.children, 1):
         twig, stem = ("└─ ", "   ") if place == len(branch.children) else ("├─ ", "│  ")
         yield from _lines(child, indent + twig, indent + stem, width)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _memory(size_bytes: int) -> str:

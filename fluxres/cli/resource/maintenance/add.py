@@ -9,9 +9,9 @@ import time
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json, warn
 from fluxres.cli.resource import order
-from fluxres.cli.resource.impact import count_of, jobs_on, show_impact
+from fluxres.cli.resource.impact import jobs_on, show_impact
 from fluxres.client import Client
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import InputError, brief, count_of
 from fluxres.model.moments import format_moment, parse_moment
 
 EXAMPLE = """\
