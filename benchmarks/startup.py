@@ -4,13 +4,15 @@ import functools
 import subprocess
 from collections.abc import Iterator
 
-from benchmarks.common import SYSTEMS, Row, environment, expect, medians_s
+from benchmarks.common import FLUX, SYSTEMS, Row, environment, expect, medians_s
 
 GOALS = {4: 3, 64: 10}
 
 
 def _start_ask_stop(program: str, size: int) -> None:
-    command = [program, "start", f"-s{size}", program, "resource", "info"]
+    # On a slow machine, flux-start would kill brokers that are still stopping.
+    patience = ["--test-exit-timeout=10m"] if program == FLUX else []
+    command = [program, "start", f"-s{size}", *patience, program, "resource", "info"]
     line = subprocess.check_output(command, env=environment(), text=True)
     expect(line.partition(",")[0], f"{size} Nodes")
 
