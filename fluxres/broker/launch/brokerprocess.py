@@ -34,7 +34,7 @@ def run_broker(rank: int, settings: Settings, lifeline: socket.socket) -> int:
 
 async def _run(rank: int, settings: Settings, lifeline: socket.socket) -> int:
     loop, broker = asyncio.get_running_loop(), Broker(rank, settings)
-    orphaned = False
+    orphaned, announcing = False, None  # The loop holds a task only weakly.
 
     def tell(news: Json) -> None:
         with contextlib.suppress(OSError):
@@ -47,10 +47,18 @@ async def _run(rank: int, settings: Settings, lifeline: socket.socket) -> int:
         broker.stop(whole_tree=rank == 0 or not settings.wiring)
 
     def on_members(_: object) -> None:
-        is_ready = broker.has_quorum or rank != 0
-        tell({"online": str(broker.overlay.members.online), "ready": is_ready})
-        if is_ready:
+        nonlocal announcing
+        tell({"online": str(broker.overlay.members.online), "ready": rank != 0})
+        if broker.has_quorum or rank != 0:
             broker.overlay.listeners.remove(on_members)
+        if broker.has_quorum:
+            announcing = loop.create_task(announce_quorum())
+
+    async def announce_quorum() -> None:
+        """Not before the streams have it, or the command could find its ranks offline."""
+        with contextlib.suppress(OSError):
+            await broker.overlay.caller.rpc("resource.sync")
+        tell({"online": str(broker.overlay.members.online), "ready": True})
 
     loop.add_reader(lifeline, on_lifeline_closed)
     for number in ENDING_SIGNALS:

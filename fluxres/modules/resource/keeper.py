@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Awaitable
 
-from fluxres.broker.module import Request
+from fluxres.broker.module import Request, rpc
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
@@ -96,6 +96,11 @@ class Keeper(Agent):
             return decode_r((await self.caller.rpc("job-manager.allocated"))["R"])
         except OSError:  # No jobs module is loaded.
             return ResourceSet()
+
+    @rpc("sync")
+    async def sync(self, request: Request | None = None) -> None:
+        """Returns once all that rank 0 has seen so far is published, and stored if it can be."""
+        await self._reslog.submit(lambda draft: {})
 
     def _targets(self, request: Request) -> IdSet:
         state, targets = self._reslog.state, request.get("targets", str)

@@ -62,7 +62,7 @@ class Historian(Keeper):
         return await self._consult("report", now=time.time(), top=top, **_window(request))
 
     async def _consult(self, question: str, **details: Any) -> bytes:
-        await self._reslog.submit(lambda draft: {})  # Then what was published is stored too.
+        await self.sync()
         worker = [sys.executable, "-P", "-m", f"{__package__}.worker", self._store.path, question]
         async with self._workers:
             outcome = await run_command(
