@@ -15,6 +15,7 @@ from fluxres.model.eventlog import Event
 
 # Format 2 has the tables of 1, but events and checkpoint keys that a reader of 1 would lose.
 FORMAT_VERSION = 2
+FAULTS = (LookupError, TypeError, ValueError, AttributeError)  # What a damaged record may raise.
 
 _APPLICATION_ID = int.from_bytes(b"fxrs")
 _BUSY_TIMEOUT_S = 0.5

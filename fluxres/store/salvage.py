@@ -6,16 +6,19 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgpack
 
 from fluxres.model.errors import brief
 from fluxres.store.carving import carve
-from fluxres.store.database import Checkpoint, Database, Record, connect_to_read, decode_row
+from fluxres.store.database import FAULTS, Checkpoint, Database, Record, connect_to_read, decode_row
 from fluxres.store.lock import is_locked
+from fluxres.store.writebehind import State
+
+S = TypeVar("S", bound=State)
 
 
 class Salvage(NamedTuple):
@@ -103,6 +106,27 @@ def gaps(records: Sequence[Record], after: int) -> list[tuple[int, Record]]:
     """Each record that does not follow on from the one before, and the first number missing."""
     numbers = [after, *(record.seq for record in records)]
     return [(last + 1, r) for last, r in zip(numbers, records, strict=False) if r.seq > last + 1]
+
+
+def replay(found: Salvage, blank: Callable[[], S]) -> tuple[S, int, list[str]]:
+    """The state that what is left comes to, the number of the last event, and every problem."""
+    problems, state, covered = list(found.problems), blank(), 0
+    try:
+        if found.checkpoint:
+            state.unpack(found.checkpoint.state)
+            covered = found.checkpoint.seq
+    except FAULTS as error:
+        problems.append(f"the checkpoint: {brief(repr(error))}")
+        state = blank()
+    records = [record for record in found.records if record.seq > covered]
+    problems += [f"events {first} to {r.seq - 1} are lost" for first, r in gaps(records, covered)]
+    for record in records:
+        try:
+            state.apply(record)
+        except FAULTS as error:
+            problems.append(f"event {record.seq}: {brief(repr(error))}")
+    numbers = (part.seq for part in (found.checkpoint, *records[-1:]) if part)
+    return state, max(numbers, default=0), problems
 
 
 def write_store(path: str, content: Salvage) -> None:

@@ -9,6 +9,7 @@ import sys
 import time
 
 from fluxres.client import Client, Stream
+from fluxres.client.resuming import GIVE_UP_S
 from fluxres.client.session import PASSING_ERRORS
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import brief
@@ -17,7 +18,6 @@ from fluxres.wire.message import Json
 
 _TICK_S = 0.05
 _SLOW_S = 2.0
-_GIVE_UP_S = 60.0  # On a broker that is gone, while there is no lease yet.
 _RELEASE_S = 5.0
 _BROKER_GONE = (errno.ECONNRESET, errno.ECONNREFUSED, errno.ENOTCONN)
 
@@ -65,7 +65,7 @@ class Tenant:
             if error.errno not in (*PASSING_ERRORS, *_BROKER_GONE):
                 raise
             self._broken_at = min(self._broken_at, time.monotonic())
-            is_over = not self._lease and time.monotonic() > self._broken_at + _GIVE_UP_S
+            is_over = not self._lease and time.monotonic() > self._broken_at + GIVE_UP_S
             if is_over or "since" not in self._request:
                 raise
             self.hang_up()

@@ -159,8 +159,11 @@ def _items(client: Client, targets: str) -> Json | None:
     """What is no host may be POOL:ITEM,ITEM, or items that only one pool has."""
     pool, _, listed = targets.rpartition(":")
     items = listed.replace(",", " ").split()
-    with client.stream("resource.pools") as stream:
-        pools = next(stream)["pools"]
+    try:
+        with client.stream("resource.pools") as stream:
+            pools = next(stream)["pools"]
+    except OSError:  # The fault of the targets as hosts is the one to tell.
+        return None
     named = {item.lower() for item in items}
     having = [
         name

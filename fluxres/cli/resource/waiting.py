@@ -6,6 +6,7 @@ import sys
 
 from fluxres.cli.resource.impact import outlook
 from fluxres.client.aio import AsyncClient
+from fluxres.client.resuming import GIVE_UP_S, RETRY_S
 from fluxres.client.session import PASSING_ERRORS
 from fluxres.model.errors import InputError, brief, count_of
 from fluxres.model.idset import IdSet
@@ -14,7 +15,6 @@ from fluxres.wire.message import Json
 
 _NAMED_JOBS = 5
 _BATCH_S = 0.2
-_RETRY_S, _GIVE_UP_S = 0.2, 60.0
 
 
 def wait_until_empty(ranks: str, hosts: str) -> None:
@@ -27,7 +27,7 @@ def wait_until_empty(ranks: str, hosts: str) -> None:
 
 async def _through_restarts(ranks: IdSet) -> None:
     now = asyncio.get_running_loop().time
-    give_up, is_restartable = now() + _GIVE_UP_S, False
+    give_up, is_restartable = now() + GIVE_UP_S, False
     while True:
         try:
             async with AsyncClient() as client:
@@ -37,10 +37,10 @@ async def _through_restarts(ranks: IdSet) -> None:
                 give_up = float("inf")
                 return await _wait(client, ranks)
         except OSError as error:
-            give_up = min(give_up, now() + _GIVE_UP_S)
+            give_up = min(give_up, now() + GIVE_UP_S)
             if now() > give_up or not (is_restartable or error.errno in PASSING_ERRORS):
                 raise
-        await asyncio.sleep(_RETRY_S)
+        await asyncio.sleep(RETRY_S)
 
 
 async def _wait(client: AsyncClient, ranks: IdSet) -> None:

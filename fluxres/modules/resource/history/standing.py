@@ -16,9 +16,8 @@ from fluxres.modules.resource.values.drains import (
     pack_checkpoint,
     unpack_checkpoint,
 )
-from fluxres.store.database import Record
+from fluxres.store.database import FAULTS, Record
 
-FAULTS = (LookupError, TypeError, ValueError, AttributeError)  # What a malformed event raises.
 RECENT_SETS = 4096  # The events of an incident name the same ranks, so work on them is cached.
 
 

@@ -6,9 +6,8 @@ from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.modules.resource.history.standing import FAULTS
 from fluxres.modules.resource.values.drains import Drains, pack_checkpoint, unpack_checkpoint
-from fluxres.store.database import Checkpoint, Record
+from fluxres.store.database import FAULTS, Checkpoint, Record
 from fluxres.store.salvage import Salvage, gaps
 
 

@@ -11,7 +11,7 @@ from fluxres.modules.resource.values.drains import Drains, unpack_checkpoint
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft, State
 from fluxres.modules.resource.values.stock import Stock
-from fluxres.store.database import Contents
+from fluxres.store.database import FAULTS, Contents
 
 
 def restart(
@@ -63,7 +63,7 @@ def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) 
             if event.name in ("online", "offline"):
                 ranks = IdSet.parse(event.context["idset"])
                 online = online | ranks if event.name == "online" else online - ranks
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except FAULTS as error:
         raise ValueError(f"{place} cannot be read: {error}") from None
     move = mover(old, roster.given.nodes)
     return State(
