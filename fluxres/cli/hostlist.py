@@ -16,7 +16,8 @@ from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
 from fluxres.config.files import opened, read_text
 from fluxres.model.errors import InputError, brief
-from fluxres.model.hostlist import MAX_HOSTS, Hostlist
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import MAX_ID, IdSet
 
 EXAMPLE = """\

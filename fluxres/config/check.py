@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fluxres import schemas
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostlist import measure
+from fluxres.model.hosttext import measure
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import check_property
 from fluxres.model.size import parse_size

@@ -6,7 +6,8 @@ from typing import Any
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
-from fluxres.model.hostlist import MAX_HOSTS, MAX_PARTS, Hostlist
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_HOSTS, MAX_PARTS
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.partition import partition

@@ -10,7 +10,8 @@ from typing import Any
 from fluxres.model import rankmap
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostlist import MAX_HOSTS, Hostlist
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.model.resources import ResourceSet

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
-from fluxres.model.hostlist import MAX_PARTS, Hostlist, measure
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_PARTS, measure
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.model.resources import ResourceSet

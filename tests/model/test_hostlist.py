@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fluxres.model.errors import InputError
-from fluxres.model.hostlist import MAX_HOSTS, MAX_NAME_CHARS, MAX_PARTS, Hostlist
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_HOSTS, MAX_NAME_CHARS, MAX_PARTS
 from fluxres.model.idset import IdSet
 from tests.shared import needs_flux
 

@@ -14,7 +14,7 @@ from fluxres.cli.output import (
 from fluxres.config.site import Site, load_site
 from fluxres.model import rankmap
 from fluxres.model.errors import inert
-from fluxres.model.hostlist import MAX_PARTS
+from fluxres.model.hosttext import MAX_PARTS
 from fluxres.model.rformat import encode_r
 from fluxres.model.sources import known_ranks
 

@@ -7,7 +7,8 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
-from fluxres.model.hostlist import MAX_HOSTS, MAX_PARTS, Hostlist
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_HOSTS, MAX_PARTS
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet

@@ -12,7 +12,8 @@ from fluxres.model.graph.forest import Forest
 from fluxres.model.graph.kinds import Contents, Kinds
 from fluxres.model.graph.table import ABSENT, Table
 from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Placement, Vertex, natural_order
-from fluxres.model.hostlist import MAX_HOSTS, Hostlist
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import MAX_ID, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 
 from fluxres.broker.module import Request, rpc, stream
 from fluxres.model.errors import InputError, quote
-from fluxres.model.hostlist import MAX_HOSTS
+from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import IdSet
 from fluxres.model.sources import Source
 from fluxres.modules.resource.agent import Agent

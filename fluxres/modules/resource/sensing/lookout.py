@@ -6,7 +6,7 @@ from fluxres.broker.changed import Changed
 from fluxres.broker.membership import Report
 from fluxres.broker.module import Module
 from fluxres.model import rankmap
-from fluxres.model.hostlist import MAX_HOSTS
+from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.setops import intersection

@@ -1,6 +1,6 @@
 """Which ranks are to run their health check now, and which are pending until they have. No I/O."""
 
-from fluxres.model.hostlist import MAX_HOSTS
+from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource.values.drains import MAINTENANCE
 from fluxres.modules.resource.values.state import State
