@@ -14,7 +14,7 @@ EXAMPLE = "fluxres config reload --dry-run\nfluxres config reload"
 
 def configure(parser: Parser) -> None:
     parser.add_flag("--dry-run", help="say what would change, and change nothing")
-    parser.add_flag("-f", "--force", help="remove hosts even if that ends their jobs")
+    parser.add_flag("-f", "--force", help="remove hosts even if they have jobs, or all of them")
     parser.add_json()
 
 

@@ -94,7 +94,7 @@ class Resizer(Keeper):
         async with self._reconfiguring:
             old = self.site
             new, keys = await asyncio.to_thread(reread, old)
-            busy = EMPTY if force else (await self._allocated()).ranks
+            busy = None if force else (await self._allocated()).ranks
             command = partial(
                 reconfigure,
                 old=old,

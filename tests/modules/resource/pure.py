@@ -83,7 +83,8 @@ class Site:
         names = []
         while (due := timers.next_due(self.state)) <= end:
             self.now = now = max(due, self.now)
-            names += self.do(timers.run_due)
+            names += (logged := self.do(timers.run_due))
+            assert logged  # A draft with no event is not published, so the timer would spin.
             self.now = now
         self.now = end
         return names

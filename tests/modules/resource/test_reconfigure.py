@@ -70,6 +70,8 @@ def test_a_reload_is_refused_whole(instance, path):
 
     assert reload(running, path, site("n1"), "--force")["hosts"] == {"removed": "n2"}
     assert ended(client, id_) == ("failed", "rank 1 (n2) was removed")
+    path.write_text("")
+    assert "none of this instance's n1" in error_line(running.cli("config", "reload", check=False))
     client.rpc("resource.remove", {"targets": "n1"})
     assert reload(running, path, site("n[1-3]"))["hosts"] == {"added": "n[2-3]"}
     await_up(client, "1-2")

@@ -44,6 +44,12 @@ def test_a_drain_that_lifts_itself_lifts_no_other(site):
     assert site.drains() == {("n1", "health"): ("too hot", False)}
 
 
+def test_a_deadline_that_an_earlier_one_overrules_is_no_timer(site):
+    site.order("drain", ONE, "first", deadline_s=50, duration_s=900)
+    site.order("drain", ONE, "second", "update", duration_s=20)
+    assert site.wait_until(500) == ["drain"]
+
+
 def test_an_undrain_calls_the_timers_off(site):
     site.order("drain", ONE, "first", deadline_s=10, duration_s=20)
     site.order("undrain", ONE)

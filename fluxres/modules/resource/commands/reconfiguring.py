@@ -16,9 +16,15 @@ from fluxres.wire.message import Json
 
 
 def reconfigure(
-    draft: Draft, old: Site, new: Site, keys: list[str], busy: IdSet, userid: int, hold: Observer
+    draft: Draft,
+    old: Site,
+    new: Site,
+    keys: list[str],
+    busy: IdSet | None,
+    userid: int,
+    hold: Observer,
 ) -> Json:
-    """`keys` are those that differ. The `busy` ranks must not be removed.
+    """`keys` are those that differ. The `busy` ranks must not be removed; None is --force.
 
     `hold` keeps ranks that come back pending until they have been checked.
     """
@@ -26,11 +32,16 @@ def reconfigure(
     roster = before.roster.reconfigured(new.merged, new.graph, old.named, new.named)
     roster = _with_brokers(roster, new)
     nodes = roster.given.nodes
-    if removed := (roster.removed - before.roster.removed) & busy:
+    if busy and (removed := (roster.removed - before.roster.removed) & busy):
         raise OSError(
             errno.EBUSY,
             f"the config no longer has {brief(nodes.hosts_of(removed))}, where jobs run: "
             "use 'fluxres resource drain --wait' first, or --force to end them",
+        )
+    if busy is not None and before.ranks and before.ranks <= roster.removed:
+        raise InputError(
+            f"the config has none of this instance's {brief(before.targets.hosts.unique())}: "
+            "check its files, or use --force to remove them all"
         )
     excluded = mover(new.nodes, nodes)(new.excluded)
     redefined = roster.given.differences_from(before.roster.given) & before.ranks

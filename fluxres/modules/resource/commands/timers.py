@@ -11,7 +11,7 @@ import time
 from fluxres.model.idset import EMPTY
 from fluxres.modules.resource.commands import maintenance, orders, supplying
 from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.values.drains import EXPIRED, Drains
+from fluxres.modules.resource.values.drains import EXPIRED
 from fluxres.modules.resource.values.state import Draft, State
 from fluxres.wire.message import Json
 
@@ -53,6 +53,4 @@ def run_due(draft: Draft) -> Json:
         if drain.due <= draft.now:
             order = orders.Order(EMPTY, drain.userid, by=drain.by)
             supplying.undrain(draft, pool, [item], order, cause=EXPIRED)
-    drains = draft.state.drains
-    draft.update(drains=Drains.of(drains.groups.items(), drains.absent))  # For an exact `due`.
     return {}

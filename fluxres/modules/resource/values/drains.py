@@ -45,7 +45,7 @@ class Drains(NamedTuple):
     by_source: Mapping[str, IdSet]
     stopped: IdSet
     absent: tuple[tuple[Identity, Drain], ...] = ()  # Kept for targets that are not configured now.
-    due: float = math.inf  # No timer runs out before this.
+    due: float = math.inf  # When the first timer runs out.
 
     @classmethod
     def of(
@@ -54,8 +54,7 @@ class Drains(NamedTuple):
         groups = rankmap.group(pairs)
         by_source = rankmap.group((drain.source, ranks) for drain, ranks in groups.items())
         stopped = IdSet.union_of(ranks for drain, ranks in groups.items() if drain.stop)
-        due = min((drain.due for drain in groups), default=math.inf)
-        return cls(groups, by_source, stopped, tuple(absent), due)
+        return cls(groups, by_source, stopped, tuple(absent), _first_due(groups))
 
     @property
     def ranks(self) -> IdSet:
@@ -103,7 +102,7 @@ class Drains(NamedTuple):
                 groups[drain] = groups.get(drain, EMPTY) | ranks
                 by_source[drain.source] = by_source.get(drain.source, EMPTY) | ranks
                 stopped |= ranks if drain.stop else EMPTY
-        due = min(self.due, *(drain.due for drain, _ in pairs))
+        due = min([self.due, *(drain.due for drain, ranks in pairs if ranks)])
         return Drains(groups, by_source, stopped, self.absent, due)
 
     def _without(self, ranks: IdSet, sources: tuple[str, ...]) -> "Drains":
@@ -118,7 +117,8 @@ class Drains(NamedTuple):
         by_source = {
             s: held - ranks if s in sources else held for s, held in self.by_source.items()
         }
-        return Drains(groups, rankmap.group(by_source.items()), stopped, self.absent, self.due)
+        due = _first_due(groups) if self.due < math.inf else self.due
+        return Drains(groups, rankmap.group(by_source.items()), stopped, self.absent, due)
 
     def moved(self, old: Nodes, new: Nodes) -> "Drains":
         """The same drains on the same targets, which may now have other ranks, or none."""
@@ -135,6 +135,10 @@ class Drains(NamedTuple):
         rank_of = {identity: rank for rank, identity in new.identities()} if self.absent else {}
         pairs += [(drain, IdSet([rank_of[who]])) for who, drain in absent if who in rank_of]
         return Drains.of(pairs, (pair for pair in absent if pair[0] not in rank_of))
+
+
+def _first_due(drains: Iterable[Drain]) -> float:
+    return min((drain.due for drain in drains), default=math.inf)
 
 
 def renewed(old: Drain, new: Drain, overwrite: int) -> Drain:
