@@ -14,8 +14,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
-# A run in the background starts with SIGINT ignored, which its commands would inherit.
+# In the background or under nohup these are ignored, which the commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGQUIT, signal.SIGHUP):
+    signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(items):
