@@ -7,6 +7,7 @@ import time
 
 from fluxres.client import AsyncClient, watch_resources
 from fluxres.client._serving import next_requests, respond
+from fluxres.client._tasks import until_one_ends
 from fluxres.model import decode_r
 from fluxres.sched.driver import Driver
 from fluxres.sched.plugin import Scheduler, schedules
@@ -25,18 +26,10 @@ class _Shell:
         self._changed = asyncio.Event()
 
     async def run(self, name: str) -> None:
-        """The first loop to end, or to fail, ends the others."""
         loops = [self._follow_resources()]
         if schedules(type(self._plugin)):
             loops += [self._serve_requests(name), self._decide()]
-        tasks = [asyncio.create_task(loop) for loop in loops]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            next(task for task in tasks if task in done).result()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        await until_one_ends(*loops)
 
     async def _follow_resources(self) -> None:
         updates = watch_resources(self._client, eager=self._plugin.eager)

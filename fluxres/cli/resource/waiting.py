@@ -5,6 +5,7 @@ import errno
 import sys
 
 from fluxres.cli.resource.impact import outlook
+from fluxres.client._tasks import until_one_ends
 from fluxres.client.aio import AsyncClient
 from fluxres.client.resuming import GIVE_UP_S, RETRY_S
 from fluxres.client.session import PASSING_ERRORS
@@ -45,15 +46,7 @@ async def _through_restarts(ranks: IdSet) -> None:
 
 async def _wait(client: AsyncClient, ranks: IdSet) -> None:
     """Empty counts only while the drain holds, since new jobs may start once it is lifted."""
-    sides = [asyncio.create_task(side(client, ranks)) for side in (_until_empty, _while_drained)]
-    try:
-        done, _ = await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED)
-        for side in done:
-            side.result()
-    finally:
-        for side in sides:
-            side.cancel()
-        await asyncio.gather(*sides, return_exceptions=True)
+    await until_one_ends(_while_drained(client, ranks), _until_empty(client, ranks))
     async with client.stream("resource.monitor") as monitor:  # The jobs' side may have been first.
         if (now := await monitor.next()) is None:
             raise _shut_down()

@@ -9,6 +9,7 @@ from contextlib import aclosing
 from fluxres.cli.top.board import MAX_ROWS, Board
 from fluxres.cli.top.racks import racks_of
 from fluxres.client import AsyncClient, watch_resources
+from fluxres.client._tasks import until_one_ends
 from fluxres.client.resources import compact_graph
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -36,7 +37,7 @@ class Feeds:
     async def follow(self) -> None:
         """Until a stream or the connection breaks, which raises OSError."""
         async with AsyncClient() as self._client:
-            parts = (
+            await until_one_ends(
                 self._resources(),
                 self._events(),
                 self._pulses(),
@@ -45,14 +46,6 @@ class Feeds:
                 self._optional("jobs", "job-manager.watch", self._take_jobs),
                 self._optional("pools", "pool.watch", self._take_pools),
             )
-            tasks = [asyncio.create_task(part) for part in parts]
-            try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                done.pop().result()
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
         raise OSError(errno.ENODATA, "the instance has shut down")
 
     def _heard(self, part: str) -> None:
