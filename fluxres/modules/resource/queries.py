@@ -110,11 +110,11 @@ class Queries(Keeper):
             while reslog.state.pools is sent:
                 await reslog.changed.wait()
             sent = reslog.state.pools
-            yield {"seq": reslog.state.seq, "pools": reslog.state.plans()["pools"]}
+            yield {"seq": reslog.state.seq, "pools": reslog.state.pools_json()}
 
     @rpc("maintenance-list")
     def maintenance_list(self, request: Request) -> Json:
-        return {"maintenance": self._reslog.state.plans()["maintenance"]}
+        return {"maintenance": self._reslog.state.windows_json()}
 
     @rpc("health")
     def health(self, request: Request) -> Json:

@@ -82,12 +82,15 @@ class State(_Fields):
     def describe(self, window: Window) -> dict[str, Any]:
         return window.to_json() | {"nodelist": str(self.nodes.hosts_of(window.ranks))}
 
+    def windows_json(self) -> list[dict[str, Any]]:
+        return [self.describe(window) for window in self.windows]
+
+    def pools_json(self) -> dict[str, Any]:
+        return {name: supply.to_json() for name, supply in self.pools.items()}
+
     def plans(self) -> dict[str, Any]:
         """The windows and the pools, as responses have them."""
-        return {
-            "maintenance": [self.describe(window) for window in self.windows],
-            "pools": {name: supply.to_json() for name, supply in self.pools.items()},
-        }
+        return {"maintenance": self.windows_json(), "pools": self.pools_json()}
 
     def pack(self) -> dict[str, Any]:
         """The checkpoint. Who was online only tells a restart whom to wait for."""

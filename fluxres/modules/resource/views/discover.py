@@ -50,7 +50,7 @@ class Responder:
     ) -> bulk.Response:
         self._seq, self.complete = state.seq, self.complete or complete
         gone = {"removed": str(removed)} if removed else {}
-        pools = {"pools": state.plans()["pools"]} if state.pools else {}
+        pools = {"pools": state.pools_json()} if state.pools else {}
         return self.piece(piece, missing, gone | pools | {"inventory_seq": state.inventory_seq})
 
 

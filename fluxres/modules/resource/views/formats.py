@@ -26,7 +26,7 @@ def pieces(name: str, state: State, ranks: IdSet) -> Iterator[Piece]:
 
         texts = jgf_pieces(state.resources, state.roster.graph, ranks, PIECE_BYTES)
         return ((held, text.encode()) for held, text in texts)
-    pools = state.plans()["pools"]
+    pools = state.pools_json()
     form = (lambda part: with_pools(encode_r(part), pools)) if name == "R" else encode_by_rank
     return _halved(form, state.resources.select(ranks))
 
