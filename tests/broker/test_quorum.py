@@ -1,7 +1,7 @@
 import re
 
 from tests.broker.gate import gated
-from tests.instance import error_line, fluxres
+from tests.instance import error_line, fluxres, wait_for
 from tests.modules.resource.queries import await_status, status
 
 FOUR = ("--size", 4, "--hosts", "n[0-3]")
@@ -22,6 +22,18 @@ def test_ranks_beyond_the_quorum_join_later(instance, tmp_path):
     assert {"up": "0-1", "offline": "2-3", "unknown": "2-3"}.items() <= status(client).items()
     (tmp_path / "open").touch()
     await_status(client, up="0-3", unknown="")
+
+
+def test_the_tree_shows_a_rank_only_once_requests_reach_it(instance, tmp_path):
+    """Ranks 2 and 3 have their links, to rank 0 and to rank 1, but have not joined."""
+    running = instance(*FOUR, "--fanout", 2, "--quorum", 2, env=gated(tmp_path, "2-3"))
+    wait_for(lambda: all((tmp_path / f"waiting-{rank}").exists() for rank in (2, 3)))
+    root = running.client()
+    assert root.rpc("overlay.status")["children"] == {"0": "1"}
+    assert root.rpc("overlay.status", rank=1)["children"] == {}
+    (tmp_path / "open").touch()
+    wait_for(lambda: root.rpc("overlay.status")["children"] == {"0": "1-2", "1": "3"})
+    assert [root.rpc("broker.ping", rank=rank)["route"] for rank in (2, 3)] == ["0!2", "0!1!3"]
 
 
 def test_losing_the_quorum_later_ends_nothing(instance):

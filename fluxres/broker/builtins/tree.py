@@ -34,25 +34,29 @@ class OverlayService(Module):
 
     @rpc("status")
     async def status(self, request: Request) -> Json:
-        """This broker's view of its subtree, and each attached rank's parent."""
+        """This broker's view of its subtree, and the parent of each rank that requests reach.
+
+        A link is not enough: the way to a rank opens when its report has come up to here.
+        """
         members = self.broker.overlay.members
-        children = dict(members.children)
-        below = await asyncio.gather(
-            *(self._ask(r) for r, c in children.items() if len(c.online) > 1)
-        )
-        tree = {str(self.rank): str(IdSet(children))} if children else {}
-        for branch in below:
+        online, torpid = members.online, members.torpid
+        ways = {child: ranks for child, ranks in members.split(online).items() if child in ranks}
+        tree = {str(self.rank): IdSet(ways)}
+        for branch in await asyncio.gather(
+            *(self._branch(child, ranks) for child, ranks in ways.items() if len(ranks) > 1)
+        ):
             tree |= branch
         return {
             "rank": self.rank,
-            "online": str(members.online),
-            "torpid": str(members.torpid),
-            "children": tree,
+            "online": str(online),
+            "torpid": str(torpid),
+            "children": {router: str(ranks) for router, ranks in tree.items() if ranks},
         }
 
-    async def _ask(self, rank: int) -> Json:
+    async def _branch(self, child: int, reached: IdSet) -> dict[str, IdSet]:
         try:
             async with asyncio.timeout(_STATUS_TIMEOUT_S):
-                return dict((await self.caller.rpc("overlay.status", rank=rank))["children"])
+                branch = (await self.caller.rpc("overlay.status", rank=child))["children"]
         except OSError:
             return {}
+        return {router: IdSet.parse(ranks) & reached for router, ranks in branch.items()}
