@@ -32,6 +32,7 @@ class Parser(argparse.ArgumentParser):
         )
         self._rest, self._words_before_rest = "", 0
         self.late_flags = set[str]()  # These count among the words of `add_rest` too, but after --.
+        self.check_rest: Callable[[list[str]], None] | None = None  # Given every word as typed.
 
     def format_help(self) -> str:
         self.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -85,6 +86,8 @@ class Parser(argparse.ArgumentParser):
         else:
             self._sort_rest(iter(words[at:]), options, plain)
         args = self.parse_args(options)
+        if self.check_rest:
+            self.check_rest(words)
         setattr(args, self._rest, plain)
         return args
 

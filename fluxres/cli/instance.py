@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fluxres.model.graph import Graph
 
 _SLOW_S = 2.0
+_DISCOVERING = "waiting for ranks to join, or for hwloc to answer"
 
 
 def brokers(client: Client) -> Nodes:
@@ -38,12 +39,12 @@ def graph_of(client: Client) -> "tuple[Graph | None, Nodes]":
     return compact_graph(reply), nodes.select(nodes.ranks - IdSet.parse(reply["removed"]))
 
 
-def first_response(stream: Stream) -> Json:
+def first_response(stream: Stream, why_slow: str = _DISCOVERING) -> Json:
     """A terminal is told why the answer is slow to come."""
     try:
         response = stream.next(_SLOW_S if sys.stderr.isatty() else None)
     except TimeoutError:
-        print("fluxres: waiting for ranks to join, or for hwloc to answer", file=sys.stderr)
+        print(f"fluxres: {why_slow}", file=sys.stderr)
         response = stream.next()
     if response is None:
         raise OSError(errno.ENODATA, "the instance shut down before it could answer")

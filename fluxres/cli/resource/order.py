@@ -2,11 +2,10 @@
 
 import errno
 import os
-import sys
 import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
-from fluxres.cli.instance import graph_of
+from fluxres.cli.instance import first_response, graph_of
 from fluxres.cli.output import print_json
 from fluxres.cli.resource import slips
 from fluxres.cli.resource.impact import show_impact
@@ -35,7 +34,7 @@ def add_targets(parser: Parser) -> None:
     )
     parser.add_flag("--dry-run", help="say which nodes and jobs it would touch, and change nothing")
     parser.add_json()
-    parser.late_flags = slips.LATE_FLAGS
+    slips.guard_reason(parser)
 
 
 def add_items(parser: Parser) -> None:
@@ -47,7 +46,7 @@ def add_items(parser: Parser) -> None:
     )
     parser.add_flag("--dry-run", help="check it, and change nothing")
     parser.add_json()
-    parser.late_flags = slips.LATE_FLAGS
+    slips.guard_reason(parser)
 
 
 def add_modes(parser: Parser, force_help: str, update_help: str) -> None:
@@ -94,7 +93,6 @@ def _list_and_reason(words: list[str]) -> tuple[str, list[str]]:
 
 
 def _reason(client: Client, words: list[str]) -> Json:
-    slips.refuse_split_times(sys.argv)
     slips.warn_of_slips(client, words)
     return {"reason": " ".join(words)}
 
@@ -161,7 +159,7 @@ def _items(client: Client, targets: str) -> Json | None:
     items = listed.replace(",", " ").split()
     try:
         with client.stream("resource.pools") as stream:
-            pools = next(stream)["pools"]
+            pools = first_response(stream)["pools"]
     except OSError:  # The fault of the targets as hosts is the one to tell.
         return None
     named = {item.lower() for item in items}

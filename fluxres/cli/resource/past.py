@@ -1,17 +1,14 @@
 """What the commands about the past share: times as flags, and questions that may take a while."""
 
-import contextlib
 import re
-import sys
 import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
+from fluxres.cli.instance import first_response
 from fluxres.client import Client
 from fluxres.wire.message import Json
 
 MAX_ROWS = 100_000
-
-_SLOW_S = 3.0
 
 
 def add_time(parser: Parser, flag: str, help: str) -> None:
@@ -32,9 +29,5 @@ def window(args: Args) -> Json:
 
 
 def ask(client: Client, topic: str, request: Json) -> Json:
-    """A terminal is told why the answer is slow to come."""
     with client.stream(topic, request) as responses:
-        with contextlib.suppress(TimeoutError):
-            return responses.next(_SLOW_S if sys.stderr.isatty() else None) or {}
-        print("fluxres: rank 0 is indexing the eventlog, which it does once", file=sys.stderr)
-        return responses.next() or {}
+        return first_response(responses, "rank 0 is indexing the eventlog, which it does once")

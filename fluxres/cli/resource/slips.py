@@ -4,7 +4,7 @@ import contextlib
 import re
 from itertools import pairwise, takewhile
 
-from fluxres.cli.arguments import UsageError
+from fluxres.cli.arguments import Parser, UsageError
 from fluxres.cli.output import warn
 from fluxres.client import Client
 from fluxres.model.errors import InputError, quote
@@ -13,8 +13,12 @@ from fluxres.model.moments import parse_moment
 from fluxres.model.nodes import Nodes
 
 _TIME_FLAGS = ("--deadline", "--for", "--duration", "--start", "--at", "--end", "--until")
-LATE_FLAGS = {"--dry-run", "--wait", *_TIME_FLAGS}
-"""An order must not go ahead without these. Flux's own flags are text in a reason, as in Flux."""
+
+
+def guard_reason(parser: Parser) -> None:
+    """An order must not go ahead without these flags. Flux's own stay text, as in Flux."""
+    parser.late_flags = {"--dry-run", "--wait", *_TIME_FLAGS}
+    parser.check_rest = _refuse_split_times
 
 
 def warn_of_slips(client: Client, words: list[str]) -> None:
@@ -29,7 +33,7 @@ def warn_of_slips(client: Client, words: list[str]) -> None:
             warn(f"{quote(words[0])} is taken as the reason: join targets with commas")
 
 
-def refuse_split_times(typed: list[str]) -> None:
+def _refuse_split_times(typed: list[str]) -> None:
     """`--start sat 6am` would mean midnight, for the reason "6am"."""
     words = [part for word in takewhile("--".__ne__, typed) for part in word.split("=", 1)]
     for (flag, value), (_, more) in pairwise(pairwise(words)):
