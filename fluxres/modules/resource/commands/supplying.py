@@ -69,15 +69,20 @@ def drain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
     return _log(draft, "pool-drain", name, items, drains, order.context() | timers)
 
 
-def undrain(draft: Draft, pool: str, items: Sequence[str], order: Order, **more: str) -> int:
+def undrain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
     stock = draft.state.stock
-    name, items = (pool, items) if more else _resolve(draft, pool, items)
+    name, items = _resolve(draft, pool, items)
     if (clear := [i for i in items if (name, i) not in stock.drains]) and not order.mode:
         text = f"{_name(name, clear)} not drained: use --force to undrain the rest"
         raise OSError(errno.EEXIST, text)
-    lifted = {(name, item) for item in items}
-    drains = {key: drain for key, drain in stock.drains.items() if key not in lifted}
-    return _log(draft, "pool-undrain", name, items, drains, order.context() | more)
+    return lift(draft, name, items, order.context())
+
+
+def lift(draft: Draft, pool: str, items: Sequence[str], context: dict[str, Any]) -> int:
+    """Unchecked, so a timer can lift the drain of an item whose pool is gone."""
+    lifted = {(pool, item) for item in items}
+    drains = {key: drain for key, drain in draft.state.stock.drains.items() if key not in lifted}
+    return _log(draft, "pool-undrain", pool, items, drains, context)
 
 
 def _log(

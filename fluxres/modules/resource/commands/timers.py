@@ -52,5 +52,5 @@ def run_due(draft: Draft) -> Json:
     for (pool, item), drain in draft.state.stock.drains.items():
         if drain.due <= draft.now:
             order = orders.Order(EMPTY, drain.userid, by=drain.by)
-            supplying.undrain(draft, pool, [item], order, cause=EXPIRED)
+            supplying.lift(draft, pool, [item], order.context() | {"cause": EXPIRED})
     return {}
