@@ -126,16 +126,30 @@ class Socket:
         self._loop.call_soon(self.read)
 
     def read(self) -> None:
+        """Asks for more only after a message is handled, so that the first does not wait."""
         self._read_due = True
         for _ in range(_READS_PER_TURN):
+            try:
+                if frames := self._receive():
+                    self._on_frames(frames)
+            except Exception as error:  # One bad packet must not stop those behind it.
+                _log.warning("ignored a packet that could not be handled: %.200r", error)
             if not self._has_input():
                 self._read_due = False
                 return
-            try:
-                self._on_frames(self.zmq.recv_multipart(_NOW))
-            except Exception as error:  # One bad packet must not stop those behind it.
-                _log.warning("ignored a packet that could not be handled: %.200r", error)
         self._read_soon()
+
+    def _receive(self) -> list[bytes]:
+        """`recv_multipart` takes twice as long. Empty if there is no message."""
+        if self.zmq.closed:
+            return []
+        try:
+            frames = [(frame := self.zmq.recv(_NOW, False)).bytes]
+        except zmq.Again:
+            return []
+        while frame.more:
+            frames.append((frame := self.zmq.recv(_NOW, False)).bytes)
+        return frames
 
     def close(self, linger_ms: int = 0) -> None:
         if self.zmq.closed:

@@ -55,7 +55,7 @@ class Call:
 
     def __init__(self, request: Message, source: Port, target: Port) -> None:
         self.id = call_id(request)
-        self.header, self.source, self.target = request._replace(payload=None), source, target
+        self.header, self.source, self.target = request.without_payload(), source, target
 
 
 def call_id(message: Message) -> str:

@@ -47,6 +47,10 @@ class Message(NamedTuple):
         kind, topic, payload, flags, number, matchtag, routes, _, _ = self
         return Message(kind, topic, payload, flags, number, matchtag, routes, userid, rolemask)
 
+    def without_payload(self) -> "Message":
+        kind, topic, _, flags, number, matchtag, routes, userid, rolemask = self
+        return Message(kind, topic, None, flags, number, matchtag, routes, userid, rolemask)
+
     def reply(self, payload: bytes | None = None, errnum: int = 0) -> "Message":
         flags = self.flags & STREAMING
         routes, userid = self.routes, os.getuid()
