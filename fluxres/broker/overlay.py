@@ -98,14 +98,20 @@ class Overlay:
             self._report_due = self._loop.call_later(delay_s, self._report)
 
     def _report(self) -> None:
-        self._report_due = None
+        self._report_due, before = None, self.members.last_report
         if report := self.members.take_report():
-            if report.left and self._rank == 0:  # On routers too, the holds would add up.
-                self._pace.on_loss(sum(map(len, report.left.values())), self._loop.time())
+            if self._rank == 0:  # On routers too, the holds would add up.
+                self._note_pace(report, report.online - before.online)
             if self._up and self._up.link:
                 self._up.link.transmit(pack_report(report))
             for listener in list(self.listeners):
                 listener(report)
+
+    def _note_pace(self, report: Report, joined: IdSet) -> None:
+        if report.left:
+            self._pace.on_loss(sum(map(len, report.left.values())), self._loop.time())
+        if joined:
+            self._pace.on_join(len(joined), self._loop.time())
 
     async def _beat(self) -> None:
         while True:
