@@ -103,6 +103,11 @@ class Socket:
         )
         self._monitor.zmq.connect(endpoint)
 
+    def read_events(self) -> None:
+        """Those of `watch` travel apart from the messages, so a message can overtake them."""
+        if self._monitor:
+            self._monitor.read()
+
     def send(self, packet: Packet, peer: bytes | None = None) -> bool:
         """False if the peer is gone, or its queue is full."""
         if self.zmq.closed:

@@ -128,14 +128,9 @@ class Uplink:
     def _receive(self, socket: Socket, rank: int, frame: bytes) -> None:
         packet, self._heard_at = unpack(frame), self._loop.time()
         if packet[0] == Kind.WELCOME and not self.link:
-            if self._was_attached:
-                _log.info("attached again, to rank %d", rank)
-            self._was_attached = True
-            self._learn([Peer(int(r), str(at), str(key)) for r, at, key, *_ in packet[1]])
-            self.link = Link(rank, self._router, lambda packet: self._send(socket, packet))
-            self._router.parent = self.link
-            self.attached.set()
-            self._overlay.on_attach(packet[2])
+            socket.read_events()
+            if not self._ended.done():  # Or the link would end at once, which looks like a death.
+                self._on_welcome(socket, rank, packet)
         elif packet[0] == Kind.GOODBYE:
             self._end(str(packet[1]))
         elif packet[0] == Kind.REFUSED:
@@ -148,6 +143,16 @@ class Uplink:
         elif self.link:
             self.link.receive(packet)
 
+    def _on_welcome(self, socket: Socket, rank: int, packet: Packet) -> None:
+        if self._was_attached:
+            _log.info("attached again, to rank %d", rank)
+        self._was_attached = True
+        self._learn([Peer(int(r), str(at), str(key)) for r, at, key, *_ in packet[1]])
+        self.link = Link(rank, self._router, lambda packet: self._send(socket, packet))
+        self._router.parent = self.link
+        self.attached.set()
+        self._overlay.on_attach(packet[2])
+
     def _learn(self, ancestors: list[Peer]) -> None:
         """In a system instance the configured ones stay, since a dead router may come back."""
         if not self._overlay.wiring.lasting:
@@ -159,8 +164,8 @@ class Uplink:
             self._end("its queue is full")
 
     def _on_close(self, socket: Socket, event: int) -> None:
-        socket.read()  # What the parent said last still counts.
         self._end(_HANDSHAKE if event & HANDSHAKE_FAILED else _CLOSED)
+        socket.read()  # What the parent said last still counts.
 
     def _end(self, cause: str) -> None:
         if not self._ended.done():

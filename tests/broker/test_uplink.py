@@ -1,0 +1,53 @@
+"""A broker whose own loop is slow, while ZeroMQ's thread goes on connecting."""
+
+import asyncio
+import logging
+import time
+import uuid
+
+import msgpack
+import pytest
+import zmq
+import zmq.asyncio
+
+from fluxres.broker.link import Kind
+from fluxres.broker.overlay import Overlay
+from fluxres.broker.settings import Settings
+from fluxres.broker.wiring import Peer, Wiring
+from fluxres.config.site import site_of
+from fluxres.config.table import load_config
+
+
+def stall():
+    """The fault itself. The loop stands still, as on a node whose cores are all busy."""
+    time.sleep(0.05)
+
+
+@pytest.mark.asyncio
+async def test_an_attempt_that_failed_before_its_welcome_makes_no_link(caplog):
+    """Such a link would end at once, and the parent would take that for the node's death."""
+    caplog.set_level(logging.INFO)
+    root = Peer(0, f"ipc://@{uuid.uuid4()}")
+    wiring = Wiring(1, "n1", (root,), lasting=True, patient=False)
+    site, ends = site_of(load_config(None, []), size=2), []
+    overlay = Overlay(1, Settings(site, 2, 2, 1, wiring=wiring), ends.clear, ends.append)
+    welcome = msgpack.packb((Kind.WELCOME, [root], None))
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as parent:
+        parent.linger = 0
+        await overlay.attach()
+        overlay.come_online()
+        await asyncio.sleep(0)  # It dials, and nobody listens yet.
+        stall()
+        parent.bind(root.endpoint)
+        first, _ = parent.recv_multipart()
+        parent.send_multipart([first, welcome])
+        stall()
+        with zmq.asyncio.Socket.from_socket(parent) as later:
+            kind = None
+            while kind != Kind.REPORT:
+                child, packet = await later.recv_multipart()
+                if (kind := msgpack.unpackb(packet)[0]) == Kind.HELLO:
+                    await later.send_multipart([child, welcome])
+            assert "link to rank 0 ended" not in caplog.text
+            assert overlay.router.parent and not ends
+            await overlay.close(whole_tree=True)
