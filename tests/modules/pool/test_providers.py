@@ -25,11 +25,12 @@ class Server:
 
     def start(self, boards):
         command = [sys.executable, LAB / "server.py", *map(str, [self.port, boards, 600])]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         self.port = int(self.process.stdout.readline().split()[-1])
 
     def stop(self):
         with self.process:
+            assert self.process.poll() is None, "the server ended by itself"
             self.process.kill()
 
     def ask(self, line="status"):
