@@ -3,8 +3,10 @@
 import asyncio
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from fluxres.broker.module import Module
+from fluxres.client.view import ResourceUpdate
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
 from fluxres.model.resources import ResourceSet
@@ -19,6 +21,13 @@ from fluxres.modules.jobs.table import Ending, Job
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
 _MAX_NOTE_CHARS = 500
+
+
+class _Refusals(NamedTuple):
+    total: int = 0
+    text: str = ""  # Of the last one.
+    state: ResourceUpdate | None = None  # What the last one was judged by.
+    is_told: bool = False
 
 
 class Answers:
@@ -36,10 +45,10 @@ class Answers:
         self._start, self._end = start, end
         self.sched = SchedLink(module.broker, log.table, self._hear)
         self.notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
-        self._refusals: dict[int, tuple[int, str]] = {}  # How many grants, and why the last.
+        self._refusals: dict[int, _Refusals] = {}
 
     def last_refusal(self, job: Job) -> str:
-        return self._refusals.get(job.id, (0, ""))[1]
+        return self._refusals.get(job.id, _Refusals()).text
 
     def forget(self, job: Job) -> None:
         self.notes.pop(job.id, None)
@@ -92,16 +101,17 @@ class Answers:
         self._start(job)
 
     def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
-        """Once may be a race with a drain. Twice is a fault, and is told on stderr."""
-        count = self._refusals.get(job.id, (0, ""))[0] + 1
+        """A grant may cross a drain. Two with no change between are a fault, told on stderr."""
+        before, now = self._refusals.get(job.id, _Refusals()), self._inventory.now
+        is_fault = before.state is now
         text = f"refused what the scheduler {self.sched.name} granted ({brief(grant)}): {error}"
-        self._refusals[job.id] = count, text
-        if count <= 2:
-            (self._module.log.warning if count == 1 else self._module.log.error)(
-                "job %d: %s", job.id, text
-            )
+        self._refusals[job.id] = _Refusals(before.total + 1, text, now, before.is_told or is_fault)
+        if not before.total:
+            self._module.log.warning("job %d: %s", job.id, text)
+        elif is_fault and not before.is_told:
+            self._module.log.error("job %d: %s", job.id, text)
         self.sched.free(job.id, grant)
-        delay_s = min(_FIRST_RETRY_S * 2 ** min(count - 1, 16), _LAST_RETRY_S)
+        delay_s = min(_FIRST_RETRY_S * 2 ** min(before.total, 16), _LAST_RETRY_S)
         asyncio.get_running_loop().call_later(delay_s, self._ask_again, job)
 
     def _ask_again(self, job: Job) -> None:

@@ -22,6 +22,28 @@ class Greedy(Scheduler):
             self.start(job, rank._replace(shapes={Shape(IdSet([0])): rank.ranks}))
 """
 
+UNLUCKY = """
+import re
+from fluxres.client import Client
+from fluxres.sched.fcfs import Fcfs
+
+class Unlucky(Fcfs):
+    grants = 0
+
+    def start(self, job, placement):
+        self.grants += 1
+        if self.grants <= 3:
+            with Client() as client:
+                client.rpc("resource.drain", {"targets": "0"})
+                while not re.search("are down|refused", str([*client.stream("job-manager.list")])):
+                    pass
+        super().start(job, placement)
+
+    def on_ended(self, job_id, placement):
+        with Client() as client:
+            client.rpc("resource.undrain", {"targets": "0", "mode": "update"})
+"""
+
 CRASHING = """
 from fluxres.sched import Scheduler
 
@@ -100,6 +122,14 @@ def test_a_grant_of_a_busy_core_is_refused_and_the_plugin_is_named(instance, plu
     assert states(client) == ["running", "queued"] and len(gate.await_tasks()) == 1
     gate.open()
     assert ended(client, 2) == ("completed", "")
+
+
+def test_a_scheduler_whose_grants_cross_drains_is_not_blamed(instance, plugin):
+    flux = instance("--sched", plugin(UNLUCKY), *nodes("n0", "0"))
+    client = flux.client()
+    assert ended(client, submit(client)) == ("completed", "")
+    assert "refused what the scheduler" in flux.cli("dmesg").stdout
+    assert flux.stderr == ""
 
 
 def test_a_grant_of_a_drained_core_is_refused_and_the_plugin_is_named(instance, plugin):
