@@ -1,6 +1,6 @@
 """Runs a command that must not outlive its lease.
 
-A guard, in a process group of its own, renews the lease and is the command's parent. Whichever of
+A guard, in a session of its own, renews the lease and is the command's parent. Whichever of
 the guard and this process is killed, the other kills all below it, and only then releases.
 """
 
@@ -28,28 +28,29 @@ _AWAITED = {signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, *forks.ENDING_SIGNAL
 
 
 def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
-    front, group = os.getpid(), os.getpgrp()
+    front = os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_AWAITED, signal.SIGTTOU})
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
 
     def prepare() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def guard() -> int:
-        os.setpgid(0, 0)
         forks.adopt_orphans()
         try:
             child = subprocess.Popen(
                 command,
                 env=os.environ | environment_of(lease),
                 close_fds=False,
-                process_group=group,  # So that it has the terminal.
                 preexec_fn=prepare,  # noqa: PLW1509 - No threads yet.
             )
         except OSError as error:
             _say(cannot_run(command[0], error))
             return 127 if error.errno == errno.ENOENT else 126
+        # The command stays in the caller's group, and has the terminal. With a parent in another
+        # group of the same session, its exit could orphan that group, which means a SIGHUP.
+        os.setsid()
         try:
             return _watch(child, tenant, front)
         finally:

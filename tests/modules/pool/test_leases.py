@@ -2,11 +2,12 @@ import errno
 import os
 import select
 import signal
+import subprocess
 import time
 
 import pytest
 
-from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
+from tests.instance import PATIENCE_S, environment, error_line, fluxres, wait_for
 from tests.modules.jobs.work import await_all, ended, is_alive, nodes, numbers, parent_of, row
 from tests.modules.pool.leasing import acquire, await_counts, pool, submit
 from tests.schemas.test_schemas import faults
@@ -135,6 +136,18 @@ def test_commands_find_their_items(shared, client, command):
     script = "echo $FLUXRES_POOL_DEV_BOARD $FLUXRES_POOL_LIC; exit 3"
     result = shared.cli(*command, "dev-board=2, LIC", "--", "sh", "-c", script, check=False)
     assert (result.stdout, result.stderr, result.returncode) == ("a,b 0\n", "", 3)
+
+
+def test_the_end_of_a_held_command_hangs_up_on_nobody(shared, client):
+    """Under cron, the script's group is an orphan. The kernel must not take that for news."""
+    script = """
+        sleep 600 & kill -STOP $!
+        until grep -q stopped /proc/$!/status; do sleep 0.01; done
+        fluxres pool hold lic sh -c 'until test $(ps -o pgid= $PPID) = $PPID; do sleep 0.01; done'
+        grep -c stopped /proc/$!/status; kill -9 $!"""
+    env = environment(**shared.env())
+    said = subprocess.check_output(["sh", "-c", script], env=env, start_new_session=True)
+    assert said == b"1\n"
 
 
 def hold(instance, tmp_path, *options):
