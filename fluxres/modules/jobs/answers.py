@@ -47,8 +47,10 @@ class Answers:
         self.notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
         self._refusals: dict[int, _Refusals] = {}
 
-    def last_refusal(self, job: Job) -> str:
-        return self._refusals.get(job.id, _Refusals()).text
+    def fault_with(self, job: Job) -> str:
+        """Empty after a mere race, which must not hide what the job waits for."""
+        refusals = self._refusals.get(job.id, _Refusals())
+        return refusals.text if refusals.is_told else ""
 
     def forget(self, job: Job) -> None:
         self.notes.pop(job.id, None)

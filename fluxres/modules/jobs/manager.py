@@ -173,7 +173,7 @@ class Manager:
                 reasons = reasons or Reasons(self.inventory, self.ledger)
                 row["reason"] = (
                     (not self.sched.is_ready and no_scheduler)
-                    or self._answers.last_refusal(job)
+                    or self._answers.fault_with(job)
                     or reasons.lacking(job.spec.demand, job.spec.duration_s)
                     or self._answers.notes.get(job.id)
                     or (job is first and f"waits for an answer of the scheduler {self.sched.name}")

@@ -23,7 +23,6 @@ class Greedy(Scheduler):
 """
 
 UNLUCKY = """
-import re
 from fluxres.client import Client
 from fluxres.sched.fcfs import Fcfs
 
@@ -35,7 +34,7 @@ class Unlucky(Fcfs):
         if self.grants <= 3:
             with Client() as client:
                 client.rpc("resource.drain", {"targets": "0"})
-                while not re.search("are down|refused", str([*client.stream("job-manager.list")])):
+                while "are down" not in str([*client.stream("job-manager.list")]):
                     pass
         super().start(job, placement)
 
