@@ -152,6 +152,9 @@ class Socket:
     def read(self):
         """Frames are handed over as they arrive, so none is ever left to read."""
 
+    def read_events(self):
+        """So are events."""
+
     def close(self, linger_ms=0):
         if not self.closed:
             self.closed = True
