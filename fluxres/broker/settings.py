@@ -8,7 +8,7 @@ from fluxres.broker.membership import Timing
 from fluxres.broker.rc import Entry
 from fluxres.broker.wiring import Wiring, local_wiring
 from fluxres.config.site import Site
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 
@@ -48,7 +48,7 @@ class Settings(NamedTuple):
     def timing(self) -> Timing:
         tbon = self.site.config.get("tbon", {})
         idle_s, torpid_s, more_s = (
-            parse_duration(tbon.get(key, default)) or float("inf")
+            parse_typed_duration(tbon.get(key, default)) or float("inf")
             for key, default in [
                 ("torpid_min", "5s"),
                 ("torpid_max", "30s"),

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import NoReturn, TypeVar
 
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import MAX_ID, IdSet
@@ -166,7 +166,7 @@ def _host(text: str) -> str:
 
 
 host = typed(_host)
-duration = typed(parse_duration)
+duration = typed(parse_typed_duration)
 hostlist = typed(Hostlist.parse)
 idset = typed(lambda text: IdSet.parse(text, strict=False))
 path = typed(_path)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from fluxres import schemas
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hosttext import measure
 from fluxres.model.idset import IdSet
@@ -57,7 +57,7 @@ _FORMATS: dict[str, Callable[[str], object]] = {
     "size": parse_size,
     "path": _check_path,
     "host-prefix": _check_prefix,
-    "duration": parse_duration,
+    "duration": parse_typed_duration,
     "property": lambda text: check_property(text.strip()),
 }
 

@@ -1,10 +1,11 @@
 """The [health] table."""
 
 import re
+import shutil
 from typing import NamedTuple
 
 from fluxres.config.table import Config
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import quote
 
 MAX_COMMAND_BYTES = 2**16
@@ -38,6 +39,14 @@ def read_health(config: Config) -> Health | None:
     )
 
 
+def doubts_about(health: Health | None) -> list[str]:
+    """Only a warning, since the nodes may have a program that this machine lacks."""
+    if health is None or shutil.which(program := health.command[0]):
+        return []
+    mend = "write each word as a string of its own" if " " in program else "check its name and mode"
+    return [f"health.command: {quote(program)} is no program here, and may fail every node: {mend}"]
+
+
 def _command(config: Config) -> tuple[str, ...]:
     key = "health.command"
     program, *arguments = config.get(key) or [""]
@@ -54,7 +63,7 @@ def _command(config: Config) -> tuple[str, ...]:
 
 def _seconds(config: Config, key: str, default_s: float) -> float:
     text = str(config.get(key, default_s))
-    if not _SHORTEST_S <= (seconds := parse_duration(text)) <= _LONGEST_S:
+    if not _SHORTEST_S <= (seconds := parse_typed_duration(text)) <= _LONGEST_S:
         raise config.fault(key, f"{quote(text)} is out of range: use 10ms to 30d")
     return seconds
 

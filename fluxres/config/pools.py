@@ -6,7 +6,7 @@ import sys
 from typing import Any, NamedTuple
 
 from fluxres.config.table import Config
-from fluxres.model.duration import format_duration, parse_duration
+from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import InputError, describe, inert, quote
 from fluxres.model.pools import Supply, check_item, check_name, variable_of
 
@@ -87,7 +87,9 @@ def _provider(config: Config, name: str, table: dict[str, Any]) -> Provider:
         commands = {action: _command(config, key, action, table[action]) for action in given}
     else:
         raise InputError('its provider cannot acquire: add acquire = "COMMAND", or a plugin')
-    times = {word: parse_duration(table.get(word, default)) for word, default in _TIMES.items()}
+    times = {
+        word: parse_typed_duration(table.get(word, default)) for word, default in _TIMES.items()
+    }
     for word, seconds in times.items():
         if seconds > _LONGEST_S or (not seconds and word != "linger"):
             raise InputError(f"provider.{word} must be over 0 and up to 365d: write such a time")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.files import opened, read_text
-from fluxres.config.health import Health, read_health
+from fluxres.config.health import Health, doubts_about, read_health
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, inert
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -121,7 +121,8 @@ def site_of(
     named = IdSet.below(len(hosts)) | IdSet.union_of(s.resources.ranks for s in merged.sources)
     return site._replace(
         pools=read_pools(config),
-        health=read_health(config),
+        health=(health := read_health(config)),
+        warnings=[*warnings, *doubts_about(None if simulate else health)],
         metrics=read_metrics(config),
         named=given.nodes.select(named),
         bootstrap=bootstrap,
@@ -183,7 +184,7 @@ def _opaque_object(text: str) -> dict[str, Any] | None:
 
 
 def _hwloc_input(config: Config, path: str | None) -> HwlocInput:
-    timeout_s = parse_duration(config.get("resource.probe-timeout", str(DEFAULT_TIMEOUT_S)))
+    timeout_s = parse_typed_duration(config.get("resource.probe-timeout", str(DEFAULT_TIMEOUT_S)))
     if not 0 < timeout_s <= 86400:
         raise config.fault("resource.probe-timeout", 'use more than 0 and up to 1d, such as "30s"')
     path = os.path.abspath(path) if path else ""

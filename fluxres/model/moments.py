@@ -4,16 +4,16 @@ import re
 import time
 from datetime import date, datetime, timedelta
 
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import has_months, parse_span, unit_s
 from fluxres.model.errors import InputError, quote
 
 _LATEST = 253_370_000_000.0  # The year 9998.
 _MINUTE_S = 60  # At 22:00:30, "22:00" is still now, and not tomorrow.
-_UNITS_S = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_WAYS = {"last": -1, "next": 1}
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MONTHS = "january february march april may june july august september october november december"
-_PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) ?([a-z]+) ?")
+_ORDINAL = re.compile(r"(?<=[0-9])(?:st|nd|rd|th)\b")
 _RELATIVE = re.compile(r"(?P<sign>[-+]|in )? ?(?P<span>[0-9.].*?)(?P<ago> ago)?")
 _CLOCK = re.compile(
     r"(?:^| )(?:at )?(?:(?P<word>noon|midnight)|(?P<hour>[0-9]{1,2})(?=:| ?[ap]m)"
@@ -26,38 +26,13 @@ _MONTH_DAY = re.compile(
 )
 
 
-def parse_span(text: str) -> float:
-    """Seconds: RFC 23, or such as 1h30m, 2 hours or 1w. A bare number is refused."""
-    words = " ".join(text.lower().split())
-    parts = _PART.findall(words) if len(words) <= 64 and not _PART.sub("", words) else []
-    sizes = [_unit_s(unit) for _, unit in parts]
-    if parts and all(sizes) and not _has_months(text):
-        return sum(float(number) * size for (number, _), size in zip(parts, sizes, strict=True))
-    if words == "0":
-        return parse_duration(words)
-    raise InputError(
-        f"bad duration {quote(text)}: write numbers with the units s, m, h, d or w, "
-        "such as 30m or 1h30m"
-    )
-
-
-def _has_months(text: str) -> bool:
-    """Some programs read a capital M as months, and others as minutes."""
-    return "M" in re.findall("[A-Za-z]+", text)
-
-
-def _unit_s(word: str) -> float:
-    word = {"hr": "h", "hrs": "h", "mins": "m", "secs": "s"}.get(word, word)
-    sizes = [size for name, size in _UNITS_S.items() if f"{name}s".startswith(word)]
-    return 0.001 if word == "ms" else sizes[0] if sizes else 0
-
-
 def parse_moment(text: str, now: float, *, ahead: bool, base: float = 0.0) -> float:
     """Seconds since the epoch. '3h', '22:00' and 'fri' lie `ahead` of now, or else behind it.
 
     With `base`, those that name no sign and no day count from there instead.
     """
-    words = " ".join(text.lower().split())
+    words = _ORDINAL.sub("", " ".join(text.lower().split()))
+    words = re.sub("^([0-9]{4})/([0-9]{2})/", r"\1-\2-", words)
     try:
         moment = (
             _moment(words, text, now, base or now, 1 if ahead else -1) if len(words) <= 64 else None
@@ -80,11 +55,11 @@ def _moment(words: str, text: str, now: float, base: float, sign: int) -> float 
     if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([ t][0-9]{2}:[^apm]*)?", words):
         return datetime.fromisoformat(re.sub(" ?(utc|z)$", "Z", words).upper()).timestamp()
     if (match := _RELATIVE.fullmatch(words)) and all(
-        _unit_s(unit) for unit in re.findall("[a-z]+", match["span"]) or ["?"]
+        unit_s(unit) for unit in re.findall("[a-z]+", match["span"]) or ["?"]
     ):
         way = -1 if match["sign"] == "-" or match["ago"] else 1 if match["sign"] else sign
         origin = now if match["sign"] or match["ago"] else base
-        return None if _has_months(text) else origin + way * parse_span(match["span"])
+        return None if has_months(text) else origin + way * parse_span(match["span"])
     if match := _CLOCK_FIRST.fullmatch(words):
         words = f"{match['day']} {match['clock']}"
     clock = _CLOCK.search(words)
@@ -114,6 +89,9 @@ def _days(words: str, today: date, sign: int) -> list[date]:
         return near
     if words in _DAYS:
         return [today + timedelta(days=_DAYS[words])]
+    way, _, weekday = words.partition(" ")
+    if way in _WAYS and len(weekday) >= 3 and any(d.startswith(weekday) for d in _WEEKDAYS):
+        return _days(weekday, today + timedelta(days=_WAYS[way]), _WAYS[way])[:1]
     if len(words) >= 3 and (named := [n for n, d in enumerate(_WEEKDAYS) if d.startswith(words)]):
         return [day for day in near if day.weekday() == named[0]]
     if not (match := _MONTH_DAY.fullmatch(words)):

@@ -3,6 +3,7 @@ import pytest
 from fluxres.config.health import Health, read_health
 from fluxres.config.table import load_config
 from fluxres.model.errors import InputError
+from tests.instance import fluxres
 
 CHECK = 'health.command=["true"]'
 
@@ -37,7 +38,7 @@ def test_a_relative_program_is_found_beside_the_file(tmp_path):
         ("period=0", "use 10ms to 30d"),
         ("period=-1", "out of range"),
         ("timeout=inf", "finite"),
-        ("timeout=5 minutes", "bad duration"),
+        ("timeout=2 months", "bad duration"),
         ("max-drained=0", "is no cap"),
         ("max-drained=101%", "is no cap"),
         ("max-drained=0.5", "a number of nodes, or a share"),
@@ -53,3 +54,18 @@ def test_a_fault_names_its_setting(setting, fault):
 def test_a_table_without_a_command_is_refused():
     with pytest.raises(InputError, match=r"health\.command: it names no program"):
         read("health.period=5m")
+
+
+def test_times_as_the_commands_take_them():
+    health = read(CHECK, "health.period=1h30m", "health.timeout=5 Min", "health.flap-window=2w")
+    assert (health.period_s, health.timeout_s, health.flap_window_s) == (5400, 300, 14 * 86400)
+
+
+@pytest.mark.parametrize(
+    ("program", "mend"),
+    [("/bin/true -x", "each word as a string"), ("/nonexistent", "check its name"), ("true", "")],
+)
+def test_a_program_that_is_not_here_gets_a_warning(tmp_path, program, mend):
+    (path := tmp_path / "site.toml").write_text(f'[health]\ncommand = ["{program}"]')
+    said = fluxres("config", "check", str(path)).stderr
+    assert mend in said and ("is no program here" in said) == bool(mend)

@@ -3,8 +3,9 @@ from datetime import datetime
 
 import pytest
 
+from fluxres.model.duration import parse_span
 from fluxres.model.errors import InputError
-from fluxres.model.moments import format_moment, parse_moment, parse_span
+from fluxres.model.moments import format_moment, parse_moment
 
 
 @pytest.fixture
@@ -39,6 +40,12 @@ def now(monkeypatch):
         ("Sat, 06:00", "03-20 06:00", "03-27 06:00"),
         ("6:30 pm", "03-25 18:30", "03-26 18:30"),
         ("1 April 2027", "04-01 00:00", None),
+        ("Apr 1st, 2027 8am", "04-01 08:00", None),
+        ("22nd March", "03-22 00:00", None),
+        ("next Friday 8:00", "04-02 08:00", None),
+        ("last fri", "03-19 00:00", None),
+        ("next mon", "03-29 00:00", None),
+        ("2027/01/31 08:00", "01-31 08:00", None),
         ("2027-01-31", "01-31 00:00", None),
         ("2027-01-31 8:05", "01-31 08:05", None),
         ("2027-01-31T08:00:00Z", "01-31 09:00", None),

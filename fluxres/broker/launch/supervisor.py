@@ -20,7 +20,7 @@ from fluxres.broker.launch import forks
 from fluxres.broker.launch.brokerprocess import run_broker
 from fluxres.broker.launch.progress import Progress, name_missing
 from fluxres.broker.settings import Settings
-from fluxres.model.duration import format_duration, parse_duration
+from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY, IdSet
 
@@ -115,7 +115,7 @@ class Supervisor:
 
     def _await_quorum(self) -> None:
         settings = self._settings
-        timeout_s = parse_duration(
+        timeout_s = parse_typed_duration(
             settings.site.config.get("broker", {}).get("quorum-timeout", "60s")
         )
         while not self._ready and not self._signal:

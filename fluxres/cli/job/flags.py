@@ -8,7 +8,7 @@ import re
 from fluxres.cli.arguments import Args, Parser, UsageError, typed, whole_number
 from fluxres.model.constraint import Constraint, decode_constraint, parse_query
 from fluxres.model.document import Field
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, quote
 from fluxres.model.jobspec import MAX_COUNT, Demand, Jobspec
 from fluxres.model.pools import Wants, parse_wants, wants_of
@@ -20,7 +20,7 @@ _MAX_LIMIT_S = 100 * 365 * 86400.0
 
 def _time_limit(text: str) -> float:
     """As in Flux, a bare number is minutes."""
-    seconds = parse_duration(text) * (60 if _BARE_NUMBER.fullmatch(text) else 1)
+    seconds = parse_typed_duration(text) * (60 if _BARE_NUMBER.fullmatch(text) else 1)
     return 0.0 if seconds > _MAX_LIMIT_S else seconds
 
 

@@ -7,8 +7,8 @@ command is killed, all that it started is killed before the items go to anybody 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.pool.guard import run_guarded
 from fluxres.cli.pool.tenant import Tenant
+from fluxres.model.duration import parse_span
 from fluxres.model.errors import InputError, quote
-from fluxres.model.moments import parse_span
 from fluxres.model.pools import MAX_TTL_S, TTL_S, parse_wants
 
 EXAMPLE = """\

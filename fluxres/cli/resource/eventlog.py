@@ -11,7 +11,7 @@ from fluxres.cli.output import in_color
 from fluxres.cli.resource.eventtext import TIME_FORMATS, EventText, compact_json
 from fluxres.cli.resource.query import add_include
 from fluxres.client import Client, resuming
-from fluxres.model.duration import format_duration, parse_duration
+from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
@@ -73,7 +73,7 @@ def _pair(text: str) -> tuple[str, object]:
 
 def run(args: Args) -> None:
     follow, as_json = args.follow or bool(args.wait), args.format == "json" and not args.human
-    timeout_s = parse_duration(args.timeout) if args.timeout else math.inf
+    timeout_s = parse_typed_duration(args.timeout) if args.timeout else math.inf
     text = EventText("human" if args.human else args.time_format, color=in_color(args.color))
     with Client() as client:
         events = _events(client, follow=follow, timeout_s=timeout_s)

@@ -12,7 +12,7 @@ from typing import Any
 
 from fluxres.broker.commands import run_command
 from fluxres.broker.module import Request, rpc
-from fluxres.model.duration import parse_duration
+from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, describe
 from fluxres.model.eventlog import Event
 from fluxres.model.moments import format_moment
@@ -96,7 +96,7 @@ class Historian(Keeper):
     async def _retain(self) -> None:
         while True:
             site = self.broker.settings.site
-            keep_s = parse_duration(site.config.get("resource", {}).get("history", "inf"))
+            keep_s = parse_typed_duration(site.config.get("resource", {}).get("history", "inf"))
             try:
                 while math.isfinite(keep_s) and await self._drop_some(time.time() - keep_s):
                     if site is not self.broker.settings.site:
