@@ -1,6 +1,9 @@
 """Which ranks lie under a rack, a chassis, a PDU, or any other vertex that a person names."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.graph.values import Graph, Vertex, natural_order
@@ -13,49 +16,88 @@ _MAX_NAMED_CHARS = 400
 
 
 def ranks_under(graph: Graph | None, nodes: Nodes, name: str) -> IdSet:
-    """`name` is a vertex's name, its path, or the end of its path, such as rack1/chassis0."""
-    walk = Walk(graph)
-    targets = list(walk.targets(nodes, nodes.ranks))
-    wanted = "/".join(step.strip() for step in name.split("/")).rstrip("/")
-    for fold in (str, str.casefold):  # The exact spelling wins.
-        if found := [i for i, one in enumerate(walk.vertices) if _is_called(one, wanted, fold)]:
-            if len(found) > 1:
-                paths = ", ".join(walk.vertices[i].paths[0][1] for i in found)
-                raise InputError(
-                    f"{quote(wanted)} could be any of {brief(paths, _MAX_NAMED_CHARS)}: "
-                    "write one of those paths"
-                )
-            return _fed_by(_with_descendants(graph, found[0]), targets)
-        if ranks := [
-            t.rank for t in targets if _is_called(t.placement.vertex_for(t.host), wanted, fold)
-        ]:
-            return IdSet(ranks)
-    above: set[int] = set()
-    walk.graph.ancestry([end for target in targets for end in target.placement.neighbours], above)
-    names = Hostlist(sorted({walk.vertices[i].name for i in above}, key=natural_order))
-    raise InputError(
-        f"the graph has no {quote(wanted)}: use a host's name or one of "
-        f"{brief(names, _MAX_NAMED_CHARS) or '(none)'}"
-    )
+    """`name` is a vertex's name, its path, or the end of its path, such as rack1/chassis0.
+
+    What names no vertex may be a list of them, written as a host list: rack[0-1],pdu7.
+    """
+    finder = _Finder(graph, nodes)
+    is_list = any(mark in name for mark in ",[") and not finder.find(name)
+    vertices, ranks = set[int](), list[int]()
+    for one in Hostlist.parse(name).unique() if is_list else [name]:
+        if not (found := finder.find(one)):
+            raise finder.lacks(one)
+        vertices.update(found.vertices)
+        ranks += found.ranks
+    return IdSet(ranks) | _fed_by(_with_descendants(graph, vertices), finder.targets)
 
 
-def _is_called(vertex: Vertex, name: str, fold: Callable[[str], str]) -> bool:
-    name = fold(name)
-    if name.startswith("/"):
-        return any(fold(path) == name for _, path in vertex.paths)
-    return fold(vertex.name) == name or any(fold(p).endswith(f"/{name}") for _, p in vertex.paths)
+class _Found(NamedTuple):
+    vertices: Sequence[int] = ()
+    ranks: Sequence[int] = ()
 
 
-def _with_descendants(graph: Graph | None, top: int) -> set[int]:
+class _Finder:
+    def __init__(self, graph: Graph | None, nodes: Nodes) -> None:
+        self._walk = Walk(graph)
+        self.targets = list(self._walk.targets(nodes, nodes.ranks))
+        self._vertices = cache(lambda fold: _by_name(enumerate(self._walk.vertices), fold))
+        self._ranks = cache(
+            lambda fold: _by_name(
+                ((t.rank, t.placement.vertex_for(t.host)) for t in self.targets), fold
+            )
+        )
+
+    def find(self, name: str) -> _Found | None:
+        wanted = _tidy(name)
+        for fold in (str, str.casefold):  # The exact spelling wins.
+            if found := self._vertices(fold).get(fold(wanted)):
+                if len(found) > 1:
+                    paths = ", ".join(self._walk.vertices[i].paths[0][1] for i in found)
+                    raise InputError(
+                        f"{quote(wanted)} could be any of {brief(paths, _MAX_NAMED_CHARS)}: "
+                        "write one of those paths"
+                    )
+                return _Found(vertices=found)
+            if ranks := self._ranks(fold).get(fold(wanted)):
+                return _Found(ranks=ranks)
+        return None
+
+    def lacks(self, name: str) -> InputError:
+        ends = [end for target in self.targets for end in target.placement.neighbours]
+        self._walk.graph.ancestry(ends, above := set[int]())
+        names = Hostlist(sorted({self._walk.vertices[i].name for i in above}, key=natural_order))
+        return InputError(
+            f"the graph has no {quote(_tidy(name))}: use a host's name or one of "
+            f"{brief(names, _MAX_NAMED_CHARS) or '(none)'}"
+        )
+
+
+def _tidy(name: str) -> str:
+    return "/".join(step.strip() for step in name.split("/")).rstrip("/")
+
+
+def _by_name(
+    vertices: Iterable[tuple[int, Vertex]], fold: Callable[[str], str]
+) -> dict[str, list[int]]:
+    index: dict[str, list[int]] = {}
+    for key, vertex in vertices:
+        paths = [path for _, path in vertex.paths]
+        ends = (path[slash.end() :] for path in paths for slash in re.finditer("/", path))
+        for name in set(map(fold, (vertex.name, *paths, *ends))):
+            index.setdefault(name, []).append(key)
+    return index
+
+
+def _with_descendants(graph: Graph | None, tops: set[int]) -> set[int]:
     """Edges of all subsystems count, so a PDU that feeds a chassis is over that chassis's nodes."""
-    if graph is None:
-        return {top}
+    if graph is None or not tops:
+        return tops
     import networkx
 
     levels: networkx.DiGraph[int] = networkx.DiGraph()
-    levels.add_node(top)
+    levels.add_nodes_from(tops)
     levels.add_edges_from((edge.source, edge.target) for edge in graph.edges)
-    return {top, *networkx.descendants(levels, top)}
+    return set().union(*networkx.bfs_layers(levels, list(tops)))
 
 
 def _fed_by(vertices: set[int], targets: list[Target]) -> IdSet:

@@ -20,6 +20,9 @@ NODES = cluster("n[3,2,1,0],new").nodes
         ("c", "0-4"),
         ("N2", "1"),
         ("rack0/ssd0", ""),
+        ("rack[0-1]", "0-3"),
+        ("Rack0, n2,rack0", "1-3"),
+        ("/panel/pdu[0-1]", "0-3"),
     ],
 )
 def test_ranks_under(name, ranks):
@@ -32,6 +35,7 @@ def test_ranks_under(name, ranks):
         ("ssd0", "could be any of /c/rack0/ssd0, /c/rack1/ssd0"),
         ("rack7", "no 'rack7': use a host's name or one of c,panel,pdu[0-1],rack[0-1]"),
         ("", "no ''"),
+        ("rack[0-99999]", "no 'rack2'"),
     ],
 )
 def test_an_unknown_or_ambiguous_name_gets_candidates(name, message):
