@@ -167,3 +167,32 @@ def test_timers_and_a_waiting_command_outlast_a_restart_of_rank_0(number):
         assert command.ended().returncode == 0
         assert ended(system.client(), id_) == ("failed", "rank 1 (n1) was put down: fan")
         await_up(system.client(), "0")
+
+
+def test_a_rolling_upgrade_leaves_the_drains_of_others(cluster):
+    def resource(words, **more):
+        return cluster.cli("resource", *words.split(), **more)
+
+    order(client := cluster.client(), "drain", "n2", reason="too hot", source="health")
+    resource("maintenance add n3 --start now --duration 2h electrician")
+    resource("drain n5 bad DIMM")
+    resource("drain --update --wait --deadline 4h n[1-6] upgrade")
+    assert resource("undrain --dry-run --only upgrade n[0-9]").stdout.startswith(
+        "would undrain n[1-4,6]"
+    )
+    resource("undrain n[0-9] --only Upgrade")
+    left = {"2": "too hot", "3": "electrician", "5": "bad DIMM"}
+    assert reasons(client) == left
+    past = json.loads(resource("status --at now --json").stdout)
+    assert {line["ranks"]: line["reason"] for line in past if "reason" in line} == left
+    fault = error_line(resource("undrain --only upgrade n[0-9]", check=False))
+    assert "no drain by admin has the reason 'upgrade' on ranks 0-9" in fault
+
+
+def test_the_stream_and_the_list_drop_a_node_that_was_given_back(cluster):
+    cluster.cli("resource", "maintenance", "add", "n[6-7]", "--start=now", "--for=1h")
+    with cluster.client().stream("resource.monitor") as monitor:
+        assert monitor.next()["maintenance"][0]["nodelist"] == "n[6-7]"
+        cluster.cli("resource", "undrain", "n7")
+        assert monitor.next()["maintenance"][0]["nodelist"] == "n6"
+    assert " n6" in cluster.cli("resource", "maintenance", "list").stdout

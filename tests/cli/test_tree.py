@@ -52,6 +52,17 @@ def test_a_drain_by_what_supplies_the_power(cluster):
     assert drains(cluster) == {"n[4-5]": ""}
 
 
+@pytest.mark.parametrize("flags", ["--under rack0 --under rack2", "--under rack[0,2]"])
+def test_a_drain_of_two_racks(cluster, flags):
+    cluster.cli("resource", "drain", *flags.split(), "power")
+    assert drains(cluster) == {"n[0-1,4-5]": "power"}
+
+
+def test_a_second_rack_that_became_the_reason_gets_a_warning(cluster):
+    said = cluster.cli("resource", "drain", "--under", "rack0", "rack2", "power").stderr
+    assert "'rack2' is taken as the reason: join targets with commas" in said
+
+
 @pytest.mark.parametrize(
     ("vertex", "fault"),
     [("rack9", "rack[0-2]"), ("ssd0", "could be any of"), ("rack0/ssd0", "no node lies under")],

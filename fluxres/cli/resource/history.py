@@ -40,7 +40,7 @@ def run(args: Args) -> None:
     with Client() as client:
         reply = past.ask(client, "resource.history", request)
     if reply["more"]:
-        warn(f"these are the last {args.limit} events: for earlier ones, use --limit or --until")
+        warn(f"--limit is {args.limit}: for earlier events, raise it or use --until")
     if args.json:
         print_json(reply["events"])
     else:

@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from functools import partial
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.instance import first_response, graph_of
@@ -10,11 +11,15 @@ from fluxres.cli.output import print_json
 from fluxres.cli.resource import slips
 from fluxres.cli.resource.impact import show_impact
 from fluxres.client import Client
+from fluxres.model.duration import parse_span
 from fluxres.model.errors import InputError, quote
-from fluxres.model.moments import parse_moment, parse_span
+from fluxres.model.idset import IdSet
+from fluxres.model.moments import parse_moment
 from fluxres.wire.message import Json
 
 LATE_S = 120.0  # How far behind a time may lie that was typed as "now", or as the present minute.
+_NEWER_KEYS = ("deadline", "duration", "only")
+_TOO_OLD = "rank 0 knows no dry runs, timers or --only: upgrade fluxres there"
 
 moment = typed(lambda text: parse_moment(text, time.time(), ahead=True))
 span = typed(parse_span)
@@ -29,8 +34,9 @@ def add_targets(parser: Parser) -> None:
     )
     parser.add_argument(
         "--under",
+        action="append",
         metavar="VERTEX",
-        help="in place of TARGETS: the nodes under a rack, chassis or PDU of the graph",
+        help="in place of TARGETS: the nodes under these racks, chassis or PDUs of the graph",
     )
     parser.add_flag("--dry-run", help="say which nodes and jobs it would touch, and change nothing")
     parser.add_json()
@@ -78,10 +84,9 @@ def check_targets(args: Args) -> None:
 
 
 def targets_of(client: Client, args: Args) -> Json:
-    if args.under is None:
-        targets, reason = _list_and_reason(args.words)
-    else:
-        targets, reason = _under(client, args.under), args.words
+    if args.under:
+        return _under(client, args.under, args.words)
+    targets, reason = _list_and_reason(args.words)
     return {"targets": targets} | _reason(client, reason)
 
 
@@ -93,7 +98,7 @@ def _list_and_reason(words: list[str]) -> tuple[str, list[str]]:
 
 
 def _reason(client: Client, words: list[str]) -> Json:
-    slips.warn_of_slips(client, words)
+    slips.warn_of_slips(words, partial(slips.find_hosts, client))
     return {"reason": " ".join(words)}
 
 
@@ -108,7 +113,7 @@ def send_item_order(args: Args, verb: str) -> None:
         print_json(reply)
 
 
-def send_order(args: Args, verb: str, **more: float | None) -> None:
+def send_order(args: Args, verb: str, **more: float | str | None) -> None:
     check_targets(args)
     if getattr(args, "wait", False) and not args.force and len(args.words) == (args.under is None):
         args.update = True  # With no reason to give, it only takes the waiting up again.
@@ -127,7 +132,7 @@ def send_order(args: Args, verb: str, **more: float | None) -> None:
 
 def on_nodes(client: Client, args: Args, verb: str, request: Json) -> Json:
     topic, waits = f"resource.{verb}", getattr(args, "wait", False)
-    if args.dry_run or waits or {request.get("deadline"), request.get("duration")} != {None}:
+    if args.dry_run or waits or any(request.get(key) is not None for key in _NEWER_KEYS):
         _refuse_older_rank_0(client)
     if not (args.dry_run or waits):
         return client.rpc(topic, request)
@@ -149,7 +154,7 @@ def _refuse_older_rank_0(client: Client) -> None:
         client.rpc("resource.maintenance-list")
     except OSError as error:
         if error.errno == errno.ENOSYS and client.rpc("resource.ping", rank=0):
-            raise InputError("rank 0 knows no dry runs or timers: upgrade fluxres there") from None
+            raise InputError(_TOO_OLD) from None
         raise
 
 
@@ -175,6 +180,8 @@ def _items(client: Client, targets: str) -> Json | None:
 
 
 def _on_items(client: Client, args: Args, verb: str, request: Json) -> Json:
+    if request.get("only") is not None:
+        raise InputError("--only is for nodes: an item has one drain, so leave it out")
     if verb == "down" or getattr(args, "wait", False):
         raise InputError(
             f"{'down' if verb == 'down' else '--wait'} is for nodes: drain the item, and see who "
@@ -186,10 +193,12 @@ def _on_items(client: Client, args: Args, verb: str, request: Json) -> Json:
     return reply
 
 
-def _under(client: Client, vertex: str) -> str:
+def _under(client: Client, vertices: list[str], reason: list[str]) -> Json:
     from fluxres.model.graph import ranks_under
 
-    graph, nodes = graph_of(client)
-    if not (ranks := ranks_under(graph, nodes, vertex)):
-        raise InputError(f"no node lies under {quote(vertex)}: see 'fluxres resource list --tree'")
-    return str(ranks)
+    find = partial(ranks_under, *graph_of(client))
+    found = {vertex: find(vertex) for vertex in vertices}
+    if bare := [vertex for vertex, ranks in found.items() if not ranks]:
+        raise InputError(f"no node lies under {quote(bare[0])}: see 'fluxres resource list --tree'")
+    slips.warn_of_slips(reason, find)
+    return {"targets": str(IdSet.union_of(found.values())), "reason": " ".join(reason)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Callable
 from itertools import pairwise, takewhile
 
 from fluxres.cli.arguments import Parser, UsageError
@@ -9,6 +10,7 @@ from fluxres.cli.output import warn
 from fluxres.client import Client
 from fluxres.model.errors import InputError, quote
 from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
 from fluxres.model.moments import parse_moment
 from fluxres.model.nodes import Nodes
 
@@ -21,16 +23,19 @@ def guard_reason(parser: Parser) -> None:
     parser.check_rest = _refuse_split_times
 
 
-def warn_of_slips(client: Client, words: list[str]) -> None:
-    """`words` are those of the reason."""
+def warn_of_slips(words: list[str], find: Callable[[str], object]) -> None:
+    """`words` are those of the reason. `find` raises for a word that is no target."""
     for word in words:
         if re.fullmatch(r"(--|[\u2013\u2014])[A-Za-z][\w=-]*|-w", word):  # Mail makes long dashes.
             warn(f"{quote(word)} is taken as part of the reason: see --help for the flags")
     if words and re.fullmatch(r"\S*[A-Za-z]\S*[0-9]\S*", words[0][:256]):  # Most cost no request.
         with contextlib.suppress(OSError, InputError):
-            hosts = Hostlist.parse(client.rpc("resource.summary")["nodelist"])
-            Nodes.numbered(hosts).resolve(words[0])
+            find(words[0])
             warn(f"{quote(words[0])} is taken as the reason: join targets with commas")
+
+
+def find_hosts(client: Client, word: str) -> IdSet:
+    return Nodes.numbered(Hostlist.parse(client.rpc("resource.summary")["nodelist"])).resolve(word)
 
 
 def _refuse_split_times(typed: list[str]) -> None:

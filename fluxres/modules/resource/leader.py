@@ -9,6 +9,7 @@ from fluxres.modules.resource.commands import importing, maintenance, orders, su
 from fluxres.modules.resource.history.service import Historian
 from fluxres.modules.resource.queries import Queries
 from fluxres.modules.resource.resizer import Resizer
+from fluxres.modules.resource.values.drains import MATCHED
 from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
@@ -30,7 +31,17 @@ class Leader(Queries, Historian, Resizer):
 
     @rpc("undrain")
     def undrain(self, request: Request) -> Awaitable[Json] | Json:
-        return self._on_ranks(request, orders.undrain)
+        if (only := request.get("only", str, None)) is None:
+            return self._on_ranks(request, maintenance.give_back)
+        order = self._order(request, self._targets(request))
+
+        def decide(draft: Draft) -> Json:
+            matched = orders.with_reason(draft.state, order, only)
+            seq = maintenance.give_back(draft, matched, cause=MATCHED)
+            hosts = draft.state.nodes.hosts_of(matched.ranks)
+            return {"seq": seq, "ranks": str(matched.ranks), "nodelist": str(hosts)}
+
+        return self._submit(request, decide)
 
     def _on_ranks(
         self, request: Request, decide: Callable[[Draft, orders.Order], int]

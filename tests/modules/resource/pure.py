@@ -4,7 +4,7 @@ import msgpack
 
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource.commands import orders, timers
+from fluxres.modules.resource.commands import maintenance, orders, timers
 from fluxres.modules.resource.sensing import observe
 from fluxres.modules.resource.values.restart import restart
 from fluxres.modules.resource.values.roster import Roster
@@ -64,7 +64,7 @@ class Site:
         order = orders.Order(ranks, 0, reason, mode, source, **more)
         try:
             if verb == "undrain":
-                orders.undrain(draft, order)
+                maintenance.give_back(draft, order)
             else:
                 orders.drain(draft, order, stop=verb == "down")
         except OSError:

@@ -145,10 +145,20 @@ def test_cancelling_one_of_two_windows_leaves_the_other(site):
 
 def test_an_admin_may_give_a_node_back_early(site):
     plan(site, TWO, 0, 900)
+    plan(site, ONE, 1000, 2000)
     site.order("undrain", ONE)
+    site.restart(site.hosts)
+    site.see(ALL)
+    assert [window.ranks for window in site.state.windows] == [TWO - ONE, ONE]
     assert site.wait_until(800) == []
     cancel(site, 1)
     assert site.state.up == ALL
+
+
+def test_a_window_ends_when_its_last_node_is_given_back(site):
+    plan(site, TWO, 0, 900)
+    site.order("undrain", TWO)
+    assert site.state.up == ALL and not site.state.windows
 
 
 def test_a_cancel_with_an_unknown_window_cancels_none(site):

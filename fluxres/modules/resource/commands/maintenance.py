@@ -57,6 +57,21 @@ def cancel(draft: Draft, ids: list[int], order: orders.Order) -> int:
     return draft.state.seq
 
 
+def give_back(draft: Draft, order: orders.Order, **more: str) -> int:
+    """Undrain. Ranks that this frees leave the windows under way, and an emptied one ends."""
+    held = draft.state.drains.liftable_by(MAINTENANCE)
+    seq = orders.undrain(draft, order, **more)
+    if freed := held - draft.state.drains.liftable_by(MAINTENANCE):
+        for window in draft.state.windows:
+            if not window.begun or window.ranks.isdisjoint(freed):
+                continue
+            if left := window.ranks - freed:
+                _replace(draft, window, window._replace(ranks=left))
+            else:
+                _log(draft, "maintenance-cancel", window, None, **order.context())
+    return seq
+
+
 def next_due(windows: tuple[Window, ...]) -> float:
     return min((w.end if w.begun else w.start for w in windows), default=float("inf"))
 
@@ -79,7 +94,12 @@ def _drain(draft: Draft, window: Window, ranks: IdSet, mode: str) -> None:
 
 def _log(draft: Draft, event: str, old: Window, new: Window | None, **context: object) -> None:
     where = {"idset": str(old.ranks), "nodelist": str(draft.state.nodes.hosts_of(old.ranks))}
-    seq = draft.log(event, None, id=old.id, **where, **context)
+    draft.log(event, None, id=old.id, **where, **context)
+    _replace(draft, old, new)
+
+
+def _replace(draft: Draft, old: Window, new: Window | None) -> None:
     windows = [w for w in draft.state.windows if w.id != old.id] + ([new] if new else [])
-    draft.update(windows=tuple(sorted(windows, key=lambda w: (w.start, w.id))), plans_seq=seq)
+    windows.sort(key=lambda window: (window.start, window.id))
+    draft.update(windows=tuple(windows), plans_seq=draft.state.seq)
     draft.needs_checkpoint = True

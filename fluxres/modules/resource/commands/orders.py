@@ -7,7 +7,7 @@ from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.modules.resource.values.drains import ADMIN, SOURCES
-from fluxres.modules.resource.values.state import Draft
+from fluxres.modules.resource.values.state import Draft, State
 
 MAX_REASON_BYTES = 8192
 MAX_NAME_CHARS = 256
@@ -93,6 +93,18 @@ def undrain(draft: Draft, order: Order, **more: Any) -> int:
             f"{_name(draft.state.nodes, clear)} not drained{by}: use --force to undrain the rest",
         )
     return _log(draft, "undrain", order, order.overwrite, **more)
+
+
+def with_reason(state: State, order: Order, reason: str) -> Order:
+    """The order for just those of its ranks that its source has drained for `reason`."""
+    held, words = state.drains.held_by(order.source, order.ranks), reason.casefold().split()
+    if ranks := IdSet.union_of(r for drain, r in held if drain.reason.casefold().split() == words):
+        return order._replace(ranks=ranks)
+    raise OSError(
+        errno.ENOENT,
+        f"no drain by {order.source} has the reason {quote(reason)} on "
+        f"{_name(state.nodes, order.ranks)}: see 'fluxres resource drain -o full'",
+    )
 
 
 def lift_excluded(draft: Draft, userid: int) -> None:

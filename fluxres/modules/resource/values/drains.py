@@ -14,6 +14,7 @@ from fluxres.model.setops import mover
 ADMIN, VERIFY, HEALTH, MAINTENANCE = "admin", "verify", "health", "maintenance"
 SOURCES = (ADMIN, VERIFY, HEALTH, MAINTENANCE, "parent")
 EXPIRED = "expired"  # The cause of the undrain with which a drain lifts itself.
+MATCHED = "matched"  # The cause of an undrain that picked its drains by their reason.
 
 
 class Drain(NamedTuple):
@@ -84,7 +85,7 @@ class Drains(NamedTuple):
         context = event.context
         ranks, source = IdSet.parse(context["idset"]), context["source"]
         if event.name == "undrain":
-            lifts_all = source == ADMIN and context.get("cause") != EXPIRED
+            lifts_all = source == ADMIN and context.get("cause") not in (EXPIRED, MATCHED)
             return self._without(ranks, SOURCES if lifts_all else (source,))
         stop, overwrite = context.get("stop", False), context["overwrite"]
         who = context["userid"], context.get("by", "")
