@@ -52,6 +52,16 @@ class Driver:
             self.plugin._dequeue(job_id)
         return waiting
 
+    def prioritize(self, job_id: int, priority: int) -> None:
+        if job := self.plugin.queue.get(job_id):
+            self.submit(job._replace(priority=priority))
+
+    def set_expiration(self, job_id: int, expiration: float) -> None:
+        """To the plugin, the job ends and starts again with its new limit."""
+        if (placement := self.plugin.running.get(job_id)) is not None:
+            self.free(job_id)
+            self.adopt(job_id, placement._replace(expiration=expiration))
+
     def free(self, job_id: int) -> None:
         if (placement := self.plugin.running.pop(job_id, None)) is not None:
             self.plugin.free.release(job_id)

@@ -29,6 +29,13 @@ class Protocol:
             case "sched.cancel":
                 if self._driver.cancel(job_id := request.json()["id"]):
                     self._answer(job_id, _CANCEL, {})
+            case "sched.prioritize":
+                for job_id, priority in request.json()["jobs"]:
+                    self._driver.prioritize(job_id, priority)
+            case "sched.expiration":
+                body = request.json()
+                self._driver.set_expiration(body["id"], body["expiration"])
+                self._responses += [] if request.flags & NORESPONSE else [request.reply(None)]
             case topic if not request.flags & NORESPONSE:
                 text = f"the scheduler does not serve {topic}"
                 self._responses.append(request.refuse(errno.ENOSYS, text))
