@@ -29,6 +29,15 @@ _EMOJI_DIGITS = (
 )
 
 
+def format_f58(job_id: int) -> str:
+    """The form in which Flux's commands print an id."""
+    digits = ""
+    while job_id or not digits:
+        job_id, digit = divmod(job_id, len(_F58_DIGITS))
+        digits = _F58_DIGITS[digit] + digits
+    return f"ƒ{digits}"
+
+
 def parse_job_id(text: str) -> int:
     try:
         if len(text) <= _MAX_CHARS and 0 <= (number := _decode(text.strip())) <= MAX_ID:

@@ -2,7 +2,9 @@ import pytest
 
 from fluxres.model import InputError
 from fluxres.model.constraint import parse_query
-from fluxres.model.jobspec import Demand, Jobspec, decode_jobspec, encode_jobspec
+from fluxres.model.idset import IdSet
+from fluxres.model.jobspec import Demand, Dependency, Jobspec, decode_jobspec, encode_jobspec
+from fluxres.model.shell_options import PerResource, Pty, ShellOptions, Stream, WarningSignal
 
 
 def document(nodes=0, slots=1, count=None, command=("app",), system=None, **inside):
@@ -59,3 +61,93 @@ def test_every_field_survives_the_round_trip():
 def test_faults_are_named(given, fault):
     with pytest.raises(InputError, match=fault):
         decode_jobspec(given)
+
+
+def with_options(options, **system):
+    return document(core=1, system={"shell": {"options": options}} | system)
+
+
+def test_shell_options_and_our_own_keys_survive_the_round_trip():
+    options = ShellOptions(
+        Stream("o.{{id}}", True, "none"),
+        Stream("", False, "line"),
+        True,
+        True,
+        "in.%t",
+        PerResource("core", 2),
+        {"stack": -1, "core": 0},
+        WarningSignal(12, 1.5),
+        Pty(IdSet([0, 2]), True),
+        True,
+        0.0,
+        "off",
+        "on",
+        {"WHO": "{{task.id}}"},
+    )
+    spec = Jobspec(Demand(), ("a",), duration_s=9, error="e", queue="q", options=options)._replace(
+        dependencies=(Dependency("afterok", "3"),),
+        requeue=2,
+        retry=1,
+        umask=0,
+        grace_s=0.0,
+        pty_size=(50, 132),
+    )
+    assert decode_jobspec(encode_jobspec(spec)) == spec
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"pty": 1, "exit-on-error": 1}, {"pty": Pty(), "exit_on_error": True}),
+        ({"pty": {"interactive": 1, "capture": 1}}, {"pty": Pty(IdSet([0]), True)}),
+        ({"exit-timeout": "none", "mpi": "none"}, {}),
+        ({"exit-timeout": "5m"}, {"exit_timeout_s": 300}),
+        ({"signal": {"signum": 2, "timeleft": "1m"}}, {"warning": WarningSignal(2, 60)}),
+        ({"per-resource": {"type": "node"}}, {"per_resource": PerResource("node", 1)}),
+    ],
+)
+def test_options_are_read_as_flux_writes_them(options, expected):
+    assert decode_jobspec(with_options(options)).options == ShellOptions(**expected)
+
+
+@pytest.mark.parametrize(
+    ("output", "ours", "paths"),
+    [
+        ({"stdout": {"type": "file", "path": "o"}}, {}, ("o", "o")),
+        ({"stdout": {"type": "file", "path": "o"}, "stderr": {"type": "kvs"}}, {}, ("o", "")),
+        ({"stderr": {"type": "file", "path": "e.{{id}}"}}, {}, ("", "e.{{id}}")),
+        ({}, {"output": "o.{{id}}", "error": "e"}, ("o.{id}", "e")),
+    ],
+)
+def test_stderr_follows_stdout_unless_it_is_sent_elsewhere(output, ours, paths):
+    spec = decode_jobspec(with_options({"output": output}, fluxres=ours))
+    assert (spec.stdout.path, spec.stderr.path) == paths
+
+
+@pytest.mark.parametrize(
+    ("given", "named"),
+    [
+        (document(core=1) | {"extra": 1}, "jobspec.extra"),
+        (document(core=1, system={"bank": "b"}), "system.bank"),
+        (document(core=1, system={"files": {"script": {}}}), "system.files"),
+        (document(core=1, system={"fluxres": {"memroy": 1}}), "fluxres.memroy"),
+        (document(core=1, system={"fluxres": {"output": "/dev/stderr"}}), "fluxres.output"),
+        (document(core=1, system={"dependencies": [{"scheme": "a", "scope": "b"}]}), "scope"),
+        (with_options({"taskmap": {"scheme": "cyclic"}}), "options.taskmap"),
+        (with_options({"cpu-affinity": "map:0;1"}), "options.cpu-affinity"),
+        (with_options({"rlimit": {"colour": 1}}), "rlimit.colour"),
+        (with_options({"output": {"stdout": {"type": "term"}}}), "stdout.type"),
+        (with_options({"output": {"stdout": {"type": "file"}}}), "output.stdout"),
+        (with_options({"input": {"stdin": {"type": "file", "path": "%q"}}}), "stdin.path"),
+        (with_options({"signal": {"signum": 999}}), "signal.signum"),
+    ],
+)
+def test_what_would_be_ignored_is_refused_by_name(given, named):
+    with pytest.raises(InputError, match=named):
+        decode_jobspec(given)
+
+
+def test_the_free_form_parts_take_anything():
+    given = document(core=1, system={"job": {"name": "n", "a": "b"}, "scheduler": {"c": [1]}})
+    given["attributes"]["user"] = {"d": None}
+    assert decode_jobspec(given).name == "n"

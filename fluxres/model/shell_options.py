@@ -1,0 +1,222 @@
+"""A jobspec's `attributes.system.shell.options`, as flux-shell-options(7) spells them."""
+
+import math
+import signal
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fluxres.model.document import Field
+from fluxres.model.duration import parse_duration
+from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
+from fluxres.model.jobspec_fields import (
+    known_keys,
+    one_of,
+    path_template,
+    positive_count,
+    variables,
+)
+
+RLIMITS = (
+    *("as", "core", "cpu", "data", "fsize", "memlock", "msgqueue", "nice", "nofile"),
+    *("nproc", "rss", "rtprio", "rttime", "sigpending", "stack"),
+)
+UNLIMITED = -1
+
+_OPTIONS = (
+    *("output", "input", "per-resource", "rlimit", "signal", "pty", "exit-on-error"),
+    *("exit-timeout", "cpu-affinity", "gpu-affinity", "env-expand", "mpi"),
+)
+_AFFINITIES = ("per-task", "on", "off")
+
+
+class Stream(NamedTuple):
+    """What becomes of stdout or of stderr."""
+
+    path: str = ""  # A template. Without one, output goes to the client or to the default file.
+    label: bool = False
+    buffer: str = ""  # "line", "none", or "" to keep lines whole only where they could mix.
+
+
+class PerResource(NamedTuple):
+    """So many tasks for each "node" or "core" that the job was granted."""
+
+    type: str
+    tasks: int = 1
+
+
+class WarningSignal(NamedTuple):
+    signum: int = signal.SIGUSR1
+    timeleft_s: float = 60.0
+
+
+class Pty(NamedTuple):
+    tasks: IdSet | None = None  # The tasks that get a terminal; None for all.
+    interactive: bool = False  # Whether task 0's terminal takes the client's input.
+
+
+class ShellOptions(NamedTuple):
+    stdout: Stream = Stream()
+    stderr: Stream = Stream()
+    stderr_apart: bool = False  # Whether stderr without a path stays out of stdout's file.
+    append: bool = False
+    stdin: str = ""  # A template for the path of a file.
+    per_resource: PerResource | None = None
+    rlimits: Mapping[str, int] = {}  # Soft limits, by their names in RLIMITS.
+    warning: WarningSignal | None = None
+    pty: Pty | None = None
+    exit_on_error: bool = False
+    exit_timeout_s: float | None = None  # How long the other tasks may outlive the first to end.
+    cpu_affinity: str = "per-task"  # Or "on", for all of the job's cores on the node, or "off".
+    gpu_affinity: str = "per-task"
+    env_expand: Mapping[str, str] = {}  # Variables whose values are templates.
+
+
+def encode_options(options: ShellOptions) -> dict[str, Any]:
+    """Only what differs from the defaults."""
+    stderr = _encode_stream(options.stderr)
+    output = {
+        "stdout": _encode_stream(options.stdout),
+        "stderr": {"type": "kvs"} | stderr if options.stderr_apart else stderr,
+        "mode": options.append and "append",
+    }
+    per, warning, pty = options.per_resource, options.warning, options.pty
+    timeout_s = options.exit_timeout_s
+    return given(
+        {
+            "output": given(output),
+            "input": options.stdin and {"stdin": {"type": "file", "path": options.stdin}},
+            "per-resource": per and {"type": per.type, "count": per.tasks},
+            "rlimit": dict(options.rlimits),
+            "signal": warning and {"signum": int(warning.signum), "timeleft": warning.timeleft_s},
+            "pty": pty and _encode_pty(pty),
+            "exit-on-error": int(options.exit_on_error),
+            "exit-timeout": timeout_s is not None and f"{timeout_s}s",
+            "cpu-affinity": options.cpu_affinity != "per-task" and options.cpu_affinity,
+            "gpu-affinity": options.gpu_affinity != "per-task" and options.gpu_affinity,
+            "env-expand": dict(options.env_expand),
+        }
+    )
+
+
+def given(table: Mapping[str, Any]) -> dict[str, Any]:
+    """`table` without its empty values."""
+    return {key: value for key, value in table.items() if value}
+
+
+def _encode_stream(stream: Stream) -> dict[str, Any]:
+    path, label, buffer = stream
+    return given(
+        {
+            "type": path and "file",
+            "path": path,
+            "label": label,
+            "buffer": buffer and {"type": buffer},
+        }
+    )
+
+
+def _encode_pty(pty: Pty) -> dict[str, Any]:
+    ranks = "all" if pty.tasks is None else str(pty.tasks)
+    return given({"ranks": ranks, "interactive": int(pty.interactive)})
+
+
+def decode_options(table: Field) -> ShellOptions:
+    if not known_keys(table, _OPTIONS).value:
+        return ShellOptions()
+    output = known_keys(table.get("output", {}), ("stdout", "stderr", "mode", "batch-timeout"))
+    input_ = known_keys(table.get("input", {}), ("stdin", "batch-timeout"))
+    for streams in (output, input_):  # Nothing is held back, so every timeout is met.
+        _seconds(streams.get("batch-timeout", 0))
+    one_of(table.get("mpi", "none"), "none")
+    stderr, timeout = output.get("stderr", {}), table.get("exit-timeout", "none")
+    timeout_s = math.inf if timeout.value == "none" else _seconds(timeout)
+    return ShellOptions(
+        stdout=_decode_stream(output.get("stdout", {})),
+        stderr=_decode_stream(stderr),
+        stderr_apart=stderr.get("type", "").value == "kvs",
+        append=one_of(output.get("mode", "truncate"), "truncate", "append") == "append",
+        stdin=_decode_path(known_keys(input_.get("stdin", {}), ("type", "path")), "service"),
+        per_resource=_decode_per_resource(table.get("per-resource", None)),
+        rlimits=_decode_rlimits(table.get("rlimit", {})),
+        warning=_decode_warning(table.get("signal", None)),
+        pty=_decode_pty(table.get("pty", 0)),
+        exit_on_error=_switch(table.get("exit-on-error", 0)),
+        exit_timeout_s=timeout_s if math.isfinite(timeout_s) else None,
+        cpu_affinity=one_of(table.get("cpu-affinity", "per-task"), *_AFFINITIES),
+        gpu_affinity=one_of(table.get("gpu-affinity", "per-task"), *_AFFINITIES),
+        env_expand=variables(table.get("env-expand", {})),
+    )
+
+
+def _switch(field: Field) -> bool:
+    """`-o NAME` sets an option to 1."""
+    return field.value if isinstance(field.value, bool) else bool(field.count())
+
+
+def _seconds(field: Field) -> float:
+    if not isinstance(field.value, str):
+        return field.number()
+    try:
+        return parse_duration(field.value)
+    except InputError as error:
+        field.fail(error)
+
+
+def _decode_path(stream: Field, usual_type: str) -> str:
+    path = path_template(stream.get("path", ""))
+    kind = one_of(stream.get("type", "file" if path else usual_type), "file", usual_type)
+    if (kind == "file") != bool(path):
+        stream.fail('the type "file" and a path go together: give both or neither')
+    return path
+
+
+def _decode_stream(stream: Field) -> Stream:
+    known_keys(stream, ("type", "path", "label", "buffer"))
+    buffer = known_keys(stream.get("buffer", {}), ("type",)).get("type", None)
+    return Stream(
+        _decode_path(stream, "kvs"),
+        _switch(stream.get("label", False)),
+        "" if buffer.value is None else one_of(buffer, "line", "none"),
+    )
+
+
+def _decode_per_resource(table: Field) -> PerResource | None:
+    if table.value is None:
+        return None
+    kind = one_of(known_keys(table, ("type", "count")).get("type"), "node", "core")
+    return PerResource(kind, positive_count(table.get("count", 1)))
+
+
+def _decode_rlimits(table: Field) -> dict[str, int]:
+    return {
+        name: UNLIMITED if limit.value == UNLIMITED else limit.count()
+        for name, limit in known_keys(table, RLIMITS).members()
+        if limit.value is not None
+    }
+
+
+def _decode_warning(table: Field) -> WarningSignal | None:
+    if table.value is None:
+        return None
+    usual = WarningSignal()
+    if type(table.value) is int:
+        return usual if table.value else None
+    signum = known_keys(table, ("signum", "timeleft")).get("signum", int(usual.signum))
+    if signum.expect(int) not in signal.valid_signals():
+        signum.fail("there is no such signal: 'kill -l' lists them")
+    return WarningSignal(signum.expect(int), _seconds(table.get("timeleft", usual.timeleft_s)))
+
+
+def _decode_pty(table: Field) -> Pty | None:
+    if not isinstance(table.value, dict):
+        return Pty() if _switch(table) else None
+    known_keys(table, ("ranks", "capture", "interactive"))
+    if not _switch(capture := table.get("capture", True)):
+        capture.fail("what a task writes to its terminal is always output: leave this out")
+    interactive = _switch(table.get("interactive", False))
+    ranks = table.get("ranks", "0" if interactive else "all")
+    if ranks.value == "all":
+        return Pty(None, interactive)
+    tasks = Field(str(ranks.value), ranks.path).idset(strict=False)
+    return Pty(tasks | IdSet([0]) if interactive else tasks, interactive)

@@ -1,0 +1,97 @@
+"""Tags in a job's paths, command and name, such as {{id}}, {cc} and %j.
+
+Every spelling of a tag stands for one named value. Flux's mustache tags, {cc} and {} are replaced
+everywhere. {id} and Slurm's % tags are replaced in paths only, since commands often hold them for
+other programs.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+
+from fluxres.model.errors import InputError, quote
+from fluxres.model.jobid import format_f58
+
+NODE_VALUES = frozenset(
+    f"node.{name}" for name in ("id", "name", "broker_rank", "cores", "gpus", "ncores")
+)
+TASK_VALUES = frozenset({"task.id", "task.index"})
+ID_VALUES = frozenset({"id.dec", "id.f58", "id.hex", "id.dothex"})
+
+_MUSTACHE = {
+    **{name: name for name in ("name", "nnodes", "size", *ID_VALUES, *NODE_VALUES, *TASK_VALUES)},
+    **{f"job{name}": name for name in ID_VALUES},
+    "id": "id.f58",
+    "jobid": "id.f58",
+    "ntasks": "size",
+    "taskid": "task.id",
+    "task.rank": "task.id",
+    "task.localid": "task.index",
+}
+_ANYWHERE = {"{cc}": "cc", "{}": "item"} | {f"{{{{{t}}}}}": name for t, name in _MUSTACHE.items()}
+_SLURM = {
+    "j": "id.dec",
+    "J": "id.dec",
+    "A": "id.dec",
+    "a": "cc",
+    "x": "name",
+    "u": "user",
+    "N": "node.name",
+    "n": "node.id",
+    "t": "task.id",
+}
+_IN_PATHS = _ANYWHERE | {"{id}": "id.dec"} | {f"%{t}": name for t, name in _SLURM.items()}
+
+_TEXT_TAG = re.compile(r"\{\{[\w.]+\}\}|\{(?:cc)?\}")
+_PATH_TAG = re.compile(r"\{\{[^{}]*\}\}|\{[\w.]*\}|%%|%(?P<width>[0-9]{0,2})(?P<letter>[A-Za-z])")
+_OWN_STREAM = re.compile(r"/+(dev/(std(in|out|err)|tty|fd/.*)|proc/(thread-)?self/fd/.*)")
+
+
+def render(template: str, values: Mapping[str, object], *, is_path: bool = False) -> str:
+    """Replace each tag that has a value, and leave the rest. A value is never read for tags."""
+
+    def replace(tag: re.Match[str]) -> str:
+        if tag[0] == "%%":
+            return "%"
+        if (value := values.get(_name_of(tag))) is None:
+            return tag[0]
+        width = int(tag["width"] or 0) if is_path and isinstance(value, int) else 0
+        return str(value).zfill(width)
+
+    return (_PATH_TAG if is_path else _TEXT_TAG).sub(replace, template)
+
+
+def _name_of(tag: re.Match[str]) -> str:
+    """The value that a tag stands for, or "" if the tag is unknown."""
+    return _IN_PATHS.get(f"%{tag['letter']}" if tag.lastgroup == "letter" else tag[0], "")
+
+
+def values_in(template: str, *, is_path: bool = False) -> set[str]:
+    """The names of the values that `render` would look up."""
+    return set(map(_name_of, (_PATH_TAG if is_path else _TEXT_TAG).finditer(template))) - {""}
+
+
+def check_path(path: str) -> str:
+    """Returns `path`, if a job's shell can make sense of it."""
+    for tag in _PATH_TAG.finditer(path):
+        if tag[0] != "%%" and not _name_of(tag):
+            raise InputError(
+                f"{quote(path)} has the unknown tag {quote(tag[0])}: use one such as {{id}}, "
+                "{cc}, {{name}}, {{task.id}} or %j, and write %% for a percent sign"
+            )
+    if _OWN_STREAM.fullmatch(os.path.normpath(path)):
+        raise InputError(
+            f"{quote(path)} is a stream of your command, which a job cannot open: "
+            "name a file, or use 'run' and redirect that"
+        )
+    return path
+
+
+def id_values(job_id: int) -> dict[str, object]:
+    """A job's id in the forms of RFC 19."""
+    return {
+        "id.dec": job_id,
+        "id.f58": format_f58(job_id),
+        "id.hex": f"{job_id:#x}",
+        "id.dothex": job_id.to_bytes(8).hex(".", 2),
+    }
