@@ -18,6 +18,7 @@ from fluxres.modules.jobs import schedproc
 from fluxres.modules.jobs.runner import Runner
 from fluxres.modules.pool import desk, keeper
 from fluxres.modules.resource import agent
+from fluxres.modules.resource.history import alive
 from fluxres.store import store
 from fluxres.topology.probe import Topology
 from tests.simulation.cluster import CORES
@@ -104,6 +105,9 @@ def _disk(put, disk):
     for name in ("__init__", "open", "append", "read", "close"):
         put(store.Store, name, getattr(Store, name))
     put(broker, "lock_folder", _nothing)
+    put(alive, "keep_signing", lambda statedir: asyncio.sleep(0))
+    put(alive, "last_sign", _nothing)
+    put(alive, "sign_off", _nothing)
     for module in (jobs_base, desk):
         put(module, "os", _Except(os, path=_Except(os.path, exists=disk.files.__contains__)))
 

@@ -13,6 +13,7 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
 from fluxres.modules.resource.agent import Agent
 from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource.history import alive
 from fluxres.modules.resource.reslog import Command, Observer, Reslog
 from fluxres.modules.resource.sensing.lookout import Lookout
 from fluxres.modules.resource.values.drains import ADMIN
@@ -49,6 +50,7 @@ class Keeper(Agent):
                 time.time(),
                 lasting=lasting,
                 is_reload=is_reload,
+                last_alive=alive.last_sign(self.broker.settings.statedir),
                 pools=site.supplies,
             )
             reslog = Reslog(self._store, stored.epoch, first, self._look)

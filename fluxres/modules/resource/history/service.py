@@ -16,6 +16,7 @@ from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, describe
 from fluxres.model.eventlog import Event
 from fluxres.model.moments import format_moment
+from fluxres.modules.resource.history import alive
 from fluxres.modules.resource.keeper import Keeper
 from fluxres.store.database import Record
 
@@ -38,12 +39,14 @@ class Historian(Keeper):
         await super().start()
         self._workers = asyncio.Semaphore(MAX_WORKERS)
         self._chores = [self.spawn(chore()) for chore in (self._feed, self._retain, self._attest)]
+        self._chores.append(self.spawn(alive.keep_signing(self.broker.settings.statedir)))
 
     async def stop(self) -> None:
         for chore in self._chores:
             chore.cancel()
         await asyncio.wait(self._chores)
         await super().stop()
+        alive.sign_off(self.broker.settings.statedir)
 
     @rpc("history")
     async def history(self, request: Request) -> bytes:
@@ -119,7 +122,7 @@ class Historian(Keeper):
         return bool(cuts)
 
     async def _attest(self) -> None:
-        """After a crash, a run counts as far as its last event. So a quiet one logs some."""
+        """A quiet run logs an event each hour, which dates its crash if the alive file is lost."""
         while True:
             seq = self._reslog.state.seq
             await asyncio.sleep(_ALIVE_S)

@@ -45,7 +45,9 @@ def rebuild(found: Salvage) -> Salvage:
             if record.event.name not in ("restart", "truncate")
         ]
     if state.get("nodelist") != str(nodes.hosts):
-        state = {key: value for key, value in state.items() if key not in ("roster", "online")}
+        state = {
+            key: value for key, value in state.items() if key not in ("roster", "online", "flaps")
+        }
     checkpoint = Checkpoint(last, state | pack_checkpoint(nodes, drains))
     return Salvage(checkpoint, kept, max(last, found.reserved), problems)
 

@@ -8,6 +8,7 @@ from fluxres.model.setops import mover
 from fluxres.model.windows import Window
 from fluxres.modules.resource.commands import orders, supplying
 from fluxres.modules.resource.values.drains import Drains, unpack_checkpoint
+from fluxres.modules.resource.values.flaps import Flaps
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft, State
 from fluxres.modules.resource.values.stock import Stock
@@ -23,6 +24,7 @@ def restart(
     *,
     lasting: bool,
     is_reload: bool = False,
+    last_alive: float | None = None,
     pools: Mapping[str, Supply] = {},
 ) -> tuple[Draft, IdSet]:
     """The first events of a run, and who was online as the last one ended.
@@ -33,7 +35,13 @@ def restart(
     state = _replay(stored, roster, lasting=lasting, same_run=is_reload)
     nodes, known = state.nodes, state.roster.given.select(state.roster.described)
     draft = Draft(state._replace(excluded=excluded, resources=known, online=EMPTY), now)
-    where = {"ranks": str(nodes.ranks), "online": "", "nodelist": str(nodes.hosts)}
+    where: dict[str, object] = {
+        "ranks": str(nodes.ranks),
+        "online": "",
+        "nodelist": str(nodes.hosts),
+    }
+    if last_alive and stored.checkpoint:  # The last run crashed then.
+        where["last_alive"] = last_alive
     seq = draft.log("restart", None, **where, **({"exclude": str(excluded)} if excluded else {}))
     draft.update(inventory_seq=seq)
     orders.lift_excluded(draft, userid)
@@ -57,9 +65,11 @@ def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) 
             roster = roster.restored(packed["roster"], old, lasting=lasting, same_run=same_run)
         windows = [Window.from_json(entry) for entry in packed.get("windows", ())]
         stock = Stock.unpack(packed.get("pools", {}))
+        flaps = Flaps.unpack(packed.get("flaps", []))
         for seq, event, _ in stored.records:
             place = f"event {seq}"
-            drains = drains.apply(event)
+            before, drains = drains, drains.apply(event)
+            flaps = flaps.apply(event, before, drains)
             if event.name in ("online", "offline"):
                 ranks = IdSet.parse(event.context["idset"])
                 online = online | ranks if event.name == "online" else online - ranks
@@ -74,4 +84,5 @@ def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) 
         windows=tuple(window._replace(ranks=move(window.ranks)) for window in windows),
         next_window=packed.get("next_window", 1),
         stock=stock,
+        flaps=flaps.moved(old, roster.given.nodes),
     )

@@ -11,6 +11,7 @@ from fluxres.model.pools import Supply
 from fluxres.model.resources import ResourceSet
 from fluxres.model.windows import Window
 from fluxres.modules.resource.values.drains import Drains, pack_checkpoint
+from fluxres.modules.resource.values.flaps import Flaps
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.stock import Stock
 from fluxres.store.database import Record
@@ -35,6 +36,7 @@ class _Fields(NamedTuple):
     stock: Stock = Stock()
     pools: Mapping[str, Supply] = {}  # What `stock` comes to.
     plans_seq: int = 0  # The event that last changed `windows` or `pools`.
+    flaps: Flaps = Flaps()
 
 
 class State(_Fields):
@@ -100,6 +102,7 @@ class State(_Fields):
             "windows": [window.to_json() for window in self.windows],
             "next_window": self.next_window,
             "pools": self.stock.pack(),
+            "flaps": self.flaps.pack(),
         }
 
 
@@ -122,7 +125,9 @@ class Draft:
         seq = self.state.seq + 1
         event = Event(self.now, name, context | {"seq": seq})
         self.records.append(Record(seq, event, attachment))
-        self.update(seq=seq, drains=self.state.drains.apply(event))
+        drains = self.state.drains.apply(event)
+        flaps = self.state.flaps.apply(event, self.state.drains, drains)
+        self.update(seq=seq, drains=drains, flaps=flaps)
         return seq
 
     def update(self, **fields: Any) -> None:
