@@ -2,18 +2,23 @@
 
 import argparse
 import os
+import time
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import islice
 from typing import NoReturn, TypeVar
 
 from fluxres.model.duration import parse_typed_duration
-from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.errors import InputError, ambiguous, brief, quote
+from fluxres.model.hostfile import hosts_in
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import MAX_ID, IdSet
+from fluxres.model.moments import parse_moment
 
 T = TypeVar("T")
 Args = argparse.Namespace
+
+_MAX_HOST_FILE_BYTES = 32 * 2**20
 
 
 class UsageError(Exception):
@@ -165,9 +170,35 @@ def _host(text: str) -> str:
     return hosts[0]
 
 
+def host_file(source: str) -> str | None:
+    """The host list in the file that `source` names, or None if it names no file.
+
+    '-' is stdin. A path is told from a host by its slash.
+    """
+    if source == "-" or ("/" in source and "\n" not in source):
+        from fluxres.config.files import opened, read_text
+
+        with opened(source) as file:
+            return hosts_in(read_text(file, _MAX_HOST_FILE_BYTES))
+    # Files are often named after hosts, such as n1, and host files seldom end in a number.
+    if os.path.isfile(source) and not source[-1].isdigit():
+        raise ambiguous(source, {f"./{source}": "the file", f"{source},": "a host of that name"})
+    return None
+
+
+def _hostlist(source: str) -> Hostlist:
+    text = host_file(source)
+    return Hostlist.parse(hosts_in(source) if text is None else text)
+
+
+def _deadline(text: str) -> float:
+    return parse_moment(text, time.time(), ahead=True, is_end=True)
+
+
+deadline = typed(_deadline)
 host = typed(_host)
 duration = typed(parse_typed_duration)
-hostlist = typed(Hostlist.parse)
+hostlist = typed(_hostlist)
 idset = typed(lambda text: IdSet.parse(text, strict=False))
 path = typed(_path)
 
@@ -195,7 +226,7 @@ def add_conf(parser: Parser) -> None:
 def add_site(parser: Parser) -> None:
     """The flags that say what an instance's resources are, but for the config's path."""
     add = parser.add_argument
-    add("--hosts", type=hostlist, metavar="HOSTLIST", help="name the ranks, in order")
+    add("--hosts", type=hostlist, metavar="HOSTLIST", help="name the ranks, in order; or ./FILE")
     add_conf(parser)
     add_hwloc_xml(parser)
 

@@ -1,7 +1,7 @@
 """Join host lists into one, or combine them as sets, and print the result folded or expanded.
 
-A SOURCE is a host list, '-' or 'stdin' (the default), 'instance' or 'local' (the brokers' hosts),
-or 'avail' (the hosts that are up).
+A SOURCE is a host list, a host file such as ./hosts, '-' or 'stdin' (the default), 'instance' or
+'local' (the brokers' hosts), or 'avail' (the hosts that are up).
 """
 
 import contextlib
@@ -14,8 +14,8 @@ from fluxres.cli.instance import brokers
 from fluxres.cli.output import print_json
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
-from fluxres.config.files import opened, read_text
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.hostfile import hosts_in
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import MAX_ID, IdSet
@@ -25,7 +25,6 @@ fluxres hostlist n1 n2 n3 n7
 fluxres hostlist --expand 'n[1-3]'
 fluxres hostlist --minus instance avail"""
 
-_MAX_INPUT_BYTES = 32 * 2**20
 _OPERATIONS: dict[str, Callable[[Hostlist, Hostlist], Hostlist]] = {
     "intersect": lambda one, other: one.select(one.find(other)).unique(),
     "minus": Hostlist.minus,
@@ -94,16 +93,24 @@ def run(args: Args) -> int:
 
 
 def _read(source: str) -> str:
-    if source in ("-", "stdin"):
-        with opened("-") as file:
-            return read_text(file, _MAX_INPUT_BYTES)
     if source not in ("instance", "local", "avail", "available"):
-        return source
+        return _typed("-" if source == "stdin" else source)
     with Client() as client:
         if source in ("instance", "local"):
             return str(brokers(client).hosts)
         snapshot = Snapshot(client)
         return str(snapshot.nodes.hosts_of(snapshot.ranks("up")))
+
+
+def _typed(source: str) -> str:
+    """One word is kept whole, as in Flux, since scripts expand names such as n[1-3]:8050."""
+    if (text := arguments.host_file(source)) is not None:
+        return text
+    if len(source.split()) > 1:
+        return hosts_in(source)
+    if "#" in source or "=" in source:
+        raise InputError(f"{quote(source)} is no host: give a host file as ./FILE, or on stdin")
+    return source
 
 
 def _narrow(args: Args, hosts: Hostlist) -> Hostlist:
@@ -137,7 +144,7 @@ def _exclude(hosts: Hostlist, text: str) -> Hostlist:
     try:
         places = IdSet.parse(text, strict=False)
     except InputError:
-        return hosts.without(Hostlist.parse(text))
+        return hosts.without(Hostlist.parse(_typed(text)))
     with contextlib.suppress(InputError):
         places = hosts.find(Hostlist.parse(text)) or places
     return hosts.select(IdSet.below(len(hosts)) - places)

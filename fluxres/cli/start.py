@@ -24,6 +24,7 @@ from fluxres.cli.output import warn
 from fluxres.config.bootstrap import Bootstrap, fanout_of
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
+from fluxres.config.unused import FLUXION, UNLESS_FLUXION
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 
@@ -125,7 +126,8 @@ def completed(settings: Settings, sched: str | None) -> Settings:
     """With the modules imported, and the warnings told."""
     if not (settings.wiring and settings.wiring.rank):
         for warning in settings.site.warnings:
-            warn(warning)
+            if not (sched == FLUXION and warning.endswith(UNLESS_FLUXION)):
+                warn(warning)
     entries = rc.read_rc()
     rc.import_all(entries)
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)

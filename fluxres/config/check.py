@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from fluxres import schemas
-from fluxres.model.duration import parse_typed_duration
+from fluxres.model.duration import parse_retention, parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.hostfile import hosts_in
 from fluxres.model.hosttext import measure
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import parse_device_ids
 from fluxres.model.rformat import check_property
 from fluxres.model.size import parse_size
 
@@ -28,6 +29,9 @@ _TYPES = {
 
 
 def _check_hosts(text: str) -> None:
+    if (names := hosts_in(text)) != text:
+        clean = brief(",".join(names.split()))
+        raise InputError(f'{quote(text)} has more than host names: write "{clean}"')
     if not measure(text).hosts:
         raise InputError('it names no host: write a host list such as "n[0-15]"')
 
@@ -53,11 +57,12 @@ def _check_finite(value: object) -> bool:
 
 _FORMATS: dict[str, Callable[[str], object]] = {
     "hostlist": _check_hosts,
-    "idset": lambda text: IdSet.parse(text, strict=False),
+    "idset": parse_device_ids,
     "size": parse_size,
     "path": _check_path,
     "host-prefix": _check_prefix,
     "duration": parse_typed_duration,
+    "retention": parse_retention,
     "property": lambda text: check_property(text.strip()),
 }
 
@@ -73,6 +78,14 @@ def check_config(table: dict[str, Any]) -> None:
     if error := next(validator.iter_errors(table), None):
         place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
         raise InputError(f"{place[1:]}: {_word(error)}" if place else _word(error))
+
+
+def schema_of(names: list[str]) -> dict[str, Any]:
+    """The schema of the key with these dotted names. It is empty if the key has none."""
+    schema = schemas.config()
+    for name in names:
+        schema = schema.get("properties", {}).get(name) or schema.get("additionalProperties") or {}
+    return schema
 
 
 def _for_strings(parse: Callable[[str], object]) -> Callable[[object], bool]:

@@ -5,7 +5,7 @@ import shutil
 import sys
 from typing import Any, NamedTuple
 
-from fluxres.config.table import Config
+from fluxres.config.table import Config, locate
 from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import InputError, describe, inert, quote
 from fluxres.model.pools import Supply, check_item, check_name, variable_of
@@ -82,7 +82,7 @@ def _provider(config: Config, name: str, table: dict[str, Any]) -> Provider:
     if "plugin" in table and given:
         raise InputError(f"its provider has a plugin and `{given[0]}`: give a plugin or commands")
     if "plugin" in table:
-        commands = _plugin(config.locate(f"{key}.plugin", table["plugin"].strip()))
+        commands = _plugin(_full_path(config, f"{key}.plugin", table["plugin"].strip()))
     elif "acquire" in table:
         commands = {action: _command(config, key, action, table[action]) for action in given}
     else:
@@ -105,13 +105,17 @@ def _provider(config: Config, name: str, table: dict[str, Any]) -> Provider:
     return Provider(commands, environment, *times.values())
 
 
+def _full_path(config: Config, key: str, path: str) -> str:
+    return os.path.abspath(locate(path, config.folder_of(key)))
+
+
 def _command(config: Config, key: str, action: str, given: str | list[str]) -> list[str]:
     words = [given] if isinstance(given, str) else given
     if not words or not words[0].strip() or "\0" in "".join(words):
         raise InputError(f"provider.{action} is empty, or has a NUL: name a command")
     if isinstance(given, str):
         return ["/bin/sh", "-c", given]
-    program = config.locate(f"{key}.{action}", words[0]) if os.sep in words[0] else words[0]
+    program = _full_path(config, f"{key}.{action}", words[0]) if os.sep in words[0] else words[0]
     if not shutil.which(program):
         raise InputError(f"provider.{action}: cannot run {quote(program)}: check its name and mode")
     return [program, *words[1:]]

@@ -16,6 +16,7 @@ from fluxres.config.nested import within_parent
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
+from fluxres.config.unused import overruled
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, inert
 from fluxres.model.hostlist import Hostlist
@@ -96,7 +97,12 @@ def site_of(
     bootstrap = Bootstrap(config) if hosts is None and config.get("bootstrap.hosts") else None
     hosts = bootstrap.nodes.hosts if bootstrap else hosts
     simulate = simulate or "fake-resources" in config.table
-    sources, graph = ([], None) if only_rank else _read_sources(config)
+    warnings = list(config.warnings)
+    if config.table.get("bootstrap") and not config.get("bootstrap.hosts"):
+        warnings.append("ignoring [bootstrap]: it has no hosts")
+    elif config.get("bootstrap.hosts") and bootstrap is None and only_rank is None:
+        warnings.append("ignoring [bootstrap]: --hosts names the ranks")
+    sources, graph = ([], None) if only_rank else _read_sources(config, warnings)
     hosts = hosts or (parent.hosts if parent else Hostlist())
     merged, limit = merge(sources, hosts, size=size, filler=socket.gethostname()), None
     if parent:
@@ -111,10 +117,13 @@ def site_of(
     hwloc = _hwloc_input(config, hwloc_xml or config.get("fake-resources.hwloc-xml-path"))
     here = IdSet.below(size) if only_rank is None else IdSet([only_rank])
     hwloc.check(given.ranks if simulate else here)
-    warnings = config.warnings + list(merged.warnings)
+    warnings += merged.warnings
     if sources and (unknown := (limit or given).ranks - known):
         warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")
     verify = None if simulate else _verify_policy(config)
+    warnings += overruled(
+        config.table, simulate=simulate, verifies=bool(verify), nested=bool(parent)
+    )
     site = Site(config.table, merged, graph, excluded, hwloc, verify, simulate, warnings, limit)
     if only_rank:
         return site
@@ -134,7 +143,7 @@ def _again(read: Callable[[], Config], flags: dict[str, Any]) -> Site:
     return site_of(read(), **flags)
 
 
-def _read_sources(config: Config) -> "tuple[list[Source], Graph | None]":
+def _read_sources(config: Config, warnings: list[str]) -> "tuple[list[Source], Graph | None]":
     sources: list[Source] = []
     if entries := config.get("resource.config"):
         origin = ", ".join(dict.fromkeys(config.entry_origins))
@@ -154,10 +163,16 @@ def _read_sources(config: Config) -> "tuple[list[Source], Graph | None]":
 
         documents.append(("[fake-resources]", fake_document(config)))
     sources += [Source("R", origin, one.r) for origin, one in documents if one.r is not None]
-    for origin, one in documents:
-        if one.jgf is not None:
-            return [*sources, Source("JGF", origin, one.jgf)], one.graph
-    return sources, None
+    graphs = [(Source("JGF", o, one.jgf), one.graph) for o, one in documents if one.jgf is not None]
+    if not graphs:
+        return sources, None
+    (source, graph), *others = graphs
+    warnings += [
+        f"ignoring the graph in {other.origin}: {source.origin} gives the graph"
+        for other, _ in others
+        if other.origin != source.origin
+    ]
+    return [*sources, source], graph
 
 
 def _read_document(key: str, path: str) -> "Document":

@@ -1,51 +1,25 @@
 """The config table: --config's files, then --conf's settings."""
 
+import datetime
+import filecmp
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from fluxres.config.check import check_config
+from fluxres.config.check import check_config, schema_of
 from fluxres.config.files import MAX_TOML_DEPTH, parse_toml, read_toml, toml_files
-from fluxres.model.errors import InputError, brief, inert, quote
+from fluxres.config.unused import FLUX_ONLY_KEYS, FLUX_ONLY_TABLES, FLUXION_TABLES, flux_only
+from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, quote
 
-# Tables of flux-config(5) that a shared folder may hold, and keys of Flux's that do nothing here.
-FLUX_TABLES = [
-    "archive",
-    "content",
-    "exec",
-    "heartbeat",
-    "ingest",
-    "job-manager",
-    "kvs",
-    "modules",
-    "policy",
-    "queues",
-    "sched-fluxion-qmanager",
-    "sched-fluxion-resource",
-    "sched-simple",
-    "sdexec",
-    "systemd",
-]
-# Of those, the ones that do have a reader: the `resource` commands, or Fluxion.
-_STILL_READ = ("queues", "sched-fluxion-qmanager", "sched-fluxion-resource")
-_WITHOUT_EFFECT = ("journal-max",)
-_FLUX_KEYS = {
-    "tbon": ("fanout", "connect_timeout", "zmqdebug", "zmq_io_threads", "child_rcvhwm"),
-    "access": ("private-mode", "roles"),
-}
+# No schema checks these tables: Flux and Fluxion know their keys.
+_UNCHECKED_TABLES = (*FLUX_ONLY_TABLES, *FLUXION_TABLES)
+FLUX_TABLES = (*_UNCHECKED_TABLES, "queues")
 _PATH_KEYS = {
     "bootstrap": ("curve_cert",),
     "resource": ("path", "jgf", "scheduling"),
     "fake-resources": ("hwloc-xml-path", "amend-r"),
-}
-_TEXT_KEYS = {
-    "resource": ("exclude", "probe-timeout", "history", *_PATH_KEYS["resource"]),
-    "fake-resources": ("host-prefix", "hwloc-xml-path", "amend-r"),
-    "broker": ("quorum-timeout",),
-    "bootstrap": ("curve_cert",),
-    "tbon": ("torpid_min", "torpid_max", "tcp_user_timeout"),
 }
 
 
@@ -65,7 +39,15 @@ class Config(NamedTuple):
 
     def locate(self, key: str, path: str) -> str:
         """The absolute form of a path that stands under `key`."""
-        return os.path.abspath(_locate(path, os.path.dirname(self._origin(key))))
+        try:
+            return os.path.abspath(locate(path, self.folder_of(key)))
+        except InputError as error:
+            raise self.fault(key, error) from None
+
+    def folder_of(self, key: str) -> str:
+        """The folder of the file that set `key`. It is empty for a key that --conf set."""
+        origin = self._origin(key)
+        return "" if origin.startswith("--conf ") else os.path.dirname(origin)
 
     def _origin(self, key: str) -> str:
         """That of the nearest table, for a key that is not set."""
@@ -79,12 +61,12 @@ def load_config(
 ) -> Config:
     """`base` is a table that was checked already, such as a running instance's."""
     again = None if base else partial(load_config, path, settings)
-    config, ignored = Config(base or {}, {}, [], [], again), list[str]()
+    config = Config(base or {}, {}, [], [], again)
     files = toml_files(path) if path is not None else []
     if path is not None and not files:
         raise InputError(f"{inert(path)} has no *.toml file: name a TOML file, or a folder of them")
     for file in files:
-        ignored += _add(config, read_toml(file), inert(file), os.path.dirname(file))
+        _add(config, read_toml(file), inert(file), os.path.dirname(file))
     if files and not config.table:
         config.warnings.append(f"{path} sets nothing")
     for setting in settings:
@@ -92,9 +74,9 @@ def load_config(
         if isinstance(table.get("resource"), dict) and "config" in table["resource"]:
             config.table.get("resource", {}).pop("config", None)
             config.entry_origins.clear()
-        ignored += _add(config, table, f"--conf {brief(setting)}", "")
-    if ignored:
-        config.warnings.append(f"ignoring Flux's {', '.join(dict.fromkeys(ignored))}")
+        _add(config, table, f"--conf {brief(setting)}", "")
+    if not base and (ignored := ", ".join(flux_only(config.table))):
+        config.warnings.append(f"ignoring Flux's {ignored}")
     return config
 
 
@@ -103,25 +85,32 @@ def _parse_setting(setting: str) -> dict[str, Any]:
     names = key.split(".")
     if not equals or not all(names) or len(names) > MAX_TOML_DEPTH:
         raise InputError(f"--conf {quote(setting)}: write KEY=VALUE, such as resource.exclude=n0")
-    try:
-        value = parse_toml(f"value = {text}")["value"]
-    except InputError:
-        value = text
-    if len(names) == 2 and names[1] in _TEXT_KEYS.get(names[0], ()) and type(value) is not str:
-        value = text  # The shell has eaten the quotes of resource.exclude="0".
+    value = _parse_value(text, schema_of(names).get("type"))
     for name in reversed(names[1:]):
         value = {name: value}
     return {names[0]: value}
 
 
-def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> list[str]:
-    """Check one file's table and merge it in. Returns the names in it that are ignored."""
-    ignored = [f"[{name}]" for name in table if name in FLUX_TABLES and name not in _STILL_READ]
-    ours = {name: value for name, value in table.items() if name not in FLUX_TABLES}
-    for name, keys in _FLUX_KEYS.items():
+def _parse_value(text: str, expected_type: object) -> Any:
+    """The value of a --conf setting is TOML, or else a string whose quotes the shell has eaten."""
+    try:
+        [value] = parse_toml(f"value = {text}").values()
+    except ValueError:
+        return text
+    is_time = isinstance(value, datetime.time | datetime.date)  # TOML's reading of 01:30:00.
+    return text if is_time or (expected_type == "string" and type(value) is not str) else value
+
+
+def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> None:
+    """Check one file's table and merge it in."""
+    ours = {
+        name: value
+        for name, value in table.items()
+        if name not in _UNCHECKED_TABLES or not isinstance(value, dict)
+    }
+    for name, keys in FLUX_ONLY_KEYS.items():
         if isinstance(given := ours.get(name), dict):
             ours[name] = {key: value for key, value in given.items() if key not in keys}
-            ignored += [f"{name}.{key}" for key in given if key in keys]
     try:
         check_config(ours)
         table = json.loads(json.dumps(table, default=str, allow_nan=False))
@@ -130,16 +119,17 @@ def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> lis
     except ValueError:
         raise InputError(f"{origin}: a number is nan or inf: write a finite one") from None
     resource = table.get("resource", {})
-    ignored += [f"resource.{key}" for key in _WITHOUT_EFFECT if key in resource]
     for name, keys in _PATH_KEYS.items():
         for key in table.get(name, {}).keys() & keys:
-            table[name][key] = _locate(table[name][key].strip(), folder)
+            try:
+                table[name][key] = locate(table[name][key].strip(), folder)
+            except InputError as error:
+                raise InputError(f"{origin}: {name}.{key}: {error}") from None
     config.origins.update(dict.fromkeys(_dotted_keys(ours), origin))
     if "config" in resource:
         config.entry_origins.extend([origin] * len(resource["config"]))
         resource["config"] = config.get("resource.config", []) + resource["config"]
     _update(config.table, table)
-    return ignored
 
 
 def _dotted_keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
@@ -149,10 +139,26 @@ def _dotted_keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _dotted_keys(value, f"{prefix}{key}.")
 
 
-def _locate(path: str, folder: str) -> str:
-    """A relative path starts at the working folder, as in Flux, unless only `folder` has it."""
+def locate(path: str, folder: str) -> str:
+    """Find a relative path from the working folder, as Flux does, or else from `folder`."""
+    path = os.path.expanduser(path)
     beside = os.path.join(folder, path)
-    return beside if os.path.exists(beside) and not os.path.exists(path) else path
+    if not (path and os.path.exists(beside)):
+        return path
+    if not os.path.exists(path):
+        return beside
+    try:
+        if os.path.samefile(path, beside) or filecmp.cmp(path, beside, shallow=False):
+            return path
+    except OSError as error:
+        raise InputError(f"{describe(error)}. Check its mode, or write a full path") from None
+    raise ambiguous(
+        path,
+        {
+            os.path.abspath(beside): "the one beside the config",
+            os.path.abspath(path): "the different one in the working folder",
+        },
+    )
 
 
 def _update(table: dict[str, Any], newer: dict[str, Any]) -> None:

@@ -7,6 +7,18 @@ class InputError(ValueError):
     """Input that cannot be used. The message is one line: the value, the cause and the mend."""
 
 
+class AmbiguousError(InputError):
+    """A value that has two likely readings."""
+
+
+def ambiguous(text: str, readings: dict[str, str]) -> AmbiguousError:
+    """`readings` maps each clear spelling of the value to what it means."""
+    choices = ", or ".join(
+        f"{brief(clear, 400)} for {meaning}" for clear, meaning in readings.items()
+    )
+    return AmbiguousError(f"{quote(text)} has two readings: write {choices}")
+
+
 def inert(text: str) -> str:
     """Spell out control characters, so that a terminal shows the text and does not obey it."""
     if text.isprintable():

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from pyroaring import AbstractBitMap, BitMap
 
-from fluxres.model.errors import InputError, quote
+from fluxres.model.errors import InputError, ambiguous, quote
 
 MAX_ID = 2**24 - 1
 
@@ -164,6 +164,15 @@ class IdSet:
 
 
 EMPTY = IdSet()
+
+
+def parse_device_ids(text: str) -> IdSet:
+    """Read the ids of cores or GPUs, as a person types them. A lone number may be a count."""
+    ids = IdSet.parse(text, strict=False)
+    if text.strip().isdigit() and (count := ids.first):
+        counted = f'"{IdSet.below(count)}"'
+        raise ambiguous(text, {counted: f"a count of {count}", f'"[{count}]"': "that one id"})
+    return ids
 
 
 def _fault(item: str, previous: int) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.hostfile import hosts_in
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 
@@ -89,7 +90,8 @@ class Nodes:
             ranks = IdSet.parse(targets, strict=False)
         except InputError as not_ranks:
             try:
-                return self._resolve_hosts(Hostlist.parse(targets), ignore_unknown=ignore_unknown)
+                names = Hostlist.parse(hosts_in(targets))
+                return self._resolve_hosts(names, ignore_unknown=ignore_unknown)
             except InputError:
                 if _LOOKS_LIKE_RANKS.fullmatch(targets):
                     raise not_ranks from None

@@ -2,19 +2,26 @@
 
 import re
 
-from fluxres.model.errors import InputError, quote
+from fluxres.model.errors import InputError, ambiguous, quote
 
 _PREFIXES = "KMGTP"
 _SIZE = re.compile(r"([0-9]{1,19})(?:\.([0-9]{1,19}))?\s*(?:([KMGTP])(?:I?B)?|B)?")
 _MAX_BYTES = 2**63 - 1
+# Slurm counts memory in megabytes, and /proc/meminfo in kilobytes. From this number on, those
+# would be 16 TiB or more, so a number without a unit can only be bytes.
+_SURELY_BYTES = 2**34
 
 
 def parse_size(text: str) -> int:
     """K, M, G, T and P are powers of 1024, with or without B or iB, in any letter case."""
-    if match := _SIZE.fullmatch(text.strip().upper()):
+    body = text.strip().upper()
+    if match := _SIZE.fullmatch(body):
         whole, fraction, prefix = match[1], match[2] or "", match[3]
         unit: int = 1024 ** (_PREFIXES.index(prefix) + 1) if prefix else 1
         size: int = int(whole + fraction) * unit // 10 ** len(fraction)
+        if body[-1].isdigit() and 0 < size < _SURELY_BYTES:
+            other = {f"{body}G": "gigabytes"} if size < 4096 else {f"{body}B": "bytes"}
+            raise ambiguous(text, {f"{body}M": "megabytes, as in Slurm"} | other)
         if 0 < size <= _MAX_BYTES:
             return size
     raise InputError(

@@ -18,7 +18,7 @@ entries = st.fixed_dictionaries(
     optional={
         "cores": ids,
         "gpus": ids,
-        "memory": st.sampled_from(["1", "2"]),
+        "memory": st.sampled_from(["1B", "2B"]),
         "properties": st.lists(st.sampled_from("ab")),
     },
 )
@@ -39,7 +39,7 @@ def test_entries_update_their_targets_one_after_another(config):
             IdSet.union_of(IdSet.parse(one.get(key, ""), strict=False) for one in own)
             for key in ("cores", "gpus")
         )
-        sizes = [None, *(int(one["memory"]) for one in own if "memory" in one)]
+        sizes = [None, *(int(one["memory"][:-1]) for one in own if "memory" in one)]
         assert resources.memory_of(rank) == sizes[-1]
         names = {name for one in own for name in one.get("properties", [])}
         assert set(resources.select(IdSet([rank])).properties) == names
@@ -47,7 +47,7 @@ def test_entries_update_their_targets_one_after_another(config):
 
 @needs_flux
 def test_flux_reads_the_same_set(tmp_path):
-    text = entry("n[4-9]", cores="0-7") + entry("n[5,6]", gpus="0-1", cores="8")
+    text = entry("n[4-9]", cores="0-7") + entry("n[5,6]", gpus="0-1", cores="[8]")
     text += entry("login,n1", cores="0") + entry("n[1,8-9]", properties=["debug"])
     ours = site_of(text).merged.given
     assert ours == decode_r(json.loads(run("flux", "R", "parse-config", tmp_path).stdout))

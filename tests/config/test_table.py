@@ -26,7 +26,7 @@ def test_a_folder_is_read_in_order_of_name():
 
 def test_a_setting_replaces_one_key():
     text = '[resource.verify]\ncore = "ignore"\ngpu = "ignore"\n' + entry("a", cores="0")
-    found = site_of(text, "resource.verify.gpu=strict", 'resource.config=[{hosts="b",cores="1"}]')
+    found = site_of(text, "resource.verify.gpu=strict", 'resource.config=[{hosts="b",cores="0"}]')
     assert found.verify[:2] == ("ignore", "strict")
     assert str(found.nodes.hosts) == "b"
 
@@ -41,8 +41,10 @@ def test_a_relative_path_starts_here_or_else_beside_the_file():
     write("conf/site.toml", '[resource]\npath = "R"')
     write("conf/R", r_of("0", "beside", core="0"))
     assert str(load_site("conf").nodes.hosts) == "beside"
+    write("R", r_of("0", "beside", core="0"))
+    assert str(load_site("conf").nodes.hosts) == "beside"
     write("R", r_of("0", "here", core="0"))
-    assert str(load_site("conf").nodes.hosts) == "here"
+    assert str(load_site(None, ["resource.path=R"]).nodes.hosts) == "here"
 
 
 def test_what_only_flux_uses_is_ignored_with_a_warning():

@@ -1,9 +1,10 @@
+import re
 import time
 from datetime import datetime
 
 import pytest
 
-from fluxres.model.duration import parse_span
+from fluxres.model.duration import parse_span, parse_time_limit
 from fluxres.model.errors import InputError
 from fluxres.model.moments import format_moment, parse_moment
 
@@ -51,6 +52,24 @@ def now(monkeypatch):
         ("2027-01-31T08:00:00Z", "01-31 09:00", None),
         ("2027-01-31 08:00 UTC", "01-31 09:00", None),
         ("2027-01-31T08:00-05:00", "01-31 14:00", None),
+        ("2027-1-5", "01-05 00:00", None),
+        ("now+1hour", "03-26 16:00", None),
+        ("now - 2days", "03-24 15:00", None),
+        ("+1:30:00", "03-26 16:30", None),
+        ("1-00:00:00", "03-25 15:00", "03-27 15:00"),
+        ("22:00:00", "03-25 22:00", "03-26 22:00"),
+        ("at 01:30:00", "03-26 01:30", "03-27 01:30"),
+        ("Fri Mar 26 14:10:00 CET 2027", "03-26 14:10", None),
+        ("Mon Jul  5 14:10:00 CEST 2027", "07-05 14:10", None),
+        ("Fri 26 Mar 2027 02:10:00 PM UTC", "03-26 15:10", None),
+        ("Fri Mar 26 14:10:00 +03 2027", "03-26 12:10", None),
+        ("Fri, 26 Mar 2027 14:10:00 -0500", "03-26 20:10", None),
+        ("2027-03-26T14:10:00,000000000+00:00", "03-26 15:10", None),
+        ("25/12/2027", "12-25 00:00", None),
+        ("12/25/2027 8am", "12-25 08:00", None),
+        ("thurs", "03-25 00:00", "04-01 00:00"),
+        ("midnight", "03-26 00:00", "03-27 00:00"),
+        ("5 sept", "2026-09-05 00:00", "09-05 00:00"),
         ("@1800000000", "01-15 09:00", None),
         ("1800000000.5", "01-15 09:00", None),
     ],
@@ -71,7 +90,26 @@ def test_times_as_people_type_them(now, text, behind, ahead):
         "25:00",
         "13pm",
         "2027-02-30",
-        "03/04/2027",
+        "sat 6",
+        "sat sun",
+        "6:00 7:00",
+        "8:00-10:00",
+        "Jan 2027",
+        "Jan 5 27",
+        "Jan 5 2027 12",
+        "march",
+        "1-13",
+        "next",
+        "next week",
+        "tomorrow fri",
+        "today jan 5",
+        "tomorrow and",
+        "at",
+        "08:00 IST",
+        "2027-01-31 08:00 UTC+1",
+        "2027-01-31 08:00 UTC-1",
+        "2027-13-01",
+        "now+60",
         "-99999w",
         "9" * 99,
         "202703261500",
@@ -83,6 +121,23 @@ def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "options", "readings"),
+    [
+        ("03/04/2027", {}, "2027-03-04 for March 4, or 2027-04-03 for April 3"),
+        ("1:30:00", {}, "01:30 for a time of day, or 1h30m for a length"),
+        ("12:00:05", {"is_end": True}, "'at 12:00:05' for a time of day, or 12h0m5s for"),
+        ("04:00:00", {"base": 2e9}, "04:00 for a time of day, or 4h0m for"),
+        ("sat apr 2", {}, "2027-04-02 for Friday, or 2027-04-03 for Saturday"),
+        ("2027-10-31 02:30", {}, "2027-10-31T02:30:00+02:00 for CEST"),
+        ("sun 02:30", {}, "2027-03-28T03:30:00+02:00 for CEST"),
+    ],
+)
+def test_a_time_with_two_readings_is_refused_naming_both(now, text, options, readings):
+    with pytest.raises(InputError, match=re.escape(f"two readings: write {readings}")):
+        parse_moment(text, now, ahead=True, **options)
+
+
+@pytest.mark.parametrize(
     ("text", "seconds"),
     [
         ("30m", 1800),
@@ -90,6 +145,11 @@ def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
         ("1h 30m", 5400),
         ("1.5 days", 129600),
         ("0", 0),
+        ("1:30:00", 5400),
+        ("100:00:00", 360000),
+        ("2-00:00:00", 172800),
+        ("2-12", 216000),
+        ("0-1:30", 5400),
         ("5ms", 0.005),
     ],
 )
@@ -101,3 +161,16 @@ def test_spans(text, seconds):
 def test_a_span_needs_a_clear_unit(text):
     with pytest.raises(InputError, match="such as 30m"):
         parse_span(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("30", 1800), ("+5", 300), ("1e2", 6000), ("90s", 90), ("UNLIMITED", float("inf"))],
+)
+def test_a_bare_time_limit_is_minutes(text, seconds):
+    assert parse_time_limit(text) == seconds
+
+
+def test_two_numbers_with_a_colon_may_be_hours_or_minutes():
+    with pytest.raises(InputError, match="1h30m for hours, or 1m30s for minutes"):
+        parse_time_limit("1:30")

@@ -9,7 +9,7 @@ def test_spellings_of_one_size(text):
     assert parse_size(text) == 32 * 2**30
 
 
-def test_a_bare_number_is_bytes_and_is_exact():
+def test_a_huge_bare_number_is_bytes_and_is_exact():
     assert parse_size("9007199254740993") == parse_size("9007199254740993B") == 2**53 + 1
 
 

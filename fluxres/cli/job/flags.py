@@ -3,31 +3,22 @@
 import json
 import math
 import os
-import re
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed, whole_number
 from fluxres.model.constraint import Constraint, decode_constraint, parse_query
 from fluxres.model.document import Field
-from fluxres.model.duration import parse_typed_duration
+from fluxres.model.duration import parse_time_limit
 from fluxres.model.errors import InputError, quote
 from fluxres.model.jobspec import MAX_COUNT, Demand, Jobspec
 from fluxres.model.pools import Wants, parse_wants, wants_of
 from fluxres.model.size import parse_size
 
-_BARE_NUMBER = re.compile(r"\s*[0-9.]+\s*")
 _MAX_LIMIT_S = 100 * 365 * 86400.0
 
 
 def _time_limit(text: str) -> float:
-    """As in Flux, a bare number is minutes."""
-    seconds = parse_typed_duration(text) * (60 if _BARE_NUMBER.fullmatch(text) else 1)
+    seconds = parse_time_limit(text)
     return 0.0 if seconds > _MAX_LIMIT_S else seconds
-
-
-def _memory(text: str) -> int:
-    if _BARE_NUMBER.fullmatch(text):
-        raise InputError(f"{quote(text)} has no unit: write {text.strip()}M or {text.strip()}G")
-    return parse_size(text)
 
 
 def _constraint(text: str) -> Constraint:
@@ -47,14 +38,20 @@ def add_demand(parser: Parser) -> None:
     add("-c", "--cores-per-task", type=some, default=1, metavar="N", help="default: 1")
     any_number = whole_number(0, MAX_COUNT)
     add("-g", "--gpus-per-task", type=any_number, default=0, metavar="N", help="default: 0")
-    add("--mem", type=typed(_memory), default=0, metavar="SIZE", help="for each task, such as 15G")
+    add(
+        "--mem",
+        type=typed(parse_size),
+        default=0,
+        metavar="SIZE",
+        help="for each task, such as 15G",
+    )
     add(
         "-t",
         "--time-limit",
         type=typed(_time_limit),
         default=0.0,
         metavar="TIME",
-        help="such as 90s or 2h, from the job's start; a bare number is minutes",
+        help="such as 90s, 2h or 1:30:00, from the job's start; a bare number is minutes",
     )
     add(
         "--requires",

@@ -9,7 +9,7 @@ from fluxres.model import rankmap
 from fluxres.model.errors import InputError
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS, MAX_PARTS
-from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.idset import EMPTY, IdSet, parse_device_ids
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import check_property, encode_r
@@ -22,11 +22,17 @@ fluxres R encode -H 'n[0-3]' --local"""
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
+    add, ids = parser.add_argument, arguments.typed(parse_device_ids)
     add("-r", "--ranks", type=arguments.idset, metavar="IDS", help="default: from 0, one per host")
     add("-H", "--hosts", type=arguments.hostlist, metavar="HOSTLIST", help="default: this machine")
-    add("-c", "--cores", type=arguments.idset, metavar="IDS", help="default: 0, unless -g is given")
-    add("-g", "--gpus", type=arguments.idset, metavar="IDS", help="GPU ids")
+    add(
+        "-c",
+        "--cores",
+        type=ids,
+        metavar="IDS",
+        help="such as 0-47 (default: 0, unless -g is given)",
+    )
+    add("-g", "--gpus", type=ids, metavar="IDS", help="such as 0-3")
     add("-m", "--memory", type=arguments.typed(parse_size), metavar="SIZE", help="such as 32G")
     add(
         "-p",

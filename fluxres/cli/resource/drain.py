@@ -6,7 +6,7 @@ A pool's named items are drained as POOL:ITEM.
 
 import time
 
-from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.arguments import Args, Parser, UsageError, deadline
 from fluxres.cli.output import print_json
 from fluxres.cli.resource import nodelines, order, query, saved
 from fluxres.cli.resource.formats import Preferences, add_format
@@ -32,7 +32,7 @@ def configure(parser: Parser) -> None:
     parser.add_flag("-w", "--wait", help="return when no job runs on them any more")
     parser.add_argument(
         "--deadline",
-        type=order.moment,
+        type=deadline,
         metavar="TIME",
         help="end the jobs that still run then, such as 2h or 06:00",
     )

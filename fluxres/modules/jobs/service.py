@@ -29,7 +29,13 @@ _ROWS_PER_RESPONSE = 200
 
 class JobsModule(SchedRequests, TaskRequests):
     service = "job-manager"
-    open_to_guests = ("list", "watch", "wait", "allocated", "stats-get", "sched-status")
+    open_to_guests: tuple[str, ...] = ("allocated", "sched-status")
+
+    async def start(self) -> None:
+        # In private mode a guest sees only their own jobs, and guests cannot submit any.
+        if not self.broker.settings.allows("private-mode"):
+            self.open_to_guests += ("list", "watch", "wait", "stats-get")
+        await super().start()
 
     @rpc("submit")
     async def submit(self, request: Request) -> Json:

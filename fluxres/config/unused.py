@@ -1,0 +1,82 @@
+"""Finds the keys of a config that nothing acts on, so that a warning can name each."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Table = dict[str, Any]
+
+FLUXION = "flux:fluxion"
+UNLESS_FLUXION = f"unless the scheduler is {FLUXION}"
+FLUXION_TABLES = ("sched-fluxion-qmanager", "sched-fluxion-resource")
+# The tables of flux-config(5) that a folder which is shared with Flux may hold.
+FLUX_ONLY_TABLES = (
+    "archive",
+    "content",
+    "exec",
+    "heartbeat",
+    "ingest",
+    "job-manager",
+    "kvs",
+    "modules",
+    "policy",
+    "sched-simple",
+    "sdexec",
+    "systemd",
+)
+# Flux's keys in tables that fluxres reads too.
+FLUX_ONLY_KEYS = {
+    "tbon": ("fanout", "connect_timeout", "zmqdebug", "zmq_io_threads", "child_rcvhwm"),
+    "access": ("roles",),
+    "resource": ("journal-max",),
+}
+_QUEUE_KEYS = ("requires", "parent")
+
+
+def flux_only(table: Table) -> Iterator[str]:
+    """The tables and keys that only Flux acts on."""
+    yield from (f"[{name}]" for name in table if name in FLUX_ONLY_TABLES)
+    for name, keys in FLUX_ONLY_KEYS.items():
+        yield from (f"{name}.{key}" for key in table.get(name, {}) if key in keys)
+    for name, queue in table.get("queues", {}).items():
+        others = {key: value for key, value in queue.items() if key not in _QUEUE_KEYS}
+        yield from _leaves(others, f"queues.{name}")
+
+
+def _leaves(table: Table, prefix: str) -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{prefix}.{key}")
+        else:
+            yield f"{prefix}.{key}"
+
+
+def overruled(table: Table, *, simulate: bool, verifies: bool, nested: bool) -> Iterator[str]:
+    """A warning for each key that has no effect because of another key, or of a flag."""
+    given = set(table) | {f"{name}.{key}" for name in table for key in table[name]}
+    resource = table.get("resource", {})
+    if not resource.get("verify"):
+        given.discard("resource.verify")
+    rules = [
+        (simulate, "a simulated cluster is not checked", "health resource.verify"),
+        (resource.get("noverify"), "resource.noverify is set", "resource.verify"),
+        (not verifies, "nothing is verified", "resource.memory-tolerance"),
+        (
+            not nested and resource.get("rediscover"),
+            "it is for nested instances",
+            "resource.rediscover",
+        ),
+        (
+            "fake-resources.hwloc-xml-path" in given,
+            "hwloc-xml-path gives the cores and GPUs",
+            "fake-resources.cores-per-node fake-resources.gpus-per-node",
+        ),
+        ("metrics.listen" not in given, "metrics.listen is not set", "metrics.per-node"),
+    ]
+    for applies, reason, keys in rules:
+        if applies and (unused := [key for key in keys.split() if key in given]):
+            yield f"ignoring {', '.join(unused)}: {reason}"
+    for name, queue in table.get("queues", {}).items():
+        if queue.get("parent") and "requires" in queue:
+            yield f"ignoring queues.{name}.requires: the queue has its parent's nodes"
+    if names := [f"[{name}]" for name in FLUXION_TABLES if name in table]:
+        yield f"ignoring {', '.join(names)} {UNLESS_FLUXION}"

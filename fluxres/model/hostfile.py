@@ -1,0 +1,29 @@
+"""Host files, as MPI launchers and batch systems write them."""
+
+import re
+
+from fluxres.model.errors import InputError, ambiguous, quote
+
+_COMMENT = re.compile(r"#.*")
+# Open MPI's `slots=4`, and Hydra's `binding=user:0,1`. They follow a host on its line.
+_SETTING = re.compile(r"(?<=\S)[ \t]++[\w-]++[ \t]*+=[ \t]*+\S++")
+# Hydra's `n1:4`, and Slurm's `n1*4`. An IPv6 address has more than one colon.
+_HOST_WITH_COUNT = re.compile(r"(?<![^\s,])([^\s,:*]++)[:*][0-9]++(?![^\s,])")
+_HOST_AND_NUMBER = re.compile(r"^[ \t]*+([A-Za-z][^\s,\[]*+)[ \t]++([0-9]++)(?!\S)", re.MULTILINE)
+_NO_HOST = re.compile(r"""[=;"'*/@|]""")
+
+
+def hosts_in(text: str) -> str:
+    """The host list in a host file's text: its names, without comments and slot counts."""
+    names = _HOST_WITH_COUNT.sub(r"\1", _SETTING.sub("", _COMMENT.sub("", text)))
+    if match := _HOST_AND_NUMBER.search(names):
+        host, number = match.groups()
+        readings = {f"{host}:{number}": "a number of slots", f"{host},{number}": "two hosts"}
+        raise ambiguous(match[0].strip(), readings)
+    if match := _NO_HOST.search(names):
+        line = names[names.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0].strip()
+        raise InputError(
+            f"{quote(line)} has {match[0]!a}, which no host name has: "
+            "write only host names, with commas, spaces or line ends between them"
+        )
+    return names
