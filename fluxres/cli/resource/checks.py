@@ -15,7 +15,7 @@ EXAMPLE = "fluxres resource health"
 
 CAPPED = "health cap reached, so failing nodes stay up: see 'fluxres resource health'"
 
-_STATES = ("passing", "pending", "failing", "drained", "flapping", "capped")
+_STATES = ("passing", "pending", "failing", "never_passed", "drained", "flapping", "capped")
 
 
 def configure(parser: Parser) -> None:
@@ -31,7 +31,8 @@ def run(args: Args) -> None:
     if check := status["check"]:
         period, timeout = map(format_duration, (check["period"], check["timeout"]))
         last = short_time(check["last"]) if check["last"] else "none yet"
-        print(f"check: {inert(shlex.join(check['command']))}")
+        if "command" in check:  # Guests do not get it.
+            print(f"check: {inert(shlex.join(check['command']))}")
         print(f"every {period}, timeout {timeout}, cap {check['cap']}, last result {last}")
     else:
         print("no health check runs: it needs health.command, and an instance without --simulate")
@@ -40,13 +41,16 @@ def run(args: Args) -> None:
     def cells(idset: str) -> tuple[int, Hostlist]:
         return len(ranks := IdSet.parse(idset)), nodes.hosts_of(ranks)
 
-    if rows := [(state, *cells(status[state])) for state in _STATES if status[state]]:
+    states = [state for state in _STATES if status.get(state)]
+    if rows := [(state.replace("_", " "), *cells(status[state])) for state in states]:
         columns = [Column("STATE", 8), Column("NNODES", right=True), Column("NODELIST")]
         print()
         print_table(columns, rows, header=True)
     if faults := [(cells(fault["idset"])[1], fault["output"]) for fault in status["faults"]]:
         print()
         print_table([Column("NODELIST"), Column("LAST OUTPUT")], faults, header=True)
+    if status.get("never_passed"):
+        print("\nA node that has never passed gets no job, whatever the cap")
     if status["capped"]:
         print(
             "\nCapped nodes fail, and are not drained: mend the check, or raise health.max-drained"

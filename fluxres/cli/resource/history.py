@@ -20,7 +20,17 @@ from fluxres.wire.message import Json
 EXAMPLE = "fluxres resource history n2\nfluxres resource history 'n[1-4]' --since yesterday"
 
 _COLUMNS = [Column(title) for title in ("TIME", "EVENT", "NODELIST", "BY", "DETAIL")]
-_TOLD_ELSEWHERE = {"seq", "idset", "nodelist", "overwrite", "source", "userid", "by", "reason"}
+_TOLD_ELSEWHERE = {
+    "seq",
+    "idset",
+    "nodelist",
+    "overwrite",
+    "source",
+    "userid",
+    "by",
+    "reason",
+    "flap_window",
+}
 _TIMES = ("deadline", "until", "start", "end")
 
 
@@ -62,7 +72,10 @@ def _detail(event: Json) -> str:
         case "restart":
             excluded = context.get("exclude") and f", with {context['exclude']} excluded"
             ranks = name_ranks(IdSet.parse(context["ranks"]))
-            return f"the instance started: {ranks}{excluded or ''}"
+            crash = (
+                time := context.get("last_alive")
+            ) and f", after a crash at {format_moment(time)}"
+            return f"the instance started: {ranks}{excluded or ''}{crash or ''}"
         case "stop":
             return "the instance stopped"
         case "exclude":

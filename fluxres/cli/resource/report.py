@@ -1,7 +1,7 @@
 """Report availability, the node-hours lost by reason, the worst nodes and the time to repair.
 
-Each lost hour has one reason. Excluded nodes, and time in which the instance was not running, count
-as neither up nor lost.
+Each lost hour has one reason. Time in which rank 0 was down is lost on every node. Maintenance
+windows and clean stops are planned, and all else is unplanned. Excluded nodes are not counted.
 """
 
 import csv
@@ -23,6 +23,7 @@ EXAMPLE = """\
 fluxres resource report --since=-30d
 fluxres resource report --since 2027-01-01 --until 2027-02-01 --csv"""
 
+_KINDS = ("planned", "unplanned")
 _HOURS = Column("NODE-HOURS", right=True)
 
 
@@ -69,6 +70,8 @@ def _rows(report: Json) -> Iterator[list[object]]:
     yield ["summary", "availability", "", report["availability"], "fraction"]
     for name, hours in report["node_hours"].items():
         yield ["summary", name, "", hours, "node-hours"]
+    for name in ("not_running", "not_running_planned", "not_running_unplanned"):
+        yield ["instance", name, "", report[f"{name}_s"], "seconds"]
     yield ["summary", "outages", "", report["outages"], "count"]
     for name, value in report["time_to_repair"].items():
         unit = "seconds" if name.endswith("_s") else "count"
@@ -114,13 +117,20 @@ def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:
     if (share := report["availability"]) is None:
         yield "Availability", "none: no node was in service"
     else:
-        yield "Availability", f"{min(share, 0.99999) if hours['lost'] else share:.3%}"
-    yield "Node-hours", f"{_figure(hours['lost'])} lost of {_figure(hours['total'])}"
+        headline = f"{min(share, 0.99999) if hours['lost'] else share:.3%}"
+        if hours["lost"]:
+            parts = (f"{_percent(hours[kind] / hours['total'])} {kind}" for kind in _KINDS)
+            headline += f" (lost: {', '.join(parts)})"
+        yield "Availability", headline
+    amounts = f"{_figure(hours['lost'])} lost of {_figure(hours['total'])}"
+    if hours["lost"]:
+        amounts += f" ({', '.join(f'{_figure(hours[kind])} {kind}' for kind in _KINDS)})"
+    yield "Node-hours", amounts
+    if down_s := report["not_running_s"]:
+        parts = (f"{format_duration(report[f'not_running_{kind}_s'])} {kind}" for kind in _KINDS)
+        yield "Rank 0 down", f"{format_duration(down_s)} ({', '.join(parts)})"
     if hours["excluded"]:
         yield "Not counted", f"{_figure(hours['excluded'])} node-hours of excluded nodes"
-    if report["not_running_s"]:
-        span, idle = format_duration(report["not_running_s"]), _figure(hours["not_running"])
-        yield "Not counted", f"{idle} node-hours: the instance was not running for {span}"
     repair = report["time_to_repair"]
     yield "Outages", f"{report['outages']}, of which {repair['repairs']} were repaired"
     if repair["repairs"]:
@@ -131,6 +141,11 @@ def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:
 
 def _cause(entry: Json) -> str:
     return str(entry["source"] or entry["cause"])
+
+
+def _percent(share: float) -> str:
+    """A loss must not look like nothing."""
+    return f"{max(share, 0.00001):.3%}" if share else "0%"
 
 
 def _figure(hours: float) -> str:

@@ -3,18 +3,27 @@
 from fluxres.broker.commands import Outcome, run_command
 from fluxres.broker.module import Module, Request, rpc
 from fluxres.model.duration import format_duration
-from fluxres.model.errors import InputError, describe
+from fluxres.model.errors import InputError, describe, quote
+from fluxres.modules.health import nhc
 from fluxres.wire.message import Json
 
 MAX_OUTPUT_BYTES = 2000  # Fits in a drain's reason even if each byte becomes U+FFFD.
 
 
 class HealthModule(Module):
+    # Whether a check has passed here. Rank 0 forgets that when it restarts, and so is told again.
+    _has_passed = False
+
     @rpc("run")
     async def run(self, request: Request) -> Json:
         command, timeout_s = request.get("command", list), request.get("timeout", float)
         if not all(isinstance(word, str) for word in command):
             raise InputError("health.run: the command must be an array of strings")
+        fault = await self._check(command, timeout_s)
+        self._has_passed |= not fault
+        return {"fault": fault, "has_passed": self._has_passed}
+
+    async def _check(self, command: list[str], timeout_s: float) -> str:
         uri = self.broker.settings.uri(self.rank)
         try:
             outcome = await run_command(
@@ -24,9 +33,11 @@ class HealthModule(Module):
                 max_output_bytes=MAX_OUTPUT_BYTES,
                 merge_output=True,
             )
+            if outcome.status == 0 and (path := nhc.missing_config(command)):
+                return f"health check: NHC checked nothing, since {quote(path)} is missing"
         except OSError as error:
-            return {"fault": f"health check: {describe(error)}"}
-        return {"fault": fault_of(outcome, timeout_s)}
+            return f"health check: {describe(error)}"
+        return fault_of(outcome, timeout_s)
 
 
 def fault_of(outcome: Outcome, timeout_s: float) -> str:

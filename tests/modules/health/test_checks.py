@@ -96,11 +96,32 @@ def test_a_check_that_hangs_is_killed_with_its_children(site):
     wait_for(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in first))
 
 
-def test_a_check_that_cannot_start_reaches_the_cap_and_says_so(site):
+def test_nodes_that_have_never_passed_get_no_job_whatever_the_cap(site):
     client = site.start(size=3, command=["/no/nhc"])
     await_status(client, online="0-2", pending="")
-    [(rank, reason)] = reasons(client).items()
+    [reason] = set(reasons(client).values())
     assert reason.startswith("health check: cannot run '/no/nhc': No such file")
+    assert "up" not in {event["name"] for event in events(client)}
+    health = client.rpc("resource.health")
+    assert (health["never_passed"], health["drained"], health["capped"]) == ("0-2", "0-2", "")
+    assert "never passed      3 n[0-2]" in site.running.cli("resource", "health").stdout
+    assert "cap" not in site.running.cli("resource", "status").stderr
+
+
+def test_nhc_without_its_config_has_not_passed(site):
+    (program := site.folder / "nhc").write_text("#!/bin/sh\n")
+    program.chmod(0o755)
+    client = site.start(size=1, command=[str(program), "-c", "/no/nhc.conf"])
+    expected = "health check: NHC checked nothing, since '/no/nhc.conf' is missing"
+    wait_for(lambda: reasons(client) == {"0": expected})
+
+
+def test_a_check_that_breaks_reaches_the_cap_and_says_so(site):
+    await_status(client := site.start(size=3), up="0-2")
+    site.configure(command=["/no/nhc"])
+    client.rpc("config.reload")
+    wait_for(lambda: client.rpc("resource.health")["failing"] == "0-2")
+    [rank] = reasons(client)
     assert status(client)["up"] == str(IdSet.below(3) - IdSet.parse(rank))
     health = json.loads(site.running.cli("resource", "health", "--json", rank=2).stdout)
     schemas.validator("rpc.json#/$defs/resource.health:response").validate(health)
@@ -154,6 +175,20 @@ def test_the_latch_outlives_a_restart(site):
     await_status(client, up="0")
 
 
+def test_the_flap_count_outlives_a_crash(site):
+    flags = "--statedir", site.folder / "state"
+    client = site.start(*flags, size=1, max_flaps=1)
+    site.script(0, "echo link down; exit 1")
+    wait_for(lambda: reasons(client))
+    site.script(0, "")
+    await_status(client, up="0")
+    site.running.kill(0)
+    site.running.process.wait()
+    site.script(0, "echo link down; exit 1")
+    client = site.start(*flags, size=1, max_flaps=1)
+    wait_for(lambda: reasons(client) == {"0": FLAPPING + "link down"})
+
+
 def test_the_conventions_of_nhc(site):
     """It wants to lead its group, and its watchdog signals that group from another, and stays."""
     script = """
@@ -195,7 +230,7 @@ def test_a_reload_adds_changes_and_removes_the_check(site, instance):
 
     config.write_text("")
     client.rpc("config.reload")
-    wait_for(lambda: "fluxres resource undrain 1" in site.running.cli("dmesg").stdout)
+    wait_for(lambda: "fluxres resource undrain --overrule 1" in site.running.cli("dmesg").stdout)
     assert (reasons(client), site.story(0)) == ({"1": "worse"}, ["online", "up"])
 
 

@@ -8,6 +8,7 @@ from fluxres.broker.commands import Outcome
 from fluxres.config.health import Health
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
+from fluxres.modules.health import nhc
 from fluxres.modules.health.service import MAX_OUTPUT_BYTES, fault_of
 from fluxres.modules.resource.commands import orders
 from fluxres.modules.resource.sensing import verdicts
@@ -16,12 +17,14 @@ from fluxres.modules.resource.sensing.verdicts import FLAPPING, Memory
 from fluxres.modules.resource.values.drains import Drains
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft, State
+from tests.modules.resource.pure import Site
 
 
 class Cluster:
     def __init__(self, size=4, **keys):
         self.health = Health(("check",), **{"max_percent": 100} | keys)
         self.memory, self.now, self.all = Memory(), 1.0, IdSet.below(size)
+        self.proven = self.all
         entry = {"rank": str(self.all), "children": {"core": "0"}}
         hosts = str(Hostlist(f"n{rank}" for rank in range(size)))
         given = decode_r({"version": 1, "execution": {"R_lite": [entry], "nodelist": [hosts]}})
@@ -31,7 +34,7 @@ class Cluster:
     def judge(self, found):
         """Returns the names of the events."""
         draft = Draft(self.state, self.now)
-        self.memory = verdicts.judge(draft, found, self.health, self.memory, 0)
+        self.memory = verdicts.judge(draft, found, self.health, self.memory, 0, self.proven)
         self.state, self.now = draft.state, self.now + 1
         return [record.event.name for record in draft.records]
 
@@ -85,6 +88,16 @@ def test_a_flapping_node_stays_drained_until_an_admin_gives_it_a_new_start():
         cluster.order(orders.undrain, 0)
 
 
+def test_an_unlatched_node_stays_drained_until_it_passes_and_counts_from_0():
+    cluster = Cluster()
+    cluster.flap(4)
+    verdicts.unlatch(draft := Draft(cluster.state, cluster.now), cluster.all, 0)
+    cluster.state = draft.state
+    assert cluster.drains(0) == {"health": "bad"}
+    cluster.flap(3)
+    assert cluster.drains(0) == {}
+
+
 def test_flaps_are_forgotten_with_time():
     cluster = Cluster(flap_window_s=100)
     for _ in range(5):
@@ -108,6 +121,33 @@ def test_the_cap(size, keys, drained):
     cluster.judge(dict.fromkeys(cluster.all, "bad"))
     assert cluster.state.drains.ranks == IdSet.below(drained)
     assert cluster.memory.capped == cluster.all - IdSet.below(drained)
+
+
+def test_the_cap_spares_no_node_that_has_never_passed():
+    cluster = Cluster(8, max_nodes=2)
+    cluster.proven = IdSet.parse("0-3")
+    cluster.judge(dict.fromkeys(cluster.all, "bad"))
+    assert (str(cluster.state.drains.ranks), str(cluster.memory.capped)) == ("4-7", "0-3")
+
+
+def test_the_cap_spares_no_node_that_is_out_of_service_already():
+    cluster = Cluster(max_nodes=1)
+    cluster.judge({0: "bad"})
+    cluster.order(orders.drain, 1)
+    cluster.judge({1: "bad", 2: "bad"})
+    assert (str(verdicts.drained(cluster.state)), str(cluster.memory.capped)) == ("0-1", "2")
+
+
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_a_flap_count_follows_its_host_through_a_restart(is_checkpointed):
+    site = Site()
+    for _ in range(2):
+        site.order("drain", IdSet([1]), "bad", source="health")
+        site.order("undrain", IdSet([1]), source="health")
+    if is_checkpointed:
+        site.checkpoint()
+    site.restart(["n1", "n0"])
+    assert [site.state.flaps.count(rank, since=0) for rank in (0, 1)] == [2, 0]
 
 
 def test_a_pass_makes_room_under_the_cap():
@@ -157,12 +197,12 @@ def test_no_story_passes_the_cap_or_touches_another_drain(seed):
     for _ in range(200):
         verb = rng.choice([orders.drain, orders.undrain, orders.undrain])
         cluster.order(verb, rng.randrange(8), rng.choice(["admin", "maintenance"]))
-        before = cluster.state.drains.by_source
+        before, out = cluster.state.drains.by_source, cluster.state.drains.ranks
         found = {rank: rng.choice(["", "a", "b"]) for rank in rng.sample(range(8), 4)}
         cluster.judge(found)
         held = verdicts.drained(cluster.state)
         assert {**cluster.state.drains.by_source, "health": 0} == {**before, "health": 0}
-        assert len(held) <= 3
+        assert len(held) <= 3 or held <= out
         failed = IdSet(rank for rank in found if found[rank]) - absent(cluster.state)
         assert failed <= held ^ cluster.memory.capped
 
@@ -180,6 +220,24 @@ def test_no_story_passes_the_cap_or_touches_another_drain(seed):
 )
 def test_the_words_of_a_fault(outcome, fault):
     assert fault_of(outcome, 60) == fault
+
+
+@pytest.mark.parametrize(
+    ("words", "missing"),
+    [
+        ("-t 30 -c gone.conf MARK_OFFLINE=0", "gone.conf"),
+        ("CONFFILE=gone.conf", "gone.conf"),
+        ("-ac there.conf", ""),
+        ("-c gone.conf -e true", ""),
+        ("-D elsewhere", ""),
+    ],
+)
+def test_nhc_needs_the_config_that_it_is_given(tmp_path, monkeypatch, words, missing):
+    monkeypatch.chdir(tmp_path)
+    for name in ("nhc", "other", "there.conf"):
+        (tmp_path / name).touch(0o755)
+    assert nhc.missing_config(["./nhc", *words.split()]) == missing
+    assert nhc.missing_config(["./other", *words.split()]) == ""
 
 
 def test_the_longest_fault_is_a_valid_reason():

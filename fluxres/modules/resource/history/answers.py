@@ -3,6 +3,7 @@
 import functools
 import heapq
 import json
+import math
 from collections.abc import Callable, Iterator
 from itertools import groupby, islice
 from operator import itemgetter
@@ -111,8 +112,8 @@ def status_at(index: Index, time: float) -> Json:
     if is_imported := time < index.first.event.timestamp:
         standing = _imported_at(index, time)
     else:
-        standing, _, crashed = _replay(index, time)
-        standing.running &= not crashed or time == standing.clock
+        standing, _, alive_until = _replay(index, time)
+        standing.running &= time <= alive_until
     nodes = standing.nodes
     every = ResourceSet(nodes, {Shape(): nodes.ranks})
     if r := _r_of(index, standing):
@@ -147,8 +148,8 @@ def _imported_at(index: Index, time: float) -> Standing:
     return standing
 
 
-def _replay(index: Index, time: float) -> tuple[Standing, int, bool]:
-    """The standing at `time`, its last event's number, and whether a restart comes next."""
+def _replay(index: Index, time: float) -> tuple[Standing, int, float]:
+    """The standing at `time`, its last event's number, and when the run crashed if that is next."""
     standing = Standing()
     query = "SELECT seq, standing FROM snapshots WHERE clock <= ? ORDER BY clock DESC, seq DESC"
     seq, packed = index.db.execute(query, [time]).fetchone() or (0, "")
@@ -158,11 +159,15 @@ def _replay(index: Index, time: float) -> tuple[Standing, int, bool]:
         seq = 0
     for step in steps(index.records(seq)):
         if step.timestamp > time or step.records[-1].seq > index.seq:
-            return standing, seq, step.restarts
+            return (
+                standing,
+                seq,
+                max(standing.clock, step.last_alive) if step.restarts else math.inf,
+            )
         standing.clock, seq = max(standing.clock, step.timestamp), step.records[-1].seq
         for record in step.records:
             standing.apply(record)
-    return standing, seq, False
+    return standing, seq, math.inf
 
 
 def _r_of(index: Index, standing: Standing) -> Json | None:

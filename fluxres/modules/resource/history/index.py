@@ -14,7 +14,7 @@ from fluxres.modules.resource.history.ledger import Ledger, Period, Span
 from fluxres.modules.resource.history.standing import RECENT_SETS, Step, steps
 from fluxres.store.database import Database, Record
 
-VERSION = 1  # Raise it when the tables or the ledger's rules change. Then every index is rebuilt.
+VERSION = 2  # Raise it when the tables or the ledger's rules change. Then every index is rebuilt.
 BUCKET = 63  # The ids of one row of `mentions`, as the bits of a positive integer.
 EVENTS_PER_SNAPSHOT = 2500
 

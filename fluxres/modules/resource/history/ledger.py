@@ -14,13 +14,15 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.setops import mover
 from fluxres.modules.resource.history.standing import (
+    CRASHED,
     EXCLUDED,
     NOT_JOINED,
-    NOT_RUNNING,
     PENDING,
     RECENT_SETS,
     REMOVED,
+    STOPPED,
     TORPID,
+    UNCOUNTED,
     Blame,
     Standing,
     Step,
@@ -38,7 +40,8 @@ class Stint(NamedTuple):
     blame: Blame
     start: float
     outage_s: float | None  # What its outage had cost before it. None if there was no outage.
-    is_starting: bool  # Whether these nodes have only been coming up since they, or the run, began.
+    # If these nodes have only been coming up since they or the run began: whose time that is.
+    excuse: Blame | None
 
 
 class Span(NamedTuple):
@@ -58,7 +61,7 @@ class Period(NamedTuple):
     start: float
     end: float
     nodes: int
-    running: bool
+    stoppage: str  # Why the instance was not running. Empty if it was.
 
 
 class Ledger:
@@ -67,7 +70,8 @@ class Ledger:
         self.spans: list[Span] = []  # Those that have ended, until the caller takes them.
         self.periods: list[Period] = []
         self._stints: dict[Stint, IdSet] = {}
-        self._period = Period(0.0, math.inf, 0, False)
+        self._period = Period(0.0, math.inf, 0, STOPPED.reason)
+        self._next_seq = 0  # The number of a restart that follows with no sign of a crash.
         self._layout, self._to_ids = self.known, mover(self.known, self.known)
 
     def ids(self, ranks: IdSet) -> IdSet:
@@ -83,10 +87,15 @@ class Ledger:
         standing, before = self.standing, EMPTY
         if step.restarts:
             before = self.ids(standing.nodes.ranks - standing.removed)
-            if standing.running:  # A crash. Nothing is known after the last event.
-                standing.running = False
+            if standing.running:  # The last run logged no `stop`.
+                # A crash skips numbers. Otherwise the log is of format 1, which has no `stop`.
+                crashed = step.last_alive or step.records[0].seq != self._next_seq
+                standing.running, standing.ending = False, CRASHED if crashed else UNCOUNTED
+                standing.clock = max(standing.clock, step.last_alive)
                 self._settle(standing.nodes.ranks, EMPTY, backdated=False)
         standing.clock = max(standing.clock, step.timestamp)
+        last = step.records[-1]
+        self._next_seq = 0 if last.event.name == "alive" else last.seq + 1
         told, changed = [], EMPTY
         for record in step.records:
             ranks = standing.apply(record)
@@ -117,27 +126,29 @@ class Ledger:
                 self._change(stint, blame, part)
         if backdated:
             self._backdate(ranks)
-        census = len(standing.nodes.ranks) - len(standing.removed), standing.running
+        stoppage = "" if standing.running else standing.ending.reason
+        census = len(standing.nodes.ranks) - len(standing.removed), stoppage
         if census != self._period[2:]:
             if self._period.nodes:
                 self.periods.append(self.open_period(standing.clock))
             self._period = Period(standing.clock, math.inf, *census)
 
     def _change(self, stint: Stint | None, blame: Blame | None, ids: IdSet) -> None:
-        now, outage_s, is_starting = self.standing.clock, None, blame == NOT_JOINED
+        now, outage_s = self.standing.clock, None
+        excuse = UNCOUNTED if blame == NOT_JOINED else None
         goes_on = blame not in (None, REMOVED, EXCLUDED)
         if stint:
             self._drop(stint, ids)
             spent, outage_s = stint.blame, stint.outage_s
-            if now - stint.start < GRACE_S and (
-                (stint.is_starting and blame != NOT_RUNNING)
-                or (spent == _STOPPING and blame == NOT_RUNNING)
-            ):
-                spent = NOT_RUNNING
-                is_starting |= blame in _STARTING
-            if _is_outage(spent, outage_s) and spent != NOT_RUNNING:
+            is_brief = now - stint.start < GRACE_S
+            if is_brief and stint.excuse and not _is_stoppage(blame):
+                spent = stint.excuse
+            elif is_brief and blame and spent == _STOPPING and _is_stoppage(blame):
+                spent = blame
+            if _is_stoppage(spent) and blame in _STARTING:
+                excuse = spent
+            if _is_outage(spent, outage_s) and spent != UNCOUNTED:
                 outage_s = (outage_s or 0.0) + now - stint.start
-            is_starting |= stint.blame == NOT_RUNNING and blame in _STARTING
             in_outage = outage_s is not None
             ending = in_outage and not goes_on, outage_s if blame is None else None
             self.spans += [
@@ -145,7 +156,7 @@ class Ledger:
                 for low, high in ids.ranges()
             ]
         if blame and blame != REMOVED:
-            self._add(Stint(blame, now, outage_s if goes_on else None, is_starting), ids)
+            self._add(Stint(blame, now, outage_s if goes_on else None, excuse), ids)
 
     def _backdate(self, ranks: IdSet) -> None:
         """An outage that is older than its record began, at the latest, with its drain."""
@@ -178,18 +189,24 @@ class Ledger:
             "known": str(self.known.hosts),
             "stints": [[*stint, str(ids)] for stint, ids in self._stints.items()],
             "period": self._period,
+            "next_seq": self._next_seq,
         }
 
     def load(self, packed: dict[str, Any]) -> None:
         self.standing.load(packed["standing"])
         self.known = Nodes.numbered(Hostlist.parse(packed["known"]))
-        self._period = Period(*packed["period"])
+        self._period, self._next_seq = Period(*packed["period"]), packed["next_seq"]
         self._stints = {
-            Stint(Blame(*blame), start, outage_s, is_starting): IdSet.parse(ids)
-            for blame, start, outage_s, is_starting, ids in packed["stints"]
+            Stint(Blame(*blame), start, outage_s, excuse and Blame(*excuse)): IdSet.parse(ids)
+            for blame, start, outage_s, excuse, ids in packed["stints"]
         }
 
 
 def _is_outage(blame: Blame, outage_s: float | None) -> bool:
     """A check that a node passes costs time, but is no outage unless it follows one."""
-    return outage_s is not None or blame not in (NOT_RUNNING, EXCLUDED, PENDING)
+    return outage_s is not None or blame not in (UNCOUNTED, EXCLUDED, PENDING)
+
+
+def _is_stoppage(blame: Blame | None) -> bool:
+    """Whether the instance is not running."""
+    return blame in (STOPPED, CRASHED, UNCOUNTED)

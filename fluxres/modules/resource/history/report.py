@@ -12,7 +12,14 @@ from fluxres.model.errors import InputError
 from fluxres.model.moments import format_moment
 from fluxres.modules.resource.history.index import Index
 from fluxres.modules.resource.history.ledger import Ledger, Period, Span
-from fluxres.modules.resource.history.standing import EXCLUDED, NOT_RUNNING
+from fluxres.modules.resource.history.standing import (
+    CRASHED,
+    EXCLUDED,
+    NOT_RUNNING,
+    STOPPED,
+    UNCOUNTED,
+)
+from fluxres.modules.resource.values.drains import MAINTENANCE
 
 Json = dict[str, Any]
 
@@ -30,7 +37,7 @@ _BY_REASON = """
 """
 # An outage is counted by its span that ends it, or else by the one in which the window ends.
 _BY_NODE = f"""
-    SELECT low, high, sum(seconds * (cause NOT IN ('{EXCLUDED.cause}', '{NOT_RUNNING.cause}'))),
+    SELECT low, high, sum(seconds * (cause NOT IN ('{EXCLUDED.cause}', '{UNCOUNTED.cause}'))),
         sum(in_outage AND (ends_outage OR end > :until))
     FROM cut GROUP BY low, high
 """
@@ -64,9 +71,15 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
         return max(0.0, min(end, until) - max(start, since))
 
     causes = ask(_BY_REASON)
-    apart = {cause: s for s, cause, *_ in causes if cause in (EXCLUDED.cause, NOT_RUNNING.cause)}
+    apart = {cause: s for s, cause, *_ in causes if cause in (EXCLUDED.cause, UNCOUNTED.cause)}
     reasons = [row for row in causes if row[1] not in apart]
     lost_s = math.fsum(row[0] for row in reasons)
+    planned_s = math.fsum(row[0] for row in reasons if _is_planned(*row[1:]))
+    unplanned_s = math.fsum(row[0] for row in reasons if not _is_planned(*row[1:]))
+    stopped_s, crashed_s = (
+        math.fsum(within(p.start, p.end) for p in periods if p.stoppage == blame.reason)
+        for blame in (STOPPED, CRASHED)
+    )
     all_s = math.fsum(within(p.start, p.end) * p.nodes for p in periods)
     total_s = max(lost_s, all_s - sum(apart.values()))
     nodes, outages = _worst_nodes(ask(_BY_NODE), ledger, top)
@@ -75,20 +88,30 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
         "until": until,
         "truncated": first.name == "truncate" and since == began,
         "imported_s": within(began, first.timestamp),
-        "not_running_s": math.fsum(within(p.start, p.end) for p in periods if not p.running),
+        "not_running_s": stopped_s + crashed_s,
+        "not_running_planned_s": stopped_s,
+        "not_running_unplanned_s": crashed_s,
         "availability": 1 - lost_s / total_s if total_s else None,
         "node_hours": {
             "total": total_s / _HOUR_S,
             "up": (total_s - lost_s) / _HOUR_S,
             "lost": lost_s / _HOUR_S,
+            "planned": planned_s / _HOUR_S,
+            "unplanned": unplanned_s / _HOUR_S,
+            "not_running": math.fsum(r[0] for r in reasons if r[1] == NOT_RUNNING) / _HOUR_S,
             "excluded": apart.get(EXCLUDED.cause, 0) / _HOUR_S,
-            "not_running": apart.get(NOT_RUNNING.cause, 0) / _HOUR_S,
+            "uncounted": apart.get(UNCOUNTED.cause, 0) / _HOUR_S,
         },
         "by_reason": _by_reason(reasons, top),
         "worst_nodes": nodes,
         "outages": outages,
         "time_to_repair": _time_to_repair(ask(_REPAIRS)),
     }
+
+
+def _is_planned(cause: str, source: str, reason: str) -> bool:
+    """A maintenance window is planned, and so is a clean stop of rank 0."""
+    return source == MAINTENANCE or (cause, reason, source) == STOPPED
 
 
 def _by_reason(rows: list[tuple[float, str, str, str]], top: int) -> list[Json]:

@@ -27,7 +27,11 @@ class Blame(NamedTuple):
     source: str = ""  # Of a drain.
 
 
-REMOVED, EXCLUDED, NOT_RUNNING = Blame("removed"), Blame("excluded"), Blame("not running")
+REMOVED, EXCLUDED = Blame("removed"), Blame("excluded")
+NOT_RUNNING = "not running"  # The cause while rank 0 is down.
+STOPPED, CRASHED = Blame(NOT_RUNNING, "rank 0 was stopped"), Blame(NOT_RUNNING, "rank 0 crashed")
+# Time that is neither up nor lost: a node's first start, and what a log of format 1 does not tell.
+UNCOUNTED = Blame("uncounted")
 NOT_JOINED, TORPID, PENDING = Blame("offline", "not joined"), Blame("torpid"), Blame("pending")
 
 _TROUBLES = ("offline", "torpid", "unknown", "pending")  # The weightiest first.
@@ -58,6 +62,11 @@ class Step(NamedTuple):
     def restarts(self) -> bool:
         return self.records[0].event.name == "restart"
 
+    @property
+    def last_alive(self) -> float:
+        """For a restart after a crash, the last sign of life of the run before. Otherwise 0."""
+        return float(min(self.records[0].event.context.get("last_alive", 0), self.timestamp))
+
 
 def steps(records: Iterable[Record]) -> Iterator[Step]:
     """Imported events have older times, but took effect with the `import` that follows them."""
@@ -78,6 +87,7 @@ class Standing:
     def __init__(self) -> None:
         self.clock = 0.0  # The latest time so far: it waits while the real clock is set back.
         self.running = False
+        self.ending = STOPPED  # How the last run ended. It matters only while none is running.
         self.nodes, self.drains = Nodes(), Drains.of([])
         self.excluded = self.removed = EMPTY
         self.troubles: dict[Blame, IdSet] = {}
@@ -107,7 +117,7 @@ class Standing:
             self.defined_at = seq
             return self.nodes.ranks
         elif name == "stop":
-            self.running = False
+            self.running, self.ending = False, STOPPED
             return self.nodes.ranks
         elif name == "join" and (new := ranks - self.nodes.ranks):
             told = Nodes(ranks, Hostlist.parse(context["nodelist"]))
@@ -179,7 +189,7 @@ class Standing:
             causes += [(Blame("drained", d.reason, d.source), held) for d, held in drains]
             causes += sorted(self.troubles.items(), key=lambda t: _TROUBLES.index(t[0].cause))
         else:
-            causes.append((NOT_RUNNING, ranks))
+            causes.append((self.ending, ranks))
         blames: dict[Blame, IdSet] = {}
         for blame, held in causes:
             if not held.isdisjoint(ranks):

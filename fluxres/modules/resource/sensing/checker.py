@@ -13,7 +13,7 @@ from fluxres.model.errors import brief, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.sensing import verdicts
-from fluxres.modules.resource.sensing.rota import EVERYONE, Rota, absent, subjects, turns
+from fluxres.modules.resource.sensing.rota import EVERYONE, Rota, absent, set_aside, subjects, turns
 from fluxres.modules.resource.values.state import Draft, State
 from fluxres.wire.message import Json
 
@@ -36,6 +36,10 @@ class Checker:
         self._waiting: dict[int, str] = {}  # Verdicts that are not yet stored.
         self._judging = EMPTY  # Those of them that are on their way to the disk.
         self._faults: dict[int, str] = {}  # Of the ranks whose last check failed.
+        # The ranks that the cap protects. Each has passed since its broker started, or was up when
+        # a reload added the check.
+        self._proven = EMPTY
+        self._set_aside = EMPTY  # Since their last pass, which therefore proves nothing.
         self._judged_at: float | None = None
         self._has_verdicts, self._is_idle = asyncio.Event(), asyncio.Event()
 
@@ -46,7 +50,17 @@ class Checker:
     def pending(self, state: State) -> IdSet:
         return self._rota.unchecked & subjects(state) if self._health else EMPTY
 
+    def check_now(self, ranks: IdSet) -> None:
+        """Run the check on these ranks without waiting for their turn."""
+        self._rota.hasten(ranks)
+        self._reslog.look_again()
+
     def on_left(self, ranks: IdSet) -> None:
+        """These brokers are gone. One that comes back tells whether it has ever passed."""
+        self._proven -= ranks
+        self._abandon(ranks)
+
+    def _abandon(self, ranks: IdSet) -> None:
         """What their checks find, or have found, no longer counts."""
         for rank in ranks & self._rota.busy:
             self._waiting.pop(rank, None)
@@ -72,14 +86,16 @@ class Checker:
         """All ranks run the new check at once, and those that are up stay up meanwhile."""
         state = self._reslog.state
         unchecked = self._rota.unchecked if self._health else EVERYONE - state.online
-        self.on_left(self._rota.busy)
+        if not self._health:
+            self._proven, self._set_aside = state.up, EMPTY
+        self._abandon(self._rota.busy)
         self._health, self._rota = self._configured(), Rota(unchecked)
         if not self._health:
             self._memory, self._faults = verdicts.Memory(), {}
             if held := verdicts.drained(state):
                 _log.warning(
                     "the health check is gone, and its drains stay: "
-                    "lift them with 'fluxres resource undrain %s'",
+                    "lift them with 'fluxres resource undrain --overrule %s'",
                     brief(held, 400),
                 )
         self._reslog.look_again()
@@ -99,7 +115,9 @@ class Checker:
     async def _start_due(self, health: Health) -> None:
         while True:
             state = self._reslog.state
-            self.on_left(absent(state))
+            self._set_aside |= set_aside(state)
+            self._proven -= self._set_aside
+            self._abandon(absent(state))
             if (self.pending(state) & state.online) - state.pending:
                 self._reslog.look_again()
             for rank in (ranks := self._rota.start(state, _STARTS_AT_ONCE)):
@@ -114,7 +132,8 @@ class Checker:
         request, refusals = {"command": health.command, "timeout": health.timeout_s}, 0
         while refusals < _MAX_REFUSALS:
             try:
-                fault = (await self._module.caller.rpc("health.run", request, rank=rank))["fault"]
+                answer = await self._module.caller.rpc("health.run", request, rank=rank)
+                self._note_passes(rank, fault := answer["fault"], answer.get("has_passed", False))
                 break
             except OSError as error:
                 refusals += error.errno != errno.EHOSTUNREACH
@@ -127,12 +146,19 @@ class Checker:
         if not self._running:
             self._is_idle.set()
 
+    def _note_passes(self, rank: int, fault: str, has_passed: bool) -> None:
+        if not fault and rank in self._set_aside:
+            self._set_aside -= IdSet([rank])
+        if (has_passed or not fault) and rank not in self._set_aside and rank not in self._proven:
+            self._proven |= IdSet([rank])
+
     async def _judge(self, health: Health) -> None:
         def decide(draft: Draft) -> Json:
             alike = list(verdicts.by_text(self._waiting).values())
             self._judging = IdSet.union_of(alike[:_REASONS_AT_ONCE])
             found = {rank: self._waiting[rank] for rank in self._judging}
-            return {"memory": verdicts.judge(draft, found, health, self._memory, os.getuid())}
+            memory = verdicts.judge(draft, found, health, self._memory, os.getuid(), self._proven)
+            return {"memory": memory}
 
         while True:
             await self._has_verdicts.wait()
@@ -180,6 +206,7 @@ class Checker:
             "pending": self.pending(state) & state.online,
             "drained": verdicts.drained(state),
             "flapping": verdicts.flapping(state),
+            "never_passed": failing - self._proven,
             "capped": self._memory.capped & checked,
         }
         check = health and {

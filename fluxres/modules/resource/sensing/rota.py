@@ -19,10 +19,14 @@ def subjects(state: State) -> IdSet:
     return (state.ranks & IdSet.below(state.roster.brokers)) - state.excluded
 
 
+def set_aside(state: State) -> IdSet:
+    """The ranks that are in maintenance or excluded. They must pass before they serve again."""
+    return state.drains.by_source.get(MAINTENANCE, EMPTY) | state.excluded
+
+
 def absent(state: State) -> IdSet:
     """The ranks that cannot be checked now. To the rota, they have left."""
-    serviced = state.drains.by_source.get(MAINTENANCE, EMPTY)
-    return state.nodes.ranks - ((subjects(state) & state.online) - serviced)
+    return state.nodes.ranks - ((subjects(state) & state.online) - set_aside(state))
 
 
 class Rota:
@@ -41,6 +45,10 @@ class Rota:
         place, self._turns_taken = self._turns_taken % count, self._turns_taken + 1
         block = IdSet.from_ranges([(place * size // count, (place + 1) * size // count - 1)])
         self._due |= block - self.busy
+
+    def hasten(self, ranks: IdSet) -> None:
+        """These ranks fall due now. One whose check is running gets another after it."""
+        self._due |= ranks
 
     def start(self, state: State, at_most: int) -> IdSet:
         ready = state.online - state.torpid - absent(state) - self.busy

@@ -14,6 +14,7 @@ from fluxres.modules.resource.values.drains import HEALTH
 from fluxres.modules.resource.values.state import Draft, State
 
 MAX_REWORDINGS = 3  # Of one drain's reason.
+PASSED = "passed its check"  # The reason of the check's undrains.
 # A reason that begins so is the latch, and is stored: a change would free the nodes that have it.
 FLAPPING = "flapping: mend it, then run 'fluxres resource undrain'. Its check said: "
 
@@ -22,7 +23,6 @@ class Memory(NamedTuple):
     """What the drains do not tell. It is immutable, since a draft may fail to be stored."""
 
     rewordings: Mapping[int, int] = {}  # For each rank that was left drained.
-    lifts: Mapping[int, tuple[float, ...]] = {}  # When passes lifted a rank's drains.
     capped: IdSet = EMPTY  # Failing, and not drained.
 
 
@@ -40,41 +40,64 @@ def cap(health: Health, state: State) -> int:
 
 
 def judge(
-    draft: Draft, verdicts: Mapping[int, str], health: Health, memory: Memory, userid: int
+    draft: Draft,
+    verdicts: Mapping[int, str],
+    health: Health,
+    memory: Memory,
+    userid: int,
+    proven: IdSet,
 ) -> Memory:
+    """The cap protects only ranks in service: those that are `proven`, and that hold no drain."""
     state, away = draft.state, absent(draft.state)
     ranks = IdSet(verdicts) - away
     reason_of = {r: d.reason for d, held in state.drains.held_by(HEALTH, ranks) for r in held}
-    rewordings, lifts = dict(memory.rewordings), dict(memory.lifts)
+    rewordings = dict(memory.rewordings)
     passed, fallen, reasons = [], [], {}
     for rank in ranks:
         fault, reason = verdicts[rank], reason_of.get(rank)
         if reason is None:
-            if rewordings.pop(rank, None) is not None:  # An admin has lifted it.
-                lifts.pop(rank, None)
+            rewordings.pop(rank, None)
             fallen += [rank] if fault else []
         elif reason.startswith(FLAPPING):
             continue
         elif not fault:
             passed.append(rank)
             rewordings.pop(rank, None)
-            lifts[rank] = (*_recent(lifts, rank, draft.now, health), draft.now)
         elif fault != reason and (count := rewordings.get(rank, 0)) < MAX_REWORDINGS:
             reasons[rank], rewordings[rank] = fault, count + 1
 
-    room = max(0, cap(health, state) - len(drained(state) & subjects(state)) + len(passed))
-    for rank in fallen[:room]:
-        is_flapping = len(_recent(lifts, rank, draft.now, health)) >= health.max_flaps
+    in_service = (IdSet(fallen) & proven) - state.drains.ranks
+    unprotected = IdSet(fallen) - in_service
+    held = len(drained(state) & subjects(state)) - len(passed) + len(unprotected)
+    spared = in_service - in_service.head(max(0, cap(health, state) - held))
+    for rank in IdSet(fallen) - spared:
+        is_flapping = state.flaps.count(rank, draft.now - health.flap_window_s) >= health.max_flaps
         reasons[rank], rewordings[rank] = FLAPPING * is_flapping + verdicts[rank], 0
 
     if passed:
-        orders.undrain(draft, orders.Order(IdSet(passed), userid, "passed its check", "", HEALTH))
+        order = orders.Order(IdSet(passed), userid, PASSED, "", HEALTH)
+        orders.undrain(draft, order, flap_window=health.flap_window_s)
     for reason, alike in by_text(reasons).items():
         orders.drain(draft, orders.Order(alike, userid, reason, "overwrite", HEALTH))
-    capped = (memory.capped - ranks - away) | IdSet(fallen[room:])
+    capped = (memory.capped - ranks - away) | spared
     if bool(capped) != bool(memory.capped):
         draft.log("health-cap", state="reached" if capped else "cleared")
-    return Memory(rewordings, lifts, capped)
+    return Memory(rewordings, capped)
+
+
+def unlatch(draft: Draft, ranks: IdSet, userid: int) -> None:
+    """An admin says that these ranks are mended, so their flaps count from 0 again.
+
+    The check's drains stay, and the next pass lifts them.
+    """
+    if not (ranks := ranks & drained(draft.state)):
+        return
+    hosts = draft.state.nodes.hosts_of(ranks)
+    draft.log("flaps-cleared", idset=str(ranks), nodelist=str(hosts), userid=userid)
+    for drain, held in draft.state.drains.held_by(HEALTH, ranks):
+        if drain.reason.startswith(FLAPPING):
+            fault = drain.reason.removeprefix(FLAPPING)
+            orders.drain(draft, orders.Order(held, userid, fault, "overwrite", HEALTH))
 
 
 def by_text(texts: Mapping[int, str]) -> dict[str, IdSet]:
@@ -82,9 +105,3 @@ def by_text(texts: Mapping[int, str]) -> dict[str, IdSet]:
     for rank in sorted(texts):
         alike.setdefault(texts[rank], []).append(rank)
     return {text: IdSet(ranks) for text, ranks in alike.items()}
-
-
-def _recent(
-    lifts: Mapping[int, tuple[float, ...]], rank: int, now: float, health: Health
-) -> list[float]:
-    return [time for time in lifts.get(rank, ()) if now - time < health.flap_window_s]

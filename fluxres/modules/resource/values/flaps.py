@@ -24,15 +24,20 @@ class Flaps(NamedTuple):
 
         A lift by the health check counts as a flap. A lift by anyone else clears the rank's count.
         """
+        if event.name == "flaps-cleared":
+            return self._without(IdSet.parse(event.context["idset"]))
         if event.name != "undrain":
             return self
         lifted = before.by_source.get(HEALTH, EMPTY) - after.by_source.get(HEALTH, EMPTY)
         if not lifted:
             return self
         if event.context["source"] != HEALTH:
-            return Flaps(tuple((t, rest) for t, ranks in self.lifts if (rest := ranks - lifted)))
+            return self._without(lifted)
         since = event.timestamp - event.context.get("flap_window", math.inf)
         return Flaps((*(lift for lift in self.lifts if lift[0] > since), (event.timestamp, lifted)))
+
+    def _without(self, cleared: IdSet) -> "Flaps":
+        return Flaps(tuple((t, rest) for t, ranks in self.lifts if (rest := ranks - cleared)))
 
     def moved(self, old: Nodes, new: Nodes) -> "Flaps":
         """The same counts on the same hosts, which may have other ranks in `new`."""

@@ -14,6 +14,7 @@ from fluxres.modules.resource.history import index
 from tests.modules.resource.history.log import HOUR_S, ORIGIN, Log, hours
 
 SECOND = 1 / HOUR_S
+STOPPED, CRASHED = ("not running", "rank 0 was stopped"), ("not running", "rank 0 crashed")
 
 
 @pytest.fixture
@@ -50,8 +51,8 @@ def test_overlapping_causes_count_each_hour_once_and_are_one_outage(log):
     )
 
 
-@pytest.mark.parametrize("last", ["stop", "alive"], ids=["clean stop", "crash"])
-def test_time_without_an_instance_is_neither_up_nor_lost(log, last):
+@pytest.mark.parametrize(("last", "cause"), [("stop", STOPPED), ("alive", CRASHED)])
+def test_time_without_rank_0_is_lost_on_every_node(log, last, cause):
     log.start(0, "n[0-1]")
     log.add(1, "drain", "n1", reason="fan")
     log.add(2 - SECOND, "offline", "n0", cause="stopped")
@@ -61,14 +62,42 @@ def test_time_without_an_instance_is_neither_up_nor_lost(log, last):
     log.add(7 + SECOND, "pending", "n[0-1]")
     log.add(7 + 2 * SECOND, "checked", "n[0-1]")
     log.add(8, "undrain", "n1")
-    report = log.report(0, 10)
-    assert (hours(report), report["outages"]) == ({("admin", "fan"): 2}, 1)
-    assert report["not_running_s"] == 5 * HOUR_S
-    assert report["node_hours"]["total"] == approx(10 - 3 * SECOND)
-    assert report["time_to_repair"]["mean_s"] == 2 * HOUR_S
-    assert log.report(3, 4)["availability"] is None
+    report, down = log.report(0, 10), 10 + 3 * SECOND
+    assert (hours(report), report["outages"]) == (approx({("admin", "fan"): 2, cause: down}), 2)
+    assert report["availability"] == approx((20 - 2 - down) / 20)
+    planned = down if last == "stop" else 0
+    split = [report["node_hours"][kind] for kind in ("planned", "unplanned", "not_running")]
+    assert split == approx([planned, 2 + down - planned, down])
+    kind = "planned" if last == "stop" else "unplanned"
+    assert report["not_running_s"] == report[f"not_running_{kind}_s"] == 5 * HOUR_S
+    assert report["time_to_repair"]["max_s"] == 7 * HOUR_S
+    assert log.report(3, 4)["availability"] == 0
     then = log.at(3)
     assert (then["running"], then["online"], reasons(then)) == (False, "", {"1": "fan"})
+
+
+def test_a_crash_counts_from_the_last_sign_of_life(log):
+    log.start(0, "n0")
+    log.start(5, "n0", last_alive=ORIGIN + 4 * HOUR_S)
+    assert hours(log.report(0, 6)) == {CRASHED: 1}
+    assert [log.at(hour)["running"] for hour in (3, 4.5)] == [True, False]
+
+
+def test_a_first_start_and_the_undated_stops_of_format_1_are_not_counted(log):
+    log.start(0, "n0", online="")
+    log.add(SECOND, "online", "n0")
+    log.start(5, "n0")
+    report = log.report(0, 6)
+    assert (report["availability"], report["outages"]) == (1, 0)
+    assert report["node_hours"]["uncounted"] == approx(5)
+
+
+def test_only_maintenance_is_planned_among_drains(log):
+    log.start(0, "n[0-1]")
+    log.add(1, "drain", "n0", source="maintenance", reason="firmware")
+    log.add(2, "drain", "n1", reason="fan")
+    counted = log.report(0, 3, top=1)["node_hours"]
+    assert (counted["planned"], counted["unplanned"]) == (2, 1)
 
 
 def test_a_node_that_does_not_come_up_with_the_instance_is_lost(log):
@@ -210,9 +239,10 @@ def random_hours(log, rng, count):
             log.add(hour, "offline" if roll < 0.8 else "online", ",".join(some), cause="silent")
             offline = offline | set(some) if roll < 0.8 else offline - set(some)
         yield {
-            host: min(drains[host].items(), key=lambda drain: drain[0] != "admin", default=None)
+            host: (None if running else STOPPED)
+            or min(drains[host].items(), key=lambda drain: drain[0] != "admin", default=None)
             or (("offline", "silent") if host in offline else None)
-            for host in (hosts if running else [])
+            for host in hosts
         }
 
 

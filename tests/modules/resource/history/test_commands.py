@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import pwd
+import re
 import sqlite3
 import time
 from pathlib import Path
@@ -62,6 +63,33 @@ def test_the_report_in_each_form(past):
     row = ["by_reason", "admin", f"'{SHOWN}", str(lost), "node-hours"]
     assert row in csv.reader(report("--csv").splitlines())
     assert f"100.0% admin {SHOWN}\n" in report()
+
+
+def test_the_report_counts_a_stop_and_a_crash_of_rank_0(instance, tmp_path):
+    flags = ("--simulate", *configured("n[0-3]"), "--statedir", tmp_path)
+    instance(*flags).stop()
+    await_status((running := instance(*flags)).client(), up="0-3")
+    quiet_since = time.time()
+    wait_for(lambda: (tmp_path / "alive").stat().st_mtime > quiet_since)
+    running.kill(0)
+    running.process.wait()
+    await_status(client := (running := instance(*flags)).client(), up="0-3")
+    restart = [event for event in events(client) if event["name"] == "restart"][-1]
+    assert restart["context"]["last_alive"] > quiet_since
+    down_s = restart["timestamp"] - restart["context"]["last_alive"]
+
+    report = json.loads(running.cli("resource", "report", "--json").stdout)
+    assert report["not_running_unplanned_s"] == pytest.approx(down_s)
+    assert report["not_running_planned_s"] > 0 and report["outages"] == 8
+    counted = report["node_hours"]
+    assert counted["planned"] + counted["unplanned"] == pytest.approx(counted["lost"])
+    assert report["availability"] == pytest.approx(counted["up"] / counted["total"])
+    rows = list(csv.reader(running.cli("resource", "report", "--csv").stdout.splitlines()))
+    for kind in ("planned", "unplanned"):
+        assert ["summary", kind, "", str(counted[kind]), "node-hours"] in rows
+    text = running.cli("resource", "report").stdout
+    assert re.search(r"Availability +[\d.]+% \(lost: [\d.]+% planned, [\d.]+% unplanned\)", text)
+    assert "rank 0 crashed" in text and "rank 0 was stopped" in text
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
