@@ -5,6 +5,7 @@ import os
 
 import fluxres
 from fluxres.broker.module import Module, Request, rpc
+from fluxres.config.guests import config_for_guests
 from fluxres.model.errors import quote
 from fluxres.wire.message import ROLE_OWNER, Json
 
@@ -52,13 +53,8 @@ class ConfigService(Module):
 
     @rpc("get")
     def get(self, request: Request) -> Json:
-        """A provider's commands and variables may hold secrets, so guests do not get them."""
         config = self.broker.settings.site.config
-        if request.message.rolemask & ROLE_OWNER or "pools" not in config:
-            return config
-        pools = config["pools"].items()
-        hidden: Json = {name: pool | {"provider": {}} for name, pool in pools if "provider" in pool}
-        return config | {"pools": config["pools"] | hidden}
+        return config if request.message.rolemask & ROLE_OWNER else config_for_guests(config)
 
     @rpc("reload")
     async def reload(self, request: Request) -> Json:

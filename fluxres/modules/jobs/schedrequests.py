@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 
 from fluxres.broker.module import Request, rpc, stream
 from fluxres.model.errors import InputError, brief, quote
+from fluxres.modules.jobs import guests
 from fluxres.modules.jobs.base import MAX_ACTIVE_JOBS, JobsBase
 from fluxres.modules.jobs.schedlink import STOCK_PREFIX
 from fluxres.modules.jobs.schedproc import NONE
@@ -50,11 +51,14 @@ class SchedRequests(JobsBase):
     def sched_status(self, request: Request) -> Json:
         link, process = self._manager and self._manager.sched, self._scheduler
         is_ready = bool(link and link.is_ready)
+        failure = process.failure  # It ends with the scheduler's own last words.
+        if failure and guests.is_guest(request):
+            failure = guests.SCHEDULER_FAILURE
         state = "starting" if process.choice not in (NONE, "") else "not started"
         return {
             "name": link.name if link and is_ready else process.choice,
             "state": "running" if is_ready else "failed" if process.failure else state,
             "pid": process.pid,
             "restarts": process.restarts,
-            "failure": process.failure,
+            "failure": failure,
         }

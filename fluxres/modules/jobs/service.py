@@ -11,7 +11,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Jobspec, decode_jobspec
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
-from fluxres.modules.jobs import overview
+from fluxres.modules.jobs import guests, overview
 from fluxres.modules.jobs.base import MAX_ACTIVE_JOBS
 from fluxres.modules.jobs.output import empty_shared_file
 from fluxres.modules.jobs.poollink import NO_POOL_MODULE
@@ -80,7 +80,10 @@ class JobsModule(SchedRequests, TaskRequests):
             await self.caller.rpc("exec.prepare")
 
     @stream("wait")
-    async def wait(self, request: Request) -> AsyncGenerator[Json, None]:
+    def wait(self, request: Request) -> AsyncGenerator[Json, None]:
+        return guests.readable(request, self._wait(request))
+
+    async def _wait(self, request: Request) -> AsyncGenerator[Json, None]:
         """The rows of `count` jobs from `id` on, in that order, as they end."""
         manager, first = await self._open(), request.get("id", int)
         if (stop := first + request.get("count", int, 1)) < first:
@@ -111,7 +114,10 @@ class JobsModule(SchedRequests, TaskRequests):
         return {"count": len(jobs)}
 
     @stream("list")
-    async def rows(self, request: Request) -> AsyncGenerator[Json, None]:
+    def rows(self, request: Request) -> AsyncGenerator[Json, None]:
+        return guests.readable(request, self._rows(request))
+
+    async def _rows(self, request: Request) -> AsyncGenerator[Json, None]:
         """One moment's rows, in order of id: the active jobs, `all`, or those of `ids`."""
         ids, manager, rows = request.get("ids", list, None), self._manager, list[Json]()
         if ids is not None and any(type(id_) is not int for id_ in ids):
@@ -134,13 +140,14 @@ class JobsModule(SchedRequests, TaskRequests):
     @stream("watch")
     def watch(self, request: Request) -> AsyncGenerator[Json, None]:
         ranks = request.get("ranks", str, None)
-        return overview.follow(
+        overviews = overview.follow(
             lambda: self._manager.table if self._manager else JobTable(),
             self._changed,
             None if ranks is None else IdSet.parse(ranks, strict=False),
             request.get("rows", int, 20),
             request.get("batch", float, 0.0),
         )
+        return guests.readable(request, overviews)
 
     def _no_scheduler(self) -> str:
         if self._scheduler.choice in (NONE, ""):

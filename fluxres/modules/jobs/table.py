@@ -62,6 +62,7 @@ class Job:
             "state": "queued" if grant is None else "running",
             "reason": f"ending: {self.ending.reason}" if self.ending else "",
             "name": spec.name or os.path.basename(spec.command[0]),
+            **({"named": True} if spec.name else {}),
             "userid": self.submission.userid,
             "cc": self.cc,
             "ntasks": spec.tasks,

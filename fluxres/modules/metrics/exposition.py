@@ -10,6 +10,7 @@ import fluxres
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
+from fluxres.model.reasons import public_reason
 from fluxres.model.windows import Window, ranks_in
 from fluxres.wire.message import Json
 
@@ -134,8 +135,9 @@ def _each_node(summary: Json, status: Json) -> Iterator[Metric]:
         "When this node was drained.",
         ("host", "rank", "source", "reason"),
         (
-            ((hosts[rank], rank, drain["source"], drain["reason"]), drain["timestamp"])
+            ((hosts[rank], rank, drain["source"], reason), drain["timestamp"])
             for drained, drain in status["drain"].items()
+            for reason in [public_reason(drain["source"], drain["reason"])]
             for rank in IdSet.parse(drained) & ranks
         ),
     )

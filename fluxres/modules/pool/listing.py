@@ -32,6 +32,21 @@ def listing(desk: Desk, names: Iterable[str], errors: Mapping[str, str]) -> Json
     return {"pools": pools}
 
 
+def for_guests(answer: Json) -> Json:
+    """A holder is called after its command, and an error repeats what a provider printed."""
+    pools = {}
+    for name, pool in answer["pools"].items():
+        error = {"error": "it is failing: only the owner may read why"} if "error" in pool else {}
+        pools[name] = pool | error | {"leases": [_public(lease) for lease in pool["leases"]]}
+    return {"pools": pools}
+
+
+def _public(row: Json) -> Json:
+    shown = {key: row[key] for key in ("key", "fence", "t_grant", "job", "items")}
+    lost = {"lost": "lost"} if "lost" in row else {}
+    return shown | lost | {"holder": f"job {row['job']}" if row["job"] else "a command"}
+
+
 def _row(lease: Json, pool: str) -> Json:
     shown = {key: lease[key] for key in _SHOWN if key in lease}
     return shown | {"job": lease["job"] or None, "items": lease["items"][pool]}

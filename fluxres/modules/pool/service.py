@@ -15,9 +15,9 @@ from fluxres.model.pools import MAX_TTL_S, MIN_TTL_S, TTL_S, Supply, Wants, deco
 from fluxres.modules.pool.desk import Desk, no_lease
 from fluxres.modules.pool.jobdesk import KEY_PREFIX, JobDesk
 from fluxres.modules.pool.lender import Lender
-from fluxres.modules.pool.listing import listing
+from fluxres.modules.pool.listing import for_guests, listing
 from fluxres.modules.pool.queue import Claim, impossible
-from fluxres.wire.message import Json
+from fluxres.wire.message import ROLE_OWNER, Json
 
 STORE_NAME = "pool.sqlite"
 
@@ -157,7 +157,8 @@ class PoolModule(Module):
     async def rows(self, request: Request) -> Json:
         await self._informed()
         errors = {pool: lender.error for pool, lender in self._lenders.items()}
-        return listing(self._desk, self._supplies, errors)
+        pools = listing(self._desk, self._supplies, errors)
+        return pools if request.message.rolemask & ROLE_OWNER else for_guests(pools)
 
     @stream("watch")
     async def watch(self, request: Request) -> AsyncGenerator[Json, None]:

@@ -13,7 +13,7 @@ from fluxres.model import rankmap
 from fluxres.model.errors import describe
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_shape
-from fluxres.modules.resource.views import bulk
+from fluxres.modules.resource.views import bulk, guests
 from fluxres.topology.probe import ProbeError, Topology, probe
 from fluxres.topology.xmlfile import input_key
 from fluxres.wire.message import Json
@@ -51,7 +51,7 @@ class Agent(Module):
     async def status(self, request: Request) -> bytes:
         async with contextlib.aclosing(bulk.relay(self.caller, self.rank, request)) as responses:
             async for response in responses:
-                return response
+                return guests.readable(request, response)
         raise OSError(errno.ENOSYS, "the instance is shutting down")
 
     @stream("gather")

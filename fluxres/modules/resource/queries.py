@@ -18,6 +18,7 @@ from fluxres.modules.resource.views import (
     discover,
     explain,
     formats,
+    guests,
     journal,
     status,
     topologies,
@@ -99,8 +100,11 @@ class Queries(Keeper):
         self._muted.set()
 
     @stream("journal")
-    def journal(self, request: Request) -> AsyncGenerator[Json, None]:
-        return journal.follow(self._reslog, since(request, self._reslog))
+    async def journal(self, request: Request) -> AsyncGenerator[bytes, None]:
+        responses = journal.follow(self._reslog, since(request, self._reslog))
+        async with contextlib.aclosing(responses):
+            async for response in responses:
+                yield guests.readable(request, response)
 
     @stream("pools")
     async def pools(self, request: Request) -> AsyncGenerator[Json, None]:
@@ -118,7 +122,7 @@ class Queries(Keeper):
 
     @rpc("health")
     def health(self, request: Request) -> Json:
-        return self._lookout.checker.status()
+        return guests.readable_health(request, self._lookout.checker.status())
 
     @rpc("summary")
     def summary(self, request: Request) -> Json:
@@ -134,7 +138,7 @@ class Queries(Keeper):
 
     @rpc("status")
     async def status(self, request: Request) -> bytes:
-        return (await self._status(request)).encode()
+        return guests.readable(request, (await self._status(request)).encode())
 
     @stream("status-by-digest", lockstep=True)
     def status_by_digest(self, request: Request) -> AsyncGenerator[bytes, None]:
@@ -150,14 +154,14 @@ class Queries(Keeper):
         return status.sched_status(self._reslog.state, allocated)
 
     @rpc("explain")
-    async def explain(self, request: Request) -> Json:
+    async def explain(self, request: Request) -> bytes:
         ranks = self._targets(request)
         state, hwloc = await self._base_set(), self.site.hwloc
         described = state.resources.select(state.resources.ranks - state.roster.described)
         probed = described.updated(self._lookout.prober.resources(state.nodes))
         found = Source("hwloc", hwloc.path or "probed", probed._replace(properties={}))
         sources = [*state.roster.sources, found]
-        return explain.explain(state, sources, ranks)
+        return guests.readable(request, explain.explain(state, sources, ranks))
 
     @rpc("graph")
     def graph(self, request: Request) -> Json:

@@ -18,6 +18,7 @@ from fluxres.model.eventlog import Event
 from fluxres.model.moments import format_moment
 from fluxres.modules.resource.history import alive
 from fluxres.modules.resource.keeper import Keeper
+from fluxres.modules.resource.views import guests
 from fluxres.store.database import Record
 
 DEFAULT_ROWS, MAX_ROWS = 1000, 100_000
@@ -51,18 +52,20 @@ class Historian(Keeper):
     @rpc("history")
     async def history(self, request: Request) -> bytes:
         targets, limit = request.get("targets", str), _count(request, "limit")
-        return await self._consult("history", targets=targets, limit=limit, **_window(request))
+        answer = await self._consult("history", targets=targets, limit=limit, **_window(request))
+        return guests.readable(request, answer)
 
     @rpc("status-at")
     async def status_at(self, request: Request) -> bytes:
         if (moment := min(request.get("time", float), _LATEST)) > time.time() + _CLOCK_SKEW_S:
             raise InputError(f"{format_moment(moment)} has not come yet: name a time in the past")
-        return await self._consult("status-at", time=moment)
+        return guests.readable(request, await self._consult("status-at", time=moment))
 
     @rpc("report")
     async def report(self, request: Request) -> bytes:
         top = _count(request, "top")
-        return await self._consult("report", now=time.time(), top=top, **_window(request))
+        answer = await self._consult("report", now=time.time(), top=top, **_window(request))
+        return guests.readable(request, answer)
 
     async def _consult(self, question: str, **details: Any) -> bytes:
         await self.sync()

@@ -189,7 +189,7 @@ class Checker:
                 del self._faults[rank]
         if not self._waiting:
             self._has_verdicts.clear()
-        if self._judging & self._rota.unchecked:
+        if self._judging & (self._rota.unchecked | self._rota.due):
             self._reslog.look_again()
         self._rota.on_judged(self._judging)
 

@@ -33,7 +33,7 @@ class Rota:
     def __init__(self, unchecked: IdSet) -> None:
         self.unchecked = unchecked  # Since they joined, or were last set aside.
         self.busy = EMPTY  # Started, and not yet judged.
-        self._due, self._turns_taken = EVERYONE, 0
+        self.due, self._turns_taken = EVERYONE, 0
 
     def on_left(self, ranks: IdSet) -> None:
         self.unchecked |= ranks
@@ -44,16 +44,16 @@ class Rota:
         count = turns(size)
         place, self._turns_taken = self._turns_taken % count, self._turns_taken + 1
         block = IdSet.from_ranges([(place * size // count, (place + 1) * size // count - 1)])
-        self._due |= block - self.busy
+        self.due |= block - self.busy
 
     def hasten(self, ranks: IdSet) -> None:
         """These ranks fall due now. One whose check is running gets another after it."""
-        self._due |= ranks
+        self.due |= ranks
 
     def start(self, state: State, at_most: int) -> IdSet:
         ready = state.online - state.torpid - absent(state) - self.busy
-        ranks = (ready & (self._due | self.unchecked)).head(at_most)
-        self.busy, self._due = self.busy | ranks, self._due - ranks
+        ranks = (ready & (self.due | self.unchecked)).head(at_most)
+        self.busy, self.due = self.busy | ranks, self.due - ranks
         return ranks
 
     def on_judged(self, ranks: IdSet) -> None:
