@@ -173,16 +173,16 @@ def _host(text: str) -> str:
 def host_file(source: str) -> str | None:
     """The host list in the file that `source` names, or None if it names no file.
 
-    '-' is stdin. A path is told from a host by its slash.
+    '-' is stdin. A path is told from a host by its slash, unless it has a range as in /dev/sd[1-3].
     """
-    if source == "-" or ("/" in source and "\n" not in source):
+    if source == "-" or ("/" in source and not set(source) & set("[\n")):
         from fluxres.config.files import opened, read_text
 
         with opened(source) as file:
             return hosts_in(read_text(file, _MAX_HOST_FILE_BYTES))
     # Files are often named after hosts, such as n1, and host files seldom end in a number.
     if os.path.isfile(source) and not source[-1].isdigit():
-        raise ambiguous(source, {f"./{source}": "the file", f"{source},": "a host of that name"})
+        raise ambiguous(source, {f"./{source}": "the file", f"'{source},'": "a host of that name"})
     return None
 
 

@@ -78,5 +78,9 @@ def overruled(table: Table, *, simulate: bool, verifies: bool, nested: bool) -> 
     for name, queue in table.get("queues", {}).items():
         if queue.get("parent") and "requires" in queue:
             yield f"ignoring queues.{name}.requires: the queue has its parent's nodes"
+    topo = table.get("tbon", {}).get("topo", "custom").strip().lower()
+    hosts = table.get("bootstrap", {}).get("hosts", [])
+    if topo != "custom" and any("parent" in entry for entry in hosts):
+        yield 'ignoring the parent keys of bootstrap.hosts: tbon.topo is not "custom"'
     if names := [f"[{name}]" for name in FLUXION_TABLES if name in table]:
         yield f"ignoring {', '.join(names)} {UNLESS_FLUXION}"

@@ -4,7 +4,7 @@ import re
 
 from fluxres.model.errors import InputError, ambiguous, quote
 
-_COMMENT = re.compile(r"#.*")
+_COMMENT = re.compile(r"#[^\r\n]*")
 # Open MPI's `slots=4`, and Hydra's `binding=user:0,1`. They follow a host on its line.
 _SETTING = re.compile(r"(?<=\S)[ \t]++[\w-]++[ \t]*+=[ \t]*+\S++")
 # Hydra's `n1:4`, and Slurm's `n1*4`. An IPv6 address has more than one colon.
@@ -15,7 +15,9 @@ _NO_HOST = re.compile(r"""[=;"'*/@|]""")
 
 def hosts_in(text: str) -> str:
     """The host list in a host file's text: its names, without comments and slot counts."""
-    names = _HOST_WITH_COUNT.sub(r"\1", _SETTING.sub("", _COMMENT.sub("", text)))
+    # `"$(cat FILE)"` keeps the file's byte order mark.
+    names = _COMMENT.sub("", text.removeprefix("\ufeff"))
+    names = _HOST_WITH_COUNT.sub(r"\1", _SETTING.sub("", names))
     if match := _HOST_AND_NUMBER.search(names):
         host, number = match.groups()
         readings = {f"{host}:{number}": "a number of slots", f"{host},{number}": "two hosts"}

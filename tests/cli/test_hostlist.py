@@ -67,3 +67,14 @@ def test_the_hosts_of_an_instance(instance):
     cluster.cli("resource", "drain", "1")
     assert cluster.cli("hostlist", "-l").stdout == "a,a,b\n"
     assert cluster.cli("hostlist", "--minus", "instance", "avail").stdout == "a\n"
+
+
+def test_a_host_file_is_read_by_its_path_or_from_stdin(tmp_path):
+    text = "# rack 1\nn1 slots=4\nn2:4\n"
+    (tmp_path / "hosts").write_text(text)
+    assert fluxres("hostlist", input=text).stdout == "n[1-2]\n"
+    assert fluxres("hostlist", "./hosts", cwd=tmp_path).stdout == "n[1-2]\n"
+    assert '"n[1-2]"' in fluxres("R", "encode", "--hosts", tmp_path / "hosts").stdout
+    refusal = error_line(fluxres("hostlist", "hosts", cwd=tmp_path, check=False))
+    assert "write ./hosts for the file" in refusal
+    assert fluxres("hostlist", "-e", "n[1-2]:80/x").stdout == "n1:80/x n2:80/x\n"

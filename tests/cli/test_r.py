@@ -163,3 +163,12 @@ def test_flux_prints_the_same(words):
     theirs, ours = run("flux", "R", *words.split(), input=joined(A)).stdout, tool(words, A).stdout
     read = json.loads if words.startswith("rerank") else str
     assert read(ours) == read(theirs)
+
+
+def test_a_count_is_not_taken_for_an_id():
+    assert '"0-47" for a count of 48, or "[48]"' in error_line(tool("encode -c 48", check=False))
+
+
+def test_a_merge_says_when_it_drops_a_schedulers_data():
+    result = tool("merge", A | {"scheduling": {"a": 1}}, B | {"scheduling": {"b": 1}})
+    assert "only one's is kept" in result.stderr

@@ -83,6 +83,7 @@ UNUSED = {
     "resource.rediscover = true": "resource.rediscover: ",
     "fake-resources.nnodes = 1\nhealth.command = ['true']": "health: a simulated",
     "sched-fluxion-qmanager.queue-policy = 'easy'": "[sched-fluxion-qmanager] unless",
+    "tbon.topo = 'kary:2'\nbootstrap.hosts = [{host = 'a', parent = 'a'}]": "the parent keys",
     "metrics.per-node = true": "metrics.per-node: ",
     "bootstrap.default_port = 8050": "[bootstrap]: it has no hosts",
 }

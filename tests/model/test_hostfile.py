@@ -11,6 +11,7 @@ from fluxres.model.nodes import Nodes
         "# rack 1: n9 is away\r\nn1  # new\r\n\r\nn2\r\n#n3",
         "n1 slots=4 max_slots = 8\nn2\tslots=4",
         "n1:4\nn2:2 binding=user:0,1",
+        "\ufeff# rack 1\rn1\rn2",
         "n1:4,n2:4",
         "n[1-2]*4",
     ],

@@ -78,6 +78,9 @@ def carried_graph(inputs: Sequence[Input]) -> Graph | None:
     graphs = [one.graph for one in inputs if one.is_r and one.graph]
     if graphs and any(other.hosts.without(graphs[0].hosts) for other in graphs[1:]):
         warn("only the first graph is kept: the hosts that it lacks will hang under its root")
+    others = [one.resources.scheduling for one in inputs if one.resources.scheduling]
+    if any(other != others[0] for other in others):
+        warn("the documents differ under 'scheduling', which is not merged: only one's is kept")
     return graphs[0] if graphs else None
 
 
