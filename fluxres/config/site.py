@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from fluxres.model.graph import Document, Graph
 
 _MAX_OPAQUE_BYTES = 2**20
-_IMPLICIT_VERIFY = {"default": "allow-extra", "gpu": "ignore"}  # As in Flux.
 
 
 class Site(NamedTuple):
@@ -207,11 +206,11 @@ def _hwloc_input(config: Config, path: str | None) -> HwlocInput:
 
 
 def _verify_policy(config: Config) -> Policy | None:
-    verify = config.get(
-        "resource.verify", _IMPLICIT_VERIFY if "bootstrap" in config.table else False
-    )
+    verify = config.get("resource.verify")
     if verify is False or config.get("resource.noverify"):
         return None
     tolerance = config.get("resource.memory-tolerance", DEFAULT_TOLERANCE)
+    if verify is None:
+        return Policy.implicit(tolerance) if "bootstrap" in config.table else None
     policy = Policy.from_table({} if verify is True else verify, tolerance)
-    return None if set(policy[:3]) == {"ignore"} else policy
+    return policy if policy.compares_anything else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from fluxres.model.errors import quote
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Shape
 from fluxres.model.size import format_size
@@ -20,6 +21,13 @@ class Policy(NamedTuple):
     gpu: str
     memory: str
     tolerance: float = DEFAULT_TOLERANCE  # The share by which memory may differ.
+    hostname: str = "ignore"  # As in Flux, only strict compares names.
+    only_visible_gpus: bool = False  # Whether GPUs are compared only where hwloc can see GPUs.
+
+    @classmethod
+    def implicit(cls, tolerance: float) -> "Policy":
+        """For a system instance whose config does not say how to verify."""
+        return cls("allow-extra", "allow-extra", "allow-extra", tolerance, only_visible_gpus=True)
 
     @classmethod
     def from_table(cls, table: Mapping[str, str], tolerance: float) -> "Policy":
@@ -27,15 +35,28 @@ class Policy(NamedTuple):
         # A site often offers less memory than a node has, so more is no fault unless it says so.
         memory = {"strict": "allow-extra", "allow-missing": "ignore"}.get(default, default)
         modes = table.get("core", default), table.get("gpu", default), table.get("memory", memory)
-        return cls(*modes, tolerance)
+        # `default` does not cover names: a rank that was named by `--host` or by a source is meant
+        # to differ from its machine, and any other rank has its machine's name already.
+        return cls(*modes, tolerance, table.get("hostname", "ignore"))
+
+    @property
+    def compares_anything(self) -> bool:
+        return self.hostname == "strict" or {self.core, self.gpu, self.memory} != {"ignore"}
 
     def fault(
-        self, expected: Shape, expected_bytes: int | None, found: Shape, found_bytes: int
+        self,
+        expected: Shape,
+        expected_bytes: int | None,
+        found: Shape,
+        found_bytes: int,
+        *,
+        can_see_gpus: bool = True,
     ) -> str:
         """The reason to drain the rank, or an empty string."""
+        gpu_mode = "ignore" if self.only_visible_gpus and not can_see_gpus else self.gpu
         faults = [
             *_compare("core", self.core, expected.cores, found.cores),
-            *_compare("gpu", self.gpu, expected.gpus, found.gpus),
+            *_compare("gpu", gpu_mode, expected.gpus, found.gpus),
         ]
         if expected_bytes and abs(found_bytes - expected_bytes) > expected_bytes * self.tolerance:
             is_less = found_bytes < expected_bytes
@@ -43,6 +64,18 @@ class Policy(NamedTuple):
                 word = "missing" if is_less else "extra"
                 faults.append(f"{word} memory: {_sizes(found_bytes, expected_bytes)}")
         return "; ".join(faults)
+
+
+def hostname_fault(expected: str, found: str) -> str:
+    """Letter case does not count, and neither does a domain that only one of the names has."""
+    shorter, longer = sorted(
+        (f"{name.lower().rstrip('.')}." for name in (expected, found)), key=len
+    )
+    return (
+        ""
+        if longer.startswith(shorter)
+        else f"got hostname {quote(found)}, expected {quote(expected)}"
+    )
 
 
 def _sizes(found_bytes: int, expected_bytes: int) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from importlib import metadata
 
 import pytest
@@ -86,6 +87,14 @@ def test_mended_hardware_lifts_only_the_drain_of_verification(start):
         ["admin"],
         ["verify"],
     ]
+
+
+def test_hostnames_are_compared_when_that_is_asked_for(instance):
+    here = socket.gethostname()
+    settings = 'verify = {default = "ignore", hostname = "strict"}'
+    write("site.toml", f"[resource]\n{settings}\n" + entry(f"{here},other", cores="0"))
+    cluster = settled(instance("--config", "site.toml", "--size", 2))
+    assert drains(cluster) == {"other": f"got hostname '{here}', expected 'other'"}
 
 
 def test_a_rank_is_pending_until_hwloc_has_answered(instance, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from fluxres.model import IdSet, Shape
-from fluxres.model.verify import Policy
+from fluxres.model.verify import Policy, hostname_fault
 
 G = 2**30
 
@@ -26,9 +26,9 @@ def test_each_mode(mode, fault):
 
 
 def test_a_type_overrides_the_default():
-    assert Policy.from_table({}, 0.1) == ("strict", "strict", "allow-extra", 0.1)
+    assert Policy.from_table({}, 0.1) == Policy("strict", "strict", "allow-extra", 0.1)
     table = {"default": "ignore", "gpu": "strict", "memory": "allow-missing"}
-    assert Policy.from_table(table, 0.1) == ("ignore", "strict", "allow-missing", 0.1)
+    assert Policy.from_table(table, 0.1) == Policy("ignore", "strict", "allow-missing", 0.1)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,14 @@ def test_a_type_overrides_the_default():
 def test_memory_may_differ_within_the_tolerance(table, found, fault):
     policy = Policy.from_table(table, 0.05)
     assert policy.fault(shape("0"), 100 * G, shape("0"), int(found * G)) == fault
+
+
+@pytest.mark.parametrize(
+    ("found", "is_same"),
+    [("n1", True), ("N1.example.org", True), ("n1.", True), ("n10", False), ("n", False)],
+)
+def test_a_hostname_may_differ_by_its_case_or_a_domain(found, is_same):
+    assert bool(hostname_fault("n1", found)) != is_same
 
 
 def test_sizes_that_round_alike_are_told_in_bytes():

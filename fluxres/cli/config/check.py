@@ -73,7 +73,8 @@ def run(args: Args) -> None:
     if site.excluded:
         print(f"excluded: {given.nodes.hosts_of(site.excluded)}")
     modes = site.verify and "core {}, gpu {}, memory {}".format(*site.verify)
-    print(f"verify: {modes or 'off'}")
+    names = ", hostname strict" if site.verify and site.verify.hostname == "strict" else ""
+    print(f"verify: {modes or 'off'}{names}")
 
 
 def _print_groups(site: Site) -> None:

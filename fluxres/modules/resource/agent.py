@@ -18,7 +18,7 @@ from fluxres.topology.probe import ProbeError, Topology, probe
 from fluxres.topology.xmlfile import input_key
 from fluxres.wire.message import Json
 
-INPUT, PROBE = "input", "probe"
+INPUT, PROBE, HOSTNAME = "input", "probe", "hostname"
 
 _MERGE_WINDOW_S = 0.005
 _PROBES_AT_ONCE = 4
@@ -56,7 +56,7 @@ class Agent(Module):
 
     @stream("gather")
     async def gather(self, request: Request) -> AsyncGenerator[Json, None]:
-        """Each of `ranks` tells its input, or its probe's result. Equal answers travel as one."""
+        """Each of `ranks` tells its input, probe or hostname. Equal answers travel as one."""
         step, ranks = request.get("step", str), IdSet.parse(request.get("ranks", str))
         answers: list[tuple[str, IdSet]] = []
         news = asyncio.Event()
@@ -105,6 +105,9 @@ class Agent(Module):
         return [(hwloc.file_for(ranks.first), ranks)] if ranks else []
 
     async def _answer(self, step: str, path: str | None, ranks: IdSet, answer: Answer) -> None:
+        if step == HOSTNAME:
+            answer({"hostname": os.uname().nodename}, ranks)
+            return
         binding = IdSet(os.sched_getaffinity(0))
         key = input_key(path) if path else f"machine:{_boot_id()}:{binding}"
         try:

@@ -16,7 +16,7 @@ from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_shape
 from fluxres.model.shape import Shape
-from fluxres.modules.resource.agent import INPUT, PROBE
+from fluxres.modules.resource.agent import HOSTNAME, INPUT, PROBE
 from fluxres.wire.message import Json
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 1.0, 60.0
@@ -28,6 +28,7 @@ class Facts(NamedTuple):
     memory_bytes: int
     xml: str  # A digest.
     holder: int  # The rank that ran the probe, and has the XML.
+    can_see_gpus: bool = True  # Whether hwloc would have listed a GPU, had there been one.
 
 
 class Prober:
@@ -91,6 +92,16 @@ class Prober:
     def got_xml(self, facts: Facts) -> None:
         self._lost_once -= IdSet([facts.holder])
 
+    async def hostnames(self, ranks: IdSet) -> dict[str, IdSet]:
+        """The names of these ranks' machines. A rank that cannot be asked is left out.
+
+        The name is empty for a broker that is too old to tell it.
+        """
+        names = []
+        async for answers in self._gather(HOSTNAME, ranks):
+            names += [(v.get("hostname", ""), held) for v, held in answers if "error" not in v]
+        return rankmap.group(names)
+
     def _forget(self, ranks: IdSet) -> None:
         self._covered -= ranks
         self._asked -= ranks
@@ -143,7 +154,8 @@ class Prober:
                     failed.append((value["error"], ranks))
                 elif holders:
                     shape = decode_shape(value["shape"])
-                    facts = Facts(shape, value["memory"], value["xml"], holders.first)
+                    can_see_gpus = value.get("can_see_gpus", bool(shape.gpus))
+                    facts = Facts(shape, value["memory"], value["xml"], holders.first, can_see_gpus)
                     self._by_input |= dict.fromkeys(keys, facts)
                     found.append((facts, ranks))
             self._record(found, failed)

@@ -8,7 +8,7 @@ from fluxres.broker.changed import Changed
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
-from fluxres.model.verify import Policy
+from fluxres.model.verify import Policy, hostname_fault
 from fluxres.modules.resource.commands import orders
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.sensing.prober import Prober
@@ -48,25 +48,47 @@ class Verifier:
             while not (ranks := self.unverified & prober.ranks):
                 await probed.wait()
             self._judging = ranks
+            names = {"": ranks}
+            if self._policy.hostname == "strict":
+                names = await prober.hostnames(ranks)
+                self._judging &= IdSet.union_of(names.values()) & prober.ranks
+            verdicts = self._verdicts(self._policy, self._judging, names)
             try:
-                await reslog.submit(partial(_apply, self._verdicts(self._policy, prober, ranks)))
+                await reslog.submit(partial(_apply, verdicts))
             except OSError:  # The store is failing, and they stay pending.
                 await asyncio.sleep(_RETRY_S)
             else:
                 self.unverified -= self._judging
                 reslog.look_again()
+                if ranks - IdSet.union_of(names.values()):  # They gave no name, and stay pending.
+                    await asyncio.sleep(_RETRY_S)
 
-    def _verdicts(self, policy: Policy, prober: Prober, ranks: IdSet) -> dict[str, IdSet]:
-        """The reason to drain each rank; empty for those that pass."""
+    def _verdicts(self, policy: Policy, ranks: IdSet, names: dict[str, IdSet]) -> dict[str, IdSet]:
+        """The reason to drain each rank; empty for those that pass.
+
+        `names` are those of the ranks' machines. An empty one is not compared.
+        """
         given = self._given.select(ranks)
         expected = rankmap.group(
             ((shape, size), held) for shape, size, held in rankmap.cross(given.shapes, given.memory)
         )
-        return rankmap.group(
-            (policy.fault(should[0], should[1], facts.shape, facts.memory_bytes), held)
-            for should, facts, held in rankmap.cross(expected, prober.found)
-            if should and should[0] and facts
-        )
+        verdicts = []
+        for should, facts, held in rankmap.cross(expected, self._prober.found):
+            if should and should[0] and facts:
+                found = facts.shape, facts.memory_bytes
+                fault = policy.fault(should[0], should[1], *found, can_see_gpus=facts.can_see_gpus)
+                verdicts.append((fault, held))
+        misnamed = {
+            rank: fault
+            for name, held in names.items()
+            if name
+            for rank in held & ranks
+            if (fault := hostname_fault(given.nodes.host_of(rank), name))
+        }
+        # As in Flux, a wrong name is the whole reason: the hardware is then another host's.
+        wrong = IdSet(misnamed)
+        verdicts = [(fault, held - wrong) for fault, held in verdicts]
+        return rankmap.group([*verdicts, *((fault, IdSet([r])) for r, fault in misnamed.items())])
 
 
 def _apply(verdicts: dict[str, IdSet], draft: Draft) -> Json:
