@@ -6,7 +6,9 @@ unclear. This module picks the default, and refuses the texts on which dateutil 
 
 import re
 import time
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from typing import Any, ClassVar
 
 from dateutil.parser import parser, parserinfo
 
@@ -27,16 +29,17 @@ _CLOCK = re.compile(
 _YEAR = re.compile("[0-9]{4}")
 
 
-def _with_abbreviations(names: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+def _with_abbreviations(names: Sequence[tuple[str, ...]]) -> list[Any]:
     return [tuple(name[-1][:length] for length in range(3, 10)) for name in names]
 
 
 class _Vocabulary(parserinfo):
     """dateutil's words, less most of those that it passes over in silence."""
 
-    JUMP = [" ", ",", "-", "/", ".", "at", "of", "t", "st", "nd", "rd", "th"]  # noqa: RUF012
-    AMPM = [("am", "am"), ("pm", "pm")]  # noqa: RUF012
-    HMS = PERTAIN = []  # type: ignore[var-annotated]  # noqa: RUF012
+    JUMP: ClassVar = [" ", ",", "-", "/", ".", "at", "of", "t", "st", "nd", "rd", "th"]
+    AMPM: ClassVar = [("am", "am"), ("pm", "pm")]
+    HMS: ClassVar = []
+    PERTAIN: ClassVar = []
     WEEKDAYS = _with_abbreviations(parserinfo.WEEKDAYS)
     MONTHS = _with_abbreviations(parserinfo.MONTHS)
 

@@ -57,7 +57,7 @@ def test_a_removed_working_folder_is_named_as_the_cause(tmp_path, monkeypatch):
         ("run -n 99999999999 true", "-n"),
         ("run -N 3 -n 2 true", "each node needs a task"),
         ("run -x true", "say how many, with -N"),
-        ("run --mem 15 true", "write 15M or 15G"),
+        ("run --mem 15 true", "write 15M for megabytes, as in Slurm, or 15G"),
         ("run --mem lots true", "lots"),
         ("run -t soon true", "soon"),
         ("run --requires ( true", "--requires"),

@@ -82,14 +82,14 @@ def test_brokers_need_one_protocol_in_common(system, dealer):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
 def test_private_mode_hides_jobs_from_guests(system, stack):
-    site = system(1, "access = {allow-guest-user = true, private-mode = true}").boot()
+    site = system(2, "access = {allow-guest-user = true, private-mode = true}").boot()
     site.folder.chmod(0o711)
     os.seteuid(NOBODY)
     try:
         guest = stack.enter_context(Client(site.uri_of(0)))
     finally:
         os.seteuid(0)
-    assert status(guest)["up"] == "0" and rows(site.client()) == []
+    assert status(guest)["up"] == "0-1" and rows(site.client()) == []
     with pytest.raises(PermissionError):
         rows(guest)
 
