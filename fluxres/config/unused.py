@@ -18,6 +18,7 @@ FLUX_ONLY_TABLES = (
     "job-manager",
     "kvs",
     "modules",
+    "pam",
     "policy",
     "sched-simple",
     "sdexec",

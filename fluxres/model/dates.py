@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
-from typing import Any, ClassVar
+from typing import Any
 
 from dateutil.parser import parser, parserinfo
 
@@ -36,10 +36,10 @@ def _with_abbreviations(names: Sequence[tuple[str, ...]]) -> list[Any]:
 class _Vocabulary(parserinfo):
     """dateutil's words, less most of those that it passes over in silence."""
 
-    JUMP: ClassVar = [" ", ",", "-", "/", ".", "at", "of", "t", "st", "nd", "rd", "th"]
-    AMPM: ClassVar = [("am", "am"), ("pm", "pm")]
-    HMS: ClassVar = []
-    PERTAIN: ClassVar = []
+    JUMP = [" ", ",", "-", "/", ".", "at", "of", "t", "st", "nd", "rd", "th"]  # noqa: RUF012
+    AMPM = [("am", "am"), ("pm", "pm")]  # noqa: RUF012
+    HMS = []  # noqa: RUF012
+    PERTAIN = []  # noqa: RUF012
     WEEKDAYS = _with_abbreviations(parserinfo.WEEKDAYS)
     MONTHS = _with_abbreviations(parserinfo.MONTHS)
 
