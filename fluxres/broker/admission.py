@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, NamedTuple
 
 import fluxres
-from fluxres.broker.caller import Caller
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 
@@ -53,7 +53,7 @@ def misplacement(rank: int, hello: Hello, hosts: Hostlist) -> str:
     return f"it is {brief(hello.host)}, and {truth}: {mend}"
 
 
-async def holder_of(rank: int, caller: Caller) -> str | None:
+async def holder_of(rank: int, caller: ModuleClient) -> str | None:
     """The process that answers for the rank now. A link that is open but dead gives None."""
     try:
         async with asyncio.timeout(_CHALLENGE_S):

@@ -6,18 +6,22 @@ import errno
 import logging
 import os
 import socket
-import time
+from collections.abc import Mapping
 
+from fluxres.broker.attributes import attributes_of
 from fluxres.broker.builtins import BUILTINS
-from fluxres.broker.changed import Changed
+from fluxres.broker.clock import SYSTEM_CLOCK, Clock
 from fluxres.broker.connection import Connection
+from fluxres.broker.context import Config, Context, Lifecycle
 from fluxres.broker.dispatch import Dispatcher
 from fluxres.broker.logbuffer import LogBuffer
-from fluxres.broker.membership import Report
-from fluxres.broker.modulehost import ModuleHost
+from fluxres.broker.moduleclient import ModuleClient
+from fluxres.broker.modulehost import ModuleFactory, ModuleHost
 from fluxres.broker.overlay import Overlay
 from fluxres.broker.pace import until_beat_s
+from fluxres.broker.services import LocalServices
 from fluxres.broker.settings import Settings
+from fluxres.broker.tree import Tree
 from fluxres.store.lock import lock_folder
 from fluxres.wire.message import (
     EVENT,
@@ -33,40 +37,66 @@ from fluxres.wire.message import (
 _BACKLOG = 4096
 _PULSE_S = 2.0
 _FLUSH_TIMEOUT_S = 0.5
-_log = logging.getLogger("broker")
 
 
 class Broker:
-    def __init__(self, rank: int, settings: Settings) -> None:
-        self.rank, self.settings, self.started_at = rank, settings, time.time()
-        self.overlay = Overlay(rank, settings, lambda: self.stop(whole_tree=True), self._fail)
+    def __init__(
+        self,
+        rank: int,
+        settings: Settings,
+        *,
+        clock: Clock = SYSTEM_CLOCK,
+        modules: Mapping[str, ModuleFactory] | None = None,
+    ) -> None:
+        """`modules` has factories to use, by name, in place of the classes that rc files name."""
+        self.rank, self._clock, self.started_at = rank, clock, clock.time()
+        self.config, self.lifecycle = Config(settings), Lifecycle()
+        self.stop = self.lifecycle.stop
+        self.overlay = Overlay(
+            rank, settings, lambda: self.stop(whole_tree=True), self.lifecycle.fail
+        )
         self.router = self.overlay.router
-        self.modules = ModuleHost(self)
+        self.modules = ModuleHost(rank, settings.rc, self.router, self._new_context, modules or {})
         self.logs = LogBuffer(rank, self._forward_log)
         self.clients: dict[str, Connection] = {}
-        self.has_quorum = False  # Known on rank 0 only. It never reverts.
-        self.members_changed = Changed()
-        self.reconfigured = Changed()  # `settings.site` was replaced. Only rank 0's ever is.
-        self.stopped_modules = asyncio.Event()
-        self._stopping = asyncio.Event()
-        self.ends_instance = False  # The whole tree was told to stop, and not this rank alone.
-        self._failure: OSError | None = None
         self._names_given = 0
-        self.overlay.listeners.append(self._on_members)
+        self.members_changed, self.reconfigured = self.overlay.members_changed, self.config.reloaded
+        self.stopped_modules = self.lifecycle.modules_stopped
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self.config.settings = settings
+
+    @property
+    def has_quorum(self) -> bool:
+        return self.overlay.has_quorum
+
+    @property
+    def ends_instance(self) -> bool:
+        return self.lifecycle.ends_instance
 
     def new_name(self) -> str:
         """A sender's name, which no other has had in this instance."""
         self._names_given += 1
         return f"{self.rank}.{self.overlay.process}.{self._names_given}"
 
-    def stop(self, *, whole_tree: bool) -> None:
-        """Without `whole_tree`, this rank alone leaves, and its children attach further up."""
-        self.ends_instance |= whole_tree
-        self._stopping.set()
-
-    def _fail(self, error: OSError) -> None:
-        self._failure = self._failure or error
-        self._stopping.set()
+    def _new_context(self, name: str) -> Context:
+        return Context(
+            name=name,
+            rank=self.rank,
+            client=ModuleClient(self.new_name(), self.router),
+            clock=self._clock,
+            config=self.config,
+            attributes=lambda: attributes_of(self.settings, self.overlay, self.started_at),
+            tree=Tree(self.overlay),
+            lifecycle=self.lifecycle,
+            services=LocalServices(self.router, self.new_name),
+            broker=self,
+        )
 
     def _role_of(self, uid: int) -> int:
         if uid == os.getuid() or (uid == 0 and self.settings.allows("allow-root-owner")):
@@ -77,24 +107,27 @@ class Broker:
         """Serve until stopped. A failure to start raises OSError or InputError."""
         logging.basicConfig(level=logging.INFO, handlers=[self.logs], force=True)
         for name, kind in BUILTINS.items():
-            self.router.services[name] = Dispatcher(kind(name, self), self.router)
+            context = self._new_context(name)
+            Dispatcher(kind(context), context, self.router).register()
         async with contextlib.AsyncExitStack() as later:
             later.push_async_callback(self._close_clients)
-            later.push_async_callback(lambda: self.overlay.close(whole_tree=self.ends_instance))
+            later.push_async_callback(
+                lambda: self.overlay.close(whole_tree=self.lifecycle.ends_instance)
+            )
             later.push_async_callback(self._announce_stop)
             if self.rank == 0:
                 later.callback(os.close, lock_folder(self.settings.statedir))
             later.push_async_callback(
-                lambda: self.modules.remove_all(shutting_down=self.ends_instance)
+                lambda: self.modules.remove_all(shutting_down=self.lifecycle.ends_instance)
             )
             serving = asyncio.create_task(self._serve())
-            serving.add_done_callback(lambda _: self._stopping.set())
-            await self._stopping.wait()
+            serving.add_done_callback(lambda _: self.lifecycle.stopping.set())
+            await self.lifecycle.stopping.wait()
             serving.cancel()
             with contextlib.suppress(asyncio.CancelledError):
                 await serving
-        if self._failure:
-            raise self._failure
+        if self.lifecycle.failure:
+            raise self.lifecycle.failure
 
     async def _serve(self) -> None:
         await self.overlay.attach()
@@ -125,15 +158,6 @@ class Broker:
         finally:
             server.close()
 
-    def _on_members(self, report: Report) -> None:
-        if self.rank == 0:
-            for cause, ranks in report.left.items():
-                _log.warning("rank %s left: %s", ranks, cause)
-            if not self.has_quorum and len(report.online - report.torpid) >= self.settings.quorum:
-                self.has_quorum = True
-                _log.info("the quorum has joined: ranks %s", report.online)
-        self.members_changed.notify()
-
     def _forward_log(self, entry: Json) -> None:
         request = Message(
             REQUEST, "broker.log", json_payload(entry), NORESPONSE, 0, rolemask=ROLE_OWNER
@@ -142,7 +166,7 @@ class Broker:
 
     async def _announce_stop(self) -> None:
         """Answer those who asked for the shutdown, while there are still links to answer on."""
-        self.stopped_modules.set()
+        self.lifecycle.modules_stopped.set()
         asked = self.router.services["broker"].answering
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FLUSH_TIMEOUT_S):

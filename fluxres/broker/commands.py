@@ -11,8 +11,8 @@ from asyncio.subprocess import PIPE
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fluxres._programs import cannot_run
 from fluxres.model.errors import InputError, quote
+from fluxres.process.errors import cannot_run
 
 _WARDEN = os.path.join(os.path.dirname(__file__), "warden.py")
 _GRACE_S = 10.0  # For the warden to start, and to kill.

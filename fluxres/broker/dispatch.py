@@ -2,19 +2,24 @@
 
 import asyncio
 import errno
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
-from typing import Any
 
-from fluxres.broker.module import Method, Module, Request
+from fluxres.broker.context import Context
+from fluxres.broker.handlers import Handler, Request, handlers_of, rpc
+from fluxres.broker.module import Module
 from fluxres.broker.router import Call, Port, Router, Signal, call_id, cost
 from fluxres.model.errors import InputError, brief
-from fluxres.wire.message import ROLE_OWNER, STREAMING, Json, Message, json_payload
+from fluxres.wire import strict, typed
+from fluxres.wire.errors import facts_of, with_facts
+from fluxres.wire.message import STREAMING, Json, Message, json_payload
 
-Reply = Json | bytes | None
+Reply = typed.Struct | Json | bytes | None
+
+_FAILED_STOP_S = 10.0  # A failed module's `stop` may wait for the very task that died.
 
 
-class _Job:
+class _Pending:
     """A request that is still being answered."""
 
     __slots__ = ("credit", "granted", "request", "task")
@@ -26,83 +31,98 @@ class _Job:
 
 
 class Dispatcher(Port):
-    def __init__(self, module: Module, router: Router) -> None:
-        super().__init__(module.service)
-        self.module, self._router = module, router
-        self._jobs: dict[str, _Job] = {}
+    def __init__(self, module: Module, context: Context, router: Router) -> None:
+        super().__init__(module.service or context.name)
+        self.module, self._context, self._router = module, context, router
+        self.failure = ""  # Why the module has failed, if it has.
+        self._pending: dict[str, _Pending] = {}
+        self._stopping: asyncio.Task[None] | None = None
+        self._handlers = {
+            handler.method.topic(self.name): handler
+            for handler in handlers_of(module) + context.handlers
+        }
+        self.services = {self.name, *(topic.partition(".")[0] for topic in self._handlers)}
+        (ping,) = handlers_of(_Ping(context.rank))
+        for service in self.services:
+            self._handlers.setdefault(f"{service}.ping", ping)
+
+    def register(self) -> None:
+        """Begin to serve."""
+        self._router.services |= dict.fromkeys(sorted(self.services), self)
+        self._context.on_task_failure = self._fail
 
     def defers(self, topic: str) -> bool:
-        module = self.module
         return (
-            module.defers_to_rank_0
-            and module.rank != 0
-            and topic.partition(".")[2] not in module.methods
+            self.module.defers_to_rank_0
+            and self._context.rank != 0
+            and topic.removesuffix(strict.SUFFIX) not in self._handlers
         )
 
     def send(self, message: Message) -> None:
+        if message.topic.endswith(strict.SUFFIX):
+            message = message._replace(topic=message.topic.removesuffix(strict.SUFFIX))
         try:
-            method, handler = self._handler_for(message)
-            result = handler(request := Request(message))
-            if method.streams:
-                job = _Job(request, method.window_bytes)
-                self._begin(job, self._pump(job, result))
+            handler = self._handler_for(request := Request(message))
+            result = handler.call(request)
+            if handler.method.window_bytes:
+                pending = _Pending(request, handler.method.window_bytes)
+                self._begin(pending, self._pump(pending, result))
             elif hasattr(result, "__await__"):
-                self._begin(_Job(request, 0), result)
+                self._begin(_Pending(request, 0), result)
             else:
                 self._finish(message, result)
         except Exception as error:
             self._refuse(message, error)
 
-    def _handler_for(self, request: Message) -> tuple[Method, Callable[[Request], Any]]:
-        if (name := request.topic.partition(".")[2]) not in self.module.methods:
+    def _handler_for(self, request: Request) -> Handler:
+        message, topic = request.message, request.message.topic
+        if self.failure:
+            raise self._failed()
+        if (handler := self._handlers.get(topic)) is None:
             raise OSError(
-                errno.ENOSYS, f"the {self.name} service has no method {brief(request.topic)}"
+                errno.ENOSYS,
+                f"the {message.service} service has no method {brief(topic)}: "
+                f"if this command is newer than rank {self._context.rank}, upgrade fluxres there",
             )
-        method, attribute = self.module.methods[name]
-        if not request.rolemask & ROLE_OWNER and method.name not in (
-            "ping",
-            *self.module.open_to_guests,
+        method = handler.method
+        if not (request.is_owner or method.guests or method.served in self.module.open_to_guests):
+            raise OSError(
+                errno.EPERM, f"only the instance's owner may use {topic}: guests may only read"
+            )
+        if method.window_bytes and (
+            not message.flags & STREAMING or call_id(message) not in self.answering
         ):
-            raise OSError(
-                errno.EPERM,
-                f"only the instance's owner may use {request.topic}: guests may only read",
-            )
-        if method.streams and (
-            not request.flags & STREAMING or call_id(request) not in self.answering
-        ):
-            raise OSError(
-                errno.EPROTO, f"{request.topic} streams: set the request's streaming flag"
-            )
-        return method, getattr(self.module, attribute)
+            raise OSError(errno.EPROTO, f"{topic} streams: set the request's streaming flag")
+        return handler
 
-    def _begin(self, job: _Job, work: Awaitable[Reply]) -> None:
-        job.task = asyncio.ensure_future(work)
-        if older := self._jobs.get(id_ := call_id(job.request.message)):  # Only from a faulty peer.
+    def _begin(self, pending: _Pending, work: Awaitable[Reply]) -> None:
+        pending.task, id_ = asyncio.ensure_future(work), call_id(pending.request.message)
+        if older := self._pending.get(id_):  # Only a faulty peer uses an id twice.
             older.task.cancel()
-        self._jobs[id_] = job
-        job.task.add_done_callback(lambda _: self._conclude(job))
+        self._pending[id_] = pending
+        pending.task.add_done_callback(lambda _: self._conclude(pending))
 
-    async def _pump(self, job: _Job, responses: AsyncGenerator[Reply, None]) -> None:
+    async def _pump(self, pending: _Pending, responses: AsyncGenerator[Reply, None]) -> None:
         """The next response is made only once there is credit for it, so a backlog can merge."""
         async with aclosing(responses):
             async for reply in responses:
-                response = job.request.message.reply(_encode(reply))
-                job.credit -= cost(response)
+                response = pending.request.message.reply(_encode(reply))
+                pending.credit -= cost(response)
                 self._router.respond(self, response)
                 await asyncio.sleep(0)  # A long answer must not keep the loop from others.
-                while job.credit <= 0:
-                    job.granted = asyncio.get_running_loop().create_future()
-                    await job.granted
+                while pending.credit <= 0:
+                    pending.granted = asyncio.get_running_loop().create_future()
+                    await pending.granted
         raise OSError(errno.ENODATA, "")
 
-    def _conclude(self, job: _Job) -> None:
-        request = job.request.message
-        if self._jobs.get(call_id(request)) is job:
-            del self._jobs[call_id(request)]
+    def _conclude(self, pending: _Pending) -> None:
+        request = pending.request.message
+        if self._pending.get(call_id(request)) is pending:
+            del self._pending[call_id(request)]
         else:  # Its id has been taken over, so its answer must go nowhere.
             request = request._replace(routes=())
         try:
-            self._finish(request, job.task.result())
+            self._finish(request, pending.task.result())
         except asyncio.CancelledError:
             errnum = errno.ENODATA if request.flags & STREAMING else errno.ECANCELED
             self._router.respond(self, request.refuse(errnum))
@@ -120,39 +140,85 @@ class Dispatcher(Port):
         elif isinstance(error, OSError) and error.errno:
             errnum, text = error.errno, error.strerror or ""
         else:
-            self.module.log.error("%s failed: %r", request.topic, error, exc_info=error)
+            self._context.log.error("%s failed: %r", request.topic, error, exc_info=error)
             errnum, text = errno.EIO, f"{request.topic} hit a bug: see 'fluxres dmesg'"
-        self._router.respond(self, request.refuse(errnum, text))
+        self._router.respond(self, request.refuse(errnum, text, facts_of(error)))
 
     def signal(self, call: Call, signal: Signal, amount: int) -> None:
-        if (job := self._jobs.get(call.id)) is None:
+        if (pending := self._pending.get(call.id)) is None:
             return
         if signal is not Signal.CREDIT:
-            job.request.has_hung_up = signal is Signal.ABANDON and bool(amount)
-            job.task.cancel()
+            pending.request.has_hung_up = signal is Signal.ABANDON and bool(amount)
+            pending.task.cancel()
             return
-        job.credit += amount
-        if job.granted and not job.granted.done():
-            job.granted.set_result(None)
+        pending.credit += amount
+        if pending.granted and not pending.granted.done():
+            pending.granted.set_result(None)
+
+    def _fail(self, error: BaseException) -> None:
+        """A vital task has died. Stop the module, but keep its services, to tell callers why."""
+        if self._stopping:
+            self._context.log.error("a task failed: %r", error, exc_info=error)
+            return
+        self.failure = brief(repr(error), 400)
+        self._context.log.error("%s", self._failed().strerror, exc_info=error)
+        for call in list(self.answering.values()):
+            self._refuse(call.header, self._failed())
+        self._stopping = asyncio.create_task(self._stop(shutting_down=False))
+
+    def _failed(self) -> OSError:
+        """It is ENOSYS, as after an unload, so that readers reopen their streams at the reload."""
+        name, rank = self._context.name, self._context.rank
+        mend = f"Run 'fluxres module reload --rank {rank} {name}'"
+        text = f"module {name} failed: {self.failure}. {mend}"
+        return with_facts(OSError(errno.ENOSYS, text), failed_module=name, rank=rank)
 
     async def close(self, *, shutting_down: bool) -> None:
-        """Stop the module. Streams end cleanly at a shutdown, and with ENOSYS at an unload."""
+        """Unload the module. Streams end cleanly at a shutdown, and otherwise with ENOSYS."""
+        for service in self.services:
+            self._router.services.pop(service, None)
+        if self._stopping is None:
+            self._stopping = asyncio.create_task(self._stop(shutting_down=shutting_down))
+        await self._stopping
+
+    async def _stop(self, *, shutting_down: bool) -> None:
         why = "the instance is shutting down" if shutting_down else f"{self.name} was unloaded"
-        self._router.services.pop(self.name, None)
+        self._context.tree.stop_watching()
         try:
-            await self.module.stop()
+            async with asyncio.timeout(_FAILED_STOP_S if self.failure else None):
+                await self.module.stop()
             await asyncio.sleep(0)  # Send the replies that stopping made ready.
-        finally:
-            for call in list(self.answering.values()):
-                if shutting_down and call.header.flags & STREAMING:
-                    self._router.respond(self, call.header.refuse(errno.ENODATA))
-            self._router.drop(self, errno.ENOSYS, why)
-            tasks = [*(job.task for job in self._jobs.values()), *self.module.tasks]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            self._router.drop(self.module.caller, errno.ENOSYS, why)
+        except Exception as error:
+            self._context.log.error("%s failed to stop: %r", self.name, error, exc_info=error)
+        for call in list(self.answering.values()):
+            ends_cleanly = shutting_down and call.header.flags & STREAMING
+            ending = (errno.ENODATA, "") if ends_cleanly else (errno.ENOSYS, why)
+            self._router.respond(self, call.header.refuse(*ending))
+        for task in (tasks := [pending.task for pending in self._pending.values()]):
+            task.cancel()
+        await self._context.cancel_tasks()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._router.drop(self._context.client, errno.ENOSYS, why)
+
+
+class _Ping:
+    """Every service answers SERVICE.ping, with the request's own keys and the way that it took."""
+
+    def __init__(self, rank: int) -> None:
+        self._rank = rank
+
+    @rpc("ping", guests=True)
+    def ping(self, request: Request) -> bytes | None:
+        message = request.message
+        route = "!".join((message.routes or ())[2:])
+        sender = {"userid": message.userid, "rolemask": message.rolemask}
+        try:
+            return json_payload(request.payload | sender | {"route": route, "rank": self._rank})
+        except (ValueError, RecursionError) as error:
+            raise OSError(errno.EPROTO, f"{message.topic}: cannot echo it: {error}") from None
 
 
 def _encode(reply: Reply) -> bytes | None:
-    return reply if isinstance(reply, bytes) else json_payload(reply)
+    if isinstance(reply, bytes):
+        return reply
+    return typed.encode(reply) if isinstance(reply, typed.Struct) else json_payload(reply)

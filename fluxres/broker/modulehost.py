@@ -3,24 +3,32 @@
 import asyncio
 import errno
 import logging
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
 
 from fluxres.broker import rc
+from fluxres.broker.context import Context
 from fluxres.broker.dispatch import Dispatcher
 from fluxres.broker.module import Module
+from fluxres.broker.router import Router
 from fluxres.model.errors import InputError, quote
 
-if TYPE_CHECKING:
-    from fluxres.broker.broker import Broker
+ModuleFactory = Callable[[Context], Module]
 
 _log = logging.getLogger("module")
 
 
 class ModuleHost:
-    def __init__(self, broker: "Broker") -> None:
+    def __init__(
+        self,
+        rank: int,
+        entries: Sequence[rc.Entry],
+        router: Router,
+        new_context: Callable[[str], Context],
+        factories: Mapping[str, ModuleFactory],
+    ) -> None:
         self.loaded: dict[str, Dispatcher] = {}
-        self._broker = broker
-        self._entries = rc.entries_for(broker.settings.rc, broker.rank)
+        self._rank, self._router, self._new_context = rank, router, new_context
+        self._entries, self._factories = rc.entries_for(entries, rank), factories
         self._one_at_a_time = asyncio.Lock()
 
     async def load_rc(self) -> None:
@@ -50,36 +58,60 @@ class ModuleHost:
                 await self._remove(name, shutting_down=shutting_down)
 
     async def _load(self, name: str) -> None:
-        router = self._broker.router
         if name in self.loaded:
             raise OSError(errno.EEXIST, f"{name} is loaded already: use 'fluxres module reload'")
+        factory = self._factories.get(name) or self._find_class(name)
+        context = self._new_context(name)
         try:
-            kind = rc.find_class(name, self._entries[name].target if name in self._entries else "")
-        except InputError as error:
-            raise OSError(errno.ENOENT, str(error)) from None
-        module: Module | None = None
-        try:
-            module = kind(name, self._broker)
-            if module.service in router.services:
-                raise OSError(errno.EEXIST, f"the service {module.service} exists already")
-            await module.start()
+            module = factory(context)
+            self._check_unserved({module.service or name})
+            await _start(module, context)
+            dispatcher = Dispatcher(module, context, self._router)
+            self._check_unserved(dispatcher.services)
         except BaseException as error:
-            for task in module.tasks if module else ():
-                task.cancel()
+            context.tree.stop_watching()
+            await context.cancel_tasks()
             if isinstance(error, OSError | InputError) or not isinstance(error, Exception):
                 raise
             raise OSError(errno.EIO, f"module {name} failed to start: {error!r}") from None
-        self.loaded[name] = router.services[module.service] = Dispatcher(module, router)
+        dispatcher.register()
+        self.loaded[name] = dispatcher
+
+    def _find_class(self, name: str) -> type[Module]:
+        try:
+            return rc.find_class(name, self._entries[name].target if name in self._entries else "")
+        except InputError as error:
+            raise OSError(errno.ENOENT, str(error)) from None
+
+    def _check_unserved(self, services: set[str]) -> None:
+        if taken := services & self._router.services.keys():
+            raise OSError(errno.EEXIST, f"the service {min(taken)} exists already")
 
     async def _remove(self, name: str, *, shutting_down: bool = False) -> None:
         if name not in self.loaded:
             raise OSError(
                 errno.ENOENT,
-                f"module {quote(name)} is not loaded on rank {self._broker.rank}: "
+                f"module {quote(name)} is not loaded on rank {self._rank}: "
                 f"the loaded ones are {', '.join(self.loaded) or '(none)'}",
             )
-        try:
-            await self.loaded.pop(name).close(shutting_down=shutting_down)
-        except Exception as error:
-            _log.error("%s failed to stop: %r", name, error, exc_info=error)
+        await self.loaded.pop(name).close(shutting_down=shutting_down)
         _log.info("removed %s", name)
+
+
+async def _start(module: Module, context: Context) -> None:
+    """A vital task that dies ends the start with its error, since the start may wait for it."""
+    failures: list[BaseException] = []
+
+    def interrupt(error: BaseException) -> None:
+        failures.append(error)
+        if not deadline.expired():
+            deadline.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as deadline:
+            context.on_task_failure = interrupt
+            await module.start()
+    finally:
+        context.on_task_failure = failures.append
+        if failures:
+            raise failures[0]

@@ -1,15 +1,17 @@
 """One broker's place in the tree: its links, its heartbeat, and what it tells its parent."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable
 
 import zmq
 
-from fluxres.broker.caller import Caller
+from fluxres.broker.changed import Changed
 from fluxres.broker.downlinks import Downlinks
 from fluxres.broker.link import Kind, Link, pack_report
 from fluxres.broker.membership import Membership, Report
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.pace import Pace, until_beat_s
 from fluxres.broker.router import Router
 from fluxres.broker.settings import Settings
@@ -17,6 +19,8 @@ from fluxres.broker.uplink import Uplink
 from fluxres.broker.wiring import Peer
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
+
+_log = logging.getLogger("broker")
 
 
 class Overlay:
@@ -35,8 +39,11 @@ class Overlay:
         self.grown_hosts: str | None = None  # The same, once ranks have been added.
         self.members = Membership(self._timing, self._loop.time())
         self.listeners: list[Callable[[Report], None]] = []
+        self.members_changed = Changed()
+        self.has_quorum = False  # Known on rank 0 only. It never reverts.
+        self._quorum = settings.quorum
         self.router = Router(rank, self._toward)
-        self.caller = Caller(f"{rank}.{self.process}.0", self.router)
+        self.caller = ModuleClient(f"{rank}.{self.process}.0", self.router)
         self._context = zmq.Context()
         self._down = Downlinks(self)
         self._up = Uplink(self, self._context) if rank else None
@@ -102,10 +109,19 @@ class Overlay:
         if report := self.members.take_report():
             if self._rank == 0:  # On routers too, the holds would add up.
                 self._note_pace(report, report.online - before.online)
+                self._log_members(report)
             if self._up and self._up.link:
                 self._up.link.transmit(pack_report(report))
             for listener in list(self.listeners):
                 listener(report)
+            self.members_changed.notify()
+
+    def _log_members(self, report: Report) -> None:
+        for cause, ranks in report.left.items():
+            _log.warning("rank %s left: %s", ranks, cause)
+        if not self.has_quorum and len(report.online - report.torpid) >= self._quorum:
+            self.has_quorum = True
+            _log.info("the quorum has joined: ranks %s", report.online)
 
     def _note_pace(self, report: Report, joined: IdSet) -> None:
         if report.left:

@@ -39,7 +39,7 @@ def graph_of(client: Client) -> "tuple[Graph | None, Nodes]":
     return compact_graph(reply), nodes.select(nodes.ranks - IdSet.parse(reply["removed"]))
 
 
-def first_response(stream: Stream, why_slow: str = _DISCOVERING) -> Json:
+def first_response(stream: Stream[Json], why_slow: str = _DISCOVERING) -> Json:
     """A terminal is told why the answer is slow to come."""
     try:
         response = stream.next(_SLOW_S if sys.stderr.isatty() else None)

@@ -3,7 +3,8 @@
 import asyncio
 import errno
 import socket
-from typing import Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from fluxres.client.session import (
     CONNECT_TIMEOUT_S,
@@ -11,13 +12,19 @@ from fluxres.client.session import (
     Notice,
     Session,
     check_greeting,
+    checked,
+    encode_request,
     is_over,
     socket_path,
     timed_out,
     unreachable,
-    unwrap,
 )
 from fluxres.wire.message import Json, Message
+
+if TYPE_CHECKING:
+    from fluxres.wire.typed import Rpc
+
+R = TypeVar("R")
 
 _READ_AHEAD_BYTES = 2**16
 
@@ -122,20 +129,38 @@ class AsyncClient:
         rank: int | None = None,
         timeout_s: float | None = None,
     ) -> Json:
+        return (await self._rpc(*encode_request(topic, payload), rank, timeout_s)).json()
+
+    async def call(
+        self, request: "Rpc[R]", *, rank: int | None = None, timeout_s: float | None = None
+    ) -> R:
+        return request.decode_response(await self._rpc(*request.encode(), rank, timeout_s))
+
+    async def _rpc(
+        self, topic: str, payload: bytes | None, rank: int | None, timeout_s: float | None
+    ) -> Message:
         connection = self._connection
         inbox, frame = connection.session.request(topic, payload, rank)
         connection.transport.write(frame)
         try:
-            return unwrap(await connection.receive(inbox, timeout_s))
+            return checked(await connection.receive(inbox, timeout_s))
         finally:
             connection.abandon(inbox)
 
     def stream(
         self, topic: str, payload: Json | None = None, *, rank: int | None = None
-    ) -> "AsyncStream":
+    ) -> "AsyncStream[Json]":
+        inbox = self._open_stream(*encode_request(topic, payload), rank)
+        return AsyncStream(self._connection, inbox, Message.json)
+
+    def call_stream(self, request: "Rpc[R]", *, rank: int | None = None) -> "AsyncStream[R]":
+        inbox = self._open_stream(*request.encode(), rank)
+        return AsyncStream(self._connection, inbox, request.decode_response)
+
+    def _open_stream(self, topic: str, payload: bytes | None, rank: int | None) -> Inbox:
         inbox, frame = self._connection.session.request(topic, payload, rank, streaming=True)
         self._connection.transport.write(frame)
-        return AsyncStream(self._connection, inbox)
+        return inbox
 
     async def attribute(self, name: str, *, rank: int | None = None) -> str:
         return str((await self.rpc("attr.get", {"name": name}, rank=rank))["value"])
@@ -162,18 +187,20 @@ class AsyncClient:
         self.close()
 
 
-class AsyncStream:
+class AsyncStream(Generic[R]):
     """`Stream`, for `async for` and `async with`."""
 
-    def __init__(self, connection: Connection, inbox: Inbox) -> None:
-        self._connection, self._inbox = connection, inbox
+    def __init__(
+        self, connection: Connection, inbox: Inbox, decode: Callable[[Message], R]
+    ) -> None:
+        self._connection, self._inbox, self._decode = connection, inbox, decode
 
-    async def next(self, timeout_s: float | None = None) -> Json | None:
+    async def next(self, timeout_s: float | None = None) -> R | None:
         await self._connection.wait(self._inbox, timeout_s)
         if is_over(self._inbox):
             return None
         response = self._connection.session.take(self._inbox)
-        return None if response.number == errno.ENODATA else unwrap(response)
+        return None if response.number == errno.ENODATA else self._decode(checked(response))
 
     def cancel(self) -> None:
         self._connection.abandon(self._inbox)
@@ -181,7 +208,7 @@ class AsyncStream:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Json:
+    async def __anext__(self) -> R:
         if (response := await self.next()) is None:
             raise StopAsyncIteration
         return response

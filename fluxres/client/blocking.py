@@ -4,7 +4,8 @@ import contextlib
 import errno
 import socket
 import time
-from typing import Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from fluxres.client.session import (
     CONNECT_TIMEOUT_S,
@@ -12,13 +13,19 @@ from fluxres.client.session import (
     Notice,
     Session,
     check_greeting,
+    checked,
+    encode_request,
     is_over,
     socket_path,
     timed_out,
     unreachable,
-    unwrap,
 )
 from fluxres.wire.message import Json, Message
+
+if TYPE_CHECKING:
+    from fluxres.wire.typed import Rpc
+
+R = TypeVar("R")
 
 _MAX_WAIT_S = 86400.0  # A socket's time-out cannot be infinite.
 
@@ -28,8 +35,11 @@ class Client:
 
     def __init__(self, uri: str | None = None) -> None:
         """Connect to `uri`, by default $FLUXRES_URI."""
-        path = socket_path(uri)
-        self.uri = f"local://{path}"
+        self.uri = f"local://{socket_path(uri)}"
+        self._connect()
+
+    def _connect(self) -> None:
+        path = socket_path(self.uri)
         self._session = Session()
         self._socket = socket.socket(socket.AF_UNIX)
         try:
@@ -38,7 +48,14 @@ class Client:
             check_greeting(self._socket.recv(1))
         except OSError as error:
             self._socket.close()
+            self._session.fail()
             raise unreachable(path, error) from None
+
+    def reconnect_if_lost(self) -> None:
+        """Connect again if the broker has closed the connection. Open streams are not restored."""
+        if self._session.failure and self._session.failure.errno == errno.ECONNRESET:
+            self._socket.close()
+            self._connect()
 
     def rpc(
         self,
@@ -49,20 +66,38 @@ class Client:
         timeout_s: float | None = None,
     ) -> Json:
         """Send a request and wait for its response. Without `rank`, the nearest service answers."""
+        return self._rpc(*encode_request(topic, payload), rank, timeout_s).json()
+
+    def call(
+        self, request: "Rpc[R]", *, rank: int | None = None, timeout_s: float | None = None
+    ) -> R:
+        """`rpc`, for a request of `fluxres.messages`."""
+        return request.decode_response(self._rpc(*request.encode(), rank, timeout_s))
+
+    def _rpc(
+        self, topic: str, payload: bytes | None, rank: int | None, timeout_s: float | None
+    ) -> Message:
         inbox, frame = self._session.request(topic, payload, rank)
         try:
             self._send(frame)
-            return unwrap(self._receive(inbox, timeout_s))
+            return checked(self._receive(inbox, timeout_s))
         finally:
             self._abandon(inbox)
 
     def stream(
         self, topic: str, payload: Json | None = None, *, rank: int | None = None
-    ) -> "Stream":
+    ) -> "Stream[Json]":
         """Send a streaming request."""
+        return Stream(self, self._open_stream(*encode_request(topic, payload), rank), Message.json)
+
+    def call_stream(self, request: "Rpc[R]", *, rank: int | None = None) -> "Stream[R]":
+        """`stream`, for a request of `fluxres.messages`."""
+        return Stream(self, self._open_stream(*request.encode(), rank), request.decode_response)
+
+    def _open_stream(self, topic: str, payload: bytes | None, rank: int | None) -> Inbox:
         inbox, frame = self._session.request(topic, payload, rank, streaming=True)
         self._send(frame)
-        return Stream(self, inbox)
+        return inbox
 
     def attribute(self, name: str, *, rank: int | None = None) -> str:
         return str(self.rpc("attr.get", {"name": name}, rank=rank)["value"])
@@ -130,18 +165,18 @@ class Client:
                 self._send(cancel)
 
 
-class Stream:
+class Stream(Generic[R]):
     """The responses to a streaming request. Iteration ends with the stream; errors raise."""
 
-    def __init__(self, client: Client, inbox: Inbox) -> None:
-        self._client, self._inbox = client, inbox
+    def __init__(self, client: Client, inbox: Inbox, decode: Callable[[Message], R]) -> None:
+        self._client, self._inbox, self._decode = client, inbox, decode
 
-    def next(self, timeout_s: float | None = None) -> Json | None:
+    def next(self, timeout_s: float | None = None) -> R | None:
         """The next response, or None at the end. After a TimeoutError the stream is still open."""
         if is_over(self._inbox):
             return None
         response = self._client._receive(self._inbox, timeout_s)
-        return None if response.number == errno.ENODATA else unwrap(response)
+        return None if response.number == errno.ENODATA else self._decode(checked(response))
 
     def cancel(self) -> None:
         self._client._abandon(self._inbox)
@@ -149,7 +184,7 @@ class Stream:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Json:
+    def __next__(self) -> R:
         if (response := self.next()) is None:
             raise StopIteration
         return response

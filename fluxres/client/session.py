@@ -5,6 +5,8 @@ import os
 from collections import deque
 from typing import NamedTuple
 
+from fluxres.wire import strict
+from fluxres.wire.errors import with_facts
 from fluxres.wire.framing import MAX_TOPIC_BYTES, FrameReader, encode_frame, is_topic
 from fluxres.wire.limits import MAX_REQUEST_BYTES
 from fluxres.wire.message import (
@@ -59,7 +61,7 @@ class Session:
         self._last_tag = 0
 
     def request(
-        self, topic: str, payload: Json | None, rank: int | None, *, streaming: bool = False
+        self, topic: str, payload: bytes | None, rank: int | None, *, streaming: bool = False
     ) -> tuple[Inbox, bytes]:
         """A new request: where its responses will arrive, and the bytes to send."""
         if rank is not None and not 0 <= rank < ANY_RANK:
@@ -68,7 +70,7 @@ class Session:
         while tag in self._open:
             tag = tag % 0xFFFFFFFF + 1
         flags, number = STREAMING if streaming else 0, ANY_RANK if rank is None else rank
-        message = Message(REQUEST, topic, json_payload(payload), flags, number, tag)
+        message = Message(REQUEST, topic, payload, flags, number, tag)
         frame = self.frame(message)
         self._last_tag, self._open[tag] = tag, Inbox(message._replace(payload=None))
         return self._open[tag], frame
@@ -146,10 +148,15 @@ def is_over(inbox: Inbox) -> bool:
     return inbox.abandoned or (inbox.finished and not inbox.messages)
 
 
-def unwrap(response: Message) -> Json:
+def encode_request(topic: str, payload: Json | None) -> tuple[str, bytes | None]:
+    return strict.topic_for(topic, payload), json_payload(payload)
+
+
+def checked(response: Message) -> Message:
+    """The response itself, unless it is an error, which is raised."""
     if response.number:
-        raise response.error()
-    return response.json()
+        raise strict.error_of(response)
+    return response
 
 
 def socket_path(uri: str | None) -> str:
@@ -168,11 +175,12 @@ def socket_path(uri: str | None) -> str:
 
 
 def unreachable(path: str, error: OSError) -> OSError:
-    return OSError(
+    failure = OSError(
         error.errno or (errno.ETIMEDOUT if isinstance(error, TimeoutError) else errno.EINVAL),
         f"cannot connect to {_SCHEME}{path}: {error.strerror or str(error) or 'timed out'}. "
         "Check that the instance is running and is yours, and that FLUXRES_URI names it",
     )
+    return with_facts(failure, unreachable=path)
 
 
 def check_greeting(greeting: bytes) -> None:

@@ -1,9 +1,12 @@
 """The message of RFC 3, and its payload conventions."""
 
+import contextlib
 import errno
 import json
 import os
 from typing import Any, NamedTuple, NoReturn
+
+from fluxres.wire.errors import with_facts
 
 Json = dict[str, Any]
 
@@ -58,8 +61,12 @@ class Message(NamedTuple):
             RESPONSE, self.topic, payload, flags, errnum, self.matchtag, routes, userid, ROLE_OWNER
         )
 
-    def refuse(self, errnum: int, text: str = "") -> "Message":
-        return self.reply(text.encode(errors="backslashreplace") + b"\0" if text else None, errnum)
+    def refuse(self, errnum: int, text: str = "", facts: Json | None = None) -> "Message":
+        """An error response. Its facts follow the text's NUL, where Flux's clients stop reading."""
+        payload = text.replace("\0", "\\x00").encode(errors="backslashreplace") + b"\0"
+        if facts:
+            payload += json.dumps(facts, default=str).encode() + b"\0"
+        return self.reply(payload if text or facts else None, errnum)
 
     def json(self) -> Json:
         """The payload as an object; an absent one is empty. Anything else raises EPROTO."""
@@ -75,8 +82,12 @@ class Message(NamedTuple):
 
     def error(self) -> OSError:
         """An error response as an exception."""
-        text = (self.payload or b"").rstrip(b"\0").decode(errors="replace")
-        return OSError(self.number, text or f"{self.topic}: {os.strerror(self.number % 2**31)}")
+        text, _, facts = (self.payload or b"").decode(errors="replace").partition("\0")
+        error = OSError(self.number, text or f"{self.topic}: {os.strerror(self.number % 2**31)}")
+        if facts:
+            with contextlib.suppress(ValueError, TypeError, RecursionError):
+                with_facts(error, **_decode(facts.removesuffix("\0")))
+        return error
 
 
 def json_payload(value: Json | None) -> bytes | None:

@@ -5,7 +5,11 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from fluxres import schemas
+from fluxres.model.errors import InputError
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
+from fluxres.wire import typed
+from fluxres.wire.message import REQUEST, Message, json_payload
+from tests.messages import REQUESTS
 from tests.shared import ROOT, corpus
 
 EXAMPLES = [
@@ -16,7 +20,16 @@ EXAMPLES = [
 
 
 def faults(name, value):
-    """The RPCs of a service may have a file of their own, rpc-SERVICE.json."""
+    """An RPC is checked by its struct, or else by rpc-SERVICE.json or rpc.json."""
+    topic, _, side = name.partition(":")
+    if request := REQUESTS.get(topic):
+        kind = request if side == "request" else typed.response_type(request)
+        try:
+            if kind is not type(None):
+                typed.decode(Message(REQUEST, topic, json_payload(value)), kind)
+        except (OSError, InputError) as error:
+            return [str(error)]
+        return []
     own = f"rpc-{name.partition('.')[0]}.json"
     rpcs = own if (ROOT / "fluxres/schemas" / own).exists() else "rpc.json"
     reference = f"{rpcs}#/$defs/{name}" if ":" in name else f"{name}.json"

@@ -19,6 +19,7 @@ class ModuleService(Module):
                     "name": name,
                     "path": f"{type(port.module).__module__}:{type(port.module).__name__}",
                     "requests": len(port.answering),
+                    "failure": port.failure,
                 }
                 for name, port in self.broker.modules.loaded.items()
             ]

@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from fluxres._programs import cannot_run
 from fluxres.broker.launch import forks
 from fluxres.broker.launch.brokerprocess import run_broker
 from fluxres.broker.launch.progress import Progress, name_missing
@@ -23,6 +22,7 @@ from fluxres.broker.settings import Settings
 from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.process.errors import cannot_run
 
 _SLOW_START_S = 1.0
 _PROGRESS_S = 0.2

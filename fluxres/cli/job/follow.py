@@ -70,7 +70,7 @@ def news_of(client: JobClient, id_: int) -> Iterator[Json]:
     raise OSError(errno.ENODATA, f"the instance shut down before job {id_} had ended")
 
 
-def _noting_delay(stream: Stream, on_slow: Callable[[], None]) -> Iterator[Json]:
+def _noting_delay(stream: Stream[Json], on_slow: Callable[[], None]) -> Iterator[Json]:
     try:
         if (first := stream.next(_SLOW_S)) is not None:
             yield first

@@ -3,6 +3,7 @@
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.module import ask
 from fluxres.cli.output import Column, print_json, print_table
+from fluxres.model.errors import inert
 
 EXAMPLE = "fluxres module list --rank 1"
 
@@ -19,3 +20,6 @@ def run(args: Args) -> None:
     else:
         columns = [Column("MODULE"), Column("OPEN", right=True), Column("CLASS")]
         print_table(columns, ([m["name"], m["requests"], m["path"]] for m in modules), header=True)
+        for module in modules:
+            if failure := module.get("failure"):
+                print(inert(f"{module['name']} has failed: {failure}. Reload it to mend it"))

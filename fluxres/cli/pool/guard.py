@@ -14,11 +14,11 @@ import sys
 import threading
 import time
 
-from fluxres._programs import cannot_run
 from fluxres.broker.launch import forks
 from fluxres.cli.pool.tenant import Tenant
 from fluxres.model.errors import describe, inert
 from fluxres.model.pools import environment_of
+from fluxres.process.errors import cannot_run
 from fluxres.wire.message import Json
 
 _PR_SET_PDEATHSIG = 1

@@ -32,8 +32,8 @@ class Tenant:
         self.safe_until = math.inf  # On the monotonic clock. Until then, nobody else gets it.
         self._granted: Json | None = None
         self._client: Client | None = None
-        self._stream: Stream | None = None
-        self._renewal: tuple[float, Stream] | None = None  # With the time when it was sent.
+        self._stream: Stream[Json] | None = None
+        self._renewal: tuple[float, Stream[Json]] | None = None  # With the time when it was sent.
         self._renew_at, self._broken_at, self._place = 0.0, math.inf, 0
 
     def wait(self) -> Json:

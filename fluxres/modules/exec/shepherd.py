@@ -18,9 +18,9 @@ import subprocess
 import time
 from typing import Any
 
-from fluxres._programs import cannot_run
 from fluxres.modules.exec import marks
 from fluxres.modules.exec.cgroup import Cgroup
+from fluxres.process.errors import cannot_run
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SWEEP_AGAIN_S = 0.05

@@ -5,8 +5,8 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from fluxres.broker.caller import Caller
 from fluxres.broker.changed import Changed
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.client.view import ResourceUpdate, View
 from fluxres.model.fit import shortfall
 from fluxres.model.idset import EMPTY, IdSet
@@ -21,7 +21,7 @@ _MAX_VERDICTS = 1024
 
 
 class Inventory:
-    def __init__(self, caller: Caller, on_update: Callable[[ResourceUpdate], None]) -> None:
+    def __init__(self, caller: ModuleClient, on_update: Callable[[ResourceUpdate], None]) -> None:
         self._caller, self._on_update = caller, on_update
         self._view, self._changed = View(), Changed()
         self._verdicts: dict[Demand, str] = {}

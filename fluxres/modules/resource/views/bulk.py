@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgpack
 
-from fluxres.broker.caller import Caller
 from fluxres.broker.module import Module, Request
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.wire.message import Json, json_payload
 
 _MAX_INLINE_BYTES = 16 * 2**10
@@ -28,7 +28,7 @@ class Response(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def held(caller: Caller, rank: int, blob: bytes) -> AsyncIterator[str]:
+async def held(caller: ModuleClient, rank: int, blob: bytes) -> AsyncIterator[str]:
     """The blob's digest. Within the block, others can fetch it from this rank."""
     async with caller.stream("content.hold", blob, rank=rank) as responses:
         yield (await anext(responses)).json()["digest"]
@@ -52,14 +52,14 @@ async def keep(module: Module, blob: bytes) -> "tuple[str, asyncio.Task[None]]":
     return await digest, task
 
 
-async def fetch(caller: Caller, rank: int, holders: dict[str, int]) -> dict[str, bytes | str]:
+async def fetch(caller: ModuleClient, rank: int, holders: dict[str, int]) -> dict[str, bytes | str]:
     """Each digest's blob, or why it cannot be had."""
     async with caller.stream("content.fetch", {"blobs": holders}, rank=rank) as responses:
         return dict([msgpack.unpackb(response.payload or b"") async for response in responses])
 
 
 async def by_digest(
-    caller: Caller, responses: AsyncGenerator[Response, None]
+    caller: ModuleClient, responses: AsyncGenerator[Response, None]
 ) -> AsyncGenerator[bytes, None]:
     """Rank 0's side. The stream is in lockstep, so each blob is held until it has been fetched."""
     async with contextlib.aclosing(responses):
@@ -71,7 +71,7 @@ async def by_digest(
                     yield msgpack.packb([head, key, digest])
 
 
-async def relay(caller: Caller, rank: int, request: Request) -> AsyncGenerator[bytes, None]:
+async def relay(caller: ModuleClient, rank: int, request: Request) -> AsyncGenerator[bytes, None]:
     """The side of the client's own broker, which puts the responses together again."""
     topic, payload = f"{request.message.topic}-by-digest", request.message.payload
     async with caller.stream(topic, payload, rank=0) as responses:

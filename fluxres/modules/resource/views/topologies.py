@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 
-from fluxres.broker.caller import Caller
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource.reslog import Reslog
@@ -14,7 +14,7 @@ _PER_FETCH = 64
 
 
 async def follow(
-    reslog: Reslog, prober: Prober, caller: Caller, query: Query
+    reslog: Reslog, prober: Prober, caller: ModuleClient, query: Query
 ) -> AsyncGenerator[bulk.Response, None]:
     out = Responder(query, reslog.epoch, None)
     sent: dict[str, IdSet] = {}  # By digest.
@@ -56,7 +56,7 @@ async def follow(
 
 
 async def _fetch(
-    prober: Prober, caller: Caller, due: dict[Facts, IdSet]
+    prober: Prober, caller: ModuleClient, due: dict[Facts, IdSet]
 ) -> AsyncIterator[tuple[str, IdSet, str | None]]:
     """Each distinct topology once: its digest, its ranks, and its text if that could be had."""
     ranks_of = rankmap.group((facts.xml, ranks) for facts, ranks in due.items())

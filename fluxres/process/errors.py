@@ -1,4 +1,4 @@
-"""Why a program did not start. The shepherd uses this, so it needs only the standard library."""
+"""Why a program did not start. Helper processes use this, so it imports next to nothing."""
 
 import errno
 

@@ -1,0 +1,29 @@
+"""A broker's attributes: the facts that `fluxres getattr` shows."""
+
+import os
+
+import fluxres
+from fluxres.broker.overlay import Overlay
+from fluxres.broker.settings import Settings
+
+
+def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> dict[str, str]:
+    rank = overlay.wiring.rank
+    attributes = {
+        "rank": rank,
+        "size": len(overlay.hosts),
+        "hostlist": overlay.hosts,
+        "hostname": overlay.wiring.host,
+        "local-uri": settings.uri(rank),
+        "rundir": settings.rundir,
+        "statedir": settings.statedir,
+        "instance-level": settings.level,
+        "broker.pid": os.getpid(),
+        "broker.quorum": settings.quorum,
+        "broker.restartable": int(rank == 0 and overlay.wiring.lasting),
+        "broker.starttime": f"{started_at:.2f}",
+        "security.owner": os.getuid(),
+        "tbon.topo": f"kary:{settings.fanout}" if settings.fanout else "custom",
+        "version": fluxres.__version__,
+    }
+    return {name: str(value) for name, value in attributes.items()}

@@ -1,0 +1,107 @@
+"""Tries again through breaks that pass: a module's reload, a lost link, a restart of rank 0."""
+
+import errno
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import TypeVar
+
+from fluxres.client.blocking import Client
+from fluxres.wire.errors import facts_of
+
+T = TypeVar("T")
+
+GIVE_UP_S = 60.0
+
+_PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)  # A module is reloading, or a link was lost.
+
+
+class Retry:
+    """Guards one attempt in a loop, by `with` or `async with`.
+
+    It swallows an error that may pass, and pauses before the next attempt. It lets the error
+    through once attempts have failed for `give_up_s` with no call of `reset` between them.
+    With `through_restarts`, the loss of the client's own broker counts as passing too.
+    """
+
+    def __init__(
+        self, *, give_up_s: float = GIVE_UP_S, pause_s: float = 0.1, through_restarts: bool = False
+    ) -> None:
+        self.give_up_s, self.through_restarts = give_up_s, through_restarts
+        self._pause_s = pause_s
+        self._failing_since: float | None = None
+
+    def reset(self) -> None:
+        """An attempt has got through, so the next break has the whole of `give_up_s` again."""
+        self._failing_since = None
+
+    def _allows(self, error: object, now: float) -> bool:
+        if not isinstance(error, OSError):
+            return False
+        is_broker_gone = error.errno == errno.ECONNRESET or "unreachable" in facts_of(error)
+        if error.errno not in _PASSING and not (is_broker_gone and self.through_restarts):
+            return False
+        if self._failing_since is None:
+            self._failing_since = now
+        return now - self._failing_since < self.give_up_s
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: object, __: object) -> bool:
+        if is_allowed := self._allows(error, time.monotonic()):
+            time.sleep(self._pause_s)
+        return is_allowed
+
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, _: object, error: object, __: object) -> bool:
+        import asyncio  # Not at the top: it would double the start-up time of blocking commands.
+
+        if is_allowed := self._allows(error, asyncio.get_running_loop().time()):
+            await asyncio.sleep(self._pause_s)
+        return is_allowed
+
+
+def reopening(
+    client: Client,
+    open_stream: Callable[[Client], AbstractContextManager[Iterable[T]]],
+    retry: Retry | None = None,
+) -> Generator[T, None, None]:
+    """The responses of a stream, to its clean end. `open_stream` is called again after a break.
+
+    By default the client also connects again, if its own broker is one that restarts.
+    """
+    retry = retry or Retry(through_restarts=is_restartable(client))
+    while True:
+        with retry:
+            client.reconnect_if_lost()
+            with open_stream(client) as responses:
+                for response in responses:
+                    retry.reset()
+                    yield response
+            return
+
+
+async def reopening_async(
+    open_stream: Callable[[], AbstractAsyncContextManager[AsyncIterable[T]]],
+    retry: Retry | None = None,
+) -> AsyncGenerator[T, None]:
+    """`reopening`, for the streams of an `AsyncClient` or of a module's client."""
+    retry = retry or Retry()
+    while True:
+        async with retry, open_stream() as responses:
+            async for response in responses:
+                retry.reset()
+                yield response
+            return
+
+
+def is_restartable(client: Client, timeout_s: float | None = None) -> bool:
+    """Whether the client's broker is rank 0 of a system instance, whose jobs outlive it."""
+    try:
+        reply = client.rpc("attr.get", {"name": "broker.restartable"}, timeout_s=timeout_s)
+    except FileNotFoundError:  # Flux's brokers lack the attribute.
+        return False
+    return bool(int(reply["value"]))

@@ -1,0 +1,166 @@
+"""Runs one command to its end, with bounds on its time and on its output.
+
+asyncio's own subprocesses need a thread for each child, and wait without limit for a killed one.
+"""
+
+import asyncio
+import contextlib
+import errno
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import fluxres
+from fluxres.model.errors import InputError, quote
+from fluxres.process.errors import cannot_run
+
+_PIPE_BYTES = 2**20  # The most that a pipe can hold.
+_FIRST_POLL_S, _LAST_POLL_S = 0.001, 0.05
+_WATCHDOG_EXIT_S = 2.0
+_KILLED_EXIT_S = 0.25
+
+
+class Outcome(NamedTuple):
+    status: int | None  # None if the time ran out. Minus the signal's number, if one ended it.
+    stdout: bytes = b""  # Past `max_output_bytes`, each loses its middle.
+    stderr: bytes = b""
+    truncated: bool = False  # Whether stdout did.
+
+    @property
+    def ending(self) -> str:
+        """How it ended, in words that follow the command's name."""
+        if self.status is None:
+            return "timed out"
+        if self.status < 0:
+            return f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+
+def helper_argv(module: str, *numbers: int) -> list[str]:
+    """The command that calls `main(*numbers)` of one of our modules in a fast, bare Python."""
+    root = os.path.dirname(os.path.dirname(fluxres.__file__))
+    program = f"import sys; sys.path.append({root!r}); from {module} import main; main(*{numbers})"
+    return [sys.executable, "-I", "-S", "-c", program]
+
+
+async def run_command(
+    argv: Sequence[str],
+    *,
+    timeout_s: float | None,
+    env: Mapping[str, str | None] | None = None,
+    stdin: bytes = b"",
+    max_output_bytes: int = 2**16,
+    merge_output: bool = False,
+    watchdog: bool = True,
+) -> Outcome:
+    """`env` changes this process's environment, and None there removes a variable.
+
+    If the command cannot be started, OSError says why. It is killed with all its descendants when
+    the time is up, when this call is cancelled, and when this process dies. If it exits by itself,
+    what it left running is neither killed nor waited for. That takes a watchdog process, which a
+    program of ours that starts no others can do without, and then it alone is killed.
+    """
+    environment = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
+    _check_text(argv, environment)
+    # The child holds the other end of `control`, so reading it ends when the child does.
+    control, childs_end = socket.socketpair()
+    with control, _Output(max_output_bytes) as stdout, _Output(max_output_bytes) as stderr:
+        with childs_end, open(os.memfd_create("stdin"), "rb") as stdin_file:
+            os.pwrite(stdin_file.fileno(), stdin, 0)
+            fd = childs_end.fileno()
+            child = subprocess.Popen(
+                helper_argv("fluxres.process.watchdog", fd) if watchdog else argv,
+                env=environment,
+                stdin=stdin_file,
+                stdout=stdout.writer,
+                stderr=stdout.writer if merge_output else stderr.writer,
+                pass_fds=[fd],
+                start_new_session=True,  # The terminal's signals are the caller's to handle.
+            )
+        control.setblocking(False)
+        deadline = asyncio.timeout(timeout_s)
+        status: int | None = None
+        try:
+            async with deadline:
+                if watchdog:
+                    status = await _ask_watchdog(control, argv, environment)
+                else:
+                    await asyncio.get_running_loop().sock_recv(control, 1)
+                    status = await _exit_status(child)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        finally:
+            control.close()  # The watchdog takes this as it takes this process's death.
+            if not watchdog:
+                child.kill()
+            # A child that is stuck in a driver outlives this. `subprocess` reaps it later.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_WATCHDOG_EXIT_S if watchdog else _KILLED_EXIT_S):
+                    await _exit_status(child)
+        return Outcome(status, stdout.finish(), stderr.finish(), stdout.is_truncated)
+
+
+def _check_text(argv: Sequence[str], environment: Mapping[str, str]) -> None:
+    with contextlib.suppress(UnicodeError):
+        if argv and argv[0] and b"\0" not in os.fsencode("".join([*argv, *environment.values()])):
+            return
+    raise InputError(f"cannot run {quote(' '.join(argv))}: name a program, in text with no NUL")
+
+
+async def _ask_watchdog(control: socket.socket, argv: Sequence[str], env: dict[str, str]) -> int:
+    loop = asyncio.get_running_loop()
+    try:
+        await loop.sock_sendall(control, marshal.dumps((list(argv), env)))
+        answer = int(await loop.sock_recv(control, 64))
+    except (ConnectionError, ValueError):
+        raise OSError(errno.ECHILD, f"the process that watched {quote(argv[0])} died") from None
+    if answer < 0:
+        raise OSError(-answer, cannot_run(argv[0], OSError(-answer, os.strerror(-answer))))
+    return os.waitstatus_to_exitcode(answer)
+
+
+async def _exit_status(child: subprocess.Popen[bytes]) -> int:
+    """For a child that is exiting or was told to, so that a poll or two is the rule."""
+    pause_s = _FIRST_POLL_S
+    while (status := child.poll()) is None:
+        await asyncio.sleep(pause_s)
+        pause_s = min(2 * pause_s, _LAST_POLL_S)
+    return status
+
+
+class _Output:
+    """A pipe that is read in the background. It keeps the start and the end of what comes."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._reader, self.writer = os.pipe()
+        self.is_truncated = False
+        self._max_bytes, self._start, self._end = max_bytes, bytearray(), bytearray()
+
+    def __enter__(self) -> Self:
+        os.set_blocking(self._reader, False)
+        asyncio.get_running_loop().add_reader(self._reader, self._read)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.get_running_loop().remove_reader(self._reader)
+        os.close(self._reader)
+        os.close(self.writer)
+
+    def _read(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            data, room = os.read(self._reader, _PIPE_BYTES), self._max_bytes // 2 - len(self._start)
+            self._start += data[:room]
+            self._end += data[room:]
+        if (excess := len(self._start) + len(self._end) - self._max_bytes) > 0:
+            del self._end[:excess]
+            self.is_truncated = True
+
+    def finish(self) -> bytes:
+        self._read()
+        return bytes(self._start + self._end)

@@ -1,0 +1,131 @@
+"""Forks, adopts, reaps and ends the processes below this one, on Linux.
+
+Helper processes import this as they start, so it needs neither asyncio nor `typing`.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_FIRST_POLL_S, _LAST_POLL_S = 0.001, 0.05
+
+
+def become_subreaper() -> None:
+    """Descendants whose parent dies become this process's children, so no daemon gets away."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent(number: int = signal.SIGKILL) -> None:
+    """Have this signal sent to this process when the thread that forked it ends."""
+    _prctl(_PR_SET_PDEATHSIG, number)
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def fork(main: Callable[[], int]) -> int:
+    """Run `main` in a child, which exits with its result and never returns into the caller."""
+    sys.stdout.flush()
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(status)
+
+
+def sigchld_fd() -> int:
+    """A descriptor for `select` that becomes readable when a child ends. Read it to clear it."""
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reader
+
+
+def reap() -> dict[int, int]:
+    """Collect every child that has ended, without waiting. Returns their wait statuses, by pid."""
+    statuses = {}
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            statuses[ended[0]] = ended[1]
+    return statuses
+
+
+def shell_status(wait_status: int) -> int:
+    """The exit code, or 128 plus the number of the signal that ended the process."""
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+def every_pid() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def descendants(ancestor: int) -> list[int]:
+    """All processes below `ancestor`, parents first. Those that await reaping are included."""
+    children: dict[int, list[int]] = {}
+    for pid in every_pid():
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+            parent = int(file.read().rpartition(b")")[2].split()[1])  # A name may hold a ")".
+            children.setdefault(parent, []).append(pid)
+    found = [ancestor]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]
+
+
+def signal_all(pids: Iterable[int], number: int) -> bool:
+    """Returns whether any got the signal. A process may have ended, or taken another user's id."""
+    was_sent = False
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+            was_sent = True
+    return was_sent
+
+
+def kill_all(
+    find_pids: Callable[[], Collection[int]], *, grace_s: float = 0.0, give_up_s: float = 10.0
+) -> None:
+    """End a set of processes, which may fork meanwhile. Blocks until `find_pids` finds none.
+
+    With `grace_s`, they first get SIGTERM and that long to exit. A process that is stuck in a
+    driver outlives SIGKILL until the driver lets go, so it is waited for only `give_up_s`.
+    """
+    if grace_s > 0:
+        signal_all(find_pids(), signal.SIGTERM)
+        _poll_while(lambda: bool(find_pids()), grace_s)
+    _poll_while(lambda: signal_all(find_pids(), signal.SIGKILL), give_up_s)
+
+
+def kill_descendants(*, grace_s: float = 0.0, give_up_s: float = 10.0) -> None:
+    """End and reap everything below this process, which must be a subreaper."""
+
+    def living() -> list[int]:
+        reap()
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:  # There is no child, so /proc need not be read.
+            return []
+        return descendants(os.getpid())
+
+    kill_all(living, grace_s=grace_s, give_up_s=give_up_s)
+
+
+def _poll_while(condition: Callable[[], bool], timeout_s: float) -> None:
+    deadline, pause_s = time.monotonic() + timeout_s, _FIRST_POLL_S
+    while condition() and (left_s := deadline - time.monotonic()) > 0:
+        time.sleep(min(pause_s, left_s))
+        pause_s = min(2 * pause_s, _LAST_POLL_S)

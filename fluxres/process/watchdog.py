@@ -1,0 +1,38 @@
+"""The parent of one command of `run.py`. It kills the command's whole tree if the caller goes away.
+
+It is a subreaper, so no descendant gets away by leaving the process group. The command inherits
+its standard streams. The command and its environment come on a control socket. The answer there is
+the command's wait status, or minus the errno that kept it from starting.
+"""
+
+import contextlib
+import marshal
+import os
+import select
+import signal
+
+from fluxres.process import tree
+
+
+def main(control: int) -> None:
+    tree.become_subreaper()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    os.set_inheritable(control, False)
+    with contextlib.suppress(EOFError, ConnectionError), open(control, "rb") as orders:
+        if (answer := _run(control, *marshal.load(orders))) is not None:
+            os.write(control, b"%d" % answer)
+
+
+def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
+    sigchld = tree.sigchld_fd()
+    try:
+        # In a session of its own, since the command may signal its own group.
+        pid = os.posix_spawnp(argv[0], argv, env, setsid=True, setsigdef=signal.valid_signals())
+    except OSError as error:
+        return -(error.errno or 0)
+    while (status := tree.reap().get(pid)) is None:
+        if control in select.select([control, sigchld], [], [])[0]:
+            tree.kill_descendants(give_up_s=1.0)
+            return None
+        os.read(sigchld, 2**16)
+    return status
