@@ -16,7 +16,9 @@ from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, describe
 from fluxres.model.eventlog import Event
 from fluxres.model.moments import format_moment
+from fluxres.modules.resource.history import alive
 from fluxres.modules.resource.keeper import Keeper
+from fluxres.modules.resource.views import guests
 from fluxres.store.database import Record
 
 DEFAULT_ROWS, MAX_ROWS = 1000, 100_000
@@ -38,28 +40,32 @@ class Historian(Keeper):
         await super().start()
         self._workers = asyncio.Semaphore(MAX_WORKERS)
         self._chores = [self.spawn(chore()) for chore in (self._feed, self._retain, self._attest)]
+        self._chores.append(self.spawn(alive.keep_signing(self.broker.settings.statedir)))
 
     async def stop(self) -> None:
         for chore in self._chores:
             chore.cancel()
         await asyncio.wait(self._chores)
         await super().stop()
+        alive.sign_off(self.broker.settings.statedir)
 
     @rpc("history")
     async def history(self, request: Request) -> bytes:
         targets, limit = request.get("targets", str), _count(request, "limit")
-        return await self._consult("history", targets=targets, limit=limit, **_window(request))
+        answer = await self._consult("history", targets=targets, limit=limit, **_window(request))
+        return guests.readable(request, answer)
 
     @rpc("status-at")
     async def status_at(self, request: Request) -> bytes:
         if (moment := min(request.get("time", float), _LATEST)) > time.time() + _CLOCK_SKEW_S:
             raise InputError(f"{format_moment(moment)} has not come yet: name a time in the past")
-        return await self._consult("status-at", time=moment)
+        return guests.readable(request, await self._consult("status-at", time=moment))
 
     @rpc("report")
     async def report(self, request: Request) -> bytes:
         top = _count(request, "top")
-        return await self._consult("report", now=time.time(), top=top, **_window(request))
+        answer = await self._consult("report", now=time.time(), top=top, **_window(request))
+        return guests.readable(request, answer)
 
     async def _consult(self, question: str, **details: Any) -> bytes:
         await self.sync()
@@ -119,7 +125,7 @@ class Historian(Keeper):
         return bool(cuts)
 
     async def _attest(self) -> None:
-        """After a crash, a run counts as far as its last event. So a quiet one logs some."""
+        """A quiet run logs an event each hour, which dates its crash if the alive file is lost."""
         while True:
             seq = self._reslog.state.seq
             await asyncio.sleep(_ALIVE_S)
