@@ -6,10 +6,10 @@ tree. Commands talk to the exec module of a job's first rank.
 
 from typing import Any
 
-from fluxres.wire.typed import Count, Rpc, Seconds, Strict, Struct
 from msgspec import field
 
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.wire.typed import Count, Rpc, Seconds, Strict, Struct
 
 Key = tuple[int, float]
 """Names a run: the job's id, and when its allocation began, by rank 0's clock. Never used twice."""
