@@ -86,7 +86,8 @@ class Parser(argparse.ArgumentParser):
                 options, at = [*options, word, words[at]], at + 1
             else:
                 options.append(word)
-        if words[at : at + 1] == ["--"] and len(plain) <= self._words_before_rest:
+        is_verbatim = words[at : at + 1] == ["--"] and len(plain) <= self._words_before_rest
+        if is_verbatim:
             plain += words[at + 1 :]
         else:
             self._sort_rest(iter(words[at:]), options, plain)
@@ -94,6 +95,7 @@ class Parser(argparse.ArgumentParser):
         if self.check_rest:
             self.check_rest(words)
         setattr(args, self._rest, plain)
+        args.is_verbatim = is_verbatim  # Whether -- came before the rest.
         return args
 
     def _sort_rest(self, words: Iterator[str], options: list[str], plain: list[str]) -> None:

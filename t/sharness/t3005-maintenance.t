@@ -35,8 +35,10 @@ test_expect_success 'start two racks of two nodes, with a health check' '
 test_expect_success 'a job without a limit runs in rack1' '
 	fluxres submit -q --requires host:n2 sleep 1000 && wait_for prints running job 1 .state
 '
-test_expect_success 'planning a window names that job' '
-	fluxres resource maintenance add --under rack1 --start +1h --duration 2h new PDU 2>warning &&
+test_expect_success 'a window that would end that job is refused, unless it is forced' '
+	test_must_fail fluxres resource maintenance add --under rack1 --start +1h --duration 2h 2>refusal &&
+	grep "would be ended then: 1 (sleep on n2)" refusal &&
+	fluxres resource maintenance add -f --under rack1 --start +1h --duration 2h new PDU 2>warning &&
 	grep "1 job may still run at its start, and would be ended then: 1$" warning
 '
 test_expect_success 'a job that ends in time starts there, and one that would not says why' '
@@ -46,7 +48,7 @@ test_expect_success 'a job that ends in time starts there, and one that would no
 '
 test_expect_success 'the work is brought forward, while jobs keep coming' '
 	touch loose-3 &&
-	fluxres resource maintenance add --json --under rack1 --start +2s --duration 2s new PDU >window &&
+	fluxres resource maintenance add -f --json --under rack1 --start +2s --duration 2s new PDU >window &&
 	fluxres resource maintenance cancel 1 &&
 	fluxres submit -q --cc 1-60 -t 5m sleep 0.3 &&
 	fluxres resource eventlog -w maintenance-end -t $PATIENCE_S >/dev/null &&

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from fluxres.model import IdSet, decode_r
 from tests.cluster.system import System, await_up, on
 from tests.instance import error_line, fluxres, wait_for
 from tests.modules.jobs.work import ended, nodes, row, submit
@@ -23,7 +24,7 @@ def cluster(shared):
     client.rpc("job-manager.cancel", {"all": True})
     windows = client.rpc("resource.maintenance-list")["maintenance"]
     client.rpc("resource.maintenance-cancel", {"ids": [window["id"] for window in windows]})
-    order(client, "undrain", "0-9", mode="update")
+    order(client, "undrain", "0-9", mode="update", overrule=True)
     wait_for(lambda: not client.rpc("job-manager.stats-get")["active_jobs"])
 
 
@@ -97,6 +98,13 @@ def test_a_dry_run_names_the_nodes_and_jobs_and_changes_nothing(cluster):
         ("maintenance add --start +1h --duration 1h n[3-12]", "no host n[10-12]"),
         ("maintenance add --start +1h n1", "either --duration or --end"),
         ("maintenance add --start +2h --end +1h n1", "not after its start"),
+        ("down n1 n2 n3", "write n1,n2,n3 for them all"),
+        ("down n1 N2,n3 smoke", "write n1,N2,n3 for them all"),
+        ("undrain -f 1 2", "write 1,2 for them all"),
+        ("maintenance add --start +1h --for 1h n1 n[2-3]", "write n1,n[2-3] for them all"),
+        ("down n1 smoke --dryrun", "'--dryrun' looks like a flag"),
+        ("drain n1 bad fan --force", "'--force' looks like a flag"),
+        ("undrain --overrule --only fan n1", "give it without --only"),
         ("maintenance cancel 999", "no window 999"),
     ],
 )
@@ -117,14 +125,16 @@ def test_flags_count_in_and_after_the_reason(cluster):
     resource("undrain n1 mended --dry-run")
     assert resource("remove n1 gone --dry-run").stdout.startswith("would remove n1: 1 node")
     resource("down n1 --wait")
-    assert "'--wiat' is taken as part of the reason" in resource("drain n6 x --force --wiat").stderr
     resource("drain n2 -- --wait hangs")
-    assert "'n4' is taken as the reason" in resource("drain n3 n4").stderr
+    resource("drain n3 -- n4")
+    resource("drain n6 n6 failed")
+    resource("drain n7 8")
     assert reasons(client) == {
         "1": "rm -f -- -fast hangs",
         "2": "--wait hangs",
         "3": "n4",
-        "6": "x --force --wiat",
+        "6": "n6 failed",
+        "7": "8",
     }
     resource("maintenance add n5 firmware --start +1h --duration 1h")
     assert client.rpc("resource.maintenance-list")["maintenance"][0]["reason"] == "firmware"
@@ -133,7 +143,9 @@ def test_flags_count_in_and_after_the_reason(cluster):
 def test_only_jobs_that_end_in_time_start_before_a_window(cluster):
     early = sleeper(client := cluster.client(), 1)
     words = "--start", "+1h", "--duration", "2h", "n1", "new\n\033[31mPDU"
-    added = cluster.cli("resource", "maintenance", "add", *words)
+    refusal = error_line(cluster.cli("resource", "maintenance", "add", *words, check=False))
+    assert f"would be ended then: {early} (sh on n1)" in refusal and "--force" in refusal
+    added = cluster.cli("resource", "maintenance", "add", "--force", *words)
     assert f"1 job may still run at its start, and would be ended then: {early}" in added.stderr
     (line,) = cluster.cli("resource", "maintenance", "list", "-n").stdout.splitlines()
     assert line.endswith(r"new\n\x1b[31mPDU")
@@ -178,7 +190,7 @@ def test_a_rolling_upgrade_leaves_the_drains_of_others(cluster):
     resource("drain n5 bad DIMM")
     resource("drain --update --wait --deadline 4h n[1-6] upgrade")
     assert resource("undrain --dry-run --only upgrade n[0-9]").stdout.startswith(
-        "would undrain n[1-4,6]"
+        "would undrain n[1-6]"
     )
     resource("undrain n[0-9] --only Upgrade")
     left = {"2": "too hot", "3": "electrician", "5": "bad DIMM"}
@@ -189,10 +201,49 @@ def test_a_rolling_upgrade_leaves_the_drains_of_others(cluster):
     assert "no drain by admin has the reason 'upgrade' on ranks 0-9" in fault
 
 
+def test_undrain_names_the_nodes_that_stay_out_and_the_flag_that_overrules(cluster):
+    def resource(words, **more):
+        return cluster.cli("resource", *words.split(), **more)
+
+    order(client := cluster.client(), "drain", "n2", reason="too hot", source="health")
+    order(client, "drain", "n4", reason="lacks core 3", source="verify")
+    resource("maintenance add n3 --start now --duration 2h electrician")
+    resource("drain n[1-3] upgrade")
+    assert "n3 stays out" in resource("undrain --dry-run n3").stderr
+    health, window, verify, way = resource("undrain -f n[1-4]").stderr.splitlines()
+    assert "n2 stays out: its health check must pass first (too hot)" in health
+    assert "n3 stays out: it is in maintenance until" in window
+    assert "n4 stays out: it must pass verification first" in verify
+    assert "undrain --overrule 2-4" in way
+    left = {"2": "too hot", "3": "electrician", "4": "lacks core 3"}
+    past = json.loads(resource("status --at now --json").stdout)
+    assert {line["ranks"]: line["reason"] for line in past if "reason" in line} == left
+    assert reasons(client) == left
+    assert "n3 stays out" in error_line(resource("undrain n3", check=False))
+    resource("undrain n[2-4] it is fine --overrule")
+    assert reasons(client) == {}
+
+
+def test_no_drain_looks_finished_while_the_jobs_module_is_away(instance):
+    running = instance("--size", 2, *nodes("n[0-1]"))
+    sleeper(client := running.client(), 1)
+    order(client, "drain", "n1", "fan")
+    client.rpc("module.remove", {"name": "jobs", "force": True})
+    listed = running.cli("resource", "drain", "-no", "{state}")
+    assert listed.stdout == "draining\n" and "module load jobs" in listed.stderr
+    for words in ("down --dry-run n1", "maintenance add --start now --for 1h n1"):
+        refusal = error_line(running.cli("resource", *words.split(), check=False))
+        assert "cannot tell which nodes have jobs" in refusal
+    command = running.spawn("resource", "drain", "--wait", "n1")
+    client.rpc("module.load", {"name": "jobs"})
+    assert decode_r(client.rpc("job-manager.allocated")["R"]).ranks == IdSet([1])
+    assert "waiting for 1 job" in command.stderr.readline()
+
+
 def test_the_stream_and_the_list_drop_a_node_that_was_given_back(cluster):
     cluster.cli("resource", "maintenance", "add", "n[6-7]", "--start=now", "--for=1h")
     with cluster.client().stream("resource.monitor") as monitor:
         assert monitor.next()["maintenance"][0]["nodelist"] == "n[6-7]"
-        cluster.cli("resource", "undrain", "n7")
+        cluster.cli("resource", "undrain", "--overrule", "n7")
         assert monitor.next()["maintenance"][0]["nodelist"] == "n6"
     assert " n6" in cluster.cli("resource", "maintenance", "list").stdout

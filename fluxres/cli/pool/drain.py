@@ -12,8 +12,8 @@ def configure(parser: Parser) -> None:
     order.add_items(parser)
     order.add_modes(
         parser,
-        "replace the reason of items that are drained already",
-        "accept items that are drained already, and keep their reason",
+        "replace the drains of items that are drained already",
+        "accept items that are drained already, and add this drain beside theirs",
     )
     order.add_for(parser)
 

@@ -9,7 +9,9 @@ EXAMPLE = "fluxres pool undrain board b1,b2"
 def configure(parser: Parser) -> None:
     order.add_items(parser)
     order.add_modes(parser, "accept items that are not drained", "the same as --force")
+    parser.add_argument("--only", metavar="REASON", help="lift only the drains with this reason")
+    parser.late_flags.add("--only")
 
 
 def run(args: Args) -> None:
-    order.send_item_order(args, "undrain")
+    order.send_item_order(args, "undrain", only=args.only)

@@ -13,8 +13,8 @@ def configure(parser: Parser) -> None:
     order.add_targets(parser)
     order.add_modes(
         parser,
-        "replace the reason of nodes that are down already; twice, the time too",
-        "accept nodes that are down already, and keep their reason",
+        "replace the drains that admins have set on them; twice, the time too",
+        "accept nodes that are down already, and add this drain beside theirs",
     )
     parser.add_flag("-w", "--wait", help="return when the jobs on them are dead")
     order.add_for(parser)

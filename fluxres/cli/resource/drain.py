@@ -26,8 +26,8 @@ def configure(parser: Parser) -> None:
     order.add_targets(parser)
     order.add_modes(
         parser,
-        "replace the reason and timers of nodes that are drained already; twice, the time too",
-        "accept nodes that are drained already, and keep their reason",
+        "replace the drains that admins have set on them, timers included; twice, the time too",
+        "accept nodes that are drained already, and add this drain beside theirs",
     )
     parser.add_flag("-w", "--wait", help="return when no job runs on them any more")
     parser.add_argument(

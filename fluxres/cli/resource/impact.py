@@ -22,7 +22,9 @@ def jobs_on(client: Client, ranks: str, stop: float | None) -> list[Json]:
     except OSError as error:
         if error.errno != errno.ENOSYS:
             raise
-        return []
+        if fault := client.rpc("resource.status", {"drains": False}).get("allocated_error"):
+            raise OSError(errno.EAGAIN, fault) from None
+        return []  # No job has ever run in this instance.
     return [
         row | {"stopped": stop is not None and not 0 < (row["expiration"] or 0) <= stop}
         for row in rows

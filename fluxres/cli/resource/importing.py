@@ -1,7 +1,7 @@
 """Take over the drains and undrains of a Flux resource eventlog, with their original times.
 
-Hosts are matched by name. A drain made here after an event is not changed by it, and events that
-were imported before are skipped. A damaged line imports nothing, unless --skip-damaged is given.
+Hosts are matched by name. Drains made here stay as they are, and events that were imported before
+are skipped. A damaged line imports nothing, unless --skip-damaged is given.
 """
 
 from fluxres.cli.arguments import Args, Parser
@@ -12,7 +12,7 @@ from fluxres.model.errors import InputError, brief, describe, inert
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
-from fluxres.modules.resource.commands.fluxlog import Entry, Translator, decode_line
+from fluxres.modules.resource.commands.fluxlog import Entry, Translator, check_whole, decode_line
 from fluxres.wire.message import Json
 
 EXAMPLE = """\
@@ -64,7 +64,8 @@ def _read(path: str, *, skip_damaged: bool) -> tuple[list[Entry], list[int]]:
             try:
                 if text := line.decode("utf-8-sig").strip():
                     entry, events = decode_line(text), events + 1
-                    entries += [entry] if entry.ranks or entry.snapshot is not None else []
+                    if entry.ranks or entry.snapshot is not None or entry.name == "truncate":
+                        entries.append(entry)
             except (InputError, UnicodeDecodeError) as error:
                 problem = f"line {number}: {brief(describe(error), 200)}"
                 if not skip_damaged:
@@ -75,6 +76,7 @@ def _read(path: str, *, skip_damaged: bool) -> tuple[list[Entry], list[int]]:
                     warn(f"{path}: skipped {problem}")
         if not events:
             raise InputError("it has no event: make it with 'flux kvs get --raw resource.eventlog'")
+        check_whole(entries)
     return entries, damaged
 
 

@@ -7,18 +7,18 @@ from functools import partial
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.instance import first_response, graph_of
-from fluxres.cli.output import print_json
+from fluxres.cli.output import print_json, warn
 from fluxres.cli.resource import slips
 from fluxres.cli.resource.impact import show_impact
 from fluxres.client import Client
 from fluxres.model.duration import parse_span
-from fluxres.model.errors import InputError, quote
+from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import IdSet
 from fluxres.model.moments import parse_moment
 from fluxres.wire.message import Json
 
 LATE_S = 120.0  # How far behind a time may lie that was typed as "now", or as the present minute.
-_NEWER_KEYS = ("deadline", "duration", "only")
+_NEWER_KEYS = ("deadline", "duration", "only", "overrule")
 _TOO_OLD = "rank 0 knows no dry runs, timers or --only: upgrade fluxres there"
 
 moment = typed(lambda text: parse_moment(text, time.time(), ahead=True))
@@ -85,9 +85,10 @@ def check_targets(args: Args) -> None:
 
 def targets_of(client: Client, args: Args) -> Json:
     if args.under:
-        return _under(client, args.under, args.words)
+        return _under(client, args)
     targets, reason = _list_and_reason(args.words)
-    return {"targets": targets} | _reason(client, reason)
+    slips.refuse_slips(args, reason, targets, slips.host_finder(client))
+    return {"targets": targets, "reason": " ".join(reason)}
 
 
 def _list_and_reason(words: list[str]) -> tuple[str, list[str]]:
@@ -97,23 +98,18 @@ def _list_and_reason(words: list[str]) -> tuple[str, list[str]]:
     return listed, rest
 
 
-def _reason(client: Client, words: list[str]) -> Json:
-    slips.warn_of_slips(words, partial(slips.find_hosts, client))
-    return {"reason": " ".join(words)}
-
-
-def send_item_order(args: Args, verb: str) -> None:
+def send_item_order(args: Args, verb: str, **more: str | None) -> None:
     if len(args.words) < 2:
         raise UsageError("POOL and ITEMS are needed, such as: board b1,b2")
     listed, reason = _list_and_reason(args.words[1:])
     request = {"pool": args.words[0], "items": listed.replace(",", " ").split()} | terms_of(args)
     with Client() as client:
-        reply = _on_items(client, args, verb, request | _reason(client, reason))
+        reply = _on_items(client, args, verb, request | more | {"reason": " ".join(reason)}, reason)
     if args.json:
         print_json(reply)
 
 
-def send_order(args: Args, verb: str, **more: float | str | None) -> None:
+def send_order(args: Args, verb: str, **more: float | str | bool | None) -> None:
     check_targets(args)
     if getattr(args, "wait", False) and not args.force and len(args.words) == (args.under is None):
         args.update = True  # With no reason to give, it only takes the waiting up again.
@@ -125,9 +121,19 @@ def send_order(args: Args, verb: str, **more: float | str | None) -> None:
         except OSError as error:
             if error.errno != errno.EINVAL or not (items := _items(client, request["targets"])):
                 raise
-            reply = _on_items(client, args, verb, request | items)
+            reply = _on_items(client, args, verb, request | items, _list_and_reason(args.words)[1])
+    _tell_of_held(reply.get("held", []), is_asked_for=request.get("only") is not None)
     if args.json:
         print_json(reply)
+
+
+def _tell_of_held(held: list[Json], *, is_asked_for: bool) -> None:
+    """The nodes that an undrain has left drained. With --only, that is what the admin asked for."""
+    for one in held:
+        warn(f"{brief(one['nodelist'], 200)} stays out: {one['why']}")
+    if held and not is_asked_for:
+        ranks = IdSet.union_of(IdSet.parse(one["ranks"]) for one in held)
+        warn(f"to overrule that, run 'fluxres resource undrain --overrule {ranks}'")
 
 
 def on_nodes(client: Client, args: Args, verb: str, request: Json) -> Json:
@@ -163,8 +169,7 @@ def _items(client: Client, targets: str) -> Json | None:
     pool, _, listed = targets.rpartition(":")
     items = listed.replace(",", " ").split()
     try:
-        with client.stream("resource.pools") as stream:
-            pools = first_response(stream)["pools"]
+        pools = _pools(client)
     except OSError:  # The fault of the targets as hosts is the one to tell.
         return None
     named = {item.lower() for item in items}
@@ -179,26 +184,34 @@ def _items(client: Client, targets: str) -> Json | None:
     return {"pool": having[0], "items": items} if having else None
 
 
-def _on_items(client: Client, args: Args, verb: str, request: Json) -> Json:
-    if request.get("only") is not None:
-        raise InputError("--only is for nodes: an item has one drain, so leave it out")
+def _pools(client: Client) -> Json:
+    with client.stream("resource.pools") as stream:
+        return dict(first_response(stream)["pools"])
+
+
+def _on_items(client: Client, args: Args, verb: str, request: Json, reason: list[str]) -> Json:
     if verb == "down" or getattr(args, "wait", False):
         raise InputError(
             f"{'down' if verb == 'down' else '--wait'} is for nodes: drain the item, and see who "
             "holds it with 'fluxres pool list'"
         )
+    if reason:
+        pools = {name.lower(): supply for name, supply in _pools(client).items()}
+        items = pools.get(request["pool"].strip().lower(), {}).get("items", ())
+        slips.refuse_slips(args, reason, ",".join(request["items"]), slips.item_finder(items))
     reply = client.rpc(f"resource.pool-{verb}", request | {"dry_run": args.dry_run})
     if args.dry_run and not args.json:
         print(f"would {verb} {quote(','.join(request['items']))} of pool {request['pool']}")
     return reply
 
 
-def _under(client: Client, vertices: list[str], reason: list[str]) -> Json:
+def _under(client: Client, args: Args) -> Json:
     from fluxres.model.graph import ranks_under
 
+    vertices, reason = args.under, args.words
     find = partial(ranks_under, *graph_of(client))
     found = {vertex: find(vertex) for vertex in vertices}
     if bare := [vertex for vertex, ranks in found.items() if not ranks]:
         raise InputError(f"no node lies under {quote(bare[0])}: see 'fluxres resource list --tree'")
-    slips.warn_of_slips(reason, find)
+    slips.refuse_slips(args, reason, ",".join(vertices), find)
     return {"targets": str(IdSet.union_of(found.values())), "reason": " ".join(reason)}

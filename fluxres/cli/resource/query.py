@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.output import warn
 from fluxres.cli.resource import past, saved
 from fluxres.cli.resource.queues import Queues
 from fluxres.cli.resource.snapshot import Snapshot
@@ -98,6 +99,8 @@ def ask(
             snapshot = Snapshot(then or client, with_drains=with_drains)
             if (with_queues or args.queue) and not args.config_file:
                 config = _config_of(client)
+    if doubt := snapshot.status.get("allocated_error"):
+        warn(f"{doubt}. Until then, every node counts as allocated")
     queues = Queues(config)
     if args.queue:
         snapshot.shown &= IdSet.union_of(queues.ranks(q, snapshot.every) for q in args.queue)

@@ -161,7 +161,11 @@ class JobsModule(SchedRequests, TaskRequests):
         manager = self._manager
         if manager is None:
             return {"R": encode_r(ResourceSet())}
-        return {"R": encode_r(manager.ledger.allocated(manager.inventory.now.resources))}
+        known = manager.inventory.now.resources
+        for runner in manager.runners.values():  # After a reload, the inventory starts empty.
+            if not runner.grant.ranks <= known.ranks:
+                known = runner.grant.updated(known)
+        return {"R": encode_r(manager.ledger.allocated(known))}
 
     @rpc("stats-get")
     def stats(self, request: Request) -> Json:

@@ -14,7 +14,8 @@ from fluxres.model.idset import EMPTY, IdSet
 _SOURCE = "parent"
 _RETRY_S = 0.2
 
-Drains = dict[tuple[str, bool], IdSet]  # Ranks here, by reason and by whether it is a stop.
+# Ranks here, by reason and by whether it is a stop. The reason is None where it is not known.
+Drains = dict[tuple[str | None, bool], IdSet]
 
 
 class ParentModule(Module):
@@ -62,13 +63,9 @@ class ParentModule(Module):
             await asyncio.sleep(_RETRY_S)
 
     async def _left_over(self) -> Drains:
-        """What this module applied before it was reloaded."""
-        drains = (await self.caller.rpc("resource.status"))["drain"]
-        return rankmap.group(
-            ((drain["reason"], False), IdSet.parse(ranks))
-            for ranks, drain in drains.items()
-            if drain["source"] == _SOURCE
-        )
+        """The ranks that this module drained before it was reloaded, under other drains too."""
+        drained_by = (await self.caller.rpc("resource.summary"))["drained_by"]
+        return {(None, False): IdSet.parse(drained_by.get(_SOURCE, ""))}
 
     async def _drains_of(self, parent: Parent) -> Drains:
         status = await self._client.rpc("resource.status")
@@ -83,9 +80,8 @@ class ParentModule(Module):
 
     async def _apply(self, before: Drains, after: Drains) -> None:
         common = {"source": _SOURCE, "mode": "overwrite"}
-        excluded = self.broker.settings.site.excluded
         for (reason, stop), ranks in after.items():
-            if fresh := ranks - before.get((reason, stop), EMPTY) - excluded:
+            if fresh := ranks - before.get((reason, stop), EMPTY):
                 request = common | {"targets": str(fresh), "reason": reason}
                 await self.caller.rpc("resource.down" if stop else "resource.drain", request)
         if lifted := IdSet.union_of(before.values()) - IdSet.union_of(after.values()):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable
 
 from fluxres.broker.module import Request, rpc
-from fluxres.model.errors import InputError
+from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
@@ -25,6 +25,8 @@ from fluxres.store.store import Store
 from fluxres.wire.message import Json
 
 STORE_NAME = "resource.sqlite"
+
+_JOBS_STORE_NAME = "jobs.sqlite"
 
 
 class Keeper(Agent):
@@ -94,10 +96,31 @@ class Keeper(Agent):
         return command(Draft(state, time.time())) | where
 
     async def _allocated(self) -> ResourceSet:
+        """What jobs hold. It raises EAGAIN if the job service cannot say."""
         try:
             return decode_r((await self.caller.rpc("job-manager.allocated"))["R"])
-        except OSError:  # No jobs module is loaded.
+        except OSError as error:
+            self._raise_unless_no_job_ran(error)
             return ResourceSet()
+
+    async def _running_jobs(self, ranks: IdSet) -> list[Json]:
+        """The rows of the jobs on `ranks`. It raises EAGAIN if the job service cannot say."""
+        try:
+            async with self.caller.stream("job-manager.list", {}) as pages:
+                rows = [row async for page in pages for row in page.json()["jobs"]]
+        except OSError as error:
+            self._raise_unless_no_job_ran(error)
+            return []
+        return [row for row in rows if not ranks.isdisjoint(IdSet.parse(row["ranks"]))]
+
+    def _raise_unless_no_job_ran(self, error: OSError) -> None:
+        """Tasks run on while the jobs module is unloaded. It makes its store before the first."""
+        why = describe(error)
+        if error.errno == errno.ENOSYS:
+            if not os.path.exists(os.path.join(self.broker.settings.statedir, _JOBS_STORE_NAME)):
+                return
+            why = "the jobs module is not running. Run 'fluxres module load jobs'"
+        raise OSError(errno.EAGAIN, f"cannot tell which nodes have jobs: {why}") from None
 
     @rpc("sync")
     async def sync(self, request: Request | None = None) -> None:

@@ -5,9 +5,10 @@ import contextlib
 from collections.abc import AsyncGenerator
 
 from fluxres.broker.module import Request, rpc, stream
-from fluxres.model.errors import InputError, quote
+from fluxres.model.errors import InputError, describe, quote
 from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import IdSet
+from fluxres.model.resources import ResourceSet
 from fluxres.model.sources import Source
 from fluxres.modules.resource.agent import Agent
 from fluxres.modules.resource.keeper import Keeper
@@ -131,10 +132,20 @@ class Queries(Keeper):
     async def _status(self, request: Request) -> bulk.Response:
         with_drains = request.get("drains", bool, True)
         await self._base_set()
-        allocated = await self._allocated()
-        return status.status(
+        allocated, doubt = await self._allocated_at_most()
+        response = status.status(
             self._reslog.state, allocated, self._reslog.epoch, with_drains=with_drains
         )
+        response.head.update(doubt)
+        return response
+
+    async def _allocated_at_most(self) -> tuple[ResourceSet, Json]:
+        """If the job service cannot say, every node counts as busy, so no drain looks finished."""
+        try:
+            return await self._allocated(), {}
+        except OSError as error:
+            every = self._reslog.state.resources._replace(scheduling=None)
+            return every, {"allocated_error": describe(error)}
 
     @rpc("status")
     async def status(self, request: Request) -> bytes:
@@ -150,8 +161,8 @@ class Queries(Keeper):
     @rpc("sched-status")
     async def sched_status(self, request: Request) -> Json:
         await self._base_set()
-        allocated = await self._allocated()
-        return status.sched_status(self._reslog.state, allocated)
+        allocated, doubt = await self._allocated_at_most()
+        return status.sched_status(self._reslog.state, allocated) | doubt
 
     @rpc("explain")
     async def explain(self, request: Request) -> bytes:

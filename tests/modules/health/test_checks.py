@@ -171,7 +171,7 @@ def test_the_latch_outlives_a_restart(site):
     client = site.start(*flags, size=1)
     site.await_verdict(0)
     assert client.rpc("resource.health")["flapping"] == "0"
-    order(client, "undrain", "0")
+    order(client, "undrain", "0", held=True)
     await_status(client, up="0")
 
 

@@ -85,7 +85,7 @@ def test_a_flapping_node_stays_drained_until_an_admin_gives_it_a_new_start():
         cluster.flap(1)
         assert cluster.judge({0: "worse"}) == []
         assert cluster.drains(0) == {"health": FLAPPING + "bad"}
-        cluster.order(orders.undrain, 0)
+        cluster.order(orders.overrule, 0)
 
 
 def test_an_unlatched_node_stays_drained_until_it_passes_and_counts_from_0():
@@ -195,7 +195,7 @@ def test_a_check_that_still_runs_misses_its_turn():
 def test_no_story_passes_the_cap_or_touches_another_drain(seed):
     rng, cluster = random.Random(seed), Cluster(8, max_nodes=3)
     for _ in range(200):
-        verb = rng.choice([orders.drain, orders.undrain, orders.undrain])
+        verb = rng.choice([orders.drain, orders.undrain, orders.overrule])
         cluster.order(verb, rng.randrange(8), rng.choice(["admin", "maintenance"]))
         before, out = cluster.state.drains.by_source, cluster.state.drains.ranks
         found = {rank: rng.choice(["", "a", "b"]) for rank in rng.sample(range(8), 4)}

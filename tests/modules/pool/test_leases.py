@@ -120,7 +120,8 @@ def test_a_job_gives_its_lease_up_when_it_gets_too_long_for_a_window(client, gat
     gate.await_tasks(2)
     start = time.time() + 3600
     window = client.rpc(
-        "resource.maintenance-add", {"targets": "0-1", "start": start, "end": start + 60}
+        "resource.maintenance-add",
+        {"targets": "0-1", "start": start, "end": start + 60, "force": True},
     )
     long, short = (submit(client, duration_s=limit_s, lic=2) for limit_s in (3599.5, 60))
     wait_for(lambda: row(client, short)["lease"])

@@ -4,8 +4,9 @@ import msgpack
 
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource.commands import maintenance, orders, timers
+from fluxres.modules.resource.commands import orders, timers, undraining
 from fluxres.modules.resource.sensing import observe
+from fluxres.modules.resource.values.drains import combined
 from fluxres.modules.resource.values.restart import restart
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft
@@ -58,13 +59,13 @@ class Site:
         observe.observe(draft := Draft(self.state, self.now), seen)
         return self.commit(draft)
 
-    def order(self, verb, ranks, reason="", mode="", source="admin", **more):
+    def order(self, verb, ranks, reason="", mode="", source="admin", only=None, **more):
         """Whether it was accepted."""
         draft = Draft(self.state, self.now)
         order = orders.Order(ranks, 0, reason, mode, source, **more)
         try:
-            if verb == "undrain":
-                maintenance.give_back(draft, order)
+            if verb in ("undrain", "overrule"):
+                undraining.undrain(draft, order, only=only, overrule=verb == "overrule")
             else:
                 orders.drain(draft, order, stop=verb == "down")
         except OSError:
@@ -90,5 +91,11 @@ class Site:
         return names
 
     def drains(self):
-        groups = self.state.drains.groups.items()
-        return {(self.hosts[r], d.source): (d.reason, d.stop) for d, ranks in groups for r in ranks}
+        """For each host and source, the reason that is shown, and whether it is a stop."""
+        drains = self.state.drains
+        return {
+            (self.hosts[rank], source): (combined(stack).reason, combined(stack).stop)
+            for source, held in drains.by_source.items()
+            for stack, ranks in drains.stacks(source, held)
+            for rank in ranks
+        }

@@ -24,7 +24,7 @@ def running(module_instance):
 @pytest.fixture
 def client(running):
     with running.client(5) as client:
-        order(client, "undrain", "0-10", mode="overwrite")
+        order(client, "undrain", "0-10", mode="overwrite", overrule=True)
         yield client
 
 
@@ -101,14 +101,17 @@ def test_of_equal_requests_in_flight_one_wins(client):
     assert reasons(client) == {"1": "a"}
 
 
-def test_a_check_lifts_only_its_own_drain_and_an_admin_all(client):
+def test_each_source_lifts_only_its_own_drains_unless_an_admin_overrules(client):
     order(client, "drain", "1-2", "hot", source="health")
     order(client, "drain", "1-3", "planned", source="maintenance")
     order(client, "drain", "1", "mine")
     assert reasons(client) == {"1": "mine", "2": "hot", "3": "planned"}
     order(client, "undrain", "1-2", source="health")
     assert reasons(client) == {"1": "mine", "2-3": "planned"}
-    order(client, "undrain", "1-3")
+    with refused(errno.EBUSY, r"drains were lifted, but n\[1-3\] stays out: .*planned.*--overrule"):
+        order(client, "undrain", "1-3", mode="force-overwrite")
+    assert reasons(client) == {"1-3": "planned"}
+    order(client, "undrain", "1-3", overrule=True)
     assert (reasons(client), status(client)["up"]) == ({}, "0-5")
 
 

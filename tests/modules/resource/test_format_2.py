@@ -45,7 +45,7 @@ async def test_a_store_of_format_2_opens_whole(tmp_path):
         (1, IdSet([2]), JUNE_2036 + 4 * 3600, "new PDU", "alice", False),
     ]
     assert (state.next_window, state.pools["lic"].size) == (3, 7)
-    assert {key: (d.reason, d.by) for key, d in state.stock.drains.items()} == {
+    assert {key: (d.reason, d.by) for key, (d,) in state.stock.drains.items()} == {
         ("board", "b2"): ("bent pins", "alice")
     }
     then = worker.answer(path, "status-at", time=WRITTEN - 0.53)

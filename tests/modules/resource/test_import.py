@@ -2,6 +2,7 @@
 
 import errno
 import json
+import time
 
 import pytest
 
@@ -76,11 +77,27 @@ def test_a_longer_log_adds_only_what_is_new(running):
     assert reasons(running.client()) == {}
 
 
-def test_a_later_drain_here_and_an_exclusion_stand(start):
+def test_drains_made_here_stand_and_an_excluded_host_keeps_its_drain(start):
     running = start("n[0-3]", "--conf", "resource.exclude=n2")
-    order(running.client(), "drain", "n0", "ours")
-    assert "kept as drained here: n0" in take(running, LOG).stdout
-    assert reasons(running.client()) == {"0": "ours", "1": "fan"}
+    order(client := running.client(), "drain", "n0", "ours")
+    order(client, "drain", "n3", "too hot", source="health")
+    later = event(time.time() + 60, "undrain", idset="0,3", nodelist="n[0,3]")
+    assert "kept as drained here: n[0,3]" in take(running, [*LOG, later]).stdout
+    assert reasons(client) == {"0": "ours", "1": "fan", "2": "psu", "3": "too hot"}
+
+
+def test_a_journal_that_has_lost_its_start_needs_the_checkpoint(running):
+    def checkpoint(timestamp):
+        old = {"timestamp": 5, "nodelist": "n3", "reason": "ancient"}
+        return json.dumps({"timestamp": timestamp, "drain_state": {"3": old}})
+
+    journal = [json.dumps({"timestamp": 90, "name": "truncate"}), *LOG]
+    for lines in (journal, [*journal, checkpoint(50)]):
+        refusal = error_line(take(running, lines, "--skip-damaged", check=False))
+        assert "older drains are missing" in refusal and "flux kvs get --raw" in refusal
+    assert reasons(running.client()) == {}
+    take(running, [*journal, checkpoint(150)])
+    assert reasons(running.client()) == {"1": "fan", "2": "psu", "3": "ancient"}
 
 
 def test_hosts_are_matched_by_name_and_one_that_is_away_is_drained_when_it_comes(start):

@@ -11,22 +11,45 @@ from tests.modules.resource.pure import SIZE, Site
 SOURCES = ("admin", "health", "maintenance")
 
 
-def model_order(model, verb, hosts, reason, mode, source):
-    """`model` maps (host, source) to (reason, stop)."""
-    if verb == "undrain":
-        keys = [(h, s) for h, s in model if h in hosts and source in (s, "admin")]
-        if not mode and {host for host, _ in keys} != set(hosts):
+def model_order(model, verb, hosts, reason, mode, source, only=None):
+    """`model` maps (host, source) to its drains, oldest first, each as (reason, stop)."""
+    keys = [(host, source) for host in hosts]
+    if only is not None:
+        matched = [key for key in keys if only in dict(model.get(key, ()))]
+        for key in matched:
+            if not (rest := [drain for drain in model.pop(key) if drain[0] != only]):
+                continue
+            model[key] = rest
+        return bool(matched)
+    if verb in ("undrain", "overrule"):
+        seen = [(h, s) for h, s in model if h in hosts and source in (s, "admin")]
+        if not mode and {host for host, _ in seen} != set(hosts):
             return False
-        for key in keys:
-            del model[key]
+        for key in seen if verb == "overrule" else keys:
+            model.pop(key, None)
         return True
-    stop, old = verb == "down", {host: model.get((host, source), ("", False)) for host in hosts}
-    if not mode and any(why and (stopped or not stop) for why, stopped in old.values()):
+    stop, held = verb == "down", [drain for key in keys for drain in model.get(key, ())]
+    if not mode and any(why and (stopped or not stop) for why, stopped in held):
         return False
-    replaces = "overwrite" in mode or (stop and reason and not mode)
-    for host, (why, stopped) in old.items():
-        model[host, source] = reason if replaces else why or reason, stop or stopped
+    for key in keys:
+        old = dict(model.get(key, ()))
+        if "overwrite" in mode or not old:
+            old = {reason: stop or any(old.values())}
+        elif source != "admin":
+            ((why, stopped),) = old.items()
+            old = {why or reason: stop or stopped}
+        elif reason or stop:
+            old[reason] = stop or old.get(reason, False)
+        model[key] = list(old.items())
     return True
+
+
+def held_in(site):
+    found = {}
+    for drain, ranks in sorted(site.state.drains.groups.items(), key=lambda pair: pair[0].id):
+        for rank in ranks:
+            found.setdefault((site.hosts[rank], drain.source), []).append(drain[2:4])
+    return found
 
 
 def some(rng, ranks):
@@ -40,10 +63,14 @@ def test_random_schedules_agree_with_the_model():
         for _ in range(40):
             match rng.choice(["order", "order", "order", "see", "checkpoint", "restart"]):
                 case "order":
-                    verb = rng.choice(["drain", "drain", "down", "undrain"])
+                    verb = rng.choice(["drain", "drain", "drain", "down", "undrain", "overrule"])
                     ranks = IdSet(rng.sample(range(SIZE), rng.randint(1, 3)))
                     mode = rng.choice(["", "", "update", "overwrite", "force-overwrite"])
                     how = rng.choice(["", "fan", "psu"]), mode, rng.choice(SOURCES)
+                    if verb == "overrule":
+                        how = *how[:2], "admin"
+                    elif verb == "undrain":
+                        how = *how, rng.choice([None, "fan", "psu"])
                     hosts = [site.hosts[rank] for rank in ranks]
                     assert site.order(verb, ranks, *how) == model_order(model, verb, hosts, *how)
                 case "see":
@@ -56,8 +83,10 @@ def test_random_schedules_agree_with_the_model():
                     online = torpid = EMPTY
             present = {key: drain for key, drain in model.items() if key[0] in site.hosts}
             drained = IdSet(site.hosts.index(host) for host, _ in present)
-            stopped = IdSet(site.hosts.index(h) for (h, _), (_, stop) in present.items() if stop)
-            assert site.drains() == present, seed
+            stopped = IdSet(
+                site.hosts.index(h) for (h, _), held in present.items() if any(dict(held).values())
+            )
+            assert held_in(site) == present, seed
             assert site.state.drains.stopped == stopped, seed
             assert site.state.up == site.told_up == online - torpid - drained, seed
 
@@ -81,8 +110,9 @@ def test_a_rank_that_left_and_is_back_already_still_goes_offline_first():
     assert site.see(IdSet([0, 1])) == []
 
 
-def test_excluding_a_drained_host_lifts_its_drain():
+def test_a_drain_outlasts_an_exclusion_at_a_restart():
     site = Site()
-    site.order("drain", IdSet([1, 2]))
+    site.order("drain", IdSet([1]), "bad DIMM")
     site.restart(site.hosts, excluded=IdSet([1]))
-    assert site.state.drains.ranks == IdSet([2])
+    site.restart(site.hosts)
+    assert site.drains() == {("n1", "admin"): ("bad DIMM", False)}

@@ -48,6 +48,20 @@ def test_an_items_drain_may_lift_itself():
     assert site.state.pools == POOLS
 
 
+def test_an_item_keeps_the_drain_under_one_that_is_lifted():
+    site = Site(POOLS)
+    drain(site, "board", "b1", duration_s=60)
+    before = site.state.stock.drains
+    site.do(supplying.drain, "board", ["b0", "b1"], Order(EMPTY, 0, "reflash", "update"))
+    site.restart(site.hosts)
+    assert site.state.pools["board"].drained == {"b0": "reflash", "b1": "bent"}
+    site.do(supplying.undrain, "board", ["b0", "b1"], Order(EMPTY, 0), "Reflash")
+    assert site.state.stock.drains == before
+    site.do(supplying.drain, "board", ["b1"], Order(EMPTY, 0, "wet", "update"))
+    site.wait_until(100)
+    assert site.state.pools["board"].drained == {"b1": "wet"}
+
+
 @pytest.mark.parametrize(
     ("command", "args", "fault"),
     [
@@ -87,6 +101,8 @@ def test_pools_show_in_discover_and_their_changes_in_monitor_and_the_eventlog(in
         assert last["pools"]["board"]["drained"] == drained
     again = running.cli("pool", "drain", "board", "b0", "more", check=False)
     assert "board:b0 already drained (wet)" in error_line(again)
+    for words in ("pool undrain board b0 b1", "resource undrain board:b0 b1"):
+        assert "write b0,b1" in error_line(running.cli(*words.split(), check=False))
 
     client.rpc("resource.pool-undrain", {"pool": "board", "items": ["b0", "b1"]})
     epoch = client.rpc("resource.status")["epoch"]

@@ -1,11 +1,15 @@
 """Deadlines, drains that lift themselves, and maintenance windows, in virtual time."""
 
+import functools
+
 import pytest
 
 from fluxres.model import IdSet, InputError
+from fluxres.model.eventlog import Event
 from fluxres.model.idset import EMPTY
 from fluxres.modules.resource.commands import maintenance
-from fluxres.modules.resource.commands.orders import MAX_AHEAD_S, Order
+from fluxres.modules.resource.commands.orders import MAX_AHEAD_S, MAX_DRAINS, Order
+from fluxres.modules.resource.values.drains import Drain, Drains
 from tests.modules.resource.pure import SIZE, Site
 
 ALL, ONE, TWO = IdSet.below(SIZE), IdSet([1]), IdSet([1, 2])
@@ -44,10 +48,11 @@ def test_a_drain_that_lifts_itself_lifts_no_other(site):
     assert site.drains() == {("n1", "health"): ("too hot", False)}
 
 
-def test_a_deadline_that_an_earlier_one_overrules_is_no_timer(site):
+def test_each_of_two_drains_keeps_its_own_timers(site):
     site.order("drain", ONE, "first", deadline_s=50, duration_s=900)
     site.order("drain", ONE, "second", "update", duration_s=20)
-    assert site.wait_until(500) == ["drain"]
+    assert site.wait_until(500) == ["undrain", "drain"]
+    assert site.drains() == {("n1", "admin"): ("first", True)}
 
 
 def test_an_undrain_calls_the_timers_off(site):
@@ -55,6 +60,97 @@ def test_an_undrain_calls_the_timers_off(site):
     site.order("undrain", ONE)
     site.order("drain", ONE, "second")
     assert site.wait_until(1000) == []
+
+
+def test_lifting_a_drain_restores_exactly_what_was_under_it(site):
+    site.order("drain", ONE, "let it finish")
+    site.order("drain", IdSet([2]))
+    site.order("drain", IdSet([3]), duration_s=7200)
+    before = site.state.drains
+    site.order("drain", ALL, "upgrade", "update", deadline_s=60)
+    site.restart(site.hosts)
+    site.order("undrain", ALL, only="upgrade")
+    assert site.state.drains == before
+    assert site.wait_until(8000) == ["undrain"]
+    assert site.state.drains.ranks == TWO and not site.state.drains.stopped
+
+
+@pytest.mark.parametrize("reason", ["reboot", ""])
+def test_a_stop_that_lifts_itself_leaves_the_drain_under_it(site, reason):
+    site.order("drain", ONE, "fan")
+    before = site.state.drains
+    site.order("down", ONE, reason, duration_s=10)
+    assert site.drains() == {("n1", "admin"): (reason or "fan", True)}
+    site.wait_until(200)
+    assert site.state.drains == before
+
+
+def test_an_order_that_is_repeated_is_one_drain_and_others_have_a_limit(site):
+    for _ in range(3):
+        site.order("drain", ONE, "Fan", "update", duration_s=60)
+    assert len(site.state.drains.groups) == 1
+    for number in range(1, MAX_DRAINS):
+        site.order("drain", ONE, f"reason {number}", "update")
+    with pytest.raises(InputError, match="the limit"):
+        site.order("drain", ONE, "one more", "update")
+    site.order("drain", ONE, "all in one", "overwrite")
+    assert len(site.state.drains.groups) == 1
+
+
+def test_timers_and_windows_hold_for_an_excluded_node(site):
+    site.order("drain", ONE, "fan", deadline_s=50)
+    plan(site, IdSet([2]), 120, 300)
+    site.restart(site.hosts, excluded=TWO)
+    site.wait_until(200)
+    site.restart(site.hosts)
+    assert site.drains() == {("n1", "admin"): ("fan", True), ("n2", "maintenance"): ("work", True)}
+
+
+def test_a_plain_undrain_leaves_a_window_as_it_is(site):
+    plan(site, TWO, 0, 900)
+    before = site.state
+    site.order("drain", ONE, "fan")
+    site.order("undrain", TWO)
+    site.restart(site.hosts)
+    assert (site.state.drains, site.state.windows) == (before.drains, before.windows)
+
+
+def test_each_of_two_windows_has_its_own_reason_and_end(site):
+    plan(site, ONE, 0, 300, "short")
+    plan(site, ONE, 0, 900, "long")
+    site.wait_until(300)
+    assert site.drains() == {("n1", "maintenance"): ("long", True)}
+
+
+def test_windows_that_share_a_drain_of_format_2_can_be_cancelled_one_by_one(site):
+    plan(site, TWO, 0, 900, "long")
+    plan(site, ONE, 0, 300, "short")
+    shared = Drain("maintenance", 100.0, "long", True, 0, until=900.0)
+    site.state = site.state._replace(drains=Drains.of([(shared, TWO)]))
+    cancel(site, 1)
+    assert site.drains() == {("n1", "maintenance"): ("short", True)}
+    cancel(site, 2)
+    assert site.drains() == {}
+
+
+def test_events_of_format_2_replay_as_they_did():
+    """A second drain was merged into the first, and an admin's undrain lifted every source's."""
+
+    def event(name, idset, source="admin", **more):
+        context = {"idset": idset, "source": source, "overwrite": 0, "userid": 0, "seq": 9}
+        return Event(1.0, name, context | more)
+
+    events = [
+        event("drain", "1-2", reason="fan", until=50.0),
+        event("drain", "1", reason="upgrade", deadline=20.0),
+        event("drain", "2-3", "health", reason="hot"),
+        event("undrain", "2"),
+        event("undrain", "3", cause="matched"),
+    ]
+    assert functools.reduce(Drains.apply, events, Drains.of([])).groups == {
+        Drain("admin", 1.0, "fan", False, 0, deadline=20.0): ONE,
+        Drain("health", 1.0, "hot", False, 0): IdSet([3]),
+    }
 
 
 @pytest.mark.parametrize(
@@ -73,7 +169,7 @@ def test_an_undrain_calls_the_timers_off(site):
 def test_only_force_shortens_a_drain_or_puts_a_deadline_off(site, old, mode, new, timers):
     site.order("drain", ONE, "old", **old)
     site.order("drain", ONE, "new", mode, **new)
-    assert [(drain.deadline, drain.until) for drain in site.state.drains.groups] == [timers]
+    assert [(drain.deadline, drain.until) for drain in site.state.drains.shown()] == [timers]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +242,7 @@ def test_cancelling_one_of_two_windows_leaves_the_other(site):
 def test_an_admin_may_give_a_node_back_early(site):
     plan(site, TWO, 0, 900)
     plan(site, ONE, 1000, 2000)
-    site.order("undrain", ONE)
+    site.order("overrule", ONE)
     site.restart(site.hosts)
     site.see(ALL)
     assert [window.ranks for window in site.state.windows] == [TWO - ONE, ONE]
@@ -157,7 +253,7 @@ def test_an_admin_may_give_a_node_back_early(site):
 
 def test_a_window_ends_when_its_last_node_is_given_back(site):
     plan(site, TWO, 0, 900)
-    site.order("undrain", TWO)
+    site.order("overrule", TWO)
     assert site.state.up == ALL and not site.state.windows
 
 

@@ -2,8 +2,10 @@
 
 Until it starts, only jobs whose time limit ends before it start on those nodes. At its start they
 are put down, which ends what still runs. At its end they come back, through their health check.
+A window is refused if a running job may not end in time, unless --force is given.
 """
 
+import contextlib
 import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError
@@ -21,18 +23,20 @@ fluxres resource maintenance add 'n[0-15]' --start 22:00 --end 01:30 firmware"""
 
 def configure(parser: Parser) -> None:
     order.add_targets(parser)
-    parser.late_flags = {*parser.late_flags, "--json", "--under"}
+    parser.late_flags = {*parser.late_flags, "--json", "--under", "--force"}
     add = parser.add_argument
     add("--start", "--at", type=order.moment, metavar="TIME", help="such as now, +2h or 22:00")
     add("--end", "--until", metavar="TIME", help="a time of day is the first after the start")
     add("--duration", "--for", type=order.span, metavar="TIME", help="in place of --end")
+    parser.add_flag("-f", "--force", help="plan it even if it will end jobs that run now")
 
 
 def run(args: Args) -> None:
     order.check_targets(args)
     times = _times(args)
     with Client() as client:
-        request = order.targets_of(client, args) | times | order.who() | {"dry_run": args.dry_run}
+        request = order.targets_of(client, args) | times | order.who()
+        request |= {"dry_run": args.dry_run, "force": args.force}
         window = client.rpc("resource.maintenance-add", request)
         when = f"from {format_moment(window['start'])} to {format_moment(window['end'])}"
         if args.dry_run:
@@ -41,7 +45,9 @@ def run(args: Args) -> None:
         else:
             if not args.json:
                 print(f"maintenance {window['id']}: {window['nodelist']}, {when}", flush=True)
-            jobs = jobs_on(client, window["ranks"], window["start"])
+            jobs = []
+            with contextlib.suppress(OSError):  # The window stands, whether or not jobs are known.
+                jobs = jobs_on(client, window["ranks"], window["start"])
             if late := [str(job["id"]) for job in jobs if job["stopped"]]:
                 warn(
                     f"{count_of(len(late), 'job')} may still run at its start, and would be ended "

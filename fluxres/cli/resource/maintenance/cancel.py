@@ -1,4 +1,4 @@
-"""Call maintenance windows off. One that has begun ends now, and its nodes come back."""
+"""Call maintenance windows off. One that has begun ends now, and its drain is lifted."""
 
 from fluxres.cli.arguments import Args, Parser, whole_number
 from fluxres.cli.output import print_json

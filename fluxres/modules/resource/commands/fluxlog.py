@@ -48,6 +48,21 @@ def decode_line(line: str) -> Entry:
     return Entry(event.timestamp, event.name)
 
 
+def check_whole(entries: list[Entry]) -> None:
+    """Refuse a log that has lost older drains.
+
+    Flux's journal is in memory, and a `truncate` event stands for what it has dropped. Only a
+    snapshot from that time or later still has the drains that were set before it.
+    """
+    cut = max((entry.timestamp for entry in entries if entry.name == "truncate"), default=None)
+    if cut is not None and not any(e.snapshot is not None and e.timestamp >= cut for e in entries):
+        raise InputError(
+            "it starts with a 'truncate' event, so older drains are missing, and nothing was "
+            "imported. Under Flux, save the whole log with '(flux kvs get --raw resource.eventlog; "
+            "flux kvs get checkpoint.resource) > flux.log'"
+        )
+
+
 def _snapshot(timestamp: float, name: str, table: Field) -> Entry:
     drains = tuple(
         _entry(one.get("timestamp").number() or timestamp, "drain", Field(ids, table.path), one)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
-from fluxres.model.nodes import Identity, Nodes
+from fluxres.model.nodes import Nodes
 from fluxres.modules.resource.commands.orders import Order
-from fluxres.modules.resource.values.drains import ADMIN, Drain
+from fluxres.modules.resource.values.drains import ADMIN, IMPORTED_ID, Drain
 from fluxres.modules.resource.values.state import Draft
 from fluxres.wire.message import Json
 
@@ -65,30 +65,29 @@ def _reason(field: Field) -> str:
 
 
 def apply(history: History, userid: int, draft: Draft) -> Json:
-    """An event leaves alone the ranks that are excluded, or were drained here after it."""
+    """The other log's drains stand beside those made here, and its undrains lift only its own."""
     before, now = draft.state, draft.now
-    own = before.drains.held_by(ADMIN, before.ranks)
-    own_ranks, kept, count = IdSet.union_of(r for _, r in own), IdSet(), 0
-    for timestamp, name, ranks, reason, overwrite in history.events:
-        newer = IdSet()
-        if not ranks.isdisjoint(own_ranks):
-            newer = ranks & IdSet.union_of(r for drain, r in own if drain.timestamp > timestamp)
-        kept |= newer
-        if touched := (ranks & before.ranks) - newer - before.excluded:
+    own = IdSet.union_of(r for drain, r in before.drains.groups.items() if drain.id != IMPORTED_ID)
+    kept, count = IdSet(), 0
+    for timestamp, name, touched, reason, overwrite in history.events:
+        if touched:
+            kept |= touched & own
             draft.now, count = timestamp, count + 1
             where = {"idset": str(touched), "nodelist": str(before.nodes.hosts_of(touched))}
             why = {"reason": reason} if reason else {}
-            who: Json = {"source": ADMIN, "userid": userid, "imported": True}
+            who: Json = {"source": ADMIN, "userid": userid, "imported": True, "id": IMPORTED_ID}
             draft.log(name, None, **where, **why, overwrite=overwrite, **who)
     draft.now = now
-    absent: dict[tuple[Identity, str], Drain] = {
-        ((host, 0), ADMIN): Drain(ADMIN, timestamp, reason, False, userid)
-        for host, timestamp, reason in history.absent
-    } | {(who, drain.source): drain for who, drain in before.drains.absent}
     drains = draft.state.drains
-    draft.update(drains=drains._replace(absent=tuple((who, d) for (who, _), d in absent.items())))
-    if count or len(absent) > len(drains.absent):
-        more = {"absent": history.absent} if history.absent else {}
+    known = {who for who, drain in drains.absent if drain.id == IMPORTED_ID}
+    absent = {
+        (host, 0): Drain(ADMIN, timestamp, reason, False, userid, id=IMPORTED_ID)
+        for host, timestamp, reason in history.absent
+        if (host, 0) not in known
+    }
+    draft.update(drains=drains._replace(absent=(*drains.absent, *absent.items())))
+    if count or absent:
+        more: Json = {"absent": history.absent, "id": IMPORTED_ID} if history.absent else {}
         draft.log("import", None, events=count, userid=userid, **more)
         draft.needs_checkpoint = True  # For the absent hosts, which no event has.
         draft.settle()

@@ -1,9 +1,12 @@
-"""Maintenance windows. At its start a window becomes a drain that stops work, and lifts itself."""
+"""Maintenance windows. At its start a window becomes a drain that stops work, and lifts itself.
+
+Each window owns its drain, which has the window's id.
+"""
 
 import errno
 
 from fluxres.model.errors import InputError, brief
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.moments import format_moment
 from fluxres.model.windows import Window
 from fluxres.modules.resource.commands import orders
@@ -35,7 +38,7 @@ def add(draft: Draft, order: orders.Order, start: float, end: float) -> Window:
 
 
 def cancel(draft: Draft, ids: list[int], order: orders.Order) -> int:
-    """Ranks that another window still covers stay down, now until that one ends."""
+    """Ranks that another window still covers stay down until that one ends."""
     windows = {window.id: window for window in draft.state.windows}
     if unknown := [id_ for id_ in ids if id_ not in windows]:
         raise OSError(
@@ -45,31 +48,34 @@ def cancel(draft: Draft, ids: list[int], order: orders.Order) -> int:
         )
     for window in (windows[id_] for id_ in dict.fromkeys(ids)):
         _log(draft, "maintenance-cancel", window, None, **order.context())
-        held = (
-            window.ranks & draft.state.drains.liftable_by(MAINTENANCE) if window.begun else IdSet()
-        )
-        for other in sorted(draft.state.windows, key=lambda w: -w.end):
-            if other.begun and (covered := held & other.ranks):
-                _drain(draft, other, covered, "overwrite")
-                held -= covered
-        if held:
-            orders.undrain(draft, order._replace(ranks=held, source=MAINTENANCE))
+        if window.begun:
+            _lift(draft, window, order._replace(source=MAINTENANCE))
     return draft.state.seq
 
 
-def give_back(draft: Draft, order: orders.Order, **more: str) -> int:
-    """Undrain. Ranks that this frees leave the windows under way, and an emptied one ends."""
-    held = draft.state.drains.liftable_by(MAINTENANCE)
-    seq = orders.undrain(draft, order, **more)
-    if freed := held - draft.state.drains.liftable_by(MAINTENANCE):
-        for window in draft.state.windows:
-            if not window.begun or window.ranks.isdisjoint(freed):
-                continue
-            if left := window.ranks - freed:
-                _replace(draft, window, window._replace(ranks=left))
-            else:
-                _log(draft, "maintenance-cancel", window, None, **order.context())
-    return seq
+def _lift(draft: Draft, window: Window, order: orders.Order) -> None:
+    """In a store of format 2, the windows of a rank share one drain, whose id is 0."""
+    held = draft.state.drains.held_by(MAINTENANCE, window.ranks)
+    shared = IdSet.union_of(ranks for drain, ranks in held if drain.id == 0)
+    for other in draft.state.windows:
+        if other.begun and (covered := shared & other.ranks):
+            _drain(draft, other, covered)
+    own = IdSet.union_of(ranks for drain, ranks in held if drain.id == window.id)
+    for id_, ranks in [(0, shared), (window.id, own)]:
+        if ranks:
+            orders.log(draft, "undrain", order._replace(ranks=ranks), id=id_)
+
+
+def release(draft: Draft, order: orders.Order) -> None:
+    """After an undrain: the freed ranks leave the windows under way. An emptied window ends."""
+    freed = order.ranks - draft.state.drains.by_source.get(MAINTENANCE, EMPTY)
+    for window in draft.state.windows:
+        if not window.begun or window.ranks.isdisjoint(freed):
+            continue
+        if left := window.ranks - freed:
+            _replace(draft, window, window._replace(ranks=left))
+        else:
+            _log(draft, "maintenance-cancel", window, None, **order.context())
 
 
 def next_due(windows: tuple[Window, ...]) -> float:
@@ -82,14 +88,14 @@ def run_due(draft: Draft) -> None:
             _log(draft, "maintenance-end", window, None)
         elif window.start <= draft.now and not window.begun:
             _log(draft, "maintenance-start", window, window._replace(begun=True))
-            if ranks := (window.ranks & draft.state.ranks) - draft.state.excluded:
-                _drain(draft, window, ranks, "update")
+            if window.ranks:  # Excluded and removed ones too, which may come back before the end.
+                _drain(draft, window, window.ranks)
 
 
-def _drain(draft: Draft, window: Window, ranks: IdSet, mode: str) -> None:
+def _drain(draft: Draft, window: Window, ranks: IdSet) -> None:
     reason = window.reason or f"maintenance window {window.id}"
-    order = orders.Order(ranks, window.userid, reason, mode, MAINTENANCE, window.by)
-    orders.drain(draft, order, stop=True, until=window.end)
+    order = orders.Order(ranks, window.userid, reason, "update", MAINTENANCE, window.by)
+    orders.log(draft, "drain", order, stop=True, until=window.end, id=window.id)
 
 
 def _log(draft: Draft, event: str, old: Window, new: Window | None, **context: object) -> None:

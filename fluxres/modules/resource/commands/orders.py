@@ -1,16 +1,18 @@
 """Drain, undrain and down: each is checked whole, then applied to all its targets or none."""
 
 import errno
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes, name_ranks
-from fluxres.modules.resource.values.drains import ADMIN, SOURCES
+from fluxres.modules.resource.values.drains import ADMIN, MATCHED, OVERRULED, SOURCES, Drain
 from fluxres.modules.resource.values.state import Draft, State
 
 MAX_REASON_BYTES = 8192
 MAX_NAME_CHARS = 256
+MAX_DRAINS = 100  # That admins have set on one rank or item.
 MAX_AHEAD_S = 10 * 366 * 86400.0
 
 _OVERWRITE = {"": 0, "update": 0, "overwrite": 1, "force-overwrite": 2}
@@ -39,6 +41,21 @@ class Order(NamedTuple):
         spans = {"deadline": self.deadline_s, "until": self.duration_s}
         return {key: now + span_s for key, span_s in spans.items() if span_s is not None}
 
+    def is_separate(self, *, stop: bool = False) -> bool:
+        """Whether it is a drain of its own, on a target that admins have drained already."""
+        has_timer = self.deadline_s is not None or self.duration_s is not None
+        has_terms = bool(self.reason) or stop or has_timer
+        return self.source == ADMIN and not self.overwrite and has_terms
+
+    def check_room(self, stacks: Iterable[Sequence[Drain]]) -> None:
+        """`stacks` are the drains that the targets hold."""
+        for held in stacks:
+            if len(held) >= MAX_DRAINS and not any(d.has_reason(self.reason) for d in held):
+                raise InputError(
+                    f"a target has {MAX_DRAINS} drains with different reasons, which is the limit: "
+                    "use --force to replace them with this one"
+                )
+
     def check(self) -> None:
         if self.mode not in _OVERWRITE:
             modes = ", ".join(filter(None, _OVERWRITE))
@@ -61,66 +78,89 @@ class Order(NamedTuple):
             raise InputError(f"the drain would lift itself {first}: give a longer time")
 
 
-def drain(draft: Draft, order: Order, *, stop: bool = False, **more: Any) -> int:
-    """As in Flux, a drain that has no reason yet may be given one without a mode."""
+def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
+    """As in Flux, a rank whose drain has no reason may be drained again without a mode."""
     state = draft.state
-    if excluded := order.ranks & state.excluded:
+    if order.source == ADMIN and (excluded := order.ranks & state.excluded):
         raise InputError(
             f"cannot drain {_name(state.nodes, excluded)}: excluded by resource.exclude. "
             "Leave it out of the targets"
         )
-    overwrite = order.overwrite
-    if not order.mode:
-        held = state.drains.held_by(order.source, order.ranks)
-        if taken := [(d, ranks) for d, ranks in held if d.reason and (d.stop or not stop)]:
-            raise OSError(
-                errno.EEXIST,
-                f"{_name(state.nodes, IdSet.union_of(ranks for _, ranks in taken))} already "
-                f"{'down' if stop else 'drained'} ({brief(taken[0][0].reason, 40)}): "
-                "use --force to replace the reason, or --update to keep it",
-            )
-        overwrite = 1 if held and order.reason and stop else 0
-    more |= order.timers(draft.now) | ({"stop": True} if stop else {})
-    return _log(draft, "drain", order, overwrite, **more)
+    held = state.drains.held_by(order.source, order.ranks)
+    taken = [(d, ranks) for d, ranks in held if d.reason and (d.stop or not stop)]
+    if taken and not order.mode:
+        raise OSError(
+            errno.EEXIST,
+            f"{_name(state.nodes, IdSet.union_of(ranks for _, ranks in taken))} already "
+            f"{'down' if stop else 'drained'} ({brief(taken[0][0].reason, 40)}): "
+            "use --update to add yours beside it, or --force to replace it",
+        )
+    more: dict[str, Any] = order.timers(draft.now) | ({"stop": True} if stop else {})
+    if held and order.is_separate(stop=stop):
+        order.check_room(stack for stack, _ in state.drains.stacks(ADMIN, order.ranks))
+        more["separate"] = True
+    return log(draft, "drain", order, **more)
 
 
 def undrain(draft: Draft, order: Order, **more: Any) -> int:
-    clear = order.ranks - draft.state.drains.liftable_by(order.source)
-    if clear and not order.mode:
-        by = "" if order.source == ADMIN else f" by {order.source}"
+    """Lift the drains that the order's source has set, and no others."""
+    _check_drained(draft.state, order)
+    by_source = draft.state.drains.by_source
+    if order.source != ADMIN:
+        return log(draft, "undrain", order, **more)
+    others = {source: ranks for source, ranks in by_source.items() if source != ADMIN}
+    only_others = IdSet.union_of(others.values()) - by_source.get(ADMIN, EMPTY)
+    if not (ranks := order.ranks - only_others):
+        return draft.state.seq
+    if kept := sorted(source for source, held in others.items() if not held.isdisjoint(ranks)):
+        more["kept"] = kept
+    return log(draft, "undrain", order._replace(ranks=ranks), **more)
+
+
+def overrule(draft: Draft, order: Order) -> int:
+    """Lift the drains of every source."""
+    _check_drained(draft.state, order)
+    return log(draft, "undrain", order, cause=OVERRULED)
+
+
+def undrain_by_reason(draft: Draft, order: Order, reason: str) -> IdSet:
+    """Lift the drains that the order's source has set for `reason`. Returns their ranks."""
+    held = draft.state.drains.held_by(order.source, order.ranks)
+    if not (ranks := IdSet.union_of(part for drain, part in held if drain.has_reason(reason))):
         raise OSError(
-            errno.EEXIST,
-            f"{_name(draft.state.nodes, clear)} not drained{by}: use --force to undrain the rest",
+            errno.ENOENT,
+            f"no drain by {order.source} has the reason {quote(reason)} on "
+            f"{_name(draft.state.nodes, order.ranks)}: see 'fluxres resource explain'",
         )
-    return _log(draft, "undrain", order, order.overwrite, **more)
-
-
-def with_reason(state: State, order: Order, reason: str) -> Order:
-    """The order for just those of its ranks that its source has drained for `reason`."""
-    held, words = state.drains.held_by(order.source, order.ranks), reason.casefold().split()
-    if ranks := IdSet.union_of(r for drain, r in held if drain.reason.casefold().split() == words):
-        return order._replace(ranks=ranks)
-    raise OSError(
-        errno.ENOENT,
-        f"no drain by {order.source} has the reason {quote(reason)} on "
-        f"{_name(state.nodes, order.ranks)}: see 'fluxres resource drain -o full'",
-    )
+    log(draft, "undrain", order._replace(ranks=ranks), cause=MATCHED, only=reason)
+    return ranks
 
 
 def lift_excluded(draft: Draft, userid: int) -> None:
-    """As in Flux, no rank is both drained and excluded."""
     if both := draft.state.drains.ranks & draft.state.excluded:
-        undrain(draft, Order(both, userid, "excluded by the configuration"))
+        overrule(draft, Order(both, userid, "excluded by the configuration"))
 
 
-def _log(draft: Draft, name: str, order: Order, overwrite: int, **more: Any) -> int:
+def _check_drained(state: State, order: Order) -> None:
+    drains, is_admin = state.drains, order.source == ADMIN
+    clear = order.ranks - (drains.ranks if is_admin else drains.by_source.get(order.source, EMPTY))
+    if clear and not order.mode:
+        by = "" if is_admin else f" by {order.source}"
+        raise OSError(
+            errno.EEXIST,
+            f"{_name(state.nodes, clear)} not drained{by}: use --force to undrain the rest",
+        )
+
+
+def log(draft: Draft, name: str, order: Order, **more: Any) -> int:
+    """Log a drain or undrain, with no checks. Timers and windows must never be refused."""
     seq = draft.log(
         name,
         None,
         idset=str(order.ranks),
         nodelist=str(draft.state.nodes.hosts_of(order.ranks)),
         **order.context(),
-        overwrite=overwrite,
+        overwrite=order.overwrite,
         **more,
         source=order.source,
     )

@@ -4,10 +4,17 @@ import errno
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.pools import MAX_SIZE, Supply
 from fluxres.modules.resource.commands.orders import Order
-from fluxres.modules.resource.values.drains import ADMIN, Drain, renewed
+from fluxres.modules.resource.values.drains import (
+    ADMIN,
+    MATCHED,
+    Drain,
+    combined,
+    is_lifted,
+    stacked,
+)
 from fluxres.modules.resource.values.state import Draft
 from fluxres.modules.resource.values.stock import Stock
 
@@ -53,25 +60,43 @@ def drain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
     name, items = _resolve(draft, pool, items)
     if order.deadline_s is not None:
         raise InputError("a deadline is for nodes: cancel the item's holder, if it cannot wait")
-    taken = [i for i in items if (name, i) in stock.drains and stock.drains[name, i].reason]
+    held = {item: stock.drains[name, item] for item in items if (name, item) in stock.drains}
+    taken = {item: reason for item in held if (reason := combined(held[item]).reason)}
     if taken and not order.mode:
         raise OSError(
             errno.EEXIST,
-            f"{_name(name, taken)} already drained ({brief(stock.drains[name, taken[0]].reason)}): "
-            "use --force to replace the reason, or --update to keep it",
+            f"{_name(name, list(taken))} already drained ({brief(next(iter(taken.values())))}): "
+            "use --update to add yours beside it, or --force to replace it",
         )
     timers = order.timers(draft.now)
-    new = Drain(ADMIN, draft.now, order.reason, False, order.userid, order.by, **timers)
+    new = Drain(ADMIN, draft.now, order.reason, False, order.userid, order.by)
+    new = new._replace(until=timers.get("until", 0.0))
+    if is_separate := bool(held) and order.is_separate():
+        order.check_room(held.values())
+        new = new._replace(id=draft.state.seq + 1)  # The number that its event gets.
+    terms = {"overwrite": order.overwrite, "separate": is_separate}
     drains = dict(stock.drains)
     for item in items:
-        old = drains.get((name, item))
-        drains[name, item] = renewed(old, new, order.overwrite) if old else new
+        drains[name, item] = stacked(held[item], new, terms) if item in held else (new,)
     return _log(draft, "pool-drain", name, items, drains, order.context() | timers)
 
 
-def undrain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
+def undrain(
+    draft: Draft, pool: str, items: Sequence[str], order: Order, only: str | None = None
+) -> int:
+    """With `only`, it lifts just the drains that have that reason."""
     stock = draft.state.stock
     name, items = _resolve(draft, pool, items)
+    if only is not None:
+        matched = [
+            item
+            for item in items
+            if any(drain.has_reason(only) for drain in stock.drains.get((name, item), ()))
+        ]
+        if not matched:
+            text = f"no drain has the reason {quote(only)} on {_name(name, items)}"
+            raise OSError(errno.ENOENT, f"{text}: see 'fluxres pool list'")
+        return lift(draft, name, matched, order.context() | {"cause": MATCHED, "only": only})
     if (clear := [i for i in items if (name, i) not in stock.drains]) and not order.mode:
         text = f"{_name(name, clear)} not drained: use --force to undrain the rest"
         raise OSError(errno.EEXIST, text)
@@ -80,8 +105,11 @@ def undrain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
 
 def lift(draft: Draft, pool: str, items: Sequence[str], context: dict[str, Any]) -> int:
     """Unchecked, so a timer can lift the drain of an item whose pool is gone."""
-    lifted = {(pool, item) for item in items}
-    drains = {key: drain for key, drain in draft.state.stock.drains.items() if key not in lifted}
+    drains, terms = dict(draft.state.stock.drains), context | {"source": ADMIN}
+    for item in items:
+        held = drains.pop((pool, item), ())
+        if rest := tuple(drain for drain in held if not is_lifted(drain, terms)):
+            drains[pool, item] = rest
     return _log(draft, "pool-undrain", pool, items, drains, context)
 
 
@@ -90,7 +118,7 @@ def _log(
     event: str,
     pool: str,
     items: Sequence[str],
-    drains: dict[tuple[str, str], Drain],
+    drains: dict[tuple[str, str], tuple[Drain, ...]],
     context: dict[str, Any],
 ) -> int:
     stock = draft.state.stock._replace(drains=drains)

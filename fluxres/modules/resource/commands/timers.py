@@ -35,7 +35,7 @@ async def run(reslog: Reslog) -> None:
 
 
 def next_due(state: State) -> float:
-    items = (drain.due for drain in state.stock.drains.values())
+    items = (drain.due for held in state.stock.drains.values() for drain in held)
     return min(state.drains.due, maintenance.next_due(state.windows), *items)
 
 
@@ -45,12 +45,13 @@ def run_due(draft: Draft) -> Json:
     for drain, ranks in list(draft.state.drains.groups.items()):
         order = orders.Order(ranks, drain.userid, "", "update", drain.source, drain.by)
         if 0 < drain.until <= draft.now:
-            orders.undrain(draft, order, cause=EXPIRED)
+            orders.log(draft, "undrain", order, cause=EXPIRED, id=drain.id)
         elif 0 < drain.deadline <= draft.now:
             until = {"until": drain.until} if drain.until else {}
-            orders.drain(draft, order, stop=True, cause="deadline", **until)
-    for (pool, item), drain in draft.state.stock.drains.items():
-        if drain.due <= draft.now:
-            order = orders.Order(EMPTY, drain.userid, by=drain.by)
-            supplying.lift(draft, pool, [item], order.context() | {"cause": EXPIRED})
+            orders.log(draft, "drain", order, stop=True, cause="deadline", id=drain.id, **until)
+    for (pool, item), held in draft.state.stock.drains.items():
+        for drain in held:
+            if drain.due <= draft.now:
+                context = orders.Order(EMPTY, drain.userid, by=drain.by).context()
+                supplying.lift(draft, pool, [item], context | {"cause": EXPIRED, "id": drain.id})
     return {}

@@ -134,7 +134,7 @@ class Standing:
             self.removed, self.defined_at = self.removed - known, seq
             self._end(["unknown"], known)
         elif name == "import":
-            self._keep_absent(context.get("absent", []), context["userid"])
+            self._keep_absent(context.get("absent", []), context["userid"], context.get("id", 0))
         elif ranks <= self.nodes.ranks:  # Or a damaged store has lost the event that named them.
             self.drains = self.drains.apply(event)
         return ranks
@@ -150,10 +150,10 @@ class Standing:
     def _move_to(self, nodes: Nodes) -> None:
         self.nodes, self.drains = nodes, self.drains.moved(self.nodes, nodes)
 
-    def _keep_absent(self, absent: list[tuple[str, float, str]], userid: int) -> None:
-        held = {who for who, drain in self.drains.absent if drain.source == ADMIN}
+    def _keep_absent(self, absent: list[tuple[str, float, str]], userid: int, id_: int) -> None:
+        held = {who for who, d in self.drains.absent if (d.source, d.id) == (ADMIN, id_)}
         more = [
-            ((host, 0), Drain(ADMIN, timestamp, reason, False, userid))
+            ((host, 0), Drain(ADMIN, timestamp, reason, False, userid, id=id_))
             for host, timestamp, reason in absent
             if (host, 0) not in held
         ]

@@ -1,7 +1,11 @@
-"""Which ranks are drained, by whom and why. An immutable value that only events change."""
+"""Which ranks are drained, by whom and why. An immutable value that only events change.
+
+A rank may hold several drains. Each has its own reason, deadline and expiry, so lifting one leaves
+the others as they were. A drain's identity is its source and its id.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fluxres.model import rankmap
@@ -12,9 +16,12 @@ from fluxres.model.nodes import Identity, Nodes
 from fluxres.model.setops import mover
 
 ADMIN, VERIFY, HEALTH, MAINTENANCE = "admin", "verify", "health", "maintenance"
-SOURCES = (ADMIN, VERIFY, HEALTH, MAINTENANCE, "parent")
+PARENT = "parent"
+SOURCES = (ADMIN, VERIFY, HEALTH, MAINTENANCE, PARENT)
 EXPIRED = "expired"  # The cause of the undrain with which a drain lifts itself.
 MATCHED = "matched"  # The cause of an undrain that picked its drains by their reason.
+OVERRULED = "overruled"  # The cause of an admin's undrain that lifts the drains of every source.
+IMPORTED_ID = -1  # The id of the drains that were taken over from another eventlog.
 
 
 class Drain(NamedTuple):
@@ -26,10 +33,17 @@ class Drain(NamedTuple):
     by: str = ""
     deadline: float = 0.0  # When it becomes a stop, or 0 for never.
     until: float = 0.0  # When it lifts itself, or 0 for never.
+    # 0 for a source's first drain of a rank. A window's drain has the window's id, and a drain that
+    # an admin sets beside another has its event's number.
+    id: int = 0
 
     @property
     def due(self) -> float:
         return self.deadline or self.until or math.inf
+
+    def has_reason(self, reason: str) -> bool:
+        """Letter case and spacing make no difference."""
+        return self.reason.casefold().split() == reason.casefold().split()
 
     def to_json(self) -> dict[str, Any]:
         return {k: v for k, v in self._asdict().items() if v or k not in self._field_defaults}
@@ -40,8 +54,6 @@ class Drain(NamedTuple):
 
 
 class Drains(NamedTuple):
-    """A rank holds at most one drain for each source."""
-
     groups: Mapping[Drain, IdSet]
     by_source: Mapping[str, IdSet]
     stopped: IdSet
@@ -66,17 +78,34 @@ class Drains(NamedTuple):
             return []
         return [pair for pair in rankmap.restrict(self.groups, ranks) if pair[0].source == source]
 
-    def liftable_by(self, source: str) -> IdSet:
-        return self.ranks if source == ADMIN else self.by_source.get(source, EMPTY)
+    def stacks(self, source: str, ranks: IdSet) -> list[tuple[tuple[Drain, ...], IdSet]]:
+        """Those of `ranks` that `source` has drained, in parts that hold the same drains."""
+        held = self.held_by(source, ranks)
+        if sum(len(part) for _, part in held) == len(ranks & self.by_source.get(source, EMPTY)):
+            return [((drain,), part) for drain, part in held]  # No rank holds two.
+        places_of: dict[int, list[int]] = {}
+        for place, (_, part) in enumerate(held):
+            for rank in part:
+                places_of.setdefault(rank, []).append(place)
+        ranks_with: dict[tuple[int, ...], list[int]] = {}
+        for rank, places in places_of.items():
+            ranks_with.setdefault(tuple(places), []).append(rank)
+        return [
+            (tuple(held[place][0] for place in places), IdSet(part))
+            for places, part in ranks_with.items()
+        ]
 
     def shown(self) -> dict[Drain, IdSet]:
-        """One drain for each rank: the admin's, else the oldest."""
-        shown = {d: ranks for d, ranks in self.groups.items() if d.source == ADMIN}
+        """One drain for each rank: the admins' drains as one, else those of the oldest source."""
+        shown, others = list[tuple[Drain, IdSet]](), list[tuple[Drain, IdSet]]()
+        for source, ranks in self.by_source.items():
+            parts = ((combined(stack), part) for stack, part in self.stacks(source, ranks))
+            (shown if source == ADMIN else others).extend(parts)
         taken = self.by_source.get(ADMIN, EMPTY)
-        for drain in sorted(self.groups.keys() - shown.keys(), key=lambda d: (d.timestamp, d)):
-            if ranks := self.groups[drain] - taken:
-                shown[drain], taken = ranks, taken | ranks
-        return shown
+        for drain, ranks in sorted(others, key=lambda pair: (pair[0].timestamp, pair[0])):
+            shown.append((drain, ranks - taken))
+            taken |= ranks
+        return rankmap.group(shown)
 
     def apply(self, event: Event) -> "Drains":
         """Live requests and the replay of the store both come through here."""
@@ -85,16 +114,12 @@ class Drains(NamedTuple):
         context = event.context
         ranks, source = IdSet.parse(context["idset"]), context["source"]
         if event.name == "undrain":
-            lifts_all = source == ADMIN and context.get("cause") not in (EXPIRED, MATCHED)
-            return self._without(ranks, SOURCES if lifts_all else (source,))
-        stop, overwrite = context.get("stop", False), context["overwrite"]
-        who = context["userid"], context.get("by", "")
-        timers = 0.0 if stop else context.get("deadline", 0.0), context.get("until", 0.0)
-        new = Drain(source, event.timestamp, context.get("reason", ""), stop, *who, *timers)
-        held = self.held_by(source, ranks)
-        fresh = ranks - self.by_source.get(source, EMPTY)
-        kept = self._without(ranks, (source,)) if held else self
-        return kept._with([(new, fresh), *((renewed(old, new, overwrite), r) for old, r in held)])
+            return self._without(ranks, lambda drain: is_lifted(drain, context))
+        new, stacks = _drain_of(event), self.stacks(source, ranks)
+        pairs = [(new, ranks - self.by_source.get(source, EMPTY))]
+        pairs += [(drain, part) for old, part in stacks for drain in stacked(old, new, context)]
+        kept = self._without(ranks, lambda drain: drain.source == source) if stacks else self
+        return kept._with(pairs)
 
     def _with(self, pairs: list[tuple[Drain, IdSet]]) -> "Drains":
         groups, by_source, stopped = dict(self.groups), dict(self.by_source), self.stopped
@@ -106,20 +131,19 @@ class Drains(NamedTuple):
         due = min([self.due, *(drain.due for drain, ranks in pairs if ranks)])
         return Drains(groups, by_source, stopped, self.absent, due)
 
-    def _without(self, ranks: IdSet, sources: tuple[str, ...]) -> "Drains":
+    def _without(self, ranks: IdSet, is_lifted: Callable[[Drain], bool]) -> "Drains":
         groups, stopped = dict(self.groups), self.stopped - ranks
-        for drain, lifted in rankmap.restrict(self.groups, ranks):
-            if drain.source not in sources:
-                stopped |= lifted if drain.stop else EMPTY
-            elif rest := groups[drain] - lifted:
+        by_source = [(source, held - ranks) for source, held in self.by_source.items()]
+        for drain, part in rankmap.restrict(self.groups, ranks):
+            if not is_lifted(drain):
+                by_source.append((drain.source, part))
+                stopped |= part if drain.stop else EMPTY
+            elif rest := groups[drain] - part:
                 groups[drain] = rest
             else:
                 del groups[drain]
-        by_source = {
-            s: held - ranks if s in sources else held for s, held in self.by_source.items()
-        }
         due = _first_due(groups) if self.due < math.inf else self.due
-        return Drains(groups, rankmap.group(by_source.items()), stopped, self.absent, due)
+        return Drains(groups, rankmap.group(by_source), stopped, self.absent, due)
 
     def moved(self, old: Nodes, new: Nodes) -> "Drains":
         """The same drains on the same targets, which may now have other ranks, or none."""
@@ -142,6 +166,68 @@ def _first_due(drains: Iterable[Drain]) -> float:
     return min((drain.due for drain in drains), default=math.inf)
 
 
+def _drain_of(event: Event) -> Drain:
+    context = event.context
+    stop = context.get("stop", False)
+    return Drain(
+        context["source"],
+        event.timestamp,
+        context.get("reason", ""),
+        stop,
+        context["userid"],
+        context.get("by", ""),
+        deadline=0.0 if stop else context.get("deadline", 0.0),
+        until=context.get("until", 0.0),
+        id=context["seq"] if context.get("separate") else context.get("id", 0),
+    )
+
+
+def is_lifted(drain: Drain, undrain: Mapping[str, Any]) -> bool:
+    """Whether an undrain event with this context lifts `drain`."""
+    source = undrain["source"]
+    if "id" in undrain:
+        return (drain.source, drain.id) == (source, undrain["id"])
+    if "only" in undrain:
+        return drain.source == source and drain.has_reason(undrain["only"])
+    if source == ADMIN and undrain.get("cause") not in (EXPIRED, MATCHED):
+        return drain.source not in undrain.get("kept", ())
+    return bool(drain.source == source)
+
+
+def stacked(held: Sequence[Drain], new: Drain, context: Mapping[str, Any]) -> tuple[Drain, ...]:
+    """The drains that one source holds on a rank or an item, after a drain event of that source."""
+    if context.get("separate"):  # An order that is given again is still one drain.
+        renews = [d for d in held if d.has_reason(new.reason) and d.id != IMPORTED_ID][:1]
+    elif "id" in context or new.source != ADMIN:
+        renews = [drain for drain in held if drain.id == new.id]
+    elif context["overwrite"]:  # The admin replaces all that admins have set.
+        return (renewed(combined(held), new, context["overwrite"])._replace(id=0),)
+    else:
+        return tuple(renewed(drain, new, 0) for drain in held)
+    if not renews:
+        return (*held, new)
+    return tuple(renewed(d, new, context["overwrite"]) if d in renews else d for d in held)
+
+
+def combined(drains: Sequence[Drain]) -> Drain:
+    """Several drains of one source, as the one drain that Flux's clients can show.
+
+    It has the reason of the oldest stop, else of the oldest drain, and the timers that decide.
+    """
+    if len(drains) == 1:
+        return drains[0]
+    first = min(
+        drains, key=lambda d: (not d.reason, not d.stop, d.id == IMPORTED_ID, d.timestamp, d.id)
+    )
+    stop, ends = any(drain.stop for drain in drains), [drain.until for drain in drains]
+    return first._replace(
+        timestamp=min(drain.timestamp for drain in drains),
+        stop=stop,
+        deadline=0.0 if stop else min((d.deadline for d in drains if d.deadline), default=0.0),
+        until=max(ends) if all(ends) else 0.0,
+    )
+
+
 def renewed(old: Drain, new: Drain, overwrite: int) -> Drain:
     """RFC 44: 0 sets only a missing reason, 1 the reason, 2 the time as well. A stop stays.
 
@@ -157,6 +243,7 @@ def renewed(old: Drain, new: Drain, overwrite: int) -> Drain:
             until=old.until and new.until and max(old.until, new.until),
         )
     return kept._replace(
+        id=old.id,
         stop=stop,
         timestamp=new.timestamp if overwrite == 2 else old.timestamp,
         deadline=0.0 if stop else kept.deadline,

@@ -6,7 +6,7 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.pools import Supply
 from fluxres.model.setops import mover
 from fluxres.model.windows import Window
-from fluxres.modules.resource.commands import orders, supplying
+from fluxres.modules.resource.commands import supplying
 from fluxres.modules.resource.values.drains import Drains, unpack_checkpoint
 from fluxres.modules.resource.values.flaps import Flaps
 from fluxres.modules.resource.values.roster import Roster
@@ -44,7 +44,6 @@ def restart(
         where["last_alive"] = last_alive
     seq = draft.log("restart", None, **where, **({"exclude": str(excluded)} if excluded else {}))
     draft.update(inventory_seq=seq)
-    orders.lift_excluded(draft, userid)
     supplying.configure(draft, pools, state.stock)
     return draft, state.online
 

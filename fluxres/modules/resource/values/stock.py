@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 from fluxres.model.errors import InputError
 from fluxres.model.pools import Supply, no_such_pool
-from fluxres.modules.resource.values.drains import Drain
+from fluxres.modules.resource.values.drains import Drain, combined
 
 
 class Stock(NamedTuple):
     configured: Mapping[str, Supply] = {}
     sizes: Mapping[str, tuple[int, int]] = {}  # What an admin set, and the configured size then.
     lent: Mapping[str, tuple[str, ...]] = {}  # By providers. The pool module tells it again.
-    drains: Mapping[tuple[str, str], Drain] = {}  # By pool and item; kept while either is absent.
+    # By pool and item. They are kept while either is absent.
+    drains: Mapping[tuple[str, str], tuple[Drain, ...]] = {}
 
     def supplies(self) -> dict[str, Supply]:
         drained: dict[str, dict[str, str]] = {}
-        for (pool, item), drain in self.drains.items():
-            drained.setdefault(pool, {})[item] = drain.reason
+        for (pool, item), drains in self.drains.items():
+            drained.setdefault(pool, {})[item] = combined(drains).reason
         return {
             name: supply._replace(
                 size=self.sizes[name][0] if name in self.sizes else supply.size,
@@ -46,12 +47,20 @@ class Stock(NamedTuple):
 
     def pack(self) -> dict[str, Any]:
         """This is stored: a change to it is a new store format."""
-        drains = [d.to_json() | {"pool": p, "item": i} for (p, i), d in self.drains.items()]
+        drains = [
+            drain.to_json() | {"pool": pool, "item": item}
+            for (pool, item), held in self.drains.items()
+            for drain in held
+        ]
         return {"sizes": dict(self.sizes), "drains": drains}
 
     @classmethod
     def unpack(cls, packed: dict[str, Any]) -> "Stock":
+        drains: dict[tuple[str, str], tuple[Drain, ...]] = {}
+        for entry in packed.get("drains", ()):
+            key = entry["pool"], entry["item"]
+            drains[key] = (*drains.get(key, ()), Drain.from_json(entry))
         return cls(
             sizes={name: (size, over) for name, (size, over) in packed.get("sizes", {}).items()},
-            drains={(e["pool"], e["item"]): Drain.from_json(e) for e in packed.get("drains", ())},
+            drains=drains,
         )
