@@ -72,6 +72,7 @@ class Context:
 
     def __post_init__(self) -> None:
         self.log = logging.getLogger(self.name)
+        self.is_reload = bool(self.tree.online)  # Other brokers and clients are there already.
         # The rest is for the module host.
         self.handlers: list[Handler] = []
         self.on_task_failure: Callable[[BaseException], None] = lambda _: None
@@ -80,6 +81,16 @@ class Context:
     @property
     def statedir(self) -> str:
         return self.config.settings.statedir
+
+    @property
+    def uri(self) -> str:
+        """What clients reach this broker by."""
+        return self.config.settings.uri(self.rank)
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether each broker was started by itself, so that they may be on several machines."""
+        return self.config.settings.wiring is not None
 
     def serve(self, part: T) -> T:
         """Register the `@rpc` and `@stream` methods of a part, before `start` has returned."""

@@ -11,6 +11,8 @@ from fluxres.model.idset import IdSet
 if TYPE_CHECKING:
     from fluxres.broker.overlay import Overlay
 
+__all__ = ["Report", "Tree"]
+
 
 class Tree:
     """One module's view. A broker knows the ranks at and below itself, so rank 0 knows all."""

@@ -30,17 +30,11 @@ R = TypeVar("R")
 _MAX_WAIT_S = 86400.0  # A socket's time-out cannot be infinite.
 
 
-class Client:
-    """A connection to a broker, for one thread. Failures raise OSError with the broker's errno."""
+class Connection:
+    """One socket to a broker. It reads only while a caller waits for a message."""
 
-    def __init__(self, uri: str | None = None) -> None:
-        """Connect to `uri`, by default $FLUXRES_URI."""
-        self.uri = f"local://{socket_path(uri)}"
-        self._connect()
-
-    def _connect(self) -> None:
-        path = socket_path(self.uri)
-        self._session = Session()
+    def __init__(self, path: str) -> None:
+        self.session = Session()
         self._socket = socket.socket(socket.AF_UNIX)
         try:
             self._socket.connect(path)
@@ -48,100 +42,42 @@ class Client:
             check_greeting(self._socket.recv(1))
         except OSError as error:
             self._socket.close()
-            self._session.fail()
             raise unreachable(path, error) from None
 
-    def reconnect_if_lost(self) -> None:
-        """Connect again if the broker has closed the connection. Open streams are not restored."""
-        if self._session.failure and self._session.failure.errno == errno.ECONNRESET:
-            self._socket.close()
-            self._connect()
-
-    def rpc(
-        self,
-        topic: str,
-        payload: Json | None = None,
-        *,
-        rank: int | None = None,
-        timeout_s: float | None = None,
-    ) -> Json:
-        """Send a request and wait for its response. Without `rank`, the nearest service answers."""
-        return self._rpc(*encode_request(topic, payload), rank, timeout_s).json()
-
-    def call(
-        self, request: "Rpc[R]", *, rank: int | None = None, timeout_s: float | None = None
-    ) -> R:
-        """`rpc`, for a request of `fluxres.messages`."""
-        return request.decode_response(self._rpc(*request.encode(), rank, timeout_s))
-
-    def _rpc(
-        self, topic: str, payload: bytes | None, rank: int | None, timeout_s: float | None
-    ) -> Message:
-        inbox, frame = self._session.request(topic, payload, rank)
-        try:
-            self._send(frame)
-            return checked(self._receive(inbox, timeout_s))
-        finally:
-            self._abandon(inbox)
-
-    def stream(
-        self, topic: str, payload: Json | None = None, *, rank: int | None = None
-    ) -> "Stream[Json]":
-        """Send a streaming request."""
-        return Stream(self, self._open_stream(*encode_request(topic, payload), rank), Message.json)
-
-    def call_stream(self, request: "Rpc[R]", *, rank: int | None = None) -> "Stream[R]":
-        """`stream`, for a request of `fluxres.messages`."""
-        return Stream(self, self._open_stream(*request.encode(), rank), request.decode_response)
-
-    def _open_stream(self, topic: str, payload: bytes | None, rank: int | None) -> Inbox:
-        inbox, frame = self._session.request(topic, payload, rank, streaming=True)
-        self._send(frame)
+    def request(
+        self, topic: str, payload: bytes | None, rank: int | None, *, streaming: bool = False
+    ) -> Inbox:
+        inbox, frame = self.session.request(topic, payload, rank, streaming=streaming)
+        self.send(frame)
         return inbox
 
-    def attribute(self, name: str, *, rank: int | None = None) -> str:
-        return str(self.rpc("attr.get", {"name": name}, rank=rank)["value"])
+    def ask(
+        self, topic: str, payload: bytes | None, rank: int | None, timeout_s: float | None
+    ) -> Message:
+        inbox = self.request(topic, payload, rank)
+        try:
+            return checked(self.receive(inbox, timeout_s))
+        finally:
+            self.abandon(inbox)
 
-    def publish(self, topic: str, payload: Json | None = None) -> None:
-        self._send(self._session.event(topic, payload))
-
-    def subscribe(self, prefix: str) -> None:
-        """Have `next_event` return the events whose topic begins with `prefix`."""
-        self.rpc("event.subscribe", {"topic": prefix})
-
-    def next_event(self, timeout_s: float | None = None) -> Notice:
-        event = self._receive(self._session.events, timeout_s)
-        return Notice(event.topic, event.json(), event.number)
-
-    def close(self) -> None:
-        """Hang up, which cancels every open request."""
-        self._session.fail(OSError(errno.EBADF, "this client was closed"))
-        self._socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _send(self, frame: bytes) -> None:
+    def send(self, frame: bytes) -> None:
         self._set_timeout(None)
         try:
             self._socket.sendall(frame, socket.MSG_NOSIGNAL)
         except ConnectionError:
-            self._session.fail()
-            self._session.check()
+            self.session.fail()
+            self.session.check()
 
-    def _receive(self, inbox: Inbox, timeout_s: float | None) -> Message:
+    def receive(self, inbox: Inbox, timeout_s: float | None) -> Message:
         deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         while not inbox.messages:
-            self._session.check()
+            self.session.check()
             left_s = max(deadline - time.monotonic(), 1e-6)
             self._set_timeout(None if timeout_s is None else min(left_s, _MAX_WAIT_S))
             self._read()
-            if not inbox.messages and not self._session.failure and time.monotonic() >= deadline:
+            if not inbox.messages and not self.session.failure and time.monotonic() >= deadline:
                 raise timed_out(inbox, timeout_s)
-        return self._session.take(inbox)
+        return self.session.take(inbox)
 
     def _set_timeout(self, timeout_s: float | None) -> None:
         if self._socket.gettimeout() != timeout_s:  # Setting it is a system call.
@@ -155,31 +91,105 @@ class Client:
         except ConnectionError:
             data = b""
         if data:
-            self._session.feed(data)
+            self.session.feed(data)
         else:
-            self._session.fail()
+            self.session.fail()
 
-    def _abandon(self, inbox: Inbox) -> None:
-        if cancel := self._session.abandon(inbox):
+    def abandon(self, inbox: Inbox) -> None:
+        if cancel := self.session.abandon(inbox):
             with contextlib.suppress(ConnectionError):
-                self._send(cancel)
+                self.send(cancel)
+
+    def close(self) -> None:
+        self.session.fail(OSError(errno.EBADF, "this client was closed"))
+        self._socket.close()
+
+
+class Client:
+    """A connection to a broker, for one thread. Failures raise OSError with the broker's errno."""
+
+    def __init__(self, uri: str | None = None) -> None:
+        """Connect to `uri`, by default $FLUXRES_URI."""
+        path = socket_path(uri)
+        self.uri, self._connection = f"local://{path}", Connection(path)
+
+    def reconnect_if_lost(self) -> None:
+        """Connect again if the broker has hung up. Older streams and subscriptions stay lost."""
+        if (failure := self._connection.session.failure) and failure.errno == errno.ECONNRESET:
+            self._connection.close()
+            self._connection = Connection(socket_path(self.uri))
+
+    def rpc(
+        self,
+        topic: str,
+        payload: Json | None = None,
+        *,
+        rank: int | None = None,
+        timeout_s: float | None = None,
+    ) -> Json:
+        """Send a request and wait for its response. Without `rank`, the nearest service answers."""
+        return self._connection.ask(*encode_request(topic, payload), rank, timeout_s).json()
+
+    def call(
+        self, request: "Rpc[R]", *, rank: int | None = None, timeout_s: float | None = None
+    ) -> R:
+        """`rpc`, for a request of `fluxres.messages`."""
+        return request.decode_response(self._connection.ask(*request.encode(), rank, timeout_s))
+
+    def stream(
+        self, topic: str, payload: Json | None = None, *, rank: int | None = None
+    ) -> "Stream[Json]":
+        """Send a streaming request."""
+        inbox = self._connection.request(*encode_request(topic, payload), rank, streaming=True)
+        return Stream(self._connection, inbox, Message.json)
+
+    def call_stream(self, request: "Rpc[R]", *, rank: int | None = None) -> "Stream[R]":
+        """`stream`, for a request of `fluxres.messages`."""
+        inbox = self._connection.request(*request.encode(), rank, streaming=True)
+        return Stream(self._connection, inbox, request.decode_response)
+
+    def attribute(self, name: str, *, rank: int | None = None) -> str:
+        return str(self.rpc("attr.get", {"name": name}, rank=rank)["value"])
+
+    def publish(self, topic: str, payload: Json | None = None) -> None:
+        self._connection.send(self._connection.session.event(topic, payload))
+
+    def subscribe(self, prefix: str) -> None:
+        """Have `next_event` return the events whose topic begins with `prefix`."""
+        self.rpc("event.subscribe", {"topic": prefix})
+
+    def next_event(self, timeout_s: float | None = None) -> Notice:
+        event = self._connection.receive(self._connection.session.events, timeout_s)
+        return Notice(event.topic, event.json(), event.number)
+
+    def close(self) -> None:
+        """Hang up, which cancels every open request."""
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Stream(Generic[R]):
     """The responses to a streaming request. Iteration ends with the stream; errors raise."""
 
-    def __init__(self, client: Client, inbox: Inbox, decode: Callable[[Message], R]) -> None:
-        self._client, self._inbox, self._decode = client, inbox, decode
+    def __init__(
+        self, connection: Connection, inbox: Inbox, decode: Callable[[Message], R]
+    ) -> None:
+        self._connection, self._inbox, self._decode = connection, inbox, decode
 
     def next(self, timeout_s: float | None = None) -> R | None:
         """The next response, or None at the end. After a TimeoutError the stream is still open."""
         if is_over(self._inbox):
             return None
-        response = self._client._receive(self._inbox, timeout_s)
+        response = self._connection.receive(self._inbox, timeout_s)
         return None if response.number == errno.ENODATA else self._decode(checked(response))
 
     def cancel(self) -> None:
-        self._client._abandon(self._inbox)
+        self._connection.abandon(self._inbox)
 
     def __iter__(self) -> Self:
         return self

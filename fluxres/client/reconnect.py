@@ -21,14 +21,13 @@ class Retry:
 
     It swallows an error that may pass, and pauses before the next attempt. It lets the error
     through once attempts have failed for `give_up_s` with no call of `reset` between them.
-    With `through_restarts`, the loss of the client's own broker counts as passing too.
+    The loss of the client's own broker has a limit of its own, `restart_s`.
     """
 
     def __init__(
-        self, *, give_up_s: float = GIVE_UP_S, pause_s: float = 0.1, through_restarts: bool = False
+        self, *, give_up_s: float = GIVE_UP_S, restart_s: float = 0.0, pause_s: float = 0.1
     ) -> None:
-        self.give_up_s, self.through_restarts = give_up_s, through_restarts
-        self._pause_s = pause_s
+        self.give_up_s, self.restart_s, self._pause_s = give_up_s, restart_s, pause_s
         self._failing_since: float | None = None
 
     def reset(self) -> None:
@@ -39,11 +38,11 @@ class Retry:
         if not isinstance(error, OSError):
             return False
         is_broker_gone = error.errno == errno.ECONNRESET or "unreachable" in facts_of(error)
-        if error.errno not in _PASSING and not (is_broker_gone and self.through_restarts):
+        if not is_broker_gone and error.errno not in _PASSING:
             return False
         if self._failing_since is None:
             self._failing_since = now
-        return now - self._failing_since < self.give_up_s
+        return now - self._failing_since < (self.restart_s if is_broker_gone else self.give_up_s)
 
     def __enter__(self) -> None:
         pass
@@ -73,7 +72,7 @@ def reopening(
 
     By default the client also connects again, if its own broker is one that restarts.
     """
-    retry = retry or Retry(through_restarts=is_restartable(client))
+    retry = retry or Retry(restart_s=GIVE_UP_S if is_restartable(client) else 0.0)
     while True:
         with retry:
             client.reconnect_if_lost()

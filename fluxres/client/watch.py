@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from fluxres.client.aio import AsyncClient
-from fluxres.client.resuming import GIVE_UP_S, RETRY_S
-from fluxres.client.session import PASSING_ERRORS
+from fluxres.client.reconnect import Retry
 from fluxres.client.view import ResourceUpdate, View
 
 
@@ -16,32 +15,29 @@ async def watch_resources(
 
     The first update is the base set, or with `eager`, whatever is known so far.
     """
-    view, now = View(), asyncio.get_running_loop().time
-    failing_since = None
+    view, retry = View(), Retry()
     while True:
         view.reopen()
-        discover = client.stream("resource.discover", {"eager": eager})
-        monitor = client.stream("resource.monitor")
-        sides = [(discover, view.on_discover), (monitor, view.on_monitor)]
-        reads = {asyncio.ensure_future(stream.next()): (stream, take) for stream, take in sides}
-        try:
-            while True:
-                done, _ = await asyncio.wait(reads, return_when=asyncio.FIRST_COMPLETED)
-                stream, take = reads.pop(read := done.pop())
-                if (response := read.result()) is None:
-                    return
-                failing_since = None
-                if update := take(response):
-                    # After a break, ranks that are probed again must not look removed.
-                    eager = eager and not update.resources.ranks
-                    yield update
-                reads[asyncio.ensure_future(stream.next())] = stream, take
-        except OSError as error:
-            failing_since = failing_since or now()
-            if error.errno not in PASSING_ERRORS or now() - failing_since > GIVE_UP_S:
-                raise
-        finally:
-            discover.cancel()
-            monitor.cancel()
-            await asyncio.gather(*reads, return_exceptions=True)
-        await asyncio.sleep(RETRY_S)
+        async with (
+            retry,
+            client.stream("resource.discover", {"eager": eager}) as discover,
+            client.stream("resource.monitor") as monitor,
+        ):
+            sides = [(discover, view.on_discover), (monitor, view.on_monitor)]
+            reads = {asyncio.ensure_future(side[0].next()): side for side in sides}
+            try:
+                while True:
+                    done, _ = await asyncio.wait(reads, return_when=asyncio.FIRST_COMPLETED)
+                    stream, take = reads.pop(read := done.pop())
+                    if (response := read.result()) is None:
+                        return
+                    retry.reset()
+                    if update := take(response):
+                        # After a break, ranks that are probed again must not look removed.
+                        eager = eager and not update.resources.ranks
+                        yield update
+                    reads[asyncio.ensure_future(stream.next())] = stream, take
+            finally:
+                for read in reads:
+                    read.cancel()
+                await asyncio.gather(*reads, return_exceptions=True)
