@@ -61,7 +61,7 @@ def test_a_lease_ends_with_its_connection_unless_it_is_detached(shared, client, 
         acquire(holder, {"lic": 1}, key=key, ttl=3600, detached=detached)[0].next(PATIENCE_S)
     if has_unread:  # Then its broker reads a reset, and no end of file.
         holder.stream("pool.watch")
-        select.select([holder._socket], [], [], PATIENCE_S)
+        select.select([holder._connection._socket], [], [], PATIENCE_S)
     holder.close()
     await_counts(client, "lic", held=1)
     assert client.rpc("pool.renew", {"key": "kept"})
