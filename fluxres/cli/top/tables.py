@@ -21,7 +21,7 @@ Cells = tuple[object, ...]
 
 # Keys of an event's context.
 _WORDS = ("reason", "cause")
-_TIMES = ("start", "end", "deadline", "until")
+_TIMES = ("start", "end", "deadline", "until", "last_alive")
 _UNSAID = ("stop", "seq", "idset", "ranks", "nodelist", "online", "overwrite", "source", "userid")
 
 

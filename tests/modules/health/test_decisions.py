@@ -147,7 +147,7 @@ def test_a_flap_count_follows_its_host_through_a_restart(is_checkpointed):
     if is_checkpointed:
         site.checkpoint()
     site.restart(["n1", "n0"])
-    assert [site.state.flaps.count(rank, since=0) for rank in (0, 1)] == [2, 0]
+    assert [site.state.flaps.recent(rank, since=0) for rank in (0, 1)] == [2, 0]
 
 
 def test_a_pass_makes_room_under_the_cap():

@@ -71,7 +71,7 @@ def judge(
     held = len(drained(state) & subjects(state)) - len(passed) + len(unprotected)
     spared = in_service - in_service.head(max(0, cap(health, state) - held))
     for rank in IdSet(fallen) - spared:
-        is_flapping = state.flaps.count(rank, draft.now - health.flap_window_s) >= health.max_flaps
+        is_flapping = state.flaps.recent(rank, draft.now - health.flap_window_s) >= health.max_flaps
         reasons[rank], rewordings[rank] = FLAPPING * is_flapping + verdicts[rank], 0
 
     if passed:

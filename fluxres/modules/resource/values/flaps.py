@@ -16,7 +16,8 @@ from fluxres.modules.resource.values.drains import HEALTH, Drains
 class Flaps(NamedTuple):
     lifts: tuple[tuple[float, IdSet], ...] = ()  # The time and the ranks of each, oldest first.
 
-    def count(self, rank: int, since: float) -> int:
+    def recent(self, rank: int, since: float) -> int:
+        """How many lifts the rank has had since that time."""
         return sum(time > since and rank in ranks for time, ranks in self.lifts)
 
     def apply(self, event: Event, before: Drains, after: Drains) -> "Flaps":
