@@ -19,6 +19,7 @@ _BIN = Path(sys.executable).parent
 def environment(**more):
     """Has this venv's `fluxres` first on PATH, and names no instance."""
     ours = {key: value for key, value in os.environ.items() if not key.startswith("FLUX")}
+    ours["STATE_DIRECTORY"] = "/dev/null/tests-must-name-a-statedir"  # Never the real default.
     return ours | {"PATH": f"{_BIN}{os.pathsep}{ours.get('PATH', '')}"} | more
 
 

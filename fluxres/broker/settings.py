@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     )
     parent: Parent | None = None
     open_files: int = 1024  # The user's own soft limit, which tasks get. Brokers raise theirs.
+    renumber: bool = False  # Start even if brokers that may be running lose their ranks.
     level: int = 0  # How many instances enclose this one.
 
     @property

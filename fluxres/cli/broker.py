@@ -31,10 +31,11 @@ def configure(parser: Parser) -> None:
         "--statedir",
         type=arguments.path,
         metavar="DIR",
-        help="rank 0's store (default: the rundir)",
+        help="rank 0's store (default: /var/lib/fluxres, or ~/.local/state/fluxres/HOST)",
     )
     add_node(parser)
     start.add_sched(parser)
+    start.add_renumber(parser)
 
 
 def add_node(parser: Parser) -> None:
@@ -76,4 +77,5 @@ def run_configured(config: Config, bootstrap: Bootstrap, rank: int, args: Args) 
     settings = Settings(
         site, size, bootstrap.fanout, 1, (), statedir, args.rundir or "", wiring=wiring
     )
+    settings = settings._replace(renumber=getattr(args, "renumber", False))
     run_alone(start.completed(settings, getattr(args, "sched", None)))

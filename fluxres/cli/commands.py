@@ -41,7 +41,8 @@ _RESOURCE: dict[str, Command | Group] = {
     "drain": Command("take nodes out of service, or list those that are", "resource.drain"),
     "undrain": Command("put nodes back into service", "resource.undrain"),
     "down": Command("drain nodes, and ask that their work stop now", "resource.down"),
-    "remove": Command("take nodes out for good", "resource.remove"),
+    "remove": Command("take nodes out of the instance", "resource.remove"),
+    "restore": Command("undo the removal of nodes", "resource.restore"),
     "reload": Command("grow or shrink the set from R or JGF", "resource.reload"),
     "import": Command("take over the drains of a Flux resource eventlog", "resource.importing"),
     "maintenance": Group(

@@ -27,6 +27,7 @@ def configure(parser: Parser) -> None:
     add = parser.add_argument
     add("--config", type=arguments.path, metavar="PATH", help="the system instance's config")
     add("--rank", type=arguments.whole_number(1), metavar="N", help="ask for this rank")
+    parser.add_flag("-f", "--force", help="replace a broker that is silent, even if jobs run there")
     broker.add_node(parser)
 
 
@@ -48,7 +49,12 @@ def run(args: Args) -> None:
         raise UsageError("that host is rank 0: start it with 'fluxres broker', or give --host")
     endpoint, keys = bootstrap.endpoint(0, "connect"), bootstrap.keys()
     if rank is not None and args.rank in (None, rank):
-        wish = {"host": bootstrap.nodes.host_of(rank), "named": True, "rank": rank}
+        wish = {
+            "host": bootstrap.nodes.host_of(rank),
+            "named": True,
+            "rank": rank,
+            "force": args.force,
+        }
         apply(_root(endpoint, keys), keys, wish, ipv6=bootstrap.ipv6)  # It may have been removed.
         broker.run_configured(config, bootstrap, rank, args)
     else:
@@ -64,7 +70,12 @@ def _join(config: Config, endpoint: str, keys: Keys | None, args: Args) -> None:
     if args.hwloc_xml and not os.path.isdir(args.hwloc_xml):
         check_xml_file(args.hwloc_xml)  # Before a rank is given out.
     named = bool(args.host or (args.config and args.rank is None))
-    wish = {"host": args.host or socket.gethostname(), "named": named, "rank": args.rank}
+    wish = {
+        "host": args.host or socket.gethostname(),
+        "named": named,
+        "rank": args.rank,
+        "force": args.force,
+    }
     place = apply(root, keys, wish, ipv6=ipv6)
     rank, hosts = place["rank"], Hostlist.parse(place["hostlist"])
     site = site_of(config, size=len(hosts), hosts=hosts, hwloc_xml=args.hwloc_xml, only_rank=rank)

@@ -1,4 +1,7 @@
-"""End the instance, from any of its ranks. When this returns, the state folder is free."""
+"""End the instance, from any of its ranks. When this returns, the state folder is free.
+
+A system instance refuses while jobs run, and names them.
+"""
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.client import Client
@@ -7,9 +10,9 @@ EXAMPLE = "fluxres shutdown"
 
 
 def configure(parser: Parser) -> None:
-    pass
+    parser.add_flag("-f", "--force", help="shut a system instance down even if jobs run")
 
 
 def run(args: Args) -> None:
     with Client() as client:
-        client.rpc("broker.shutdown", rank=0)
+        client.rpc("broker.shutdown", {"force": args.force}, rank=0)

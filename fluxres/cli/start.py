@@ -16,6 +16,7 @@ from fluxres.broker import rc
 from fluxres.broker.launch.front import run_instance
 from fluxres.broker.launch.pmi import Pmi, refuse_bare_srun
 from fluxres.broker.launch.rendezvous import meet
+from fluxres.broker.launch.statedir import default_statedir
 from fluxres.broker.settings import DEFAULT_FANOUT, Settings
 from fluxres.broker.wiring import Wiring, configured_wiring
 from fluxres.cli import arguments
@@ -67,6 +68,7 @@ def configure(parser: Parser) -> None:
         help="run COMMAND once this many ranks have joined (default: all)",
     )
     add_sched(parser)
+    add_renumber(parser)
     parser.add_flag("--simulate", help="one broker, and every configured rank counts as online")
     parser.add_rest("command", "COMMAND", help="what to run, with its arguments")
 
@@ -77,6 +79,13 @@ def add_sched(parser: Parser) -> None:
         type=arguments.scheduler,
         metavar="NAME",
         help="fcfs, backfill (default), topo, a plugin's name, a .py file, flux:NAME, or none",
+    )
+
+
+def add_renumber(parser: Parser) -> None:
+    parser.add_flag(
+        "--renumber",
+        help="start rank 0 even if [bootstrap] takes ranks from brokers that may be running",
     )
 
 
@@ -107,7 +116,7 @@ def run(args: Args) -> int:
     wiring = wiring and wiring._replace(host=site.nodes.host_of(wiring.rank))
     fanout = fanout_of(config) if wiring and wiring.lasting else args.fanout
     settings = Settings(site, size, fanout, quorum, statedir=args.statedir or "", wiring=wiring)
-    return launch(settings, args)
+    return launch(settings._replace(renumber=args.renumber), args)
 
 
 def _one_of_many(config: Config, args: Args) -> tuple[Wiring | None, Hostlist]:
@@ -123,11 +132,14 @@ def _one_of_many(config: Config, args: Args) -> tuple[Wiring | None, Hostlist]:
 
 
 def completed(settings: Settings, sched: str | None) -> Settings:
-    """With the modules imported, and the warnings told."""
+    """With the modules imported, the warnings told, and a system instance's state folder."""
     if not (settings.wiring and settings.wiring.rank):
         for warning in settings.site.warnings:
-            if not (sched == FLUXION and warning.endswith(UNLESS_FLUXION)):
+            if not ((sched or settings.site.sched) == FLUXION and warning.endswith(UNLESS_FLUXION)):
                 warn(warning)
+    if (wiring := settings.wiring) and wiring.lasting and wiring.rank == 0:
+        statedir = settings.statedir or default_statedir(wiring.host, settings.rundir)
+        settings = settings._replace(statedir=statedir)
     entries = rc.read_rc()
     rc.import_all(entries)
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)

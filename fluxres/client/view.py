@@ -33,6 +33,7 @@ class View:
         self.last = ResourceUpdate(
             ResourceSet(), EMPTY, {}, False, EMPTY, EMPTY, EMPTY, EMPTY, EMPTY
         )
+        self.inventory_seq = 0  # The event that last changed the resources of `last`.
         self.reopen()
 
     def reopen(self) -> None:
@@ -72,6 +73,7 @@ class View:
     def _release(self) -> ResourceUpdate | None:
         if self._discovered is None or self._discovered != self._monitored:
             return None
+        self.inventory_seq = self._discovered
         before, now, known = self.last, self._now, self._now.resources.ranks
         other_causes = IdSet.union_of(
             before.why.get(cause, EMPTY) ^ now.why.get(cause, EMPTY)

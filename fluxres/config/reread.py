@@ -11,6 +11,7 @@ from fluxres.model.errors import InputError, brief
 _LIVE_TABLES = ("pools", "health", *FLUX_TABLES)
 _LIVE_KEYS = (
     "bootstrap.hosts",
+    "sched.name",
     *(f"resource.{key}" for key in ("config", "path", "jgf", "scheduling", "exclude", "history")),
     *(f"fake-resources.{key}" for key in ("nnodes", "cores-per-node", "gpus-per-node", "amend-r")),
 )

@@ -14,6 +14,7 @@ from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
 from fluxres.config.pools import Pool, read_pools
+from fluxres.config.sched import read_sched
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
 from fluxres.config.unused import overruled
@@ -47,6 +48,7 @@ class Site(NamedTuple):
     pools: Mapping[str, Pool] = {}  # This and the next two are empty but on rank 0.
     health: Health | None = None
     metrics: Metrics | None = None
+    sched: str = ""  # What sched.name says. Like the three above, it is read only on rank 0.
     named: Nodes = Nodes()  # The targets that the config or a flag names.
     bootstrap: Bootstrap | None = None  # If that is where the ranks came from.
     again: Callable[[], "Site"] | None = None  # Reads the same files, with the same flags.
@@ -132,6 +134,7 @@ def site_of(
         health=(health := read_health(config)),
         warnings=[*warnings, *doubts_about(None if simulate else health)],
         metrics=read_metrics(config),
+        sched=read_sched(config),
         named=given.nodes.select(named),
         bootstrap=bootstrap,
         again=None if parent or not config.again else partial(_again, config.again, flags),

@@ -1,5 +1,6 @@
 """What a grant gives each task, and what grants leave over."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from fluxres.model import rankmap
@@ -28,6 +29,20 @@ def shares(resources: ResourceSet) -> dict[int, Share]:
         if shape:
             found |= dict.fromkeys(ranks, Share(shape.cores, shape.gpus, memory or 0))
     return dict(sorted(found.items(), key=lambda item: item[0]))
+
+
+def is_exact(demand: "Demand", amounts: Iterable[tuple[int, int, int]]) -> bool:
+    """Whether a grant has the demand's slots and nothing more.
+
+    `amounts` has the number of cores, of GPUs and of bytes of memory on each granted rank.
+    """
+    each, total = demand.slots // demand.nodes if demand.nodes else 0, 0
+    for amount in amounts:
+        slots = each or amount[0] // demand.cores
+        if amount != (slots * demand.cores, slots * demand.gpus, slots * demand.memory_bytes):
+            return False
+        total += slots
+    return total == demand.slots
 
 
 def place_tasks(demand: "Demand", tasks: int, grant: dict[int, Share]) -> dict[int, list[Share]]:

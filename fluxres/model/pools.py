@@ -69,6 +69,16 @@ def no_such_pool(name: str, known: Iterable[str]) -> str:
     return f"no pool {quote(name)}: {mend}"
 
 
+def impossible(wants: Wants, supplies: Mapping[str, Supply]) -> str:
+    """Why no change of size would ever serve this, if that is so."""
+    for name, count in wants:
+        if (supply := supplies.get(name)) is None:
+            return no_such_pool(name, supplies)
+        if supply.items is not None and not supply.provided and count > len(supply.items):
+            return f"cannot take {count} of pool {name}: it has {len(supply.items)} in all"
+    return ""
+
+
 def wants_of(pairs: Iterable[tuple[str, int]]) -> Wants:
     counts: dict[str, int] = {}
     for name, count in pairs:

@@ -1,6 +1,7 @@
 """The harness's own record of what is booked, so that it need not trust the free list."""
 
 from fluxres.model import IdSet, ResourceSet
+from fluxres.model.allocation import is_exact
 from fluxres.model.constraint import Constraint
 from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import name_ranks
@@ -52,13 +53,7 @@ class Audit:
                 share == self._whole[rank] and share.room(idle=True).slots(demand) >= each
                 for rank, share in held.items()
             )
-        total = 0
-        for share in held.values():
-            room = share.room()
-            total += (slots := each or room.cores // demand.cores)
-            if room[:3] != (slots * demand.cores, slots * demand.gpus, slots * demand.memory_bytes):
-                return False
-        return total == demand.slots
+        return is_exact(demand, (share.room()[:3] for share in held.values()))
 
 
 def _by_rank(resources: ResourceSet) -> dict[int, Share]:

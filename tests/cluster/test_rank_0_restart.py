@@ -88,7 +88,7 @@ def test_after_a_shutdown_no_command_waits_for_it(system, gate):
     site = system(2).boot()
     run = site.spawn("run", "--requires", "host:n1", "sh", "-c", gate.script)
     gate.await_tasks()
-    site.cli("shutdown")
+    site.cli("shutdown", "--force")
     assert run.ended().returncode and "closed the connection" not in run.stderr
 
 

@@ -88,6 +88,7 @@ def test_a_running_instance_keeps_to_the_schemas(instance, tmp_path):
         ("resource.down", {"targets": "0"}),
         ("resource.undrain", {"targets": "0"}),
         ("resource.remove", {"targets": "n2"}),
+        ("resource.restore", {"targets": "n2"}),
         ("resource.explain", {"targets": "0-1,3"}),
         ("resource.status", {}),
         ("resource.sched-status", {}),

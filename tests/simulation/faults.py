@@ -148,7 +148,7 @@ class Faults:
         for topic in itertools.chain(["module.reload"], itertools.repeat("module.load")):
             try:
                 async with Client(node) as client:
-                    await client.rpc(topic, {"name": name})
+                    await client.rpc(topic, {"name": name, "force": True})
                 return
             except OSError as error:
                 if error.errno != errno.EIO:  # It does not load while the disk fails.

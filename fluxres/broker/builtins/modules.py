@@ -1,11 +1,21 @@
 """The requests of `fluxres module`."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Protocol, runtime_checkable
 
+from fluxres.broker.impact import refusal
 from fluxres.broker.module import Module, Request, rpc
+from fluxres.model.idset import IdSet
+from fluxres.model.impact import name_jobs
 from fluxres.wire.message import Json
+
+
+@runtime_checkable
+class RunsJobs(Protocol):
+    """A module whose jobs end when it is unloaded."""
+
+    def running_jobs(self) -> IdSet: ...
 
 
 class ModuleService(Module):
@@ -31,11 +41,20 @@ class ModuleService(Module):
 
     @rpc("remove")
     def remove(self, request: Request) -> Awaitable[None]:
-        return _to_its_end(self.broker.modules.remove(request.get("name", str)))
+        return _to_its_end(self._unload(request, self.broker.modules.remove))
 
     @rpc("reload")
     def reload(self, request: Request) -> Awaitable[None]:
-        return _to_its_end(self.broker.modules.reload(request.get("name", str)))
+        return _to_its_end(self._unload(request, self.broker.modules.reload))
+
+    async def _unload(self, request: Request, unload: Callable[[str], Awaitable[None]]) -> None:
+        name, force = request.get("name", str), request.get("force", bool, False)
+        port = self.broker.modules.loaded.get(name)
+        module = port.module if port else None
+        if not force and isinstance(module, RunsJobs) and (jobs := module.running_jobs()):
+            effect = f"end {name_jobs(str(jobs))} on {self.broker.overlay.wiring.host}"
+            raise refusal(f"unloading {name}", [effect])
+        await unload(name)
 
 
 def _to_its_end(work: Coroutine[Any, Any, None]) -> Awaitable[None]:

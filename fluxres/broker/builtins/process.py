@@ -3,9 +3,12 @@
 import time
 from collections.abc import AsyncGenerator
 
+from fluxres.broker.impact import refusal, starts_paused
 from fluxres.broker.logbuffer import MAX_ENTRY_CHARS
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
+from fluxres.model.impact import Change
 from fluxres.wire.message import Json
 
 
@@ -15,6 +18,16 @@ class BrokerService(Module):
         """Answers once the store is closed, so that the caller may start on it again at once."""
         if self.rank != 0:
             raise InputError("broker.shutdown is for rank 0: send it there")
+        if request.get("force", bool, False) or not self.broker.overlay.wiring.lasting:
+            await self._stop_instance()
+            return
+        everywhere = Change(lost=IdSet.below(len(self.broker.overlay.hosts)))
+        async with starts_paused(self, everywhere, force=False) as impact:
+            if effects := impact.effects():
+                raise refusal("the shutdown", effects)
+            await self._stop_instance()
+
+    async def _stop_instance(self) -> None:
         self.broker.stop(whole_tree=True)
         await self.broker.stopped_modules.wait()
 

@@ -11,6 +11,11 @@ def add_name(parser: Parser) -> None:
     parser.add_rank()
 
 
+def add_name_and_force(parser: Parser) -> None:
+    add_name(parser)
+    parser.add_flag("-f", "--force", help="go on even if that ends jobs, as unloading exec does")
+
+
 def ask(args: Args, topic: str, payload: Json | None = None) -> Json:
     """Ask one broker: without a rank, a request would go upstream until some broker served it."""
     with Client() as client:

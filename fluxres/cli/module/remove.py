@@ -1,12 +1,12 @@
 """Unload a module from one broker. Its open requests fail with ENOSYS."""
 
 from fluxres.cli.arguments import Args
-from fluxres.cli.module import add_name, ask
+from fluxres.cli.module import add_name_and_force, ask
 
 EXAMPLE = "fluxres module remove resource"
 
-configure = add_name
+configure = add_name_and_force
 
 
 def run(args: Args) -> None:
-    ask(args, "module.remove", {"name": args.name})
+    ask(args, "module.remove", {"name": args.name, "force": args.force})

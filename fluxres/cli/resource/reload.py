@@ -1,12 +1,14 @@
 """Make the resource set that of an R or JGF file. Hosts are matched by name.
 
-Hosts that are new get the next ranks, and are offline until they join. Hosts that the file lacks
-are removed, and their jobs fail. It holds across restarts, until the configured resources change.
+Hosts that are new get the next ranks, and are offline until they join. A reload that would remove
+hosts or harm jobs is refused, naming them. A file with no graph keeps the instance's racks.
+The new set holds across restarts, until the configured resources change.
 """
 
 import os
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.changes import print_changes
 from fluxres.cli.instance import graph_of
 from fluxres.cli.output import print_json
 from fluxres.cli.r.documents import Input, read_one
@@ -18,13 +20,15 @@ from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.setops import union
 
-EXAMPLE = "fluxres resource reload R.json"
+EXAMPLE = "fluxres resource reload --dry-run R.json\nfluxres resource reload --shrink R.json"
 
 
 def configure(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="R or JGF; - for stdin")
     parser.add_flag("-x", "--xml", help="FILE is a folder with RANK.xml for the ranks to keep")
-    parser.add_flag("-f", "--force", help="accept a file that has none of the instance's hosts")
+    parser.add_flag("--shrink", help="remove the hosts that FILE lacks, if that harms no job")
+    parser.add_flag("-f", "--force", help="go on even if that harms jobs, or removes every host")
+    parser.add_flag("--dry-run", help="say what would change, and change nothing")
     parser.add_json()
 
 
@@ -35,11 +39,18 @@ def run(args: Args) -> None:
         "graph": source.graph and source.graph.to_json(),
         "origin": "stdin" if args.file == "-" else os.path.abspath(args.file),
         "force": args.force,
+        "shrink": args.shrink,
+        "dry_run": args.dry_run,
     }
     with Client() as client:
+        if args.dry_run and "inventory_seq" not in client.rpc("resource.summary"):
+            # In the middle of an upgrade, rank 0 would ignore the key and really reload.
+            raise InputError("rank 0 knows no dry run of a reload: upgrade fluxres there")
         reply = client.rpc("resource.reload", request)
     if args.json:
         print_json(reply)
+    else:
+        print_changes(reply, dry_run=args.dry_run, otherwise="no host has changed")
 
 
 def _read_topologies(folder: str) -> Input:

@@ -1,6 +1,7 @@
-"""Take nodes out of the instance for good. Their jobs fail, and their brokers are stopped.
+"""Take nodes out of the instance, and stop their brokers. They stay out across restarts.
 
-They stay out across restarts. 'fluxres resource reload', with a file that has them, undoes it.
+A removal that would end running jobs, or leave queued ones unable to run, is refused, naming them.
+'fluxres resource restore' undoes a removal.
 """
 
 from fluxres.cli.arguments import Args, Parser
@@ -13,11 +14,15 @@ EXAMPLE = "fluxres resource remove n4 sent back to the vendor"
 
 def configure(parser: Parser) -> None:
     order.add_targets(parser)
+    parser.add_flag("-f", "--force", help="go on even if jobs fail by it")
 
 
 def run(args: Args) -> None:
     order.check_targets(args)
     with Client() as client:
-        reply = order.on_nodes(client, args, "remove", order.targets_of(client, args) | order.who())
+        request = order.targets_of(client, args) | order.who() | {"force": args.force}
+        reply = order.on_nodes(client, args, "remove", request)
     if args.json:
         print_json(reply)
+    elif args.dry_run and (stranded := reply.get("impact", {}).get("stranded")):
+        print(f"queued jobs that would fail: {stranded}")

@@ -29,16 +29,17 @@ class Snapshot:
             starttime=self.every.starttime,
             expiration=self.every.expiration,
         )
-        removed = IdSet.parse(self.status.get("removed", ""))
-        self.nodes = self.every.nodes.select(self.every.ranks - removed)
+        self.removed = IdSet.parse(self.status.get("removed", ""))
+        self.nodes = self.every.nodes.select(self.every.ranks - self.removed)
         self.shown = self.nodes.ranks
         self._parse = functools.cache(IdSet.parse)
 
     def include(self, targets: str) -> None:
         """As in Flux, a filter may name what is not there."""
         self.shown &= self.nodes.resolve(targets, ignore_unknown=True)
+        self.removed &= self.every.nodes.resolve(targets, ignore_unknown=True)
         try:
-            self.nodes.resolve(targets)
+            self.every.nodes.resolve(targets)
         except InputError as error:
             warn(f"--include: {error}")
 

@@ -24,7 +24,7 @@ _DRAINS = ("draining", "drained")
 _CHECKS = ("unknown", "pending")  # Flux lacks them, so they get an empty line only if named.
 _ALL = ("avail", "exclude", "allocated", "torpid", "housekeeping", *_CHECKS, *_DRAINS)
 _SIDES = ("online", "offline")
-_WORDS = (*_ALL, "stopped", "drain", *_SIDES, "all")
+_WORDS = (*_ALL, "stopped", "removed", "drain", *_SIDES, "all")
 _PAST_FORMAT = (
     "{state:>12} {color_up}{up:>3}{color_off} {nnodes:>6} "
     "?:{timestamp!d:%b%d %R::<12} ?+:{source:<6} ?+:{user:<8} ?+:{reason:<6.60+} {nodelist}"
@@ -57,13 +57,13 @@ def run(args: Args) -> None:
     elif not args.from_stdin:
         _tell_of_cap(snapshot)
     snapshot.tell_of_unknown(fail_if_all=False)
-    lines = _lines(snapshot, words)
+    lines = [*_lines(snapshot, words), *_removed_lines(snapshot, words)]
     shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
     if args.json:
         by_drain = args.at is not None  # No other command tells of the drains of that time.
-        print_json(list(_json_rows(list(lines), snapshot, shown_if_empty, by_drain=by_drain)))
+        print_json(list(_json_rows(lines, snapshot, shown_if_empty, by_drain=by_drain)))
         return
-    rows = nodelines.merged(lines, template, snapshot.nodes)
+    rows = nodelines.merged(lines, template, snapshot.every.nodes)
     template.print(
         [row for row in rows if row["nnodes"] or row["status"] in shown_if_empty],
         header=not args.no_header,
@@ -92,9 +92,9 @@ def _json_rows(
     ranks = rankmap.group(((line.state, line.online), line.ranks) for line in lines)
     for key in dict.fromkeys((line.state, line.online) for line in lines):
         if by_drain and (drains := [one for one in lines if one.drain and one[:2] == key]):
-            yield from (line.to_json(snapshot.nodes) for line in drains)
+            yield from (line.to_json(snapshot.every.nodes) for line in drains)
         elif key in ranks or ("online" if key[1] else "offline") in shown_if_empty:
-            yield Line(*key, ranks.get(key, EMPTY)).to_json(snapshot.nodes)
+            yield Line(*key, ranks.get(key, EMPTY)).to_json(snapshot.every.nodes)
 
 
 def _states(words: set[str]) -> list[str]:
@@ -117,6 +117,12 @@ def _lines(snapshot: Snapshot, words: set[str]) -> Iterator[Line]:
             yield from (line for line in lines if line.online in sides)
         elif ranks or state in words or state not in _CHECKS:
             yield from (Line(state, online, ranks & side) for online, side in sides.items())
+
+
+def _removed_lines(snapshot: Snapshot, words: set[str]) -> list[Line]:
+    """Removed nodes are in no other state, so a plain `-s offline` leaves them out."""
+    is_asked = not words or words & {"removed", "all"}
+    return [Line("removed", False, snapshot.removed)] if is_asked and snapshot.removed else []
 
 
 def _ranks_by_state(snapshot: Snapshot) -> dict[str, IdSet]:

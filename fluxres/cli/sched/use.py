@@ -1,6 +1,7 @@
 """Replace the scheduler. Running jobs go on, and queued ones keep their place.
 
-If the new one does not load, the old one stays.
+If the new one does not load, the old one stays. The choice holds across restarts, until the
+config's sched.name changes. A start with --sched overrules it for that run.
 """
 
 from fluxres.cli.arguments import Args, Parser, scheduler

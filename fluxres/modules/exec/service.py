@@ -13,6 +13,7 @@ import msgpack
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.client.aio import AsyncClient
 from fluxres.model.errors import InputError, brief, describe
+from fluxres.model.idset import IdSet
 from fluxres.modules.exec.cgroup import PARENT_VARIABLE
 from fluxres.modules.exec.link import ShepherdLink
 from fluxres.modules.exec.run import Run
@@ -51,6 +52,11 @@ class ExecModule(Module):
         async with self._opening:
             if self._link:
                 await self._link.close()
+
+    def running_jobs(self) -> IdSet:
+        """The jobs that unloading this module would end. A run's key is EPOCH.JOB.RANK."""
+        keys = (key for key, run in self._runs.items() if run.result is None)
+        return IdSet(int(key.split(".")[-2]) for key in keys)
 
     @stream("run")
     def run(self, request: Request) -> AsyncGenerator[bytes, None]:

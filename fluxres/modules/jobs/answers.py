@@ -15,7 +15,8 @@ from fluxres.model.setops import intersection
 from fluxres.modules.jobs import schedlink
 from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.joblog import JobLog
-from fluxres.modules.jobs.ledger import Ledger, check_in_time
+from fluxres.modules.jobs.ledger import Ledger, check_in_time, check_no_excess
+from fluxres.modules.jobs.pause import Pause
 from fluxres.modules.jobs.schedlink import SchedLink
 from fluxres.modules.jobs.table import Ending, Job
 
@@ -37,13 +38,14 @@ class Answers:
         log: JobLog,
         inventory: Inventory,
         ledger: Ledger,
+        pause: Pause,
         *,
         start: Callable[[Job], None],
         end: Callable[[Job, Ending], None],
     ) -> None:
         self._module, self._log, self._inventory, self._ledger = module, log, inventory, ledger
         self._start, self._end = start, end
-        self.sched = SchedLink(module.broker, log.table, self._hear)
+        self.sched = SchedLink(module.broker, log.table, pause, self._hear)
         self.notes: dict[int, str] = {}  # What the scheduler says of queued jobs.
         self._refusals: dict[int, _Refusals] = {}
 
@@ -84,6 +86,8 @@ class Answers:
         if self.sched.is_stock and spec.demand.exclusive:  # Whole nodes come with their memory.
             grant = grant._replace(memory=now.resources.select(grant.ranks).memory)
         self._ledger.check(spec, grant, now.resources, now.why)
+        if not self.sched.is_stock:  # Fluxion's node-exclusive policies round up to whole nodes.
+            check_no_excess(spec.demand, grant)
         start = time.time()
         check_in_time(grant.ranks, now.maintenance, start, spec.duration_s)
         ends = [spec.duration_s and start + spec.duration_s, now.resources.expiration]

@@ -23,7 +23,7 @@ _MAX_VERDICTS = 1024
 class Inventory:
     def __init__(self, caller: ModuleClient, on_update: Callable[[ResourceUpdate], None]) -> None:
         self._caller, self._on_update = caller, on_update
-        self._view, self._changed = View(), Changed()
+        self._view, self._changed, self._heard = View(), Changed(), Changed()
         self._verdicts: dict[Demand, str] = {}
         self.now = self._view.last
 
@@ -65,6 +65,15 @@ class Inventory:
                         self._verdicts = {}
                     self._changed.notify()
                     self._on_update(update)
+                self._heard.notify()
+
+    async def catch_up(self) -> None:
+        """Wait until the view has every change of resources that has been made so far."""
+        with contextlib.suppress(OSError):  # That includes the timeout.
+            async with asyncio.timeout(_PATIENCE_S):
+                latest = (await self._caller.rpc("resource.summary"))["inventory_seq"]
+                while self._view.inventory_seq < latest:
+                    await self._heard.wait()
 
     def lacking(self, demand: Demand) -> str:
         """What the known ranks lack for the demand, even if all were up and free."""

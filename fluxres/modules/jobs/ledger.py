@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from fluxres.model import rankmap
-from fluxres.model.allocation import Share, place_tasks, shares
-from fluxres.model.errors import InputError
+from fluxres.model.allocation import Share, is_exact, place_tasks, shares
+from fluxres.model.errors import InputError, count_of
 from fluxres.model.idset import IdSet
-from fluxres.model.jobspec import Jobspec
+from fluxres.model.jobspec import Demand, Jobspec
 from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.shape import Shape
@@ -63,6 +63,17 @@ class Ledger:
             memory=rankmap.group((s.memory_bytes, ranks) for s, ranks in groups if s.memory_bytes),
             scheduling=None,
         )
+
+
+def check_no_excess(demand: Demand, grant: ResourceSet) -> None:
+    """For a grant that has passed `Ledger.check`, and so has enough for the demand."""
+    amounts = [(len(s.cores), len(s.gpus), s.memory_bytes) for s in shares(grant).values()]
+    if not (demand.exclusive or is_exact(demand, amounts)):
+        slot = [count_of(demand.cores, "core")]
+        slot += [count_of(demand.gpus, "GPU")] if demand.gpus else []
+        slot += [f"{format_size(demand.memory_bytes)} of memory"] if demand.memory_bytes else []
+        asked = f"{demand.slots} x ({', '.join(slot)})"
+        raise InputError(f"that is more than the job asks for, {asked}")
 
 
 def check_in_time(ranks: IdSet, windows: Iterable[Window], now: float, duration_s: float) -> None:

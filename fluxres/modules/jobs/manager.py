@@ -18,6 +18,7 @@ from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.jobs.ledger import Ledger
 from fluxres.modules.jobs.output import ClientSink, FileSink
+from fluxres.modules.jobs.pause import Pause
 from fluxres.modules.jobs.poollink import PoolLink, waiting_reason
 from fluxres.modules.jobs.reasons import Reasons
 from fluxres.modules.jobs.runner import Runner
@@ -28,13 +29,13 @@ _LAST_TASKS_S = 3.0  # The exec module sends SIGKILL after 2.
 
 
 class Manager:
-    def __init__(self, module: Module, path: str, changed: Changed) -> None:
+    def __init__(self, module: Module, path: str, changed: Changed, pause: Pause) -> None:
         self._module = module
         self.log = JobLog(path, self._on_submit, changed)
         self.table, self.ledger = self.log.table, Ledger()
         self.inventory = Inventory(module.caller, self._on_resources)
         self._answers = Answers(
-            module, self.log, self.inventory, self.ledger, start=self._start, end=self.end
+            module, self.log, self.inventory, self.ledger, pause, start=self._start, end=self.end
         )
         self.sched = self._answers.sched
         self.runners: dict[int, Runner] = {}
@@ -83,6 +84,11 @@ class Manager:
         if not self._is_following:
             self._is_following = True
             self._module.spawn(self.inventory.follow())
+
+    async def catch_up(self) -> None:
+        """Wait until grants are checked against the resources as they are now."""
+        if self._is_following:
+            await self.inventory.catch_up()
 
     def _on_submit(self, jobs: list[Job]) -> None:
         self._attach(jobs, GRACE_S)

@@ -15,6 +15,7 @@ from fluxres.model.document import Field
 from fluxres.model.errors import InputError, describe
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
+from fluxres.modules.jobs.pause import Pause
 from fluxres.modules.jobs.table import Job, JobTable
 from fluxres.wire.message import NORESPONSE, REQUEST, ROLE_OWNER, Json, Message, json_payload
 
@@ -29,7 +30,11 @@ _log = logging.getLogger("jobs")
 
 class SchedLink:
     def __init__(
-        self, broker: Broker, table: JobTable, on_answer: Callable[[int, int, Field], None]
+        self,
+        broker: Broker,
+        table: JobTable,
+        pause: Pause,
+        on_answer: Callable[[int, int, Field], None],
     ) -> None:
         self.name, self.is_ready = "", False
         self._router, self._table, self._on_answer = broker.router, table, on_answer
@@ -41,7 +46,9 @@ class SchedLink:
         self._told: dict[int, Job] = {}  # The jobs of the hello, until ready.
         self._freed_meanwhile: list[Json] = []  # Between hello and ready.
         self._limit = 0
-        self._router.mailboxes[self._sender] = self._on_response
+        self._router.mailboxes[self._sender] = lambda source, response: pause.run(
+            lambda: self._on_response(source, response)
+        )
 
     @property
     def is_stock(self) -> bool:

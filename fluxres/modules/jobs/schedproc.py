@@ -10,9 +10,10 @@ import time
 from asyncio.subprocess import PIPE, STDOUT, Process
 
 from fluxres.broker.module import Module
+from fluxres.config.sched import DEFAULT_SCHEDULER
 from fluxres.model.errors import InputError, describe
 
-NONE, DEFAULT = "none", "backfill"
+NONE = "none"
 MAX_FAILURES = 5
 
 _NOT_ITS_FAULT = (-signal.SIGKILL, -signal.SIGTERM, os.EX_TEMPFAIL)
@@ -54,18 +55,27 @@ class SchedulerProcess:
 
     def start_default(self) -> None:
         """Unless a scheduler was chosen already, or was started by hand."""
+        if not self.choice and "sched" not in self._module.broker.router.services:
+            self.start_soon(DEFAULT_SCHEDULER)
+
+    def start_soon(self, choice: str) -> None:
+        """For when no process runs. A plugin that does not load is given up, with no error here."""
 
         async def start() -> None:
             async with self._one_at_a_time:  # Another may be loading, and may fail to.
-                if self.choice == DEFAULT and self._keeper is None:
+                if self.choice == choice and self._keeper is None:
                     try:
-                        await self._use(DEFAULT)
+                        await self._use(choice)
                     except (InputError, OSError) as error:
                         self._give_up(describe(error))
 
-        if not self.choice and "sched" not in self._module.broker.router.services:
-            self.choice = DEFAULT
-            self._module.spawn(start())
+        self.choice = choice
+        self._module.spawn(start())
+
+    async def check(self, choice: str) -> None:
+        """Raise InputError if the plugin does not load. The running one is left alone."""
+        if choice != NONE:
+            await _kill(await self._load(choice))
 
     async def stop(self) -> None:
         if self._keeper:

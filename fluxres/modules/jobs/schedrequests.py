@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 
 from fluxres.broker.module import Request, rpc, stream
 from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.impact import Change, impact_of
 from fluxres.modules.jobs import guests
 from fluxres.modules.jobs.base import MAX_ACTIVE_JOBS, JobsBase
 from fluxres.modules.jobs.schedlink import STOCK_PREFIX
@@ -39,13 +40,41 @@ class SchedRequests(JobsBase):
         asyncio.get_running_loop().call_soon(self._manager.sched.flush)  # After this response.
         return {"count": count}
 
+    @stream("impact")
+    async def impact(self, request: Request) -> AsyncGenerator[Json, None]:
+        """One response: the jobs that a change would harm. No job starts until the stream ends."""
+        try:
+            change = Change.from_json(request.payload)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise OSError(errno.EPROTO, f"job-manager.impact: bad request: {error!r}") from None
+        active = self._manager.table.active.values() if self._manager else ()
+        jobs = [job for job in active if not job.ending]
+        running = {job.id: job.grant for job in jobs if job.grant is not None}
+        queued = {job.id: job.spec for job in jobs if job.grant is None}
+        self._pause.begin()
+        self.spawn(self._end_pause(closed := asyncio.Event()))
+        try:
+            yield impact_of(change, running, queued)._asdict()
+            await asyncio.Future()
+        finally:
+            closed.set()
+
+    async def _end_pause(self, closed: asyncio.Event) -> None:
+        await closed.wait()
+        if self._manager:
+            await self._manager.catch_up()
+        self._pause.end()
+
     @rpc("sched-use")
     async def use(self, request: Request) -> None:
         if not (choice := request.get("name", str)) or not choice.isprintable():
             raise InputError(f"no scheduler {quote(choice)}: give a name, a file's path, or none")
         if "sched" in self.broker.router.services and self._scheduler.pid is None:
             raise OSError(errno.EBUSY, "a scheduler that was started by hand is running: stop it")
-        await asyncio.shield(self._scheduler.use(choice))
+        if request.get("dry_run", bool, False):
+            await self._scheduler.check(choice)
+        else:
+            await asyncio.shield(self._use_scheduler(choice))
 
     @rpc("sched-status")
     def sched_status(self, request: Request) -> Json:

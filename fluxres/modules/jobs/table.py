@@ -86,6 +86,7 @@ class JobTable:
         self.active: dict[int, Job] = {}  # In order of id.
         self.ended: dict[int, Json] = {}  # Rows, in order of ending.
         self.next_id = 1
+        self.scheduler: Json = {}  # The context of the last `sched-use` event.
 
     @property
     def size(self) -> int:
@@ -95,6 +96,9 @@ class JobTable:
         timestamp, name, context = record.event
         if name == "submit":
             self._submit(timestamp, context, record.attachment or {})
+            return
+        if name == "sched-use":
+            self.scheduler = context
             return
         job = self.active[context["id"]]
         if name == "alloc":
@@ -131,6 +135,7 @@ class JobTable:
             entry["jobs"].append([job.id, job.cc, job.grant and encode_r(job.grant), job.ending])
         state = {
             "next_id": self.next_id,
+            "scheduler": self.scheduler,
             "submissions": list(submissions.values()),
             "ended": list(self.ended.values()),
         }
@@ -147,3 +152,4 @@ class JobTable:
                 )
         self.ended = {row["id"]: row for row in state["ended"]}
         self.next_id = state["next_id"]
+        self.scheduler = state.get("scheduler", {})

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from fluxres.model.pools import Supply, Wants, no_such_pool
+from fluxres.model.pools import Supply, Wants, impossible
 
 Items = dict[str, list[str]]  # By pool.
 
@@ -27,16 +27,6 @@ class Claim(NamedTuple):
     wants: Wants
     holder: str = ""
     ttl_s: float = 0.0  # A job's lease has none: it lasts as long as the job.
-
-
-def impossible(wants: Wants, supplies: Mapping[str, Supply]) -> str:
-    """Why no change of size would ever serve this, if that is so."""
-    for name, count in wants:
-        if (supply := supplies.get(name)) is None:
-            return no_such_pool(name, supplies)
-        if supply.items is not None and not supply.provided and count > len(supply.items):
-            return f"cannot take {count} of pool {name}: it has {len(supply.items)} in all"
-    return ""
 
 
 class Queue:

@@ -11,12 +11,12 @@ from contextlib import aclosing
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.pools import MAX_TTL_S, MIN_TTL_S, TTL_S, Supply, Wants, decode_wants
+from fluxres.model.pools import MAX_TTL_S, MIN_TTL_S, TTL_S, Supply, Wants, decode_wants, impossible
 from fluxres.modules.pool.desk import Desk, no_lease
 from fluxres.modules.pool.jobdesk import KEY_PREFIX, JobDesk
 from fluxres.modules.pool.lender import Lender
 from fluxres.modules.pool.listing import for_guests, listing
-from fluxres.modules.pool.queue import Claim, impossible
+from fluxres.modules.pool.queue import Claim
 from fluxres.wire.message import ROLE_OWNER, Json
 
 STORE_NAME = "pool.sqlite"

@@ -52,6 +52,7 @@ class Keeper(Agent):
                 time.time(),
                 lasting=lasting,
                 is_reload=is_reload,
+                renumber=self.broker.settings.renumber,
                 last_alive=alive.last_sign(self.broker.settings.statedir),
                 pools=site.supplies,
             )

@@ -4,7 +4,7 @@ from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape
 from fluxres.model.constraint import parse_query
 from fluxres.model.jobspec import Demand, Jobspec
 from fluxres.model.nodes import Nodes
-from fluxres.modules.jobs.ledger import Ledger
+from fluxres.modules.jobs.ledger import Ledger, check_no_excess
 
 GB = 2**30
 
@@ -48,6 +48,24 @@ def test_a_bad_grant_is_refused(grant, demand, text):
     ledger.book(BUSY)
     with pytest.raises(InputError, match=text):
         check(ledger, grant, **demand)
+
+
+@pytest.mark.parametrize(
+    ("grant", "demand"),
+    [
+        (on(1, "0-1"), {}),
+        (on(1, "0", "0"), {}),
+        (on(1, "0", "", 1), {}),
+        (on(1, "0", "", 2), {"memory_bytes": GB}),
+        (on(1, "0-2"), {"cores": 2}),
+        (on("0-1", "1"), {}),
+        (on("0-1", "1-2"), {"slots": 2, "nodes": 2}),
+    ],
+)
+def test_a_grant_of_more_than_the_job_asks_for_is_refused(grant, demand):
+    check(Ledger(), grant, **demand)
+    with pytest.raises(InputError, match="more than the job asks for"):
+        check_no_excess(Demand(**demand), grant)
 
 
 def test_grants_add_up_and_are_given_back_one_by_one():

@@ -51,12 +51,12 @@ def test_a_reload_of_the_resource_module_harms_no_job(instance, gate):
     assert [job["state"] for job in await_all(flux.client())] == ["completed"] * 2
 
 
-def test_a_reload_of_exec_fails_the_jobs_on_that_rank(instance, gate):
+def test_a_forced_reload_of_exec_fails_the_jobs_on_that_rank(instance, gate):
     flux = instance(*nodes())
     client = flux.client()
     id_ = submit(client, gate.script)
     (pid,) = gate.await_tasks()
-    flux.cli("module", "reload", "exec")
+    flux.cli("module", "reload", "--force", "exec")
     assert ended(client, id_) == ("failed", "rank 0: its exec module was stopped")
     assert not is_alive(pid) and row(client, id_)["status"] == 137
     assert ended(client, submit(client)) == ("completed", "")

@@ -172,3 +172,11 @@ def test_a_dead_scheduler_is_replaced_though_its_child_lives(instance, plugin, t
     os.kill(ready_pid(client), signal.SIGKILL)
     assert ended(client, submit(client)) == ("completed", "")
     wait_for(lambda: not work.is_alive(numbers(tmp_path / "plugin.py.pids")[0]))
+
+
+def test_a_plugin_that_grants_more_than_was_asked_for_starts_nothing(instance, plugin):
+    generous = GREEDY.replace("Shape(IdSet([0]))", "Shape(IdSet([0, 1]))")
+    client = instance(*nodes(), "--sched", plugin(generous)).client()
+    id_ = submit(client)
+    wait_for(lambda: "more than the job asks for, 1 x (1 core)" in row(client, id_)["reason"])
+    assert states(client) == ["queued"]

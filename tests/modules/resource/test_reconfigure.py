@@ -9,7 +9,7 @@ from tests.cluster.system import System, await_up
 from tests.instance import error_line, wait_for
 from tests.modules.jobs.work import ended, states, submit
 from tests.modules.resource.queries import order, reasons, status
-from tests.shared import needs_flux
+from tests.shared import ROOT, needs_flux
 
 
 def site(hosts, more=""):
@@ -62,7 +62,7 @@ def test_a_reload_is_refused_whole(instance, path):
         (site("n[1-3]", 'tbon.torpid_min = "1s"'), "only a restart applies tbon.torpid_min"),
         (site("n[1-3]", 'resource.exclude = "n9"'), "site.toml: resource.exclude: no host n9"),
         (site("n[1-3]", "[pools"), "nothing was changed: "),
-        (site("n[1,3]", "pools.lic.size = 1"), "no longer has n2, where jobs run"),
+        (site("n[1,3]", "pools.lic.size = 1"), "would remove n2, and end job 1 on n2"),
     ]:
         path.write_text(text)
         assert fault in error_line(running.cli("config", "reload", check=False))
@@ -99,6 +99,16 @@ def test_a_host_at_the_end_of_bootstrap_hosts_can_join():
         assert reload(system, system.config, whole)["hosts"] == {"added": "n2"}
         system.start(2)
         await_up(system.client(), "0-2")
+
+
+def test_with_the_units_flag_only_rank_0_reloads(instance, path):
+    running = instance("--size", 2, "--config", path)
+    path.write_text(site("n[1-2]", 'resource.exclude = "n2"'))
+    assert running.cli("config", "reload", "--follower-noop", rank=1).stdout == ""
+    assert status(running.client())["exclude"] == ""
+    running.cli("config", "reload", "--follower-noop")
+    assert status(running.client())["exclude"] == "1"
+    assert "config reload --follower-noop\n" in (ROOT / "rc/fluxres.service").read_text()
 
 
 @needs_flux

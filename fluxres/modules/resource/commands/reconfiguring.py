@@ -1,14 +1,12 @@
 """`config reload`: a configuration that was read again becomes events, or is refused. No I/O."""
 
-import errno
-
 from fluxres.config.site import Site
 from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.setops import mover
 from fluxres.model.sources import with_probes
-from fluxres.modules.resource.commands import orders, resizing, supplying
+from fluxres.modules.resource.commands import resizing, supplying
 from fluxres.modules.resource.reslog import Observer
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft
@@ -20,11 +18,12 @@ def reconfigure(
     old: Site,
     new: Site,
     keys: list[str],
-    busy: IdSet | None,
     userid: int,
     hold: Observer,
+    *,
+    force: bool,
 ) -> Json:
-    """`keys` are those that differ. The `busy` ranks must not be removed; None is --force.
+    """`keys` are those that differ.
 
     `hold` keeps ranks that come back pending until they have been checked.
     """
@@ -32,19 +31,12 @@ def reconfigure(
     roster = before.roster.reconfigured(new.merged, new.graph, old.named, new.named)
     roster = _with_brokers(roster, new)
     nodes = roster.given.nodes
-    if busy and (removed := (roster.removed - before.roster.removed) & busy):
-        raise OSError(
-            errno.EBUSY,
-            f"the config no longer has {brief(nodes.hosts_of(removed))}, where jobs run: "
-            "use 'fluxres resource drain --wait' first, or --force to end them",
-        )
-    if busy is not None and before.ranks and before.ranks <= roster.removed:
+    if not force and before.ranks and before.ranks <= roster.removed:
         raise InputError(
             f"the config has none of this instance's {brief(before.targets.hosts.unique())}: "
             "check its files, or use --force to remove them all"
         )
     excluded = mover(new.nodes, nodes)(new.excluded)
-    redefined = roster.given.differences_from(before.roster.given) & before.ranks
     if keys or roster is not before.roster:
         draft.log("reconfigure", keys=keys, userid=userid)
         draft.needs_checkpoint = True
@@ -59,18 +51,10 @@ def reconfigure(
         known = known.select(known.ranks - roster.removed)
         resizing.log_targets(draft, roster)
         draft.log("resource-define", encode_r(known), method="reload")
-        resizing.adopt(draft, roster, known)
+        resizing.adopt(draft, roster, known, hold)
     elif draft.state.seq > before.seq:  # Discover tells of pools, and acquire of what is excluded.
         resizing.adopt(draft, roster)
-    orders.lift_excluded(draft, userid)
-    changes = {
-        "added": draft.state.ranks - before.ranks,
-        "removed": before.ranks - draft.state.ranks,
-        "changed": redefined & draft.state.ranks,
-        "excluded": excluded - before.excluded,
-        "included": before.excluded - excluded,
-    }
-    hosts = {name: str(nodes.hosts_of(ranks)) for name, ranks in changes.items() if ranks}
+    hosts = resizing.changed_hosts(before, draft.state)
     return {"seq": draft.state.seq, "keys": keys, "hosts": hosts, "warnings": new.warnings}
 
 

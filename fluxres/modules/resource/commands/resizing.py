@@ -1,4 +1,4 @@
-"""Join, remove and reload: the commands that change which targets there are. No I/O."""
+"""Join, remove, restore and reload: the commands that change which targets there are. No I/O."""
 
 import errno
 from typing import TYPE_CHECKING
@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING
 from fluxres.model.errors import InputError, brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.impact import Change
+from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource.reslog import Observer
 from fluxres.modules.resource.values.roster import Roster
-from fluxres.modules.resource.values.state import Draft
+from fluxres.modules.resource.values.state import Draft, State
+from fluxres.wire.message import Json
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
@@ -34,11 +38,10 @@ def join(draft: Draft, host: str, rank: int | None, *, named: bool, promised: Id
         raise InputError(f"there is no rank {rank}: the next new one is {len(nodes.ranks)}")
     if rank in nodes.ranks and named and rank not in same_name:
         raise InputError(f"rank {rank} is {nodes.host_of(rank)}, not {host}: leave out one of them")
-    if rank in roster.removed:
-        raise InputError(
-            f"{nodes.host_of(rank)} was removed: to take it back, "
-            "run 'fluxres resource reload' with a file that has it"
-        )
+    if rank in roster.removed or host in roster.banned_absent:
+        name = nodes.host_of(rank) if rank in roster.removed else host
+        mend = f"run 'fluxres resource restore {name}'"
+        raise InputError(f"{name} was removed: to take it back, {mend}")
     if rank == 0:
         raise OSError(errno.EEXIST, f"{host} is rank 0, which is running: give another --host")
     if rank not in nodes.ranks:
@@ -57,10 +60,48 @@ def remove(draft: Draft, order: Order) -> int:
     return seq
 
 
+def restore(draft: Draft, targets: str, order: Order, hold: Observer) -> Json:
+    """Undo a removal. `hold` keeps the ranks pending until they have been checked."""
+    state = draft.state
+    roster = state.roster
+    # Removed hosts that have no rank now are numbered after the others, so they can be named too.
+    every = Nodes.numbered(Hostlist.join([state.nodes.hosts, roster.banned_absent]))
+    if not (named := every.resolve(targets)):
+        raise InputError("no targets: name ranks, such as 0-3, or hosts, such as n[0-3]")
+    if present := named & state.ranks:
+        text = f"{brief(every.hosts_of(present))} was not removed: see 'fluxres resource status'"
+        raise OSError(errno.EEXIST, text)
+    if dropped := named & roster.unconfigured:
+        raise InputError(
+            f"the config does not have {brief(every.hosts_of(dropped))}: "
+            "add it there, and run 'fluxres config reload'"
+        )
+    ranks = named & state.nodes.ranks
+    roster = roster._replace(
+        removed=roster.removed - ranks,
+        banned=roster.banned - ranks,
+        banned_absent=roster.banned_absent.without(every.hosts_of(named)),
+    )
+    known = state.resources.updated(roster.given.select(roster.described & ranks))
+    where = {"idset": str(ranks), "nodelist": str(every.hosts_of(named))}
+    seq = draft.log("join", None, **where, cause="restore", **order.context())
+    draft.log("resource-define", encode_r(known), method="reload")
+    adopt(draft, roster, known, hold)
+    return {"seq": seq, "offline": str(every.hosts_of(named - state.online))}
+
+
 def reload(
-    draft: Draft, resources: ResourceSet, graph: "Graph | None", origin: str, *, force: bool
-) -> int:
+    draft: Draft,
+    resources: ResourceSet,
+    graph: "Graph | None",
+    origin: str,
+    hold: Observer,
+    *,
+    force: bool,
+) -> Json:
+    """A file that has no graph says nothing about racks, so the instance keeps its own."""
     before = draft.state
+    graph = before.roster.graph if graph is None else graph
     roster = before.roster.reloaded(resources, graph, origin)
     if before.nodes.ranks <= roster.removed and not force:
         raise InputError(
@@ -70,8 +111,34 @@ def reload(
     log_targets(draft, roster)
     known = roster.given.select(roster.described)
     seq = draft.log("resource-define", encode_r(known), method="reload")
-    adopt(draft, roster, known)
-    return seq
+    adopt(draft, roster, known, hold)
+    return {"seq": seq, "hosts": changed_hosts(before, draft.state)}
+
+
+def changed_hosts(before: State, after: State) -> dict[str, str]:
+    """A host list for each kind of change that there is between the two states."""
+    redefined = after.roster.given.differences_from(before.roster.given)
+    changes = {
+        "added": after.ranks - before.ranks,
+        "removed": before.ranks - after.ranks,
+        "changed": redefined & before.ranks & after.ranks,
+        "excluded": after.excluded - before.excluded,
+        "included": before.excluded - after.excluded,
+    }
+    return {name: str(after.nodes.hosts_of(ranks)) for name, ranks in changes.items() if ranks}
+
+
+def change_for_jobs(before: State, after: State) -> Change:
+    known = after.resources
+    lost, differing = before.ranks - after.ranks, known.differences_from(before.resources)
+    # While a rank is unknown, nobody can tell that a queued job will never fit.
+    is_final = after.complete and after.unknown <= after.excluded
+    return Change(
+        lost,
+        known.select(differing) if differing else None,
+        known.select(known.ranks - after.excluded) if is_final and (lost or differing) else None,
+        after.pools if after.pools != before.pools else None,
+    )
 
 
 def log_targets(draft: Draft, roster: Roster) -> None:
@@ -85,7 +152,9 @@ def log_targets(draft: Draft, roster: Roster) -> None:
             draft.log(name, idset=str(ranks), nodelist=str(hosts_of(ranks)), cause="reload")
 
 
-def adopt(draft: Draft, roster: Roster, known: ResourceSet | None = None) -> None:
+def adopt(
+    draft: Draft, roster: Roster, known: ResourceSet | None = None, hold: Observer | None = None
+) -> None:
     before = draft.state
     if known is None:
         known = before.resources.select(before.resources.ranks - roster.removed)
@@ -95,4 +164,13 @@ def adopt(draft: Draft, roster: Roster, known: ResourceSet | None = None) -> Non
     draft.needs_checkpoint = True  # No event is replayed for this.
     drains = before.drains.moved(before.nodes, roster.given.nodes)  # A drained host may be back.
     draft.update(roster=roster, drains=drains, resources=known, inventory_seq=before.seq)
+    if hold:
+        hold(draft)
     draft.settle()
+
+
+def note_shutdown(draft: Draft) -> Json:
+    """Every broker stops with rank 0, so the next start may number the hosts anew."""
+    draft.update(roster=draft.state.roster._replace(is_shut_down=True))
+    draft.needs_checkpoint = True
+    return {}

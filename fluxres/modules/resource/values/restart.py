@@ -1,8 +1,12 @@
 """Rebuilds the state from what the store holds. No I/O."""
 
+import errno
 from collections.abc import Mapping
 
+from fluxres.model.errors import brief
+from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.nodes import Nodes
 from fluxres.model.pools import Supply
 from fluxres.model.setops import mover
 from fluxres.model.windows import Window
@@ -24,6 +28,7 @@ def restart(
     *,
     lasting: bool,
     is_reload: bool = False,
+    renumber: bool = False,
     last_alive: float | None = None,
     pools: Mapping[str, Supply] = {},
 ) -> tuple[Draft, IdSet]:
@@ -32,8 +37,10 @@ def restart(
     Drains are replayed. Who is online never is, and ranks that had joined stay only if their
     brokers can have lasted.
     """
-    state = _replay(stored, roster, lasting=lasting, same_run=is_reload)
+    state = _replay(stored, roster, lasting=lasting, same_run=is_reload, renumber=renumber)
     nodes, known = state.nodes, state.roster.given.select(state.roster.described)
+    if not is_reload:  # The config counts ranks in its own order.
+        excluded = mover(roster.given.nodes, nodes)(excluded)
     draft = Draft(state._replace(excluded=excluded, resources=known, online=EMPTY), now)
     where: dict[str, object] = {
         "ranks": str(nodes.ranks),
@@ -44,11 +51,18 @@ def restart(
         where["last_alive"] = last_alive
     seq = draft.log("restart", None, **where, **({"exclude": str(excluded)} if excluded else {}))
     draft.update(inventory_seq=seq)
+    dropped = state.roster.removed - state.roster.banned
+    if dropped and lasting and not is_reload and not state.roster.reloaded_from:
+        draft.log(
+            "remove", idset=str(dropped), nodelist=str(nodes.hosts_of(dropped)), cause="reload"
+        )
     supplying.configure(draft, pools, state.stock)
     return draft, state.online
 
 
-def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) -> State:
+def _replay(
+    stored: Contents, roster: Roster, *, lasting: bool, same_run: bool, renumber: bool
+) -> State:
     """A store that contradicts itself raises ValueError: going on would lose drains or events."""
     if not stored.checkpoint:
         if stored.records:
@@ -57,6 +71,7 @@ def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) 
     last = stored.records[-1].seq if stored.records else stored.checkpoint.seq
     if last > stored.reserved:
         raise ValueError(f"event {last} has a number that was never given out")
+    table = roster.given.nodes.hosts_of(IdSet.below(roster.brokers))  # Of [bootstrap].
     place, packed = "the checkpoint", stored.checkpoint.state
     try:
         (old, drains), online = unpack_checkpoint(packed), IdSet.parse(packed.get("online", ""))
@@ -72,8 +87,14 @@ def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) 
             if event.name in ("online", "offline"):
                 ranks = IdSet.parse(event.context["idset"])
                 online = online | ranks if event.name == "online" else online - ranks
+        last_roster = packed.get("roster", {})
+        running = online - IdSet([0]) - IdSet.parse(last_roster.get("removed", ""))
     except FAULTS as error:
         raise ValueError(f"{place} cannot be read: {error}") from None
+    if lasting and same_run:
+        roster = roster.keeping_ranks(old.hosts)
+    elif lasting and running and not (renumber or last_roster.get("shut_down")):
+        roster = _sparing(old, running, roster, table)
     move = mover(old, roster.given.nodes)
     return State(
         stored.reserved,
@@ -84,4 +105,32 @@ def _replay(stored: Contents, roster: Roster, *, lasting: bool, same_run: bool) 
         next_window=packed.get("next_window", 1),
         stock=stock,
         flaps=flaps.moved(old, roster.given.nodes),
+    )
+
+
+def _sparing(old: Nodes, running: IdSet, roster: Roster, table: Hostlist) -> Roster:
+    """A roster in which the brokers that outlived rank 0 keep their ranks, or else a refusal.
+
+    A broker that loses its rank exits, and its jobs fail. `table` is bootstrap.hosts, from which
+    brokers take their ranks. Hosts that joined are not in it, and can keep theirs by name.
+    """
+    nodes, were = roster.given.nodes, old.select(running)
+    if nodes.select(running) == were:
+        return roster
+    dropped = were.hosts.minus(nodes.hosts)
+    kept = roster.keeping_ranks(old.hosts_of(IdSet.below(running.last + 1)))
+    if not dropped and kept.given.nodes.hosts_of(IdSet.below(len(table))) == table:
+        return kept
+    same = IdSet(rank for rank in running & nodes.ranks if nodes.host_of(rank) == old.host_of(rank))
+    moved = old.hosts_of(running - same).minus(dropped)
+    effects = [
+        f"{verb} {brief(hosts)}"
+        for verb, hosts in [("drop", dropped), ("renumber", moved)]
+        if hosts
+    ]
+    raise OSError(
+        errno.EBUSY,
+        f"the config would {' and '.join(effects)}, where brokers and jobs may be running: "
+        "put the hosts back as they were, and make the change with 'fluxres config reload' or "
+        "after 'fluxres shutdown'. Or start once with --renumber, which ends those jobs",
     )

@@ -32,8 +32,10 @@ class Roster(NamedTuple):
     brokers: int = 0  # The ranks below this may have a broker.
     removed: IdSet = EMPTY
     banned: IdSet = EMPTY  # Those of `removed` that an admin named, and no reload only left out.
+    banned_absent: Hostlist = Hostlist()  # Hosts that an admin removed, and that have no rank now.
     reloaded_from: str = ""
     reread: str = ""  # The fingerprint of what the config gives, once that has been read again.
+    is_shut_down: bool = False  # Set as the whole instance stops, when no broker stays behind.
 
     @property
     def described(self) -> IdSet:
@@ -51,13 +53,16 @@ class Roster(NamedTuple):
     def reloaded(self, resources: ResourceSet, graph: "Graph | None", origin: str) -> "Roster":
         nodes = Nodes.numbered(with_new_targets(self.given.hosts, resources.hosts))
         moved = renumber(resources, nodes)
-        given = overlay(ResourceSet(nodes, {Shape(): nodes.ranks}), moved)
+        # A host that is left out keeps its description, so that it can be restored.
+        left_out = self.given.select(self.given.ranks - moved.ranks)._replace(scheduling=None)
+        given = overlay(overlay(ResourceSet(nodes, {Shape(): nodes.ranks}), moved), left_out)
         return self._replace(
             given=given._replace(starttime=self.given.starttime, expiration=self.given.expiration),
             sources=(Source("R", origin, moved),),
             graph=graph,
             removed=nodes.ranks - moved.ranks,
             banned=self.banned - moved.ranks,
+            banned_absent=self.banned_absent.without(moved.hosts),
             reloaded_from=origin,
         )
 
@@ -75,21 +80,41 @@ class Roster(NamedTuple):
         nodes = roster.given.nodes
         dropped = roster.removed & (self.removed | mover(named_before, nodes)(named_before.ranks))
         sources = (s._replace(resources=renumber(s.resources, nodes)) for s in merged.sources)
-        return roster._replace(
+        roster = roster._replace(
             sources=tuple(sources),
             removed=dropped | self.banned,
             banned=self.banned,
             reread=fingerprint,
         )
+        return roster._with_bans(self.banned_absent)
+
+    @property
+    def unconfigured(self) -> IdSet:
+        """The ranks that are removed because `config reload` found them gone from the config."""
+        return self.removed - self.banned if self.reloaded_from == _CONFIG else EMPTY
+
+    def _with_bans(self, hosts: Hostlist) -> "Roster":
+        """An admin removed these hosts. Those that have a rank now are removed again."""
+        ranks = self.given.nodes.ranks_of(hosts)
+        return self._replace(
+            removed=self.removed | ranks,
+            banned=self.banned | ranks,
+            banned_absent=hosts.without(self.given.hosts),
+        )
 
     def pack(self) -> dict[str, Any]:
         """This is stored: a change to it is a new store format."""
+        configured = mover(self.configured.nodes, self.given.nodes)(self.configured.ranks)
         packed: dict[str, Any] = {
             "configured": self.configured.nnodes,
+            "joined": str(IdSet.below(self.brokers) - configured),
+            "shut_down": self.is_shut_down,
             "brokers": self.brokers,
             "removed": str(self.removed),
             "banned": str(self.banned),
         }
+        if self.banned_absent:
+            packed["banned_absent"] = str(self.banned_absent)
         if self.reloaded_from:
             over = self.reread or _fingerprint(self.configured)
             content = {"R": encode_r(self.given), "graph": _packed(self.graph)}
@@ -104,7 +129,11 @@ class Roster(NamedTuple):
         A new run has read the config itself, so it has no use for an earlier `config reload`.
         """
         keep_joined = lasting or same_run
-        roster, removed = self, IdSet.parse(packed["removed"])
+        roster, removed, banned = (
+            self,
+            IdSet.parse(packed["removed"]),
+            IdSet.parse(packed["banned"]),
+        )
         reload = json.loads(packed.get("reload", "null"))
         if reload and (
             same_run
@@ -118,18 +147,40 @@ class Roster(NamedTuple):
         else:
             if keep_joined:
                 first = IdSet.below(packed["configured"])
-                added = old.hosts_of(IdSet.below(packed["brokers"]) - first)
+                joined = IdSet.below(packed["brokers"]) - first  # Format 2 has no key for them.
+                joined = IdSet.parse(packed.get("joined", str(joined)))
+                added = old.hosts_of(joined - (removed - banned))
                 same = old.hosts_of(first) == self.given.hosts
                 roster = self.with_hosts(added if same else added.without(self.given.hosts))
-            if reload:  # The new configuration overrules the reload, and what it left out.
-                removed &= IdSet.parse(packed["banned"])
+            removed = banned  # The configuration overrules a reload, and what that left out.
         move = mover(old, roster.given.nodes)
         brokers = move(IdSet.below(packed["brokers"])) if keep_joined else EMPTY
-        return roster._replace(
+        roster = roster._replace(
             brokers=max(self.brokers, brokers.last + 1 if brokers else 0),
             removed=self.removed | move(removed),
-            banned=move(IdSet.parse(packed["banned"])),
+            banned=move(banned),
         )
+        gone = old.hosts_of(banned).without(roster.given.hosts)
+        absent = Hostlist.parse(packed.get("banned_absent", ""))
+        return roster._with_bans(Hostlist.join([absent, gone]).unique())
+
+    def keeping_ranks(self, first: Hostlist) -> "Roster":
+        """The same targets, numbered so that the hosts of `first` have the first ranks.
+
+        A host of `first` that is no target holds its place as a removed one.
+        """
+        nodes = Nodes.numbered(with_new_targets(first, self.given.hosts))
+        if nodes == self.given.nodes:
+            return self
+        move, moved = mover(self.given.nodes, nodes), renumber(self.given, nodes)
+        roster = self._replace(
+            given=overlay(ResourceSet(nodes, {Shape(): nodes.ranks}), moved),
+            sources=tuple(s._replace(resources=renumber(s.resources, nodes)) for s in self.sources),
+            brokers=(move(IdSet.below(self.brokers)) | IdSet([0])).last + 1,
+            removed=move(self.removed) | (nodes.ranks - moved.ranks),
+            banned=move(self.banned),
+        )
+        return roster._with_bans(self.banned_absent)
 
 
 def _packed(graph: "Graph | None") -> object:

@@ -11,6 +11,7 @@ def summary(state: State) -> Json:
     )
     return state.plans() | {
         "seq": state.seq,
+        "inventory_seq": state.inventory_seq,
         "complete": state.complete,
         "nodelist": str(state.targets.hosts),
         "ranks": str(state.ranks),
