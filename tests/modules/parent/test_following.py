@@ -1,10 +1,12 @@
 """A child instance and a grandchild follow what becomes of their allocation."""
 
 import contextlib
+import errno
 
 import pytest
 
 from fluxres.client import Client
+from tests.errors import refused
 from tests.instance import PATIENCE_S, wait_for
 from tests.modules.jobs.work import ended, is_alive, nodes, rows, spawn, submit
 
@@ -35,7 +37,8 @@ def shared(lasting):
     yield lasting
     flux, *descendants = lasting
     for client in (flux.client(), *descendants):
-        client.rpc("resource.undrain", {"targets": client.attribute("hostlist"), "mode": "update"})
+        request = {"targets": client.attribute("hostlist"), "mode": "update", "held": True}
+        client.rpc("resource.undrain", request)
         await_drains(client, {})
 
 
@@ -83,14 +86,24 @@ def test_an_undrain_in_the_parent_leaves_the_drains_of_the_child(shared):
     await_drains(child, {"0": "ours"})
 
 
+def test_a_plain_undrain_in_the_child_leaves_the_drain_of_the_parent(shared):
+    flux, child, _ = shared
+    flux.cli("resource", "drain", "n1", "theirs")
+    await_drains(child, {"0": "theirs"})
+    with refused(errno.EBUSY, "the parent instance has drained it"):
+        child.rpc("resource.undrain", {"targets": "0", "mode": "overwrite"})
+    await_drains(child, {"0": "theirs"})
+
+
 def test_an_undrain_is_caught_up_with_after_the_module_was_away(shared):
     flux, child, _ = shared
     flux.cli("resource", "drain", "n1", "brief")
     await_drains(child, {"0": "brief"})
+    child.rpc("resource.drain", {"targets": "0", "reason": "hides the parent's"})
     child.rpc("module.remove", {"name": "parent"})
     flux.cli("resource", "undrain", "n1")
     child.rpc("module.load", {"name": "parent"})
-    await_drains(child, {})
+    wait_for(lambda: child.rpc("resource.summary")["drained_by"] == {"admin": "0"})
 
 
 def test_the_family_lives_through_a_reload_of_the_jobs_module(flux, family):

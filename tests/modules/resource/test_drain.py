@@ -9,6 +9,7 @@ import pytest
 from fluxres.modules.resource.commands.orders import MAX_REASON_BYTES
 from tests.errors import refused
 from tests.modules.resource.queries import configured, contexts, events, order, reasons, status
+from tests.shared import needs_flux
 
 HOSTS = "n[0-3],7a,10-node,1e3,twin,twin,gpu.east,gpu.west,spare"
 
@@ -113,6 +114,15 @@ def test_each_source_lifts_only_its_own_drains_unless_an_admin_overrules(client)
     assert reasons(client) == {"1-3": "planned"}
     order(client, "undrain", "1-3", overrule=True)
     assert (reasons(client), status(client)["up"]) == ({}, "0-5")
+
+
+@needs_flux
+def test_stock_undrain_lifts_what_admins_set_and_fails_if_a_node_stays_out(running, client):
+    order(client, "drain", "1", "lacks core 3", source="verify")
+    order(client, "drain", "1-2", "fan")
+    result = running.flux("resource", "undrain", "-f", "1-2", check=False)
+    assert result.returncode == 1 and "n1 stays out" in result.stderr
+    assert reasons(client) == {"1": "lacks core 3"}
 
 
 def test_down_is_a_drain_that_stops_and_stays_stopped(client):

@@ -52,6 +52,14 @@ def test_hosts_excludes_properties_and_pools_change_and_ranks_keep_their_numbers
     assert (str(resource_set(client).hosts), reasons(client)) == ("n[1-2]", {"1": "fan"})
 
 
+def test_a_drain_outlasts_an_exclusion(instance, path):
+    running = instance("--simulate", "--config", path)
+    order(client := running.client(), "drain", "n2", "bad DIMM")
+    reload(running, path, site("n[1-2]", 'resource.exclude = "n2"'))
+    reload(running, path, site("n[1-2]"))
+    assert (reasons(client), status(client)["up"]) == ({"1": "bad DIMM"}, "0")
+
+
 def test_a_reload_is_refused_whole(instance, path):
     running = instance("--simulate", "--config", path)
     client = running.client()

@@ -136,11 +136,6 @@ def undrain_by_reason(draft: Draft, order: Order, reason: str) -> IdSet:
     return ranks
 
 
-def lift_excluded(draft: Draft, userid: int) -> None:
-    if both := draft.state.drains.ranks & draft.state.excluded:
-        overrule(draft, Order(both, userid, "excluded by the configuration"))
-
-
 def _check_drained(state: State, order: Order) -> None:
     drains, is_admin = state.drains, order.source == ADMIN
     clear = order.ranks - (drains.ranks if is_admin else drains.by_source.get(order.source, EMPTY))

@@ -53,6 +53,7 @@ def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
         for name in sorted(resources.properties)
     ]
     why = [cause for cause, held in state.why.items() if rank in held]
+    drains = [drain for drain, _ in rankmap.restrict(state.drains.groups, one)]
     failure = rankmap.lookup(state.failures, rank)
     windows = [state.describe(window) for window in state.windows if rank in window.ranks]
     more = {"probe_error": failure, "maintenance": windows}
@@ -61,6 +62,6 @@ def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
         "nodelist": str(state.nodes.hosts_of(ranks)),
         "up": not why,
         "why": why,
-        "drains": [drain.to_json() for drain, _ in rankmap.restrict(state.drains.groups, one)],
+        "drains": [drain.to_json() for drain in sorted(drains, key=lambda d: d.timestamp)],
         "facts": facts,
     } | {key: value for key, value in more.items() if value}
