@@ -7,9 +7,9 @@ from functools import partial
 
 from fluxres.broker.changed import Changed
 from fluxres.model.document import Field
-from fluxres.model.pools import decode_wants
+from fluxres.model.pools import decode_wants, impossible
 from fluxres.modules.pool.desk import Desk, no_lease
-from fluxres.modules.pool.queue import Claim, impossible
+from fluxres.modules.pool.queue import Claim
 from fluxres.wire.message import Json
 
 KEY_PREFIX = "job-"

@@ -5,9 +5,13 @@ import json
 import pytest
 
 from fluxres.client import resource_set
+from fluxres.model import IdSet
+from fluxres.modules.resource.commands import maintenance
+from fluxres.modules.resource.commands.orders import Order
 from tests.config.files import r_of, write
 from tests.instance import error_line
 from tests.model.graph.samples import site
+from tests.modules.resource.pure import Site
 from tests.modules.resource.queries import await_status, configured, order, reasons, status
 
 
@@ -68,3 +72,61 @@ def test_a_host_that_left_the_config_comes_back_only_by_the_config(instance, tmp
     running.cli("config", "reload")
     said = error_line(running.cli("resource", "restore", "n1", check=False))
     assert said.startswith("the config does not have n1")
+
+
+@pytest.mark.parametrize("how", ["restart", "reload"])
+def test_windows_and_pool_sizes_outlast_a_run_that_lacks_their_host_or_pool(
+    instance, tmp_path, how
+):
+    whole = 'pools.lic.size = 9\nresource.config = [{hosts = "n[0-1]", cores = "0"}]'
+    path = tmp_path / "site.toml"
+
+    def start(text):
+        path.write_text(text)
+        return instance("--simulate", "--statedir", tmp_path / "state", "--config", path)
+
+    with start(whole) as running:
+        running.cli("pool", "set", "lic", 2)
+        for words in [["--start", "+1h", "n[0-1]", "later"], ["--start", "now", "n1", "firmware"]]:
+            running.cli("resource", "maintenance", "add", "--duration", "1h", *words)
+    running = start('resource.config = [{hosts = "n0", cores = "0"}]')
+    if how == "restart":
+        running.stop()
+        running = start(whole)
+    else:
+        path.write_text(whole)
+        running.cli("config", "reload")
+    summary = running.client().rpc("resource.summary")
+    assert [window["nodelist"] for window in summary["maintenance"]] == ["n1", "n[0-1]"]
+    assert (summary["pools"], reasons(running.client())) == (
+        {"lic": {"size": 2}},
+        {"1": "firmware"},
+    )
+
+
+def test_a_window_that_began_while_its_host_was_absent_drains_it_at_its_return():
+    pure = Site()
+    hosts = pure.hosts
+    pure.do(maintenance.add, Order(IdSet([5]), 0, "firmware"), 100.0, 200.0)
+    pure.restart(hosts[:5])
+    pure.wait_until(150.0)
+    pure.restart(hosts)
+    assert pure.drains() == {("n5", "maintenance"): ("firmware", True)}
+    pure.wait_until(250.0)
+    assert pure.drains() == {}
+
+
+def test_racks_that_a_reload_kept_still_follow_the_config(instance, tmp_path):
+    text = json.dumps(site(racks=2).document)
+    (graph := tmp_path / "graph.json").write_text(text)
+    flags = "--simulate", "--conf", f"resource.jgf={graph}", "--statedir", tmp_path / "state"
+    running = instance(*flags)
+    running.cli("resource", "reload", "-", input=json.dumps(r_of("0-3", "n[0-3]", core="0")))
+    graph.write_text(text.replace("rack1", "rack7"))
+    running.cli("config", "reload")
+    assert "n[2-3]" in running.cli("resource", "drain", "--dry-run", "--under", "rack7").stdout
+    running.stop()
+    graph.write_text(text.replace("rack1", "rack8"))
+    running = instance(*flags)
+    assert "n[2-3]" in running.cli("resource", "drain", "--dry-run", "--under", "rack8").stdout
+    assert resource_set(running.client()).ncores == 4

@@ -78,6 +78,21 @@ def release(draft: Draft, order: orders.Order) -> None:
             _log(draft, "maintenance-cancel", window, None, **order.context())
 
 
+def take_in_returned(draft: Draft) -> None:
+    """Hosts that were not in the instance for a time enter their windows again."""
+    nodes, still_absent = draft.state.nodes, {}
+    for window in draft.state.windows:
+        if not (absent := draft.state.absent_from_windows.get(window.id)):
+            continue
+        if rest := absent.without(nodes.hosts):
+            still_absent[window.id] = rest
+        if back := nodes.ranks_of(absent):
+            _replace(draft, window, window._replace(ranks=window.ranks | back))
+            if window.begun and draft.now < window.end:
+                _drain(draft, window, back)
+    draft.update(absent_from_windows=still_absent)
+
+
 def next_due(windows: tuple[Window, ...]) -> float:
     return min((w.end if w.begun else w.start for w in windows), default=float("inf"))
 

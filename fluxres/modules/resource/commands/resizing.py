@@ -10,6 +10,7 @@ from fluxres.model.impact import Change
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
+from fluxres.modules.resource.commands import maintenance
 from fluxres.modules.resource.commands.orders import Order
 from fluxres.modules.resource.reslog import Observer
 from fluxres.modules.resource.values.roster import Roster
@@ -101,8 +102,9 @@ def reload(
 ) -> Json:
     """A file that has no graph says nothing about racks, so the instance keeps its own."""
     before = draft.state
-    graph = before.roster.graph if graph is None else graph
-    roster = before.roster.reloaded(resources, graph, origin)
+    roster = before.roster.reloaded(resources, before.roster.graph, origin)
+    if graph is not None:
+        roster = roster._replace(graph=graph, has_own_graph=True)
     if before.nodes.ranks <= roster.removed and not force:
         raise InputError(
             f"{origin} has {brief(resources.hosts) or 'no host'}, and none of this instance's "
@@ -164,6 +166,7 @@ def adopt(
     draft.needs_checkpoint = True  # No event is replayed for this.
     drains = before.drains.moved(before.nodes, roster.given.nodes)  # A drained host may be back.
     draft.update(roster=roster, drains=drains, resources=known, inventory_seq=before.seq)
+    maintenance.take_in_returned(draft)
     if hold:
         hold(draft)
     draft.settle()

@@ -10,7 +10,7 @@ from fluxres.model.nodes import Nodes
 from fluxres.model.pools import Supply
 from fluxres.model.setops import mover
 from fluxres.model.windows import Window
-from fluxres.modules.resource.commands import supplying
+from fluxres.modules.resource.commands import maintenance, supplying
 from fluxres.modules.resource.values.drains import Drains, unpack_checkpoint
 from fluxres.modules.resource.values.flaps import Flaps
 from fluxres.modules.resource.values.roster import Roster
@@ -56,6 +56,7 @@ def restart(
         draft.log(
             "remove", idset=str(dropped), nodelist=str(nodes.hosts_of(dropped)), cause="reload"
         )
+    maintenance.take_in_returned(draft)
     supplying.configure(draft, pools, state.stock)
     return draft, state.online
 
@@ -78,6 +79,7 @@ def _replay(
         if "roster" in packed:
             roster = roster.restored(packed["roster"], old, lasting=lasting, same_run=same_run)
         windows = [Window.from_json(entry) for entry in packed.get("windows", ())]
+        absent = {id_: Hostlist.parse(text) for id_, text in packed.get("absent_from_windows", ())}
         stock = Stock.unpack(packed.get("pools", {}))
         flaps = Flaps.unpack(packed.get("flaps", []))
         for seq, event, _ in stored.records:
@@ -96,12 +98,16 @@ def _replay(
     elif lasting and running and not (renumber or last_roster.get("shut_down")):
         roster = _sparing(old, running, roster, table)
     move = mover(old, roster.given.nodes)
+    for window in windows:
+        if gone := old.hosts_of(window.ranks).without(roster.given.hosts):
+            absent[window.id] = Hostlist.join([absent.get(window.id, Hostlist()), gone])
     return State(
         stored.reserved,
         roster,
         drains.moved(old, roster.given.nodes),
         online=move(online),
         windows=tuple(window._replace(ranks=move(window.ranks)) for window in windows),
+        absent_from_windows=absent,
         next_window=packed.get("next_window", 1),
         stock=stock,
         flaps=flaps.moved(old, roster.given.nodes),

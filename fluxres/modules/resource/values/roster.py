@@ -34,6 +34,7 @@ class Roster(NamedTuple):
     banned: IdSet = EMPTY  # Those of `removed` that an admin named, and no reload only left out.
     banned_absent: Hostlist = Hostlist()  # Hosts that an admin removed, and that have no rank now.
     reloaded_from: str = ""
+    has_own_graph: bool = False  # Whether `graph` is from a reloaded file, and not the config's.
     reread: str = ""  # The fingerprint of what the config gives, once that has been read again.
     is_shut_down: bool = False  # Set as the whole instance stops, when no broker stays behind.
 
@@ -72,10 +73,10 @@ class Roster(NamedTuple):
         """After the config was read again. Of the targets, it removes only those that it named."""
         fingerprint = _fingerprint(merged.given)
         is_same = fingerprint == (self.reread or _fingerprint(self.configured))
-        if is_same and (
-            self.reloaded_from not in ("", _CONFIG) or _packed(graph) == _packed(self.graph)
-        ):
+        if is_same and (self.has_own_graph or _packed(graph) == _packed(self.graph)):
             return self
+        if is_same and self.reloaded_from not in ("", _CONFIG):  # That file gave no racks.
+            return self._replace(graph=graph)
         roster = self.reloaded(merged.given.select(named.ranks), graph, _CONFIG)
         nodes = roster.given.nodes
         dropped = roster.removed & (self.removed | mover(named_before, nodes)(named_before.ranks))
@@ -85,6 +86,7 @@ class Roster(NamedTuple):
             removed=dropped | self.banned,
             banned=self.banned,
             reread=fingerprint,
+            has_own_graph=False,
         )
         return roster._with_bans(self.banned_absent)
 
@@ -118,6 +120,7 @@ class Roster(NamedTuple):
         if self.reloaded_from:
             over = self.reread or _fingerprint(self.configured)
             content = {"R": encode_r(self.given), "graph": _packed(self.graph)}
+            content["has_own_graph"] = self.has_own_graph
             packed["reload"] = json.dumps({"origin": self.reloaded_from, "over": over} | content)
         return packed
 
@@ -142,8 +145,10 @@ class Roster(NamedTuple):
             from fluxres.model.graph import Graph
 
             graph = Graph.from_json(reload["graph"]) if reload["graph"] else None
+            is_own = reload.get("has_own_graph", graph is not None and reload["origin"] != _CONFIG)
+            graph = graph if is_own or same_run else self.graph
             roster = self.reloaded(decode_r(reload["R"]), graph, reload["origin"])
-            roster = roster._replace(reread=reload["over"])
+            roster = roster._replace(reread=reload["over"], has_own_graph=is_own)
         else:
             if keep_joined:
                 first = IdSet.below(packed["configured"])

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from fluxres.model.eventlog import Event
+from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.pools import Supply
@@ -32,6 +33,7 @@ class _Fields(NamedTuple):
     torpid: IdSet = EMPTY
     pending: IdSet = EMPTY
     windows: tuple[Window, ...] = ()  # Under way or ahead, by their start.
+    absent_from_windows: Mapping[int, Hostlist] = {}  # By window: its hosts that have no rank now.
     next_window: int = 1
     stock: Stock = Stock()
     pools: Mapping[str, Supply] = {}  # What `stock` comes to.
@@ -100,6 +102,9 @@ class State(_Fields):
             "roster": self.roster.pack(),
             "online": str(self.online),
             "windows": [window.to_json() for window in self.windows],
+            "absent_from_windows": [
+                [id_, str(hosts)] for id_, hosts in self.absent_from_windows.items()
+            ],
             "next_window": self.next_window,
             "pools": self.stock.pack(),
             "flaps": self.flaps.pack(),

@@ -30,11 +30,11 @@ class Stock(NamedTuple):
         }
 
     def reconfigured(self, configured: Mapping[str, Supply]) -> "Stock":
-        """A size that an admin set holds until the configured one changes."""
+        """A size that an admin set holds until the configured one changes. It outlasts its pool."""
         sizes = {
             name: (size, over)
             for name, (size, over) in self.sizes.items()
-            if name in configured and configured[name].size == over
+            if name not in configured or configured[name].size == over
         }
         lent = {name: items for name, items in self.lent.items() if name in configured}
         return Stock(configured, sizes, lent, self.drains)
