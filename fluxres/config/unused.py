@@ -83,5 +83,6 @@ def overruled(table: Table, *, simulate: bool, verifies: bool, nested: bool) -> 
     hosts = table.get("bootstrap", {}).get("hosts", [])
     if topo != "custom" and any("parent" in entry for entry in hosts):
         yield 'ignoring the parent keys of bootstrap.hosts: tbon.topo is not "custom"'
-    if names := [f"[{name}]" for name in FLUXION_TABLES if name in table]:
+    names = [f"[{name}]" for name in FLUXION_TABLES if name in table]
+    if names and table.get("sched", {}).get("name", "").strip() != FLUXION:
         yield f"ignoring {', '.join(names)} {UNLESS_FLUXION}"

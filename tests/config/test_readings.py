@@ -100,3 +100,8 @@ def test_a_second_graph_is_named():
     write("graph", site(1, 1).document)
     warnings = load_site(None, ["resource.path=R", "resource.jgf=graph"]).warnings
     assert "ignoring the graph in R: graph gives the graph" in warnings
+
+
+def test_fluxions_tables_are_used_when_the_config_chooses_it():
+    text = "sched.name = 'flux:fluxion'\nsched-fluxion-qmanager.queue-policy = 'easy'"
+    assert site_of(text).warnings == []

@@ -38,7 +38,7 @@ def test_a_grant_has_exactly_what_the_job_gets():
     manager = Manager()
     (one,), (two,) = manager.alloc(1, memory_bytes=1000), manager.alloc(2, memory_bytes=24)
     assert (one["id"], one["type"]) == (1, 0)
-    assert decode_r(one["R"]) == cluster(cores=1, memory="1000")
+    assert decode_r(one["R"]) == cluster(cores=1, memory="1000B")
     assert decode_r(two["R"]).memory_bytes == 24
 
 
