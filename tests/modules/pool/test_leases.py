@@ -61,7 +61,7 @@ def test_a_lease_ends_with_its_connection_unless_it_is_detached(shared, client, 
         acquire(holder, {"lic": 1}, key=key, ttl=3600, detached=detached)[0].next(PATIENCE_S)
     if has_unread:  # Then its broker reads a reset, and no end of file.
         holder.stream("pool.watch")
-        select.select([holder._socket], [], [], PATIENCE_S)
+        select.select([holder._connection._socket], [], [], PATIENCE_S)
     holder.close()
     await_counts(client, "lic", held=1)
     assert client.rpc("pool.renew", {"key": "kept"})
@@ -120,7 +120,8 @@ def test_a_job_gives_its_lease_up_when_it_gets_too_long_for_a_window(client, gat
     gate.await_tasks(2)
     start = time.time() + 3600
     window = client.rpc(
-        "resource.maintenance-add", {"targets": "0-1", "start": start, "end": start + 60}
+        "resource.maintenance-add",
+        {"targets": "0-1", "start": start, "end": start + 60, "force": True},
     )
     long, short = (submit(client, duration_s=limit_s, lic=2) for limit_s in (3599.5, 60))
     wait_for(lambda: row(client, short)["lease"])
