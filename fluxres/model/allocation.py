@@ -12,6 +12,7 @@ from fluxres.model.setops import difference
 
 if TYPE_CHECKING:
     from fluxres.model.jobspec import Demand
+    from fluxres.model.shell_options import PerResource
 
 
 class Share(NamedTuple):
@@ -45,8 +46,18 @@ def is_exact(demand: "Demand", amounts: Iterable[tuple[int, int, int]]) -> bool:
     return total == demand.slots
 
 
-def place_tasks(demand: "Demand", tasks: int, grant: dict[int, Share]) -> dict[int, list[Share]]:
+def place_tasks(
+    demand: "Demand", tasks: int, grant: dict[int, Share], per: "PerResource | None" = None
+) -> dict[int, list[Share]]:
     """Each rank's tasks. Raises InputError if the grant does not hold the demand."""
+    counts = count_tasks(demand, tasks, grant, per)
+    return {rank: divide(demand, grant[rank], count, per) for rank, count in counts.items()}
+
+
+def count_tasks(
+    demand: "Demand", tasks: int, grant: dict[int, Share], per: "PerResource | None" = None
+) -> dict[int, int]:
+    """How many tasks each rank runs, for the ranks that run any. Raises as `place_tasks` does."""
     room = {
         rank: slots_in(demand, len(share.cores), len(share.gpus), share.memory_bytes)
         for rank, share in grant.items()
@@ -57,21 +68,35 @@ def place_tasks(demand: "Demand", tasks: int, grant: dict[int, Share]) -> dict[i
         demand.nodes or demand.slots
     ):
         raise InputError("it has too few cores, GPUs or memory for the job's slots")
-    placed, left = {}, tasks
-    for place, (rank, share) in enumerate(grant.items()):
+    if per:
+        by_core = per.type == "core"
+        return {rank: per.tasks * (len(s.cores) if by_core else 1) for rank, s in grant.items()}
+    counts, left = {}, tasks
+    for place, rank in enumerate(grant):
         ranks_after = len(grant) - place - 1
         even = -(-left // (ranks_after + 1))
-        count = min(left, even if demand.nodes else min(room[rank], max(1, left - ranks_after)))
-        left -= count
-        placed[rank] = _divide(demand, share, count)
-    return {rank: parts for rank, parts in placed.items() if parts}
+        counts[rank] = min(
+            left, even if demand.nodes else min(room[rank], max(1, left - ranks_after))
+        )
+        left -= counts[rank]
+    return {rank: count for rank, count in counts.items() if count}
 
 
-def _divide(demand: "Demand", share: Share, count: int) -> list[Share]:
-    """A whole node is shared out among its tasks. Otherwise each gets one slot."""
+def divide(
+    demand: "Demand", share: Share, count: int, per: "PerResource | None" = None
+) -> list[Share]:
+    """What each of a rank's `count` tasks gets.
+
+    A task gets one slot, unless the node is taken whole or the tasks are counted per resource.
+    Then the rank's cores and GPUs are shared out, and neighbours share one if there are too few.
+    """
 
     def part(ids: IdSet, asked: int, place: int) -> IdSet:
-        each = len(ids) // count if demand.exclusive else asked
+        if per and 0 < len(ids) < count:
+            return ids.at(IdSet([place * len(ids) // count]))
+        each = len(ids) // count if demand.exclusive or per else asked
+        if each == len(ids):
+            return ids
         return ids.at(IdSet.from_ranges([(place * each, (place + 1) * each - 1)]))
 
     return [

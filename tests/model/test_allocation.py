@@ -6,6 +6,7 @@ from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape
 from fluxres.model.allocation import Share, place_tasks, shares, unallocated
 from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import Nodes
+from fluxres.model.shell_options import PerResource
 
 
 def share(cores, gpus="", memory_bytes=0):
@@ -66,3 +67,16 @@ def test_what_is_left_over_lacks_the_ids_and_memory_taken():
     whole = resources({0: share("0-3", "0", 100), 1: share("0", "", 50), 2: share("0-1")})
     taken = resources({0: share("1-2", "0", 30), 1: share("0", "", 1)})
     assert shares(unallocated(whole, taken)) == {0: share("0,3", "", 70), 2: share("0-1")}
+
+
+@pytest.mark.parametrize(
+    ("per", "tasks"),
+    [
+        (PerResource("node"), [share("4-5", "1")]),
+        (PerResource("node", 2), [share("4", "1"), share("5", "1")]),
+        (PerResource("core", 2), [share(core, "1") for core in "4455"]),
+    ],
+)
+def test_tasks_per_resource_share_out_what_each_rank_has(per, tasks):
+    grant = dict.fromkeys([0, 3], share("4-5", "1"))
+    assert place_tasks(Demand(4), 4, grant, per) == {0: tasks, 3: tasks}
