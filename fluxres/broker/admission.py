@@ -8,7 +8,7 @@ from fluxres.broker.moduleclient import ModuleClient
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 
-PROTOCOLS = range(1, 2)
+PROTOCOLS = range(2, 3)
 """The overlay protocols that this version speaks. Two brokers need one in common."""
 
 _CHALLENGE_S = 0.75

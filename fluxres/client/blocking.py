@@ -148,6 +148,15 @@ class Client:
         inbox = self._connection.request(*request.encode(), rank, streaming=True)
         return Stream(self._connection, inbox, request.decode_response)
 
+    def rpc_raw(self, topic: str, payload: bytes, *, rank: int | None = None) -> None:
+        """`rpc`, for a request whose payload is not JSON and whose response has none."""
+        self._connection.ask(topic, payload, rank, None)
+
+    def stream_raw(self, topic: str, payload: Json, *, rank: int | None = None) -> "Stream[bytes]":
+        """`stream`, for responses that are not JSON."""
+        inbox = self._connection.request(*encode_request(topic, payload), rank, streaming=True)
+        return Stream(self._connection, inbox, lambda response: response.payload or b"")
+
     def attribute(self, name: str, *, rank: int | None = None) -> str:
         return str(self.rpc("attr.get", {"name": name}, rank=rank)["value"])
 

@@ -32,7 +32,7 @@ class Start(_Order):
     attached: bool = False  # Whether output that has no file goes to `exec.output`.
     stdin: bool = False  # Whether the tasks read what `exec.input` brings.
     default_grace_s: Seconds = 2.0  # For a jobspec that sets none.
-    append: bool = False  # Whether to keep what the named output files hold.
+    append: bool = False  # Keep files that jobs share; after the first attempt, all named files.
     default_path: str = ""  # The `Started.default_path` of an earlier attempt, to append to.
     brokers: bool = False  # One task on each rank, with no binding and no memory limit.
     resume: bool = False  # It may have been sent before. It starts only where it never began.
@@ -73,7 +73,7 @@ class Orders(Rpc[None]):
     orders: list[Order]
 
 
-class _Report(Struct, tag=True, omit_defaults=True):
+class _Report(Struct, tag_field="kind", omit_defaults=True):
     key: Key
     time: float  # By the clock of the node where it happened.
 

@@ -1,6 +1,7 @@
 """A job's id as people type it: a decimal number, or any other form of RFC 19."""
 
 import re
+from collections.abc import Iterable
 
 from fluxres.model.errors import InputError, quote
 
@@ -27,6 +28,17 @@ _EMOJI_DIGITS = (
     "🏧🚹🚺🚻🚼🚾🚫🚭🔞🔃🔙🔚🔛🔜🔝🔯🔼🔽🎦📶📳📴💱💲🔱📛🔰🔟🔠🔡🔢🔣🔤🆎🆑🆒"
     "🆓🆔🆕🆖🆗🆘🆙🆚🈁🈶🈯🉐🈹🈚🈲🉑🈸🈴🈳🈺🈵🔴🔵🔶🔷🔸🔹🔺🔻💠🔘🔳🔲🏁🚩🎌"
 )
+
+
+def format_job_ids(ids: Iterable[int]) -> str:
+    """Such as "1-3,7". An `IdSet` cannot hold job ids, which may exceed 32 bits."""
+    runs: list[list[int]] = []
+    for job_id in sorted(set(ids)):
+        if runs and runs[-1][1] == job_id - 1:
+            runs[-1][1] = job_id
+        else:
+            runs.append([job_id, job_id])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
 
 
 def format_f58(job_id: int) -> str:

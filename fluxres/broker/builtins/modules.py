@@ -6,8 +6,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from fluxres.broker.impact import refusal
 from fluxres.broker.module import Module, Request, rpc
-from fluxres.model.idset import IdSet
 from fluxres.model.impact import name_jobs
+from fluxres.model.jobid import format_job_ids
 from fluxres.wire.message import Json
 
 
@@ -15,7 +15,7 @@ from fluxres.wire.message import Json
 class RunsJobs(Protocol):
     """A module whose jobs end when it is unloaded."""
 
-    def running_jobs(self) -> IdSet: ...
+    def running_jobs(self) -> list[int]: ...
 
 
 class ModuleService(Module):
@@ -52,7 +52,7 @@ class ModuleService(Module):
         port = self.broker.modules.loaded.get(name)
         module = port.module if port else None
         if not force and isinstance(module, RunsJobs) and (jobs := module.running_jobs()):
-            effect = f"end {name_jobs(str(jobs))} on {self.broker.overlay.wiring.host}"
+            effect = f"end {name_jobs(format_job_ids(jobs))} on {self.broker.overlay.wiring.host}"
             raise refusal(f"unloading {name}", [effect])
         await unload(name)
 

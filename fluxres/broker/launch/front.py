@@ -14,6 +14,9 @@ from collections.abc import Sequence
 from fluxres.broker.launch import forks
 from fluxres.broker.launch.supervisor import Supervisor
 from fluxres.broker.settings import Settings
+from fluxres.shell.processes import end_shells
+
+_POLL_SHELLS_S = 0.01
 
 
 def run_instance(settings: Settings, command: Sequence[str]) -> int:
@@ -41,6 +44,7 @@ def run_instance(settings: Settings, command: Sequence[str]) -> int:
             with contextlib.suppress(OSError):
                 ours.send(bytes([info.si_signo, from_terminal]))
     if os.WIFSIGNALED(ended[1]):
+        end_shells(lambda: not signal.sigtimedwait(awaited - {signal.SIGCHLD}, _POLL_SHELLS_S))
         forks.kill_descendants()
         Supervisor.remove_rundir(os.fsdecode(ours.recv(4096)))
         print("fluxres: the instance's supervisor was killed", file=sys.stderr)

@@ -23,11 +23,13 @@ from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.process.errors import cannot_run
+from fluxres.shell.processes import end_shells
 
 _SLOW_START_S = 1.0
 _PROGRESS_S = 0.2
 _LAST_WORDS_S = 1.0  # For a command that itself asked for the shutdown.
 _GRACE_S = 5.0
+_POLL_SHELLS_S = 0.01
 
 
 class _Failure(Exception):
@@ -66,6 +68,7 @@ class Supervisor:
             return error.status if isinstance(error, _Failure) else 1
         finally:
             self._end_brokers()
+            self._end_jobs()
             forks.kill_descendants()
             self.remove_rundir(self._settings.rundir)
 
@@ -202,6 +205,12 @@ class Supervisor:
         for pid in self._brokers:
             os.kill(pid, signal.SIGCONT)
         self._wait(lambda: not self._brokers, _GRACE_S)
+
+    def _end_jobs(self) -> None:
+        """Jobs get their grace periods, however long, unless one more signal comes."""
+        self._signal = 0
+        end_shells(lambda: not self._wait(lambda: bool(self._signal), _POLL_SHELLS_S))
+        self._wait(lambda: not self._brokers or bool(self._signal), _LAST_WORDS_S)
 
     def _wait(self, is_done: Callable[[], bool], timeout_s: float = float("inf")) -> bool:
         deadline = time.monotonic() + timeout_s

@@ -1,0 +1,21 @@
+"""How the shells of a job of several nodes reach each other: in the way that their brokers do."""
+
+import os
+
+from fluxres.broker.settings import Settings
+from fluxres.model.idset import IdSet
+from fluxres.modules.job_exec.protocol import Watch
+from fluxres.shell.plan import LinkPlan
+
+
+def link_plan(settings: Settings, rank: int, watch: Watch) -> LinkPlan:
+    if watch.endpoint:
+        return LinkPlan(endpoint=watch.endpoint)
+    if wiring := settings.wiring:
+        own = wiring.connect if wiring.connect.startswith("tcp:") else ""
+        neighbour = own or next((peer.endpoint for peer in wiring.ancestors), "")
+        if neighbour.startswith("tcp:"):
+            ports = IdSet.parse(settings.site.config.get("tbon", {}).get("shell-ports", ""))
+            bind = wiring.bind if own else ""
+            return LinkPlan(0, "", neighbour, bind, (ports.first, ports.last) if ports else ())
+    return LinkPlan(socket_path=f"{settings.rundir}/j{os.urandom(5).hex()}")

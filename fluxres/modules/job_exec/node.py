@@ -1,0 +1,214 @@
+"""The runs that this rank holds. They go on whether or not anybody watches them."""
+
+import asyncio
+import contextlib
+import errno
+import math
+import struct
+from collections.abc import Callable
+
+from fluxres.broker.module import Context, Request, rpc
+from fluxres.client.reconnect import Retry
+from fluxres.messages.exec import Key, Prepare, Resize, Settle
+from fluxres.model.errors import InputError, describe
+from fluxres.modules.job_exec.affinity import CpuMap
+from fluxres.modules.job_exec.links import link_plan
+from fluxres.modules.job_exec.output import Outputs
+from fluxres.modules.job_exec.planning import NodeFacts
+from fluxres.modules.job_exec.protocol import Audit, CheckNeverBegan, HeldRun, Progress, Watch
+from fluxres.modules.job_exec.recent import RecentSet
+from fluxres.modules.job_exec.run import KILLED, Host, Run
+from fluxres.modules.job_exec.shells import Shells
+from fluxres.shell.plan import Result
+from fluxres.wire import jobio
+
+_AUDIT_S = 0.5
+_AUDIT_FINISHED_S = 300.0  # Only for the rare run whose release was lost.
+
+
+class Node:
+    def __init__(self, context: Context, folder: str, shells: Shells, cpu_map: CpuMap) -> None:
+        self.outputs = Outputs(folder, self._is_running)
+        self._context, self._shells, self._cpu_map = context, shells, cpu_map
+        self._host = Host(context.rank, context.clock, shells, self.outputs, self._warn)
+        self._born_at = context.clock.monotonic()
+        self._runs: dict[Key, Run] = {}
+        self._beginning: dict[Run, asyncio.Task[None]] = {}  # Those that have no shell yet.
+        self._audit_at: dict[Run, float] = {}  # For the runs that nobody watches.
+        self._leftovers: set[Run] = set()  # Those that are being ended for that reason.
+        self._dropped: RecentSet[Key] = RecentSet()  # Leftovers, which must not start again.
+        self._warnings: RecentSet[str] = RecentSet()
+        self._auditing: asyncio.Task[None] | None = None
+        self._is_stopping = False
+
+    def watch(self, watch: Watch, watcher: Callable[[Progress], None]) -> Run:
+        """Start the run or take it up. `watcher` may be called before this returns."""
+        run = self._runs.get(watch.key)
+        if is_new := run is None:
+            run = self._runs[watch.key] = Run(self._host, watch)
+        assert run is not None
+        self._audit_at.pop(run, None)
+        run.watchers.add(watcher)
+        run.update(watch)
+        if not is_new:
+            watcher(run.progress)
+        elif self._is_stopping:
+            run.fail("node-failure", "its exec module was stopped")
+            run.finish(KILLED._replace(all_dead=not watch.resume))
+        elif watch.resume or not self._cpu_map.may_start.is_set():
+            self._beginning[run] = self._context.spawn(self._begin_later(run, watch))
+        else:
+            run.begin(self._facts(watch))
+        return run
+
+    def unwatch(self, run: Run, watcher: Callable[[Progress], None]) -> None:
+        run.watchers.discard(watcher)
+        if not run.watchers and run.key in self._runs:
+            wait_s = _AUDIT_FINISHED_S if run.is_finished else _AUDIT_S / 2
+            self._audit_at[run] = self._context.clock.monotonic() + wait_s
+            if self._auditing is None and not self._is_stopping:
+                self._auditing = self._context.spawn(self._audit_unwatched())
+
+    def release(self, key: Key) -> None:
+        """A run that is still alive is left to the audit."""
+        if (run := self._runs.get(key)) and run.is_finished:
+            self._forget(run)
+
+    def _forget(self, run: Run) -> None:
+        self._runs.pop(run.key, None)
+        self._audit_at.pop(run, None)
+
+    def running_jobs(self) -> list[int]:
+        return sorted({job_id for (job_id, _), run in self._runs.items() if not run.is_finished})
+
+    def _is_running(self, key: Key) -> bool:
+        return key in self._runs and not self._runs[key].is_finished
+
+    def _facts(self, watch: Watch) -> NodeFacts:
+        settings, rank = self._context.config.settings, self._context.rank
+        return NodeFacts(
+            rank,
+            settings.uri(rank),
+            bool(settings.site.simulate),
+            settings.open_files,
+            self._cpu_map.cpus_of_core,
+            link_plan(settings, rank, watch),
+            self.outputs.path_of(watch.key),
+        )
+
+    async def _begin_later(self, run: Run, watch: Watch) -> None:
+        self._cpu_map.find()
+        if watch.resume and not await self._never_began(run.key):
+            run.fail("node-failure", "its tasks did not survive a restart of the broker")
+            await self._shells.await_predecessors()
+            run.finish(KILLED)
+        else:
+            if watch.start:
+                self._prepare_shells()
+                await self._cpu_map.may_start.wait()
+            run.begin(self._facts(watch))
+        del self._beginning[run]
+
+    async def _never_began(self, key: Key) -> bool:
+        """A run is held until its end is on disk, so only a restart here can have lost it."""
+        retry = Retry(give_up_s=math.inf)
+        while key not in self._dropped:
+            async with retry:
+                question = CheckNeverBegan(key, self._context.clock.monotonic() - self._born_at)
+                return (await self._context.client.call(question, rank=0)).is_proven
+        return False
+
+    async def _audit_unwatched(self) -> None:
+        while self._audit_at:
+            await asyncio.sleep(_AUDIT_S)
+            now = self._context.clock.monotonic()
+            with contextlib.suppress(OSError):  # Rank 0 will be back.
+                await self._audit([run for run, at in self._audit_at.items() if at <= now])
+        self._auditing = None
+
+    async def _audit(self, runs: list[Run]) -> None:
+        """End and drop those of `runs` that the job manager does not want."""
+        if not runs:
+            return
+        held = [HeldRun(run.key, run.name, not run.is_finished) for run in runs]
+        verdict = await self._context.client.call(Audit(self._context.rank, held), rank=0)
+        unwanted = set(verdict.keys)
+        for run in runs:
+            if run.key not in unwanted:
+                if run.is_finished and run in self._audit_at:
+                    self._audit_at[run] = self._context.clock.monotonic() + _AUDIT_FINISHED_S
+            elif run not in self._leftovers:
+                self._leftovers.add(run)
+                self._audit_at.pop(run, None)
+                self._context.spawn(self._end_leftover(run))
+
+    async def _end_leftover(self, run: Run) -> None:
+        self._dropped.add(run.key)
+        run.end()
+        await _finishing(run)
+        self._forget(run)
+        self._leftovers.remove(run)
+
+    @rpc(Settle)
+    async def settle(self, _: Settle) -> None:
+        await self._shells.await_predecessors()
+        try:
+            await self._audit([run for run in self._runs.values() if not run.is_finished])
+        except OSError as error:
+            raise OSError(errno.EAGAIN, describe(error)) from None
+        for run in list(self._leftovers):
+            await _finishing(run)
+
+    @rpc(Prepare)
+    def prepare(self, _: Prepare) -> None:
+        self._cpu_map.find()
+        self._prepare_shells()
+
+    def _prepare_shells(self) -> None:
+        with contextlib.suppress(OSError):  # The first job will fail, and say why.
+            self._shells.prepare()
+
+    @rpc("input")
+    async def input(self, request: Request) -> None:
+        try:
+            key, offset, data = jobio.unpack_input(request.message.payload or b"")
+        except struct.error:
+            raise OSError(errno.EPROTO, "exec.input: the payload is too short") from None
+        if len(data) > jobio.MAX_INPUT_BYTES:
+            raise InputError(f"send up to {jobio.MAX_INPUT_BYTES} bytes of input at a time")
+        await self._run_of(key).feed(offset, data)
+
+    @rpc(Resize)
+    def resize(self, resize: Resize) -> None:
+        size = (min(count, 2**16 - 1) for count in (resize.rows, resize.columns))
+        self._run_of(resize.key).send("resize", *size)
+
+    def _run_of(self, key: Key) -> Run:
+        if (run := self._runs.get(key)) is None:
+            raise OSError(errno.ESRCH, f"job {key[0]} does not run on this rank")
+        return run
+
+    def _warn(self, text: str) -> None:
+        """Each warning is logged once, whichever cgroup it names."""
+        if (gist := text.partition(" (")[0]) not in self._warnings:
+            self._warnings.add(gist)
+            self._context.log.warning("%s", text)
+
+    async def stop(self) -> None:
+        """End every run, and wait for it through its grace period."""
+        self._is_stopping = True
+        runs = [run for run in self._runs.values() if not run.is_finished]
+        for run in runs:
+            run.fail("node-failure", "its exec module was stopped")
+            run.end()
+            if task := self._beginning.pop(run, None):
+                task.cancel()
+                run.finish(Result(all_dead=False))
+        for run in runs:
+            await _finishing(run)
+        self._shells.close()
+
+
+async def _finishing(run: Run) -> None:
+    while not run.is_finished:
+        await run.changed.wait()

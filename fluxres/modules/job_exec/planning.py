@@ -1,0 +1,220 @@
+"""Turns an order to start into the plan for one rank's shell: its tasks, files and variables."""
+
+import functools
+import json
+import os
+import pwd
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from fluxres.messages.exec import Start
+from fluxres.model.allocation import Share
+from fluxres.model.document import Field
+from fluxres.model.environment import without_enclosing_job
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.jobspec import Jobspec
+from fluxres.model.jobspec_fields import variables
+from fluxres.model.shell_options import Stream
+from fluxres.model.templates import (
+    ID_VALUES,
+    NODE_VALUES,
+    TASK_VALUES,
+    id_values,
+    render,
+    values_in,
+)
+from fluxres.modules.job_exec.placement import NodePart, place
+from fluxres.shell.plan import LinkPlan, Plan, StreamPlan, TaskPlan
+
+DEFAULT_PATH = "fluxres-{id}.out"
+
+Values = dict[str, object]
+
+
+class NodeFacts(NamedTuple):
+    rank: int
+    uri: str
+    runs_all_ranks: bool  # Under --simulate, one shell on rank 0 runs every task.
+    open_files: int  # The soft limit of a task whose jobspec sets none.
+    cpus_of_core: Sequence[Sequence[int]]
+    link: LinkPlan  # How this run's shell would listen, or where it joins.
+    spool_path: str
+
+
+class Planner:
+    """Raises ValueError if the order cannot be used."""
+
+    def __init__(self, start: Start, node: NodeFacts) -> None:
+        self._start, self._node = start, node
+        self._spec, self._placement = spec, _ = place(start)
+        self._cwd = spec.cwd if spec.cwd.startswith("/") else os.path.abspath(spec.cwd)
+        self._streams = [self._plan_stream(stream) for stream in (spec.stdout, spec.stderr)]
+
+    def plan(self, time_left_s: float | None) -> Plan:
+        start, node, spec, placement = self._start, self._node, self._spec, self._placement
+        ranks = placement.ranks if node.runs_all_ranks else [node.rank]
+        parts, options = [placement.part(rank) for rank in ranks], spec.options
+        is_limited = spec.demand.memory_bytes and not start.brokers
+        is_leader = not (node.runs_all_ranks or parts[0].number) and len(placement.ranks) > 1
+        return Plan(
+            job_id=start.key[0],
+            size=placement.size,
+            command=self._render_command(self._values) if self._has_tags else spec.command,
+            cwd=self._cwd,
+            environment=_environment(start.environment),
+            variables=self._job_variables(),
+            tasks=[self._plan_task(part, n) for part in parts for n in range(len(part.tasks))],
+            umask=spec.umask,
+            rlimits={"nofile": node.open_files, **options.rlimits},
+            memory_bytes=sum(part.share.memory_bytes for part in parts) if is_limited else 0,
+            time_left_s=time_left_s,
+            grace_s=start.default_grace_s if spec.grace_s is None else spec.grace_s,
+            warning=options.warning,
+            exit_on_error=options.exit_on_error,
+            exit_timeout_s=options.exit_timeout_s,
+            streams=self._streams,
+            default_path=start.default_path
+            or os.path.join(self._cwd, DEFAULT_PATH.format(id=start.key[0])),
+            default_is_ours=bool(start.default_path),
+            spool_path=node.spool_path,
+            takes_input=start.stdin and not options.stdin,
+            interactive=bool(options.pty and options.pty.interactive),
+            pty_size=spec.pty_size,
+            link=node.link._replace(followers=len(placement.ranks) - 1) if is_leader else node.link,
+        )
+
+    @functools.cached_property
+    def _values(self) -> Values:
+        """What the tags that are the same for all tasks stand for."""
+        start, placement = self._start, self._placement
+        return id_values(start.key[0]) | {
+            "cc": start.cc,
+            "item": start.item,
+            "name": start.name or self._spec.name or os.path.basename(self._spec.command[0]),
+            "user": _user_name(start.userid),
+            "nnodes": placement.nnodes,
+            "size": placement.size,
+        }
+
+    @property
+    def _has_tags(self) -> bool:
+        return any("{" in word for word in self._spec.command)
+
+    @functools.cached_property
+    def _command_is_per_task(self) -> bool:
+        return self._has_tags and any(map(_is_per_task, self._spec.command))
+
+    def _render_command(self, values: Values) -> list[str]:
+        return [render(word, values) for word in self._spec.command]
+
+    def _path(self, template: str, values: Values) -> str:
+        return os.path.join(self._cwd, render(template, values, is_path=True))
+
+    def _plan_stream(self, stream: Stream) -> StreamPlan:
+        start, pty = self._start, self._spec.options.pty
+        if stream.path:
+            target = "task" if _is_per_task(stream.path, is_path=True) else "file"
+        else:
+            target = "client" if start.attached else "default"
+        could_mix = self._placement.size > 1 or start.cc is not None or start.item is not None
+        usual = "line" if could_mix and not (pty and pty.interactive) else "none"
+        whole_lines = stream.label or (stream.buffer or usual) == "line"
+        path = stream.path and self._path(stream.path, self._values)
+        append = self._spec.options.append or (
+            start.append and (start.attempt > 1 or _is_shared_by_jobs(stream.path))
+        )
+        return StreamPlan(target, path, stream.label, whole_lines, append)
+
+    def _job_variables(self) -> dict[str, str]:
+        start, placement = self._start, self._placement
+        named = {"URI": self._node.uri, "JOB_ID": start.key[0], "JOB_CC": start.cc}
+        named |= {"JOB_SIZE": placement.size, "JOB_NNODES": placement.nnodes}
+        return _both_prefixes(named) | {"FLUXRES_JOB_ATTEMPT": str(start.attempt)} | start.variables
+
+    def _plan_task(self, part: NodePart, index: int) -> TaskPlan:
+        spec, options = self._spec, self._spec.options
+        number, share = part.first_task + index, part.tasks[index]
+        own = _both_prefixes({"TASK_RANK": number, "TASK_LOCAL_ID": index})
+        own["FLUXRES_TASK_CORES"] = str(share.cores)
+        if options.gpu_affinity != "off":
+            own |= _gpu_variables(
+                (share if options.gpu_affinity == "per-task" else part.share).gpus
+            )
+        templates = [options.stdin] + [
+            stream.path if plan.target == "task" else ""
+            for stream, plan in zip((spec.stdout, spec.stderr), self._streams, strict=True)
+        ]
+        values: Values = {}
+        if any(templates) or options.env_expand or self._command_is_per_task:
+            values = self._values | _task_values(part, index)
+            own |= {name: render(value, values) for name, value in options.env_expand.items()}
+        pty = options.pty
+        return TaskPlan(
+            number,
+            part.rank,
+            part.host,
+            self._render_command(values) if self._command_is_per_task else (),
+            own,
+            self._cpus(_bound_cores(self._start, spec, part, share)),
+            [template and self._path(template, values) for template in templates],
+            pty is not None and (pty.tasks is None or number in pty.tasks),
+        )
+
+    def _cpus(self, cores: IdSet) -> list[int]:
+        """Configured cores that this machine lacks are not bound."""
+        known = self._node.cpus_of_core
+        return [cpu for core in cores if core < len(known) for cpu in known[core]]
+
+
+def _bound_cores(start: Start, spec: Jobspec, part: NodePart, share: Share) -> IdSet:
+    if start.brokers or spec.options.cpu_affinity == "off":
+        return EMPTY
+    return share.cores if spec.options.cpu_affinity == "per-task" else part.share.cores
+
+
+def _is_per_task(template: str, *, is_path: bool = False) -> bool:
+    return not values_in(template, is_path=is_path).isdisjoint(NODE_VALUES | TASK_VALUES)
+
+
+def _is_shared_by_jobs(path: str) -> bool:
+    return values_in(path, is_path=True).isdisjoint(ID_VALUES | {"cc", "item"})
+
+
+def _task_values(part: NodePart, index: int) -> Values:
+    return {
+        "node.id": part.number,
+        "node.name": part.host,
+        "node.broker_rank": part.rank,
+        "node.cores": part.share.cores,
+        "node.gpus": part.share.gpus,
+        "node.ncores": len(part.share.cores),
+        "task.id": part.first_task + index,
+        "task.index": index,
+    }
+
+
+def _both_prefixes(named: Mapping[str, object]) -> dict[str, str]:
+    return {
+        f"{prefix}_{name}": str(value)
+        for name, value in named.items()
+        if value is not None
+        for prefix in ("FLUXRES", "FLUX")
+    }
+
+
+def _gpu_variables(gpus: IdSet) -> dict[str, str]:
+    devices = ",".join(map(str, gpus))
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": devices or "-1"}
+
+
+@functools.lru_cache(maxsize=16)
+def _environment(text: str) -> dict[str, str]:
+    return without_enclosing_job(variables(Field(json.loads(text), "environment")))
+
+
+@functools.cache
+def _user_name(userid: int) -> str:
+    try:
+        return pwd.getpwuid(userid).pw_name
+    except (KeyError, OverflowError):
+        return str(userid)

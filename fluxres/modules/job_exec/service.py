@@ -1,0 +1,45 @@
+"""The exec module, which every broker loads."""
+
+from collections.abc import Callable
+
+from fluxres.broker.module import Context, Module
+from fluxres.modules.job_exec.affinity import AskHwloc, CpuMap, ask_hwloc
+from fluxres.modules.job_exec.fanout import Relay
+from fluxres.modules.job_exec.node import Node
+from fluxres.modules.job_exec.session import Session
+from fluxres.modules.job_exec.shells import ShellPool, Shells
+
+
+class ExecModule(Module):
+    """`shells` is given this rank's folder. It and `hwloc` are all that touch the machine."""
+
+    def __init__(
+        self,
+        context: Context,
+        shells: Callable[[str], Shells] = ShellPool,
+        hwloc: AskHwloc = ask_hwloc,
+    ) -> None:
+        super().__init__(context)
+        folder = f"{context.config.settings.rundir}/exec-{context.rank}"
+        self._shells, self._cpu_map = shells(folder), CpuMap(context, hwloc)
+        self._node = Node(context, folder, self._shells, self._cpu_map)
+
+    async def start(self) -> None:
+        context, node = self.context, self._node
+        relay = Relay(context, node)
+        for part in (self._cpu_map, node, node.outputs, relay):
+            context.serve(part)
+        if self.rank == 0:
+            context.serve(Session(context, node, relay))
+        self.spawn(self._adopt_output())
+
+    async def _adopt_output(self) -> None:
+        await self._shells.await_predecessors()
+        self._node.outputs.adopt()
+
+    def running_jobs(self) -> list[int]:
+        """The jobs that unloading this module would end."""
+        return self._node.running_jobs()
+
+    async def stop(self) -> None:
+        await self._node.stop()

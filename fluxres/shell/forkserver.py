@@ -1,0 +1,128 @@
+"""The warm process that forks one broker's shells, and ends what a killed shell leaves behind.
+
+The broker sends it a number and a socket for each new shell. It answers with that number and a
+verdict once the shell has exited and nothing of its job is left. Shells do not depend on it: their
+jobs go on if it dies.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+import socket
+import time
+
+from fluxres.process import tree
+from fluxres.shell import cgroup, processes
+from fluxres.shell.channel import pack
+from fluxres.shell.loop import Loop
+from fluxres.shell.main import CAUGHT_SIGNALS, Shell
+from fluxres.shell.tasks import GIVE_UP_S
+
+_GRACE_S = 2.0  # For the processes of a shell that was killed.
+_SWEEP_AGAIN_S = 0.05
+
+
+class ForkServer:
+    def __init__(self, broker: socket.socket) -> None:
+        self._broker, self._loop = broker, Loop()
+        self._has_broker = True
+        self._umask = os.umask(0)
+        os.umask(self._umask)
+        self._shells: dict[int, int] = {}  # The broker's number for each, by pid.
+        self._killed: list[int] = []  # The numbers of the shells whose processes are being ended.
+        self._warned: set[int] = set()  # The pids that have had SIGTERM.
+        self._unkillable: set[int] = set()
+        self._kill_at = 0.0
+        self._signals = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._signals[1], warn_on_full_buffer=False)
+        self._loop.watch(self._signals[0], self._reap)
+        self._loop.watch(broker.fileno(), self._fork)
+
+    def serve(self) -> None:
+        while self._has_broker or self._shells or self._killed:
+            self._loop.turn()
+
+    def _tell(self, number: int, *, all_dead: bool, failure: str = "") -> None:
+        with contextlib.suppress(OSError):
+            self._broker.send(pack((number, all_dead, failure)))
+
+    def _fork(self) -> None:
+        data, fds = b"", list[int]()
+        with contextlib.suppress(ConnectionError):
+            data, fds, _, _ = socket.recv_fds(self._broker, 32, 1)
+        if not data:
+            self._has_broker = False
+            self._loop.watch(self._broker.fileno())
+            return
+        try:
+            self._shells[tree.fork(lambda: self._become_shell(fds[0]))] = int(data)
+        except OSError as error:
+            self._tell(int(data), all_dead=True, failure=error.strerror or "")
+        os.close(fds[0])
+
+    def _become_shell(self, fd: int) -> int:
+        os.set_inheritable(fd, False)
+        shell = Shell(fd, self._umask)
+        for inherited in (self._broker.detach(), *self._signals):
+            os.close(inherited)
+        return shell.serve()
+
+    def _reap(self) -> None:
+        os.read(self._signals[0], 4096)
+        before = len(self._killed)
+        with contextlib.suppress(ChildProcessError):
+            while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                pid, wait_status = change
+                if pid not in self._shells:
+                    continue
+                if os.WIFSTOPPED(wait_status):  # A task that stops its parent could never be ended.
+                    os.kill(pid, signal.SIGCONT)
+                elif wait_status:
+                    self._killed.append(self._shells.pop(pid))
+                else:
+                    self._tell(self._shells.pop(pid), all_dead=True)
+        if len(self._killed) > before:
+            fresh = [stray for stray in self._strays() if stray.pid not in self._warned]
+            processes.terminate(fresh)
+            self._warned.update(stray.pid for stray in fresh)
+            self._kill_at = time.monotonic() + _GRACE_S
+        if self._killed:
+            self._loop.after(0 if len(self._killed) > before else _SWEEP_AGAIN_S, self._sweep)
+
+    def _strays(self) -> list[processes.Process]:
+        return processes.descendants(spared=self._shells.keys() | self._unkillable)
+
+    def _sweep(self) -> None:
+        pids, overdue_s = [stray.pid for stray in self._strays()], time.monotonic() - self._kill_at
+        if overdue_s >= 0:
+            tree.signal_all(pids, signal.SIGKILL)
+        if pids and overdue_s < GIVE_UP_S:
+            self._loop.after(_SWEEP_AGAIN_S, self._sweep)
+            return
+        self._unkillable.update(pids)
+        self._warned.clear()
+        cgroup.remove_stale()
+        while self._killed:
+            self._tell(self._killed.pop(), all_dead=not pids)
+
+
+def main(broker_fd: int, lock_fd: int) -> None:
+    """`lock_fd` stays open here and in every shell, which tells a later broker that they live."""
+    tree.become_subreaper()
+    processes.name_this_process(b"fluxres-fork")
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:  # Tasks would inherit that.
+            signal.signal(number, signal.SIG_DFL)
+    for number in CAUGHT_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    os.set_inheritable(lock_fd, False)
+    cgroup.remove_stale()
+    # A path such as a link to /dev/stdout must fail to open, and not lead to the broker's streams.
+    with socket.socket(socket.AF_UNIX) as unopenable:
+        for fd in range(3):
+            os.dup2(unopenable.fileno(), fd)
+    server = ForkServer(socket.socket(fileno=broker_fd))
+    gc.freeze()  # Or the first collection in each shell would copy every shared page.
+    server.serve()

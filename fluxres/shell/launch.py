@@ -1,0 +1,133 @@
+"""Starts a job's tasks on one node, each with its pipes, input file or terminal."""
+
+import contextlib
+import errno
+import os
+import select
+import stat
+import termios
+
+from fluxres.process.errors import cannot_run
+from fluxres.shell.input import Input
+from fluxres.shell.memory import MemoryLimit
+from fluxres.shell.output import Output
+from fluxres.shell.plan import Plan, TaskPlan
+from fluxres.shell.spawn import CgroupError, Launch, Limits, spawn
+from fluxres.wire.jobio import STDERR, STDOUT
+
+_SHORTAGES: dict[int | None, str] = {
+    errno.EMFILE: "its shell has too many open files: raise 'ulimit -Hn' for the broker",
+    errno.EAGAIN: "there are too many processes: raise 'ulimit -u'",
+}
+
+
+class CannotStart(Exception):
+    def __init__(self, note: str, status: int = 126) -> None:
+        super().__init__(note)
+        self.note, self.wait_status = note, status << 8
+
+
+class Launcher:
+    def __init__(self, plan: Plan, output: Output, input_: Input) -> None:
+        self._plan, self._output, self._input = plan, output, input_
+        self._input_fifos: dict[str, int] = {}  # By path. Tasks that name one FIFO share it.
+        self._terminals: list[int] = []  # To close one would hang up on its task.
+
+    def enter_folder(self) -> None:
+        try:
+            os.chdir(self._plan.cwd)
+        except OSError as error:
+            raise CannotStart(f"cannot enter {self._plan.cwd}: {error.strerror}") from None
+
+    def is_input_ready(self) -> bool:
+        """A FIFO would look empty to a task before its writer has come."""
+        for path in {task.paths[0] for task in self._plan.tasks} - {"", *self._input_fifos}:
+            with contextlib.suppress(OSError):  # `start` reports it.
+                if stat.S_ISFIFO(os.stat(path).st_mode):
+                    self._input_fifos[path] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        if not self._input_fifos:
+            return True
+        poll = select.poll()
+        for fd in self._input_fifos.values():
+            poll.register(fd, select.POLLIN)
+        return len(poll.poll(0)) == len(self._input_fifos)
+
+    def start(self, task: TaskPlan, limits: Limits, memory: MemoryLimit | None) -> int:
+        """Returns the task's pid, or raises CannotStart."""
+        plan, theirs = self._plan, list[int]()
+        command, cgroup = task.command or plan.command, memory.cgroup if memory else None
+        environment = {**plan.environment, **plan.variables, **task.variables}
+        try:
+            fds = (
+                self._open_terminal(task, theirs)
+                if task.has_pty
+                else self._open_pipes(task, theirs)
+            )
+            launch = Launch(command, environment, fds, task.cpus, limits, task.has_pty, None)
+            if memory and cgroup:
+                try:
+                    return spawn(launch._replace(join_cgroup=cgroup.join))
+                except CgroupError as error:
+                    memory.watch_instead(cgroup.folder, error)
+            return spawn(launch)
+        except OSError as error:
+            if shortage := _SHORTAGES.get(error.errno):
+                raise CannotStart(f"cannot start task {task.number}: {shortage}") from None
+            status = 127 if error.errno == errno.ENOENT else 126
+            raise CannotStart(cannot_run(command[0], error), status) from None
+        finally:
+            for fd in theirs:
+                os.close(fd)
+
+    def _takes_input(self, task: TaskPlan) -> bool:
+        return self._plan.takes_input and not (self._plan.interactive and task.number)
+
+    def _open_pipes(self, task: TaskPlan, theirs: list[int]) -> list[int]:
+        if task.paths[0] or not self._takes_input(task):
+            theirs.append(self._open_input(task.paths[0] or os.devnull))
+        else:
+            reader, writer = os.pipe()
+            theirs.append(reader)
+            self._input.add(writer, is_terminal=False)
+        for stream in (STDOUT, STDERR):
+            reader, writer = os.pipe()
+            theirs.append(writer)
+            self._output.add_pipe(reader, task, stream)
+        return theirs
+
+    def _open_terminal(self, task: TaskPlan, theirs: list[int]) -> list[int]:
+        master, slave = os.openpty()
+        theirs.append(slave)
+        self._terminals.append(master)
+        termios.tcsetwinsize(master, (self._plan.pty_size[0], self._plan.pty_size[1]))
+        self._output.add_pipe(os.dup(master), task, STDOUT)
+        if task.paths[0]:
+            theirs.append(self._open_input(task.paths[0]))
+        elif self._takes_input(task):
+            self._input.add(os.dup(master), is_terminal=True)
+        else:
+            os.write(master, termios.tcgetattr(master)[6][termios.VEOF])
+        return [theirs[-1], slave, slave]
+
+    def _open_input(self, path: str) -> int:
+        try:
+            if path in self._input_fifos:
+                fd = os.dup(self._input_fifos[path])
+            elif path != os.devnull and os.path.isdir(path):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            else:
+                fd = os.open(path, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in _SHORTAGES:
+                raise
+            raise CannotStart(f"cannot read {path}: {error.strerror}") from None
+        os.set_blocking(fd, True)
+        return fd
+
+    def resize(self, rows: int, columns: int) -> None:
+        for terminal in self._terminals:
+            termios.tcsetwinsize(terminal, (rows, columns))
+
+    def close(self) -> None:
+        for fd in (*self._terminals, *self._input_fifos.values()):
+            os.close(fd)

@@ -1,0 +1,67 @@
+"""A shell's process: it runs the jobs that its broker sends, one after the other."""
+
+import os
+import signal
+
+from fluxres.process import tree
+from fluxres.shell import processes
+from fluxres.shell.channel import Channel
+from fluxres.shell.job import Job
+from fluxres.shell.loop import Loop
+from fluxres.shell.plan import Message, Plan, Result
+
+CAUGHT_SIGNALS = (*tree.ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD)
+"""The fork server catches these, and its shells inherit that. A task gets the defaults at exec."""
+
+
+class Shell:
+    def __init__(self, broker_fd: int, umask: int) -> None:
+        self._loop, self._umask = Loop(), umask
+        self._job: Job | None = None
+        self._takes_jobs = True
+        self._broker = Channel(self._loop, broker_fd)
+        self._broker.on_message = self._on_message
+        self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        self._loop.watch(self._signals, self._on_signals)
+
+    def serve(self) -> int:
+        tree.become_subreaper()
+        processes.name_this_process(processes.SHELL_NAME)
+        try:
+            while self._takes_jobs or self._job:
+                self._loop.turn()
+        except Exception:
+            import traceback
+
+            self._broker.send("warning", f"a shell failed: {traceback.format_exc(-3)}")
+            return 1  # The fork server ends what is left of the job.
+        return 0
+
+    def _on_message(self, message: Message) -> None:
+        if message[0] == "start":
+            self._job = Job(self._loop, Plan.unpack(message[1]), self._broker.send, self._on_done)
+            self._job.start()
+        elif message[0] == "closed":
+            self._takes_jobs = False
+            if self._job:
+                self._job.end()
+        elif self._job:
+            self._job.on_message(message)
+
+    def _on_signals(self) -> None:
+        numbers = os.read(self._signals, 4096)
+        for number in set(numbers).intersection(tree.ENDING_SIGNALS):
+            self._takes_jobs = False
+            if self._job:
+                self._job.fail("node-failure", f"its shell got {signal.Signals(number).name}")
+        if self._job:
+            self._job.tasks.reap()
+
+    def _on_done(self, result: Result) -> None:
+        self._job = None
+        self._loop.cancel_all()
+        os.chdir("/")  # So that the job's file system can be unmounted.
+        os.umask(self._umask)
+        self._takes_jobs &= result.all_dead  # Or the next job's processes could not be told apart.
+        self._broker.send("done", result, self._takes_jobs)

@@ -1,0 +1,103 @@
+"""What a broker tells a shell to do, and the messages that pass between the two.
+
+Each message is an array whose first item is its kind.
+
+To the shell:
+    "start", Plan
+    "signal", number        For the tasks' process groups.
+    "end"                   SIGTERM, and SIGKILL after the grace period.
+    "limit", seconds        The time that is left, or None for no limit.
+    "input", data           The next piece of stdin, once the last was taken. Empty at its end.
+    "resize", rows, columns
+    "allow", size           How large the spool may grow before the tasks must wait.
+
+To the broker:
+    "started", default path, endpoint      The endpoint is where the job's other shells join.
+    "moved", default path
+    "failed", task, rank, host, wait status
+    "raised", type, note, wait status
+    "warning", text         For the broker's log.
+    "spooled", size
+    "taken"                 Every task has had the last piece of stdin.
+    "done", Result, whether the shell takes another job
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+Message = Sequence[Any]
+
+
+class TaskPlan(NamedTuple):
+    number: int  # In the job.
+    rank: int
+    host: str
+    command: Sequence[str]  # Empty if it is the job's.
+    variables: Mapping[str, str]
+    cpus: Sequence[int]  # Empty for no binding.
+    paths: Sequence[str]  # By descriptor: the file of stdin, and any stdout or stderr of its own.
+    has_pty: bool
+
+
+class StreamPlan(NamedTuple):
+    """Stdout or stderr. The job's first shell writes it, unless each task has a path for it."""
+
+    target: str  # "file", "default" (the default file), "client", or "task".
+    path: str
+    label: bool
+    whole_lines: bool
+    append: bool  # Whether to keep what the file holds.
+
+
+class LinkPlan(NamedTuple):
+    """How a job's shells find each other. The first shell leads, and the others follow."""
+
+    followers: int = 0  # For the leader.
+    socket_path: str = ""  # For a leader whose followers are on its own machine.
+    neighbour: str = ""  # For any other leader: its broker's tcp endpoint, or else its parent's.
+    bind: str = ""  # What its broker's endpoint is bound to, if it has one.
+    ports: Sequence[int] = ()  # The first and last that it may listen on. Empty for any.
+    endpoint: Sequence[str] = ()  # For a follower: what the leader said in "started".
+
+
+class Plan(NamedTuple):
+    job_id: int
+    size: int  # The number of tasks in the whole job.
+    command: Sequence[str]
+    cwd: str
+    environment: Mapping[str, str]
+    variables: Mapping[str, str]  # These win over `environment`, and a task's own over both.
+    tasks: Sequence[TaskPlan]
+    umask: int | None
+    rlimits: Mapping[str, int]
+    memory_bytes: int
+    time_left_s: float | None
+    grace_s: float
+    warning: tuple[int, float] | None  # A signal, and how long before the limit it is sent.
+    exit_on_error: bool
+    exit_timeout_s: float | None
+    streams: Sequence[StreamPlan]
+    default_path: str
+    default_is_ours: bool  # Whether an earlier attempt of the job chose `default_path`.
+    spool_path: str
+    takes_input: bool
+    interactive: bool  # Whether the input is for task 0's terminal alone.
+    pty_size: Sequence[int]
+    link: LinkPlan
+
+    @classmethod
+    def unpack(cls, fields: Message) -> "Plan":
+        plan = cls(*fields)
+        return plan._replace(
+            tasks=[TaskPlan(*task) for task in plan.tasks],
+            streams=[StreamPlan(*stream) for stream in plan.streams],
+            link=LinkPlan(*plan.link),
+        )
+
+
+class Result(NamedTuple):
+    wait_status: int = 0
+    status: int = 0
+    peak_memory_bytes: int = 0
+    cpu_s: float = 0.0
+    all_dead: bool = True

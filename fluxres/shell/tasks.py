@@ -1,0 +1,97 @@
+"""A job's processes on one node: the tasks, and everything that they start."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+
+from fluxres.process import tree
+from fluxres.shell import processes
+from fluxres.shell.loop import Loop
+from fluxres.shell.plan import Result, TaskPlan
+
+GIVE_UP_S = 10.0  # On a process that SIGKILL does not end.
+
+_OTHERS_AFTER_S = 0.1  # Most processes end with their task by then, so /proc need not be read.
+_KILL_AGAIN_S = 0.1
+
+
+class Tasks:
+    """The shell is a subreaper, so once it has no child, nothing of the job is left."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        grace_s: float,
+        on_exit: Callable[[TaskPlan, int], None],
+        on_gone: Callable[[], None],
+    ) -> None:
+        self.running: dict[int, TaskPlan] = {}  # By pid, which is also the task's process group.
+        self.are_gone = True
+        self.result = Result()
+        self._loop, self._grace_s = loop, grace_s
+        self._on_exit, self._on_gone = on_exit, on_gone
+        self._warned_groups: set[int] | None = None  # Not None once the grace period has begun.
+        self._give_up_at = 0.0
+
+    def add(self, pid: int, task: TaskPlan) -> None:
+        self.running[pid], self.are_gone = task, False
+
+    def signal(self, number: int) -> None:
+        for group in self.running:
+            with contextlib.suppress(OSError):
+                os.killpg(group, number)
+
+    def end(self) -> None:
+        """Every process gets SIGTERM once, and SIGKILL after the grace period."""
+        if self._warned_groups is None and not self.are_gone:
+            self._warned_groups = set(self.running)
+            self.signal(signal.SIGTERM)
+            self.signal(signal.SIGCONT)
+            self._loop.after(min(_OTHERS_AFTER_S, self._grace_s), self._terminate_others)
+            self._loop.after(self._grace_s, self._kill)
+            self._give_up_at = time.monotonic() + self._grace_s + GIVE_UP_S
+
+    def _terminate_others(self) -> None:
+        processes.terminate(processes.descendants(), self._warned_groups or ())
+
+    def _kill(self) -> None:
+        if time.monotonic() < self._give_up_at:
+            self.signal(signal.SIGKILL)
+            tree.signal_all([process.pid for process in processes.descendants()], signal.SIGKILL)
+            self._loop.after(_KILL_AGAIN_S, self._kill)
+        else:
+            self.result = self.result._replace(all_dead=False)
+            self._conclude()
+
+    def reap(self) -> None:
+        while not self.are_gone:
+            try:
+                pid, wait_status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                self._conclude()
+                return
+            if not pid:
+                if not self.running:  # What the tasks left behind ends with the job.
+                    self.end()
+                return
+            task, so_far = self.running.pop(pid, None), self.result
+            peak_bytes, cpu_s = usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime
+            if task:  # Tasks run side by side, so their peaks add up.
+                self.result = Result(
+                    max(so_far.wait_status, wait_status),
+                    max(so_far.status, tree.shell_status(wait_status)),
+                    so_far.peak_memory_bytes + peak_bytes,
+                    so_far.cpu_s + cpu_s,
+                )
+                self._on_exit(task, wait_status)
+            else:
+                peak_bytes = max(so_far.peak_memory_bytes, peak_bytes)
+                self.result = Result(*so_far[:2], peak_bytes, so_far.cpu_s + cpu_s)
+
+    def _conclude(self) -> None:
+        self.are_gone = True
+        self.running.clear()
+        self._loop.cancel(self._terminate_others, self._kill)
+        self._on_gone()
