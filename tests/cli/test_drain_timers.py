@@ -231,6 +231,7 @@ def test_no_drain_looks_finished_while_the_jobs_module_is_away(instance):
     client.rpc("module.remove", {"name": "jobs", "force": True})
     listed = running.cli("resource", "drain", "-no", "{state}")
     assert listed.stdout == "draining\n" and "module load jobs" in listed.stderr
+    assert "1 draining" in running.cli("top").stdout
     for words in ("down --dry-run n1", "maintenance add --start now --for 1h n1"):
         refusal = error_line(running.cli("resource", *words.split(), check=False))
         assert "cannot tell which nodes have jobs" in refusal

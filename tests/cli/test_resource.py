@@ -153,8 +153,8 @@ def test_a_refusal_is_one_line_and_changes_nothing(running, words, text):
 
 def test_targets_and_a_reason_need_no_quotes(instance):
     running = instance(*configured("n[0-3]"))
-    running.cli("resource", "drain", "n1,", "n2", "runs", "-5", "--hot")
-    assert reasons(running.client()) == {"1-2": "runs -5 --hot"}
+    running.cli("resource", "drain", "n1,", "n2", "runs", "-5", "-hot")
+    assert reasons(running.client()) == {"1-2": "runs -5 -hot"}
 
 
 def test_followers_print_at_once_and_end_with_the_instance(instance):

@@ -58,9 +58,10 @@ def test_a_drain_of_two_racks(cluster, flags):
     assert drains(cluster) == {"n[0-1,4-5]": "power"}
 
 
-def test_a_second_rack_that_became_the_reason_gets_a_warning(cluster):
-    said = cluster.cli("resource", "drain", "--under", "rack0", "rack2", "power").stderr
-    assert "'rack2' is taken as the reason: join targets with commas" in said
+def test_a_second_rack_that_would_become_the_reason_is_refused(cluster):
+    result = cluster.cli("resource", "drain", "--under", "rack0", "rack2", "power", check=False)
+    assert "write rack0,rack2 for them all" in error_line(result)
+    assert drains(cluster) == {}
 
 
 @pytest.mark.parametrize(

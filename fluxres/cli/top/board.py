@@ -61,11 +61,13 @@ class Board:
     drains: dict[Drain, IdSet] = field(default_factory=dict)  # The newest first.
     is_capped: bool = False  # The health check has reached its cap.
     jobs: Json | None = None
+    are_jobs_unknown: bool = False  # Tasks may run, but the job service cannot say where.
     pools: Json = field(default_factory=dict)
     events: deque[Json] = field(default_factory=lambda: deque(maxlen=MAX_ROWS))
     notice: str = ""  # Why the rest may be out of date.
 
     def take_status(self, status: Json) -> None:
+        self.are_jobs_unknown = "allocated_error" in status
         entries = sorted(status["drain"].items(), key=lambda pair: -pair[1]["timestamp"])
         pairs = [
             (Drain.of(entry), IdSet.parse(ranks))
@@ -83,6 +85,8 @@ class Board:
 
     @property
     def busy(self) -> IdSet:
+        if self.are_jobs_unknown and not self.jobs:  # No drain may look finished.
+            return self.down("drained", "stopped")
         return IdSet.parse(self.jobs["busy"]) if self.jobs else EMPTY
 
     def states(self) -> dict[State, IdSet]:

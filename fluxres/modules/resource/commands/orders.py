@@ -93,7 +93,7 @@ def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
             errno.EEXIST,
             f"{_name(state.nodes, IdSet.union_of(ranks for _, ranks in taken))} already "
             f"{'down' if stop else 'drained'} ({brief(taken[0][0].reason, 40)}): "
-            "use --update to add yours beside it, or --force to replace it",
+            "use --update to add yours beside it, or use --force to replace it",
         )
     more: dict[str, Any] = order.timers(draft.now) | ({"stop": True} if stop else {})
     if held and order.is_separate(stop=stop):

@@ -66,7 +66,7 @@ def drain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
         raise OSError(
             errno.EEXIST,
             f"{_name(name, list(taken))} already drained ({brief(next(iter(taken.values())))}): "
-            "use --update to add yours beside it, or --force to replace it",
+            "use --update to add yours beside it, or use --force to replace it",
         )
     timers = order.timers(draft.now)
     new = Drain(ADMIN, draft.now, order.reason, False, order.userid, order.by)

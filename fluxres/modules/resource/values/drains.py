@@ -81,10 +81,11 @@ class Drains(NamedTuple):
     def stacks(self, source: str, ranks: IdSet) -> list[tuple[tuple[Drain, ...], IdSet]]:
         """Those of `ranks` that `source` has drained, in parts that hold the same drains."""
         held = self.held_by(source, ranks)
-        if sum(len(part) for _, part in held) == len(ranks & self.by_source.get(source, EMPTY)):
+        parts = [part for _, part in held]
+        if sum(map(len, parts)) == len(IdSet.union_of(parts)):
             return [((drain,), part) for drain, part in held]  # No rank holds two.
         places_of: dict[int, list[int]] = {}
-        for place, (_, part) in enumerate(held):
+        for place, part in enumerate(parts):
             for rank in part:
                 places_of.setdefault(rank, []).append(place)
         ranks_with: dict[tuple[int, ...], list[int]] = {}
