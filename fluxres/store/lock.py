@@ -4,16 +4,29 @@ import errno
 import fcntl
 import os
 
+from fluxres.store.files import tighten
+
+_STATE_FILES = (
+    "resource.sqlite",
+    "jobs.sqlite",
+    "pool.sqlite",
+    "history.sqlite",
+    "history.sqlite.lock",
+)
+
 
 def lock_folder(
     folder: str, flag: str = "--statedir", name: str = "lock", mode: int = 0o700
 ) -> int:
     """Make the folder if it is missing, and hold it until the returned descriptor is closed.
 
+    Stores in it that others can read are made private, also those that this run will not open.
     The kernel lets go when the holder dies, so there is never a stale lock to remove.
     """
     try:
         os.makedirs(folder, mode=mode, exist_ok=True)
+        for file in (name, *_STATE_FILES):
+            tighten(os.path.join(folder, file))
         fd = os.open(os.path.join(folder, name), os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         cause = "it is not a folder" if error.errno == errno.EEXIST else error.strerror

@@ -13,12 +13,18 @@ from typing import Any, NamedTuple, TypeVar
 import msgpack
 
 from fluxres.model.errors import brief
+from fluxres.store import files
 from fluxres.store.carving import carve
-from fluxres.store.database import FAULTS, Checkpoint, Database, Record, connect_to_read, decode_row
+from fluxres.store.database import FAULTS, Checkpoint, Database, Record, decode_row
 from fluxres.store.lock import is_locked
+from fluxres.store.rows import event_row, format_of, verified
+from fluxres.store.tables import connect
 from fluxres.store.writebehind import State
 
 S = TypeVar("S", bound=State)
+
+# To lose one of these would free a node or an item, so they are kept even with a wrong checksum.
+_SAFER_KEPT = ("drain", "grant")
 
 
 class Salvage(NamedTuple):
@@ -30,27 +36,37 @@ class Salvage(NamedTuple):
 
 def copy_store(path: str, copy: str) -> None:
     """One moment's state, even while an instance writes. Otherwise the bytes, damaged or not."""
+    files.create_private(copy)
     if is_locked(os.path.dirname(path)):
         _copy_live(path, copy)
-        return
-    shutil.copyfile(path, copy)
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(copy)) as db:
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    else:
+        shutil.copyfile(path, copy)
+        if os.path.exists(wal := f"{os.path.realpath(path)}-wal") and not files.has_foreign_wal(
+            path
+        ):
+            files.create_private(f"{copy}-wal")
+            shutil.copyfile(wal, f"{copy}-wal")
+    _finish_copy(copy)
 
 
 def _copy_live(path: str, copy: str) -> None:
     try:
         with (
-            contextlib.closing(connect_to_read(path)) as live,
-            contextlib.closing(sqlite3.connect(copy)) as target,
+            contextlib.closing(connect(path, "ro")) as live,
+            contextlib.closing(connect(copy, "rw")) as target,
         ):
             live.backup(target)
     except sqlite3.Error as error:
         raise OSError(
             errno.EIO, f"cannot copy {path}: {error}. Check the space and the modes"
         ) from None
+
+
+def _finish_copy(copy: str) -> None:
+    """A copy is one file, with no write-ahead log."""
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(connect(copy, "rw")) as db:
+        db.execute("PRAGMA journal_mode = DELETE")
+    files.mark_as_copy(copy)
 
 
 def salvage(path: str) -> Salvage:
@@ -63,15 +79,15 @@ def salvage(path: str) -> Salvage:
             raise OSError(error.errno, (error.strerror or "").replace(copy, path)) from None
         except (sqlite3.Error, UnicodeDecodeError) as error:
             rows = (
-                (rowid, *columns[1:]) if len(columns) == 5 else tuple(columns)
+                (rowid, *columns[1:]) if columns[:1] == [None] else tuple(columns)
                 for rowid, columns in carve(Path(copy).read_bytes())
             )
             return _collect(rows, [f"SQLite cannot read it whole: {brief(error, 200)}"])
 
 
 def _read_rows(copy: str) -> list[Sequence[Any]]:
-    with contextlib.closing(sqlite3.connect(copy)) as db:
-        Database(copy).check_format(db)
+    with contextlib.closing(connect(copy, "rw")) as db:
+        format_of(db, copy)
         if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split("\n")[-1:]))
         tables = ("meta", "checkpoint", "events")
@@ -84,22 +100,34 @@ def _collect(rows: Iterable[Sequence[Any]], problems: list[str]) -> Salvage:
     for row in rows:
         try:
             match row:
-                case [int(seq), timestamp, name, context, more]:
-                    records[seq] = decode_row(seq, timestamp, name, context, more)
-                case [int(seq), bytes(state)]:
-                    checkpoints.append(Checkpoint(seq, dict(msgpack.unpackb(state))))
-                case [str(), int(number)]:
+                case [int(seq), int() | float(), str(name), _, _, *_]:
+                    if name in _SAFER_KEPT:
+                        with contextlib.suppress(ValueError):
+                            records[seq] = decode_row(row)
+                    records[seq] = decode_row(event_row(row))
+                case [int(seq), bytes(state), *_]:
+                    verified(row, 2, "the checkpoint")
+                    checkpoints.append(Checkpoint(seq, _unpacked(state)))
+                case [str(), int(number), *_]:
+                    verified(row, 4, "the table `meta`")
                     reserved.append(number)
                 case _:
                     problems.append(f"a row of no table: {brief(row)}")
         except (ValueError, TypeError) as error:
-            problems.append(f"{'' if len(row) == 5 else 'the checkpoint: '}{brief(error, 200)}")
+            problems.append(brief(error, 200))
     if not reserved:
         problems.append("the table `meta` has no readable row")
     checkpoint = max(checkpoints, key=lambda one: one.seq, default=None)
     return Salvage(
         checkpoint, [records[seq] for seq in sorted(records)], max([0, *reserved]), problems
     )
+
+
+def _unpacked(state: bytes) -> dict[str, Any]:
+    try:
+        return dict(msgpack.unpackb(state))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"the checkpoint: {error}") from None
 
 
 def gaps(records: Sequence[Record], after: int) -> list[tuple[int, Record]]:
@@ -137,3 +165,4 @@ def write_store(path: str, content: Salvage) -> None:
         database.append(content.records, content.checkpoint, content.reserved)
     finally:
         database.close()
+    _finish_copy(path)

@@ -28,8 +28,10 @@ class Store:
         reserved: int | None = None,
         *,
         prune: bool = False,
+        void_after: int | None = None,
     ) -> None:
-        await self._run(lambda: self._database.append(records, checkpoint, reserved, prune))
+        append = self._database.append
+        await self._run(lambda: append(records, checkpoint, reserved, prune, void_after))
 
     async def replace_through(self, record: Record) -> None:
         await self._run(lambda: self._database.replace_through(record))

@@ -1,10 +1,11 @@
 """A state that events change at once, and a store that they are written to behind it."""
 
 import asyncio
+import contextlib
 import errno
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from fluxres.model.errors import describe
@@ -34,6 +35,7 @@ class WriteBehind:
         """`min_events` is the least between two checkpoints."""
         self.path, self.epoch, self.written = path, "", 0  # The last event that is on disk.
         self.failure = ""  # Why the store cannot be written, while that lasts.
+        self.death: OSError | None = None  # Set for good if the owner's writing task has died.
         self._state, self._min_events, self._log = state, min_events, log
         self._store, self._is_open = Store(path), False
         self._unstored: list[Record] = []
@@ -55,6 +57,24 @@ class WriteBehind:
             raise OSError(errno.EIO, f"cannot read {self.path}: {error!r}. {DAMAGED}") from None
         self.epoch, self._is_open = stored.epoch, True
 
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Goes around the owner's loop. If that dies, all who wait for the disk are told."""
+        try:
+            yield
+        except Exception as error:
+            self.failure = (
+                f"the writer of {self.path} has stopped ({error!r}): "
+                f"run 'fluxres module reload {self._log.name}'"
+            )
+            self.death = OSError(errno.EIO, self.failure)
+            self._attempted.set()
+            raise
+
+    def check_alive(self) -> None:
+        if self.death:
+            raise OSError(self.death.errno, self.death.strerror)
+
     def record(self, name: str, attachment: dict[str, Any] | None = None, **context: Any) -> None:
         """The state sees the event's final number, unless a commit with `ahead` is under way."""
         seq = self.written + len(self._unstored) + 1
@@ -67,6 +87,7 @@ class WriteBehind:
         """Wait until all that was recorded is on disk, or with `or_failed`, the disk fails."""
         recorded = self._caught_up + len(self._unstored)
         while self._caught_up < recorded and not (or_failed and self.failure):
+            self.check_alive()
             await self._attempted.wait()
 
     def wake(self) -> None:
@@ -117,6 +138,8 @@ class WriteBehind:
         del self._unstored[:behind]
 
     async def close(self) -> None:
-        await self.commit()
-        if self._is_open:
-            await self._store.close()
+        try:
+            await self.commit()
+        finally:
+            if self._is_open:
+                await self._store.close()

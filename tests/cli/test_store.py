@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 import shutil
 import sqlite3
 
@@ -106,6 +107,19 @@ def test_a_damaged_event_costs_only_itself(instance, state):
     assert drained(instance, recovered) == set(range(NODES)) - {200}
 
 
+def test_a_changed_letter_is_named_and_its_node_stays_drained(instance, state, tmp_path):
+    change = "UPDATE events SET context = replace(context, 'reason 200', 'season 200')"
+    execute(state / "resource.sqlite", change)
+    named = r"event \d+ \('drain'\) does not match its checksum"
+    assert re.search(named, error_line(fluxres("start", *SITE, "--statedir", state, check=False)))
+    backup = fluxres("store", "backup", "--statedir", state, tmp_path / "backup", check=False)
+    assert backup.returncode == 1 and re.search(named, backup.stderr)
+    told, recovered = recover(state)
+    assert re.search(named, told)
+    found = reasons(instance(*SITE, "--statedir", recovered, "--sched", "none").client())
+    assert len(found) == NODES and found["200"] == "season 200"
+
+
 @pytest.mark.parametrize(
     "damage", ["DELETE FROM checkpoint", "UPDATE checkpoint SET state = x'c1'"]
 )
@@ -149,11 +163,13 @@ def test_leases_are_backed_up_checked_and_recovered(instance, tmp_path):
     with instance(*flags) as running:
         fence(running)
         running.cli("store", "backup", backup := tmp_path / "backup")
+        latest = fence(running)
     assert "pool.sqlite: ok" in fluxres("store", "check", backup).stdout
+    assert fence(instance(*flags, "--statedir", shutil.copytree(backup, tmp_path / "c"))) > latest
     execute(backup / "pool.sqlite", "UPDATE events SET context = 'x' WHERE name = 'grant'")
     told, recovered = recover(backup)
     assert "pool.sqlite" in told
-    assert fence(instance(*flags, "--statedir", recovered)) > 10**9
+    assert fence(instance(*flags, "--statedir", recovered)) > latest
 
 
 def test_carving_reads_what_sqlite_wrote_and_survives_any_damage(tmp_path):

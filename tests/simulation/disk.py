@@ -17,7 +17,7 @@ class Disk:
     def file(self, path):
         if path not in self.files:
             self.files[path] = Database(":memory:")
-            self.files[path].open()
+            self.files[path].append([], None, None)
         return self.files[path]
 
     def records(self, path):
@@ -55,10 +55,10 @@ class Store:
     async def open(self):
         await asyncio.sleep(self.disk.world.span(0.0005, 0.02))
         self._database = self.disk.file(self.path)
-        return self._database._contents()
+        return self._database.open()
 
-    async def append(self, records, checkpoint=None, reserved=None, *, prune=False):
-        write = partial(self._database.append, list(records), checkpoint, reserved, prune)
+    async def append(self, records, checkpoint=None, reserved=None, **options):
+        write = partial(self._database.append, list(records), checkpoint, reserved, **options)
         async with self._in_order:
             await self.disk.commit(self.path, write)
 

@@ -5,7 +5,8 @@ import sqlite3
 import pytest
 
 from fluxres.model.eventlog import Event
-from fluxres.store.database import FORMAT_VERSION, Checkpoint, Database, Record
+from fluxres.store.database import Checkpoint, Database, Record
+from fluxres.store.rows import FORMAT_VERSION
 from fluxres.store.store import Store
 from tests.errors import refused
 from tests.shared import ROOT
@@ -44,8 +45,9 @@ def execute(path, statement):
 
 
 def test_each_store_has_an_epoch_of_its_own_for_good(path):
+    fill(path, [], None, None)
     first = contents_of(path)
-    assert first[1:] == (0, None, [])
+    assert first[1:] == (0, None, [], False)
     assert first.epoch == contents_of(path).epoch != contents_of(path.with_name("other")).epoch
 
 
@@ -53,7 +55,7 @@ def test_each_store_has_an_epoch_of_its_own_for_good(path):
 def test_records_come_back_as_they_were_written(path, attachment):
     written = [record._replace(attachment=attachment) for record in records(1, 2, 9)]
     fill(path, written, None, 100)
-    assert contents_of(path)[1:] == (100, None, written)
+    assert contents_of(path)[1:] == (100, None, written, False)
 
 
 @pytest.mark.parametrize(("prune", "kept"), [(False, [1, 2, 3, 4]), (True, [4])])
@@ -65,7 +67,7 @@ def test_opening_reads_the_last_checkpoint_and_what_follows_it(path, prune, kept
         assert database.read(0, 2**20) == records(*kept)
 
 
-def test_format_1_becomes_2_with_its_first_write_and_keeps_everything(path):
+def test_format_1_becomes_3_with_its_first_write_and_keeps_everything(path):
     def version():
         with contextlib.closing(sqlite3.connect(path)) as other:
             return other.execute("PRAGMA user_version").fetchone()[0]
@@ -78,7 +80,7 @@ def test_format_1_becomes_2_with_its_first_write_and_keeps_everything(path):
         assert (version(), len(history)) == (1, 14)
         database.append(records(15), None, None)
     with opened(path) as (database, after):
-        assert (version(), after[:3]) == (2, before[:3])
+        assert (version(), after[:3]) == (3, before[:3])
         assert database.read(0, 2**20) == history + records(15)
 
 
@@ -90,15 +92,18 @@ def test_a_page_has_at_least_one_record(path):
 
 
 def test_a_write_that_fails_midway_leaves_nothing(path):
+    fill(path, [], None, None)
     with opened(path) as (database, _):
-        execute(path, "CREATE TRIGGER t BEFORE UPDATE ON meta BEGIN SELECT raise(ABORT, 'no'); END")
+        execute(path, "CREATE TRIGGER t BEFORE INSERT ON meta BEGIN SELECT raise(ABORT, 'no'); END")
         with pytest.raises(OSError, match="cannot write to"):
             database.append(records(1), Checkpoint(1, {}), 100)
+        execute(path, "DROP TRIGGER t")
         database.append(records(2), None, None)
-    assert contents_of(path)[1:] == (0, None, records(2))
+    assert contents_of(path)[1:] == (0, None, records(2), False)
 
 
 def test_another_writer_is_named_as_the_cause(path):
+    fill(path, [], None, None)
     with opened(path) as (database, _), contextlib.closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
         with refused(errno.EBUSY, "Close the program"):
@@ -115,16 +120,23 @@ def test_another_writer_is_named_as_the_cause(path):
         ("UPDATE checkpoint SET state = x'c1'", errno.EIO, "damaged"),
         ("UPDATE events SET context = '{' WHERE seq = 2", errno.EIO, "event 2.*damaged"),
         ("UPDATE events SET context = '[]' WHERE seq = 3", errno.EIO, "event 3.*damaged"),
+        ("UPDATE events SET name = 'nose' WHERE seq = 1", errno.EIO, "event 1 .*checksum"),
+        ("UPDATE events SET timestamp = 9 WHERE seq = 2", errno.EIO, "event 2 .*checksum"),
+        ("UPDATE events SET seq = 4 WHERE seq = 3", errno.EIO, "event 4 .*checksum"),
+        ("UPDATE events SET context = CAST(x'ff' AS TEXT)", errno.EIO, "event 1 .*checksum"),
+        ("UPDATE events SET checksum = NULL WHERE seq = 2", errno.EIO, "event 2 .*checksum"),
+        ("UPDATE checkpoint SET seq = 2", errno.EIO, "the checkpoint .*checksum"),
+        ("UPDATE meta SET reserved = 1", errno.EIO, "meta.*checksum"),
     ],
 )
 def test_a_store_that_cannot_be_used_is_refused_untouched(path, statement, errnum, text):
     fill(path, records(1, 2, 3), Checkpoint(1, {}), None)
     execute(path, statement)
-    before = path.read_bytes()
+    before, names = path.read_bytes(), set(path.parent.iterdir())
     with refused(errnum, f"{path}.*{text}"):
         contents_of(path)
     assert path.read_bytes() == before
-    assert list(path.parent.iterdir()) == [path]
+    assert set(path.parent.iterdir()) == names
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from fluxres.model.errors import InputError, inert
 from fluxres.modules.jobs import recovery as jobs
 from fluxres.modules.pool import recovery as pool
 from fluxres.modules.resource.values import recovery as resource
+from fluxres.store.files import sync
 from fluxres.store.salvage import Salvage, salvage
 
 _REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {
@@ -56,16 +57,8 @@ def new_folder(path: str) -> Iterator[str]:
     try:
         yield draft
         for name in [*os.listdir(draft), "."]:
-            _sync(os.path.join(draft, name))
+            sync(os.path.join(draft, name))
         os.rename(draft, path)
-        _sync(parent)
+        sync(parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _sync(path: str) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)

@@ -4,7 +4,8 @@ import os
 
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.store import new_folder, stores_in
+from fluxres.cli.store import examine, new_folder, stores_in, tell_problems
+from fluxres.model.errors import InputError, inert
 from fluxres.store.salvage import copy_store
 
 EXAMPLE = (
@@ -20,6 +21,14 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     stores = stores_in(args.statedir)
+    is_damaged = False
     with new_folder(args.target) as folder:
         for path in stores:
-            copy_store(path, os.path.join(folder, os.path.basename(path)))
+            copy_store(path, copy := os.path.join(folder, os.path.basename(path)))
+            tell_problems(path, problems := examine(copy).problems)
+            is_damaged |= bool(problems)
+    if is_damaged:
+        raise InputError(
+            f"the backup {inert(args.target)} was made, but it has this damage: keep your "
+            "older backups, and see 'fluxres store recover'"
+        )

@@ -36,6 +36,7 @@ class JobLog(WriteBehind):
 
     def submit(self, context: Json, document: Json, count: int) -> "asyncio.Future[int]":
         """The first of the new jobs' ids, once they are on disk."""
+        self.check_alive()
         proposal = _Proposal(context, document, count, asyncio.get_running_loop().create_future())
         self._proposals.append(proposal)
         self.wake()
@@ -51,14 +52,20 @@ class JobLog(WriteBehind):
 
     async def run(self) -> None:
         closing = False
-        while not closing:
-            await self.due()
-            closing = self._closing
-            await self._commit_proposals()
+        try:
+            with self.writing():
+                while not closing:
+                    await self.due()
+                    closing = self._closing
+                    await self._commit_proposals()
+        finally:
+            for proposal in self._proposals:
+                if self.death and not proposal.first_id.done():
+                    proposal.first_id.set_exception(self.death)
         await self.close()
 
     async def _commit_proposals(self) -> None:
-        proposals, self._proposals = self._proposals, []
+        proposals = list(self._proposals)
         records, next_id = [], self.table.next_id
         for context, document, count, _ in proposals:
             event = Event(time.time(), "submit", context | {"id": next_id})
@@ -71,6 +78,7 @@ class JobLog(WriteBehind):
             elif not proposal.first_id.done():
                 refusal = OSError(error.errno, f"nothing was submitted: {self.failure}")
                 proposal.first_id.set_exception(refusal)
+        del self._proposals[: len(proposals)]
 
     def _admit(self, proposal: _Proposal, record: Record) -> None:
         first = self.table.next_id

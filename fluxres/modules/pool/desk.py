@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import os
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -47,6 +48,16 @@ class Desk:
         await self.log.close()
 
     async def run(self) -> None:
+        try:
+            with self.log.writing():
+                await self._serve()
+        finally:
+            if self.log.death:  # Those who wait for a grant would wait for ever.
+                for key in [*self.queue.claims, *(lease["key"] for lease in self._untold)]:
+                    self._tell(key, self.log.death)
+                self.changed.notify()
+
+    async def _serve(self) -> None:
         """Whatever happened during one commit is served together, and goes into the next."""
         while True:
             await self.log.due()
@@ -64,7 +75,8 @@ class Desk:
     def _grant(self) -> None:
         for claim, items in self.queue.serve(self.supplies, self.book.held, self.confirmed):
             who: Json = {"holder": claim.holder, "job": claim.job, "ttl": claim.ttl_s}
-            self.log.record("grant", key=claim.key, items=items, **who)
+            fence = self.book.next_fence(time.time())
+            self.log.record("grant", key=claim.key, items=items, fence=fence, **who)
             self._untold.append(self.book.leases[claim.key])
             self.confirmed -= {(pool, item) for pool in items for item in items[pool]}
 
@@ -72,7 +84,7 @@ class Desk:
         self.log.wake()
 
     def is_stored(self, lease: Json) -> bool:
-        return bool(lease["fence"] <= self.log.written)
+        return bool(lease.get("seq", 0) <= self.log.written)
 
     def set_supplies(self, supplies: dict[str, Supply]) -> None:
         self.supplies = supplies
@@ -81,6 +93,7 @@ class Desk:
         self.wake()
 
     def ask(self, claim: Claim, listener: Listener) -> None:
+        self.log.check_alive()
         self.queue.add(claim)
         self.listeners[claim.key] = listener
         self.wake()

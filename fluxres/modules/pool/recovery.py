@@ -4,8 +4,6 @@ from fluxres.modules.pool.book import Book
 from fluxres.store.database import Checkpoint
 from fluxres.store.salvage import Salvage, replay
 
-_SKIPPED_FENCES = 10**9  # Far more than the lost events can have used.
-
 
 def rebuild(found: Salvage) -> Salvage:
     """After any loss, a lease may be one whose release was lost, and gives way to a later one."""
@@ -15,5 +13,4 @@ def rebuild(found: Salvage) -> Salvage:
         for key, lease in book.leases.items()
         if all(book.held[p].get(i) == key for p, items in lease["items"].items() for i in items)
     }
-    last += _SKIPPED_FENCES if problems else 0
     return Salvage(Checkpoint(last, book.pack()), [], found.reserved, problems)

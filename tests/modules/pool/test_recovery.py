@@ -11,7 +11,7 @@ def recovered(*records):
     return book, result.checkpoint.seq, result.problems
 
 
-def test_a_lease_whose_release_was_lost_gives_way_and_fences_still_grow():
+def test_a_lease_whose_release_was_lost_gives_way():
     first, release, second = (
         Record(seq, Event(1.0, name, {"key": key, "items": {"a": ["0"]}}))
         for seq, name, key in [(1, "grant", "x"), (2, "release", "x"), (3, "grant", "y")]
@@ -20,4 +20,4 @@ def test_a_lease_whose_release_was_lost_gives_way_and_fences_still_grow():
     assert (list(whole.leases), seq, problems) == (["y"], 3, [])
     book, seq, problems = recovered(first, second)
     assert book.leases == whole.leases and book.held == {"a": {"0": "y"}}
-    assert seq > 10**9 and problems == ["events 2 to 2 are lost"]
+    assert book.last_fence == 3 and problems == ["events 2 to 2 are lost"]

@@ -79,7 +79,7 @@ def test_a_store_of_format_1_opens_whole(start, store):
 @pytest.mark.parametrize(
     ("damage", "text"),
     [
-        ("PRAGMA user_version = 3", "store format 3"),
+        ("PRAGMA user_version = 4", "store format 4"),
         ("DELETE FROM checkpoint", "damaged"),
         ("UPDATE checkpoint SET state = x'80'", "damaged"),
         ("UPDATE meta SET reserved = 'x'", "damaged"),

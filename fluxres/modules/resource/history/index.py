@@ -13,6 +13,7 @@ from fluxres.model.idset import IdSet
 from fluxres.modules.resource.history.ledger import Ledger, Period, Span
 from fluxres.modules.resource.history.standing import RECENT_SETS, Step, steps
 from fluxres.store.database import Database, Record
+from fluxres.store.files import create_database
 
 VERSION = 2  # Raise it when the tables or the ledger's rules change. Then every index is rebuilt.
 BUCKET = 63  # The ids of one row of `mentions`, as the bits of a positive integer.
@@ -35,6 +36,8 @@ class Index:
 
     def __init__(self, path: str, log: Database) -> None:
         self.log, self.ledger, self.seq = log, Ledger(), 0
+        if not os.path.exists(path):
+            create_database(path)
         self.db = sqlite3.connect(path, isolation_level=None)
         try:
             self._resume()
@@ -43,8 +46,9 @@ class Index:
                 raise
             self.db.close()
             discard(path)
+            create_database(path)
             self.db = sqlite3.connect(path, isolation_level=None)
-            self.db.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {_TABLES} COMMIT;")
+            self.db.executescript(f"BEGIN; {_TABLES} COMMIT;")
         self.db.execute("PRAGMA synchronous = NORMAL")
 
     def _resume(self) -> None:

@@ -47,8 +47,7 @@ def answer(store: str, question: str, **details: Any) -> dict[str, Any]:
 def _answer(store: str, path: str, question: str, details: dict[str, Any]) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(contextlib.closing(Database(store)))
-        log.open_to_read()
-        with open(f"{path}.lock", "a") as lock:
+        with open(os.open(f"{path}.lock", os.O_WRONLY | os.O_CREAT, 0o600), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             index = Index(path, log)
             stack.callback(index.db.close)

@@ -8,6 +8,8 @@ from fluxres.wire.message import Json
 
 
 async def follow(reslog: Reslog, since: int | None) -> AsyncGenerator[Json, None]:
+    if since and not await reslog.has(since):
+        since = None
     place, history_end = since or 0, reslog.state.seq
     first: Json = {"epoch": reslog.epoch, "snapshot": since is None}
     in_history = True

@@ -1,0 +1,20 @@
+-- resource.sqlite as format 1 left it after a crash. Never change this file.
+PRAGMA application_id = 1719169651;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE checkpoint (seq INTEGER NOT NULL, state BLOB NOT NULL);
+INSERT INTO "checkpoint" VALUES(1,X'86A572616E6B73A3302D31A86E6F64656C697374A66E5B302D315DA6647261696E7390A6616273656E7490A6726F7374657284AA636F6E6669677572656402A762726F6B65727302A772656D6F766564A0A662616E6E6564A0A66F6E6C696E65A0');
+CREATE TABLE events (seq INTEGER PRIMARY KEY, timestamp REAL NOT NULL, name TEXT NOT NULL, context TEXT NOT NULL, attachment TEXT);
+INSERT INTO "events" VALUES(1,1.79856587134567475318e+09,'restart','{"ranks": "0-1", "online": "", "nodelist": "n[0-1]", "seq": 1}',NULL);
+INSERT INTO "events" VALUES(2,1.7985658713493907451e+09,'online','{"idset": "0", "seq": 2}',NULL);
+INSERT INTO "events" VALUES(3,1.7985658713493907451e+09,'up','{"idset": "0", "seq": 3}',NULL);
+INSERT INTO "events" VALUES(4,1.79856587135972857474e+09,'online','{"idset": "1", "seq": 4}',NULL);
+INSERT INTO "events" VALUES(5,1.79856587135972857474e+09,'resource-define','{"method": "configuration", "seq": 5}','{"version": 1, "execution": {"R_lite": [{"rank": "0-1", "children": {"core": "0-1"}}], "starttime": 0.0, "expiration": 0.0, "nodelist": ["n[0-1]"]}}');
+INSERT INTO "events" VALUES(6,1.79856587135972857474e+09,'up','{"idset": "1", "seq": 6}',NULL);
+INSERT INTO "events" VALUES(7,1.79856587139910221095e+09,'drain','{"idset": "1", "nodelist": "n1", "reason": "bad fan", "overwrite": 0, "source": "admin", "userid": 0, "seq": 7}',NULL);
+INSERT INTO "events" VALUES(8,1.79856587139910221095e+09,'down','{"idset": "1", "cause": "drained", "seq": 8}',NULL);
+INSERT INTO "events" VALUES(9,1.79856587153751850132e+09,'drain','{"idset": "0", "nodelist": "n0", "reason": "caf\u00e9", "overwrite": 0, "source": "admin", "userid": 0, "seq": 9}',NULL);
+INSERT INTO "events" VALUES(10,1.79856587153751850132e+09,'down','{"idset": "0", "cause": "drained", "seq": 10}',NULL);
+CREATE TABLE meta (epoch TEXT NOT NULL, reserved INTEGER NOT NULL);
+INSERT INTO "meta" VALUES('0fc15acef9ad276b76fd6cfaef187003',1000001);
+COMMIT;

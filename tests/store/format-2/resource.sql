@@ -1,0 +1,24 @@
+-- resource.sqlite as format 2 left it after a crash. Never change this file.
+PRAGMA application_id = 1719169651;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE checkpoint (seq INTEGER NOT NULL, state BLOB NOT NULL);
+INSERT INTO "checkpoint" VALUES(4,X'89A572616E6B73A3302D31A86E6F64656C697374A66E5B302D315DA6647261696E7390A6616273656E7490A6726F7374657284AA636F6E6669677572656402A762726F6B65727302A772656D6F766564A0A662616E6E6564A0A66F6E6C696E65A0A777696E646F777390AB6E6578745F77696E646F7701A5706F6F6C7382A573697A657380A6647261696E7390');
+CREATE TABLE events (seq INTEGER PRIMARY KEY, timestamp REAL NOT NULL, name TEXT NOT NULL, context TEXT NOT NULL, attachment TEXT);
+INSERT INTO "events" VALUES(1,1.79856578573681712149e+09,'restart','{"ranks": "0-1", "online": "", "nodelist": "n[0-1]", "seq": 1}',NULL);
+INSERT INTO "events" VALUES(2,1.79856578573681712149e+09,'supply','{"pool": "lic", "size": 2, "seq": 2}',NULL);
+INSERT INTO "events" VALUES(3,1.79856578573681712149e+09,'supply','{"pool": "board", "size": 2, "items": ["b1", "b2"], "seq": 3}',NULL);
+INSERT INTO "events" VALUES(4,1.79856578573681712149e+09,'supply','{"pool": "rig", "size": 1, "items": [], "seq": 4}',NULL);
+INSERT INTO "events" VALUES(5,1.79856578574681615825e+09,'online','{"idset": "0", "seq": 5}',NULL);
+INSERT INTO "events" VALUES(6,1.79856578574681615825e+09,'up','{"idset": "0", "seq": 6}',NULL);
+INSERT INTO "events" VALUES(7,1.79856578575977683063e+09,'online','{"idset": "1", "seq": 7}',NULL);
+INSERT INTO "events" VALUES(8,1.79856578575977683063e+09,'resource-define','{"method": "configuration", "seq": 8}','{"version": 1, "execution": {"R_lite": [{"rank": "0-1", "children": {"core": "0-1"}}], "starttime": 0.0, "expiration": 0.0, "nodelist": ["n[0-1]"]}}');
+INSERT INTO "events" VALUES(9,1.79856578575977683063e+09,'up','{"idset": "1", "seq": 9}',NULL);
+INSERT INTO "events" VALUES(10,1.79856578582113480566e+09,'drain','{"idset": "1", "nodelist": "n1", "reason": "bad fan", "userid": 0, "overwrite": 0, "source": "admin", "seq": 10}',NULL);
+INSERT INTO "events" VALUES(11,1.79856578582113480566e+09,'down','{"idset": "1", "cause": "drained", "seq": 11}',NULL);
+INSERT INTO "events" VALUES(12,1.79856578839438915255e+09,'supply','{"pool": "rig", "size": 1, "items": ["r1"], "seq": 12}',NULL);
+INSERT INTO "events" VALUES(13,1.79856578839824581147e+09,'drain','{"idset": "0", "nodelist": "n0", "reason": "caf\u00e9", "userid": 0, "overwrite": 0, "source": "admin", "seq": 13}',NULL);
+INSERT INTO "events" VALUES(14,1.79856578839824581147e+09,'down','{"idset": "0", "cause": "drained", "seq": 14}',NULL);
+CREATE TABLE meta (epoch TEXT NOT NULL, reserved INTEGER NOT NULL);
+INSERT INTO "meta" VALUES('b04ca8916c2a6d054c61d769fca454f2',1000004);
+COMMIT;
