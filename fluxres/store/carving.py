@@ -2,6 +2,9 @@
 
 It follows https://sqlite.org/fileformat2.html, and trusts no page to lead to another: each table
 leaf is read for itself, so damage costs only the rows that it touches.
+
+SQLite's own recovery cannot do this job. It is part of the `sqlite3` shell and not of the library,
+and it needs the table `sqlite_dbpage`, which common builds such as Debian's leave out.
 """
 
 import struct

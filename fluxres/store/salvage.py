@@ -41,9 +41,8 @@ def copy_store(path: str, copy: str) -> None:
         _copy_live(path, copy)
     else:
         shutil.copyfile(path, copy)
-        if os.path.exists(wal := f"{os.path.realpath(path)}-wal") and not files.has_foreign_wal(
-            path
-        ):
+        wal = f"{os.path.realpath(path)}-wal"
+        if os.path.exists(wal) and not files.has_foreign_wal(path):
             files.create_private(f"{copy}-wal")
             shutil.copyfile(wal, f"{copy}-wal")
     _finish_copy(copy)

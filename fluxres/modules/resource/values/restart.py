@@ -17,6 +17,7 @@ from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft, State
 from fluxres.modules.resource.values.stock import Stock
 from fluxres.store.database import FAULTS, Contents
+from fluxres.store.rows import first_number_after_restore
 
 
 def restart(
@@ -57,6 +58,8 @@ def restart(
             "remove", idset=str(dropped), nodelist=str(nodes.hosts_of(dropped)), cause="reload"
         )
     maintenance.take_in_returned(draft)
+    if stored.is_restored:  # Windows that were added after the copy was made have had their ids.
+        draft.update(next_window=max(state.next_window, first_number_after_restore(now, 1000)))
     supplying.configure(draft, pools, state.stock)
     return draft, state.online
 
