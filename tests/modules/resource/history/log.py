@@ -16,7 +16,8 @@ class Log:
         self.path, self.seq = str(folder / "resource.sqlite"), 0
         self.database = Database(self.path)
         self.database.open()
-        self.database._db.execute("PRAGMA synchronous = OFF")
+        self.database.append([], None, None)
+        self.database._tables.query("PRAGMA synchronous = OFF")
 
     def add(self, hour, name, hosts=None, attachment=None, **context):
         if hosts is not None:
