@@ -85,6 +85,14 @@ def test_a_stop_that_lifts_itself_leaves_the_drain_under_it(site, reason):
     assert site.state.drains == before
 
 
+@pytest.mark.parametrize(("first", "mode"), [("cooling", "update"), ("", "update"), ("", "")])
+def test_a_drain_with_no_reason_outlasts_one_that_lifts_itself(site, first, mode):
+    site.order("drain", ONE, first, duration_s=10)
+    assert site.order("drain", ONE, "", mode)
+    site.wait_until(200)
+    assert site.drains() == {("n1", "admin"): ("", False)}
+
+
 def test_an_order_that_is_repeated_is_one_drain_and_others_have_a_limit(site):
     for _ in range(3):
         site.order("drain", ONE, "Fan", "update", duration_s=60)

@@ -41,11 +41,14 @@ class Order(NamedTuple):
         spans = {"deadline": self.deadline_s, "until": self.duration_s}
         return {key: now + span_s for key, span_s in spans.items() if span_s is not None}
 
-    def is_separate(self, *, stop: bool = False) -> bool:
-        """Whether it is a drain of its own, on a target that admins have drained already."""
+    def is_separate(self, held: Iterable[Drain], *, stop: bool = False) -> bool:
+        """Whether it is a drain of its own, beside those that admins have set on its targets.
+
+        An order with no reason, timer or stop adds nothing, unless a `held` drain will lift itself.
+        """
         has_timer = self.deadline_s is not None or self.duration_s is not None
-        has_terms = bool(self.reason) or stop or has_timer
-        return self.source == ADMIN and not self.overwrite and has_terms
+        adds = bool(self.reason) or stop or has_timer or any(drain.until for drain in held)
+        return self.source == ADMIN and not self.overwrite and adds
 
     def check_room(self, stacks: Iterable[Sequence[Drain]]) -> None:
         """`stacks` are the drains that the targets hold."""
@@ -96,7 +99,7 @@ def drain(draft: Draft, order: Order, *, stop: bool = False) -> int:
             "use --update to add yours beside it, or use --force to replace it",
         )
     more: dict[str, Any] = order.timers(draft.now) | ({"stop": True} if stop else {})
-    if held and order.is_separate(stop=stop):
+    if held and order.is_separate((drain for drain, _ in held), stop=stop):
         order.check_room(stack for stack, _ in state.drains.stacks(ADMIN, order.ranks))
         more["separate"] = True
     return log(draft, "drain", order, **more)

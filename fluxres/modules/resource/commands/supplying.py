@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from fluxres.model.errors import InputError, brief, quote
@@ -71,7 +72,7 @@ def drain(draft: Draft, pool: str, items: Sequence[str], order: Order) -> int:
     timers = order.timers(draft.now)
     new = Drain(ADMIN, draft.now, order.reason, False, order.userid, order.by)
     new = new._replace(until=timers.get("until", 0.0))
-    if is_separate := bool(held) and order.is_separate():
+    if is_separate := bool(held) and order.is_separate(chain(*held.values())):
         order.check_room(held.values())
         new = new._replace(id=draft.state.seq + 1)  # The number that its event gets.
     terms = {"overwrite": order.overwrite, "separate": is_separate}

@@ -207,7 +207,10 @@ def stacked(held: Sequence[Drain], new: Drain, context: Mapping[str, Any]) -> tu
         return tuple(renewed(drain, new, 0) for drain in held)
     if not renews:
         return (*held, new)
-    return tuple(renewed(d, new, context["overwrite"]) if d in renews else d for d in held)
+    again = renewed(renews[0], new, context["overwrite"])
+    if context.get("separate") and not new.until:
+        again = again._replace(until=0.0)
+    return tuple(again if drain in renews else drain for drain in held)
 
 
 def combined(drains: Sequence[Drain]) -> Drain:
