@@ -10,7 +10,9 @@ _SETTING = re.compile(r"(?<=\S)[ \t]++[\w-]++[ \t]*+=[ \t]*+\S++")
 # Hydra's `n1:4`, and Slurm's `n1*4`. An IPv6 address has more than one colon.
 _HOST_WITH_COUNT = re.compile(r"(?<![^\s,])([^\s,:*]++)[:*][0-9]++(?![^\s,])")
 _HOST_AND_NUMBER = re.compile(r"^[ \t]*+([A-Za-z][^\s,\[]*+)[ \t]++([0-9]++)(?!\S)", re.MULTILINE)
-_NO_HOST = re.compile(r"""[=;"'*/@|]""")
+_NO_HOST = re.compile("[=*/@]")
+# A spreadsheet's separators and quotes. RFC 29 allows them in a name, so one word may have them.
+_NO_HOST_IN_FILE = re.compile(r"""[=*/@;"'|]""")
 
 
 def hosts_in(text: str) -> str:
@@ -22,10 +24,14 @@ def hosts_in(text: str) -> str:
         host, number = match.groups()
         readings = {f"{host}:{number}": "a number of slots", f"{host},{number}": "two hosts"}
         raise ambiguous(match[0].strip(), readings)
-    if match := _NO_HOST.search(names):
+    if match := (_NO_HOST if is_one_word(text) else _NO_HOST_IN_FILE).search(names):
         line = names[names.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0].strip()
         raise InputError(
             f"{quote(line)} has {match[0]!a}, which no host name has: "
             "write only host names, with commas, spaces or line ends between them"
         )
     return names
+
+
+def is_one_word(text: str) -> bool:
+    return text.split(maxsplit=1) == [text]

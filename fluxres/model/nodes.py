@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostfile import hosts_in
+from fluxres.model.hostfile import hosts_in, is_one_word
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 
@@ -13,6 +13,7 @@ Identity = tuple[str, int]
 """A host name, and an ordinal among that host's ranks. It outlives a change of ranks."""
 
 _LOOKS_LIKE_RANKS = re.compile(r"[][0-9,\s-]+")
+_HOST_FILE_MARK = re.compile("[#:=*/@]")
 _MAX_LOOSE_NAMES = 100_000
 _MAX_NAMED_CHARS = 1000
 
@@ -90,8 +91,7 @@ class Nodes:
             ranks = IdSet.parse(targets, strict=False)
         except InputError as not_ranks:
             try:
-                names = Hostlist.parse(hosts_in(targets))
-                return self._resolve_hosts(names, ignore_unknown=ignore_unknown)
+                return self._resolve_hosts(self._names_in(targets), ignore_unknown=ignore_unknown)
             except InputError:
                 if _LOOKS_LIKE_RANKS.fullmatch(targets):
                     raise not_ranks from None
@@ -99,6 +99,14 @@ class Nodes:
         if (unknown := ranks - self.ranks) and not ignore_unknown:
             raise InputError(f"no {name_ranks(unknown)}: there are {name_ranks(self.ranks)}")
         return ranks & self.ranks
+
+    def _names_in(self, targets: str) -> Hostlist:
+        """`targets` may be a host file's text, unless there really are hosts such as `n1:4`."""
+        if is_one_word(targets) and _HOST_FILE_MARK.search(targets):
+            names = Hostlist.parse(targets)
+            if not names.without(self.hosts):
+                return names
+        return Hostlist.parse(hosts_in(targets))
 
     def _resolve_hosts(self, names: Hostlist, *, ignore_unknown: bool) -> IdSet:
         ranks = self.ranks_of(names)

@@ -21,7 +21,7 @@ def test_a_host_file_gives_its_hosts(text):
     assert str(Nodes.numbered(Hostlist.parse("n[0-9]")).resolve(text)) == "1-2"
 
 
-@pytest.mark.parametrize("text", ["fe80::1", "n[1, 2 ]", "7 8", "10.0.0.1 n1"])
+@pytest.mark.parametrize("text", ["fe80::1", "odd;y", "n[1, 2 ]", "7 8", "10.0.0.1 n1"])
 def test_a_plain_list_stays_as_it_is(text):
     assert hosts_in(text) == text
 
@@ -31,9 +31,14 @@ def test_a_plain_list_stays_as_it_is(text):
     [
         ("n1 4\nn2 4", "n1:4 for a number of slots, or n1,4 for two hosts"),
         ("n1\nNodeName=n2 CPUs=4", "'NodeName=n2' has '='"),
-        ('"n1";"n2"', "which no host name has"),
+        ('"n1";"n2"\n', "which no host name has"),
     ],
 )
 def test_what_may_be_no_host_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         hosts_in(text)
+
+
+def test_a_host_that_really_has_such_a_name_is_found():
+    nodes = Nodes.numbered(Hostlist.parse("a,a#1,a:4"))
+    assert [str(nodes.resolve(name)) for name in ("a#1", "a:4", "a:2")] == ["1", "2", "0"]
