@@ -12,7 +12,8 @@ import zmq
 from fluxres.broker import admission
 from fluxres.broker.admission import Hello
 from fluxres.broker.curve import secure_server
-from fluxres.broker.link import HANDSHAKE_FAILED, Kind, Link, Packet, Socket, unpack, unpack_report
+from fluxres.broker.handshake import HANDSHAKE_FAILED
+from fluxres.broker.link import Kind, Link, Packet, Socket, unpack, unpack_report
 from fluxres.broker.membership import Report
 from fluxres.broker.wiring import Peer
 from fluxres.model.errors import brief, describe

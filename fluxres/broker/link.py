@@ -20,12 +20,6 @@ from fluxres.wire.message import EVENT, REQUEST, RESPONSE, Message
 MAX_QUEUED_PACKETS = 500_000
 MAX_PACKET_BYTES = 256 * 2**20
 
-HANDSHAKE_FAILED = (
-    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
-)
-
 _READS_PER_TURN = 256
 # As plain numbers, since pyzmq's flags are slow to combine.
 _NOW, _NOW_WITH_MORE, _POLLIN = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE), int(zmq.POLLIN)

@@ -10,7 +10,8 @@ import zmq
 
 from fluxres.broker.admission import Hello
 from fluxres.broker.curve import secure_client
-from fluxres.broker.link import HANDSHAKE_FAILED, Kind, Link, Packet, Socket, unpack
+from fluxres.broker.handshake import HANDSHAKE_FAILED, KeyCheck
+from fluxres.broker.link import Kind, Link, Packet, Socket, unpack
 from fluxres.broker.wiring import Peer
 
 if TYPE_CHECKING:
@@ -20,8 +21,8 @@ _WELCOME_TIMEOUT_S = 5.0
 _PARENT_PATIENCE_S = 1.0  # At boot, before a node settles for an ancestor further up.
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 0.5
 _LINGER_MS = 500
-_CLOSED, _HANDSHAKE = "link closed", "handshake failed"
-_DOUBTS = 3  # A parent that dies in mid-handshake looks the same as a wrong key, but only once.
+_CLOSED, _HANDSHAKE = "link closed", "the connection ended in the handshake"
+_HANG_UP_PATIENCE_S = 30.0  # Behind a proxy, a rank 0 that is gone hangs up and never refuses.
 
 _log = logging.getLogger("overlay")
 
@@ -37,7 +38,8 @@ class Uplink:
         self._overlay, self._router, self._context = overlay, overlay.router, context
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[str] = self._loop.create_future()
-        self._incarnation = self._failed_handshakes = 0
+        self._incarnation = 0
+        self._key_check, self._handshake_event = KeyCheck(), 0
         self._heard_at, self._was_attached = self._loop.time(), False
         self._unreached: set[int] = set()  # The ancestors that were logged since the last link.
 
@@ -45,13 +47,16 @@ class Uplink:
         wiring, delay_s = self._overlay.wiring, _FIRST_RETRY_S
         timeout_s = _PARENT_PATIENCE_S if wiring.lasting else None
         await self._attach(self.ancestors[0], timeout_s, wiring.patient)
+        failing_since = self._loop.time()
         while True:
             for peer in self.ancestors:
                 if (outcome := await self._attach(peer, _WELCOME_TIMEOUT_S)) is None:
-                    delay_s = _FIRST_RETRY_S
+                    delay_s, failing_since = _FIRST_RETRY_S, self._loop.time()
                     break
             else:
-                if outcome == _CLOSED and not wiring.lasting:
+                is_overdue = self._loop.time() - failing_since > _HANG_UP_PATIENCE_S
+                is_gone = outcome == _CLOSED or (outcome == _HANDSHAKE and is_overdue)
+                if is_gone and not wiring.lasting:
                     self._give_up(self.ancestors[-1])
                 await asyncio.sleep(delay_s)
                 delay_s = min(2 * delay_s, _LAST_RETRY_S)
@@ -75,8 +80,9 @@ class Uplink:
             socket = self._dial(peer, patient)
             await asyncio.wait([self._ended], timeout=timeout_s)
             if self.link is None:
-                return self._judge_failure(peer)
-            self._failed_handshakes, self._unreached = 0, set()
+                socket.close()  # Or ZeroMQ would connect again while the failure is judged.
+                return await self._judge_failure(peer)
+            self._key_check, self._unreached = KeyCheck(), set()
             _log.info("the link to rank %d ended: %s", peer.rank, await self._ended)
             return None
         finally:
@@ -113,13 +119,14 @@ class Uplink:
         socket.send((Kind.HELLO, *Hello.ours(wiring.host, self._overlay.process)))
         return socket
 
-    def _judge_failure(self, peer: Peer) -> str:
+    async def _judge_failure(self, peer: Peer) -> str:
         cause = self._ended.result() if self._ended.done() else "no answer"
         if peer.rank not in self._unreached:
             self._unreached.add(peer.rank)
             _log.warning("cannot attach to rank %d at %s: %s", peer.rank, peer.endpoint, cause)
-        self._failed_handshakes += cause == _HANDSHAKE
-        if cause == _HANDSHAKE and self._failed_handshakes == _DOUBTS:
+        if cause != _HANDSHAKE:
+            self._key_check.reset(peer)
+        elif await self._key_check.is_refused(peer, self._handshake_event):
             text = f"rank {peer.rank} at {peer.endpoint} refused this broker's CURVE key"
             mend = "copy rank 0's bootstrap.curve_cert to this node"
             self._overlay.on_failure(OSError(errno.EACCES, f"{text}: {mend}"))
@@ -164,6 +171,8 @@ class Uplink:
             self._end("its queue is full")
 
     def _on_close(self, socket: Socket, event: int) -> None:
+        if not self._ended.done():
+            self._handshake_event = event
         self._end(_HANDSHAKE if event & HANDSHAKE_FAILED else _CLOSED)
         socket.read()  # What the parent said last still counts.
 
