@@ -9,7 +9,9 @@ from fluxres.model.errors import InputError, brief, quote
 
 MAX_LINE_BYTES = 2**16
 
-_MAX_VALUE_CHARS = 2**23
+# Slurm takes one read of this many bytes for a whole request, though it offers values as long.
+_MAX_REQUEST_BYTES = 1024
+_MAX_PIECES = 2**14
 _TIMEOUT_S = 600.0
 _MEND = "start fluxres with MPICH's mpiexec, or with srun --mpi=pmi2"
 
@@ -29,8 +31,13 @@ def parse_line(line: bytes) -> dict[str, str]:
     return {key: " ".join(words) for key, words in fields.items()}
 
 
+def _line(command: str, **fields: object) -> bytes:
+    words = [f"cmd={command}", *(f"{key}={value}" for key, value in fields.items())]
+    return f"{' '.join(words)}\n".encode()
+
+
 class Pmi:
-    """Values are sent as hexadecimal, in as many keys as the launcher's limit asks for."""
+    """Values are sent as hexadecimal, in as many keys as the launcher's limits ask for."""
 
     @classmethod
     def from_environment(cls, environment: MutableMapping[str, str]) -> "Pmi | None":
@@ -57,20 +64,23 @@ class Pmi:
     def open(self) -> None:
         self._ask("init", "response_to_init", pmi_version=1, pmi_subversion=1)
         most = self._ask("get_maxes", "maxes").get("vallen_max", "")
-        self._chars = (
-            max(16, min(int(most) if most.isdecimal() and len(most) < 9 else 64, 1024)) - 8
-        )
+        # RFC 13 counts a closing NUL in the limit.
+        self._value_chars = (int(most) if most.isdecimal() and len(most) < 9 else 64) - 1
         self._kvs = self._ask("get_my_kvsname", "my_kvsname").get("kvsname", "")
 
     def put(self, key: str, value: str) -> None:
         text = value.encode().hex() + "."  # The dot marks the end.
-        for part, start in enumerate(range(0, len(text), self._chars)):
-            piece = text[start : start + self._chars]
+        longest = _line("put", kvsname=self._kvs, key=f"{key}.{_MAX_PIECES}", value="")
+        chars = min(self._value_chars, _MAX_REQUEST_BYTES - len(longest))
+        if len(text) > chars * _MAX_PIECES:
+            raise OSError(errno.EPROTO, f"the launcher's limits leave no room for {key}: {_MEND}")
+        for part, start in enumerate(range(0, len(text), chars)):
+            piece = text[start : start + chars]
             self._ask("put", "put_result", kvsname=self._kvs, key=f"{key}.{part}", value=piece)
 
     def get(self, key: str) -> str:
         pieces = [""]
-        while not pieces[-1].endswith(".") and len(pieces) * self._chars < _MAX_VALUE_CHARS:
+        while not pieces[-1].endswith(".") and len(pieces) <= _MAX_PIECES:
             reply = self._ask(
                 "get", "get_result", kvsname=self._kvs, key=f"{key}.{len(pieces) - 1}"
             )
@@ -92,9 +102,8 @@ class Pmi:
         self._socket.close()
 
     def _ask(self, command: str, answer: str, **fields: object) -> dict[str, str]:
-        words = [f"cmd={command}", *(f"{key}={value}" for key, value in fields.items())]
         try:
-            self._socket.sendall(f"{' '.join(words)}\n".encode(), socket.MSG_NOSIGNAL)
+            self._socket.sendall(_line(command, **fields), socket.MSG_NOSIGNAL)
             line = self._reader.readline(MAX_LINE_BYTES)
         except OSError as error:
             problem = error.strerror or "no answer, so some process of the launch has not started"
