@@ -119,7 +119,7 @@ def test_ranks_that_only_a_routers_older_table_has_are_ignored(system):
     site.brokers[0].kill()
     text = site.config.read_text().replace("n[0-2]", "n[0-1]")
     site.config.write_text(re.sub(r', {host = "n2".*?}', "", text))
-    site.start(0)
+    site.launch(0, "--renumber").serving()
     await_status(site.client(), up="0-1", online="0-1")
 
 
@@ -129,6 +129,7 @@ def test_start_on_a_host_of_the_table_is_that_hosts_broker(system):
     site.config.write_text(text.replace('"n0', f'"{socket.gethostname()}'))
     site.start(1)
     start = site.spawn(
-        "start", "--config", site.config, "--quorum", 2, "fluxres", "run", "-N2", "true"
+        *("start", "--config", site.config, "--quorum", 2, "fluxres", "run", "-N2", "true"),
+        env={"STATE_DIRECTORY": str(site.folder / "state")},
     )
     assert (start.ended().returncode, site.brokers[1].ended().returncode) == (0, 0)

@@ -8,7 +8,7 @@ from fluxres.cli.output import warn
 from fluxres.client import Client
 from fluxres.model import rankmap
 from fluxres.model.allocation import unallocated
-from fluxres.model.errors import InputError
+from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
@@ -42,6 +42,8 @@ class Snapshot:
             self.every.nodes.resolve(targets)
         except InputError as error:
             warn(f"--include: {error}")
+        if self.removed:
+            warn(f"--include: {brief(self.every.nodes.hosts_of(self.removed))} was removed")
 
     def ranks(self, key: str) -> IdSet:
         return self._parse(self.status.get(key, "")) & self.shown

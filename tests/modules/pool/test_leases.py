@@ -204,7 +204,7 @@ def test_leases_outlive_a_crash_and_the_pool_itself(instance, tmp_path):
     assert (again["place"], stream.next(PATIENCE_S)) == (0, lease)
     await_counts(client, "lic", waiting=1)
     config.write_text("[pools.other]\nsize = 1\n")
-    running.cli("config", "reload")
+    running.cli("config", "reload", "--force")
     assert ended(client, id_) == ("failed", "it can never run: no pool 'lic': use one of other")
     assert pool(client, "lic")["held"] == 1
     assert ended(client, id_ := submit(client, other=1))[0] == "completed"
