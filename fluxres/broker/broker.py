@@ -23,6 +23,7 @@ from fluxres.broker.services import LocalServices
 from fluxres.broker.settings import Settings
 from fluxres.broker.tree import Tree
 from fluxres.store.lock import lock_folder
+from fluxres.wire import strict
 from fluxres.wire.message import (
     EVENT,
     NORESPONSE,
@@ -37,6 +38,7 @@ from fluxres.wire.message import (
 _BACKLOG = 4096
 _PULSE_S = 2.0
 _FLUSH_TIMEOUT_S = 0.5
+_SHUTDOWN_TOPICS = ("broker.shutdown", "broker.shutdown" + strict.SUFFIX)
 
 
 class Broker:
@@ -170,7 +172,7 @@ class Broker:
         asked = self.router.services["broker"].answering
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FLUSH_TIMEOUT_S):
-                while any(call.header.topic == "broker.shutdown" for call in asked.values()):
+                while any(call.header.topic in _SHUTDOWN_TOPICS for call in asked.values()):
                     await asyncio.sleep(0.001)
 
     async def _close_clients(self) -> None:

@@ -15,4 +15,4 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     with Client() as client:
-        client.rpc("broker.shutdown", {"force": args.force}, rank=0)
+        client.rpc("broker.shutdown", {"force": args.force or None}, rank=0)

@@ -96,9 +96,10 @@ def test_a_node_with_another_table_is_told_so(system):
     assert "it is n1, and rank 2 is n2: give every node" in error_line(site.launch(1).ended())
 
 
-def test_shutdown_stops_every_broker_with_status_0(system):
+@pytest.mark.parametrize("flags", [(), ("--force",)])
+def test_shutdown_stops_every_broker_with_status_0(system, flags):
     site = system(3, fanout=1).boot()
-    site.cli("shutdown", rank=2)
+    site.cli("shutdown", *flags, rank=2)
     assert [broker.ended().returncode for broker in site.brokers.values()] == [0, 0, 0]
 
 

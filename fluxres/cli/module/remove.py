@@ -9,4 +9,4 @@ configure = add_name_and_force
 
 
 def run(args: Args) -> None:
-    ask(args, "module.remove", {"name": args.name, "force": args.force})
+    ask(args, "module.remove", {"name": args.name, "force": args.force or None})

@@ -39,13 +39,10 @@ def run(args: Args) -> None:
         "graph": source.graph and source.graph.to_json(),
         "origin": "stdin" if args.file == "-" else os.path.abspath(args.file),
         "force": args.force,
-        "shrink": args.shrink,
-        "dry_run": args.dry_run,
+        "shrink": args.shrink or None,
+        "dry_run": args.dry_run or None,
     }
     with Client() as client:
-        if args.dry_run and "inventory_seq" not in client.rpc("resource.summary"):
-            # In the middle of an upgrade, rank 0 would ignore the key and really reload.
-            raise InputError("rank 0 knows no dry run of a reload: upgrade fluxres there")
         reply = client.rpc("resource.reload", request)
     if args.json:
         print_json(reply)

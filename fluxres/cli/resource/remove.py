@@ -20,7 +20,7 @@ def configure(parser: Parser) -> None:
 def run(args: Args) -> None:
     order.check_targets(args)
     with Client() as client:
-        request = order.targets_of(client, args) | order.who() | {"force": args.force}
+        request = order.targets_of(client, args) | order.who() | {"force": args.force or None}
         reply = order.on_nodes(client, args, "remove", request)
     if args.json:
         print_json(reply)
