@@ -35,6 +35,16 @@ class Topology(NamedTuple):
     memory_bytes: int
     xml: str  # hwloc's export, without the names of the host and of the process.
 
+    @property
+    def can_see_gpus(self) -> bool:
+        """Whether hwloc would have listed a GPU, had there been one.
+
+        It would if it sees the PCI bus. Intel's accelerators also need the Level Zero back end.
+        """
+        if self.shape.gpus:
+            return True
+        return 'type="PCIDev"' in self.xml and 'pci_type="0380 [8086:' not in self.xml
+
 
 async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float) -> Topology:
     """The topology in an XML file, or else this machine's.

@@ -126,7 +126,12 @@ class Agent(Module):
         shape, memory_bytes, xml = self._found[key]
         if key not in self._held or self._held[key].done():
             self._digests[key], self._held[key] = await bulk.keep(self, xml.encode())
-        return {"shape": encode_shape(shape), "memory": memory_bytes, "xml": self._digests[key]}
+        return {
+            "shape": encode_shape(shape),
+            "memory": memory_bytes,
+            "xml": self._digests[key],
+            "can_see_gpus": self._found[key].can_see_gpus,
+        }
 
 
 @functools.cache
