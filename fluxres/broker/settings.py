@@ -8,11 +8,10 @@ from fluxres.broker.membership import Timing
 from fluxres.broker.rc import Entry
 from fluxres.broker.wiring import Wiring, local_wiring
 from fluxres.config.site import Site
+from fluxres.config.tree import Tree
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-
-DEFAULT_FANOUT = 32
 
 
 class Parent(NamedTuple):
@@ -27,7 +26,7 @@ class Parent(NamedTuple):
 class Settings(NamedTuple):
     site: Site  # The configuration, and the resources that it gives.
     size: int
-    fanout: int
+    tree: Tree
     quorum: int
     rc: Sequence[Entry] = ()
     statedir: str = ""
@@ -61,7 +60,7 @@ class Settings(NamedTuple):
 
     def wiring_of(self, rank: int) -> Wiring:
         host = self.site.nodes.host_of(rank)
-        return self.wiring or local_wiring(rank, host, self.size, self.fanout, self.rundir)
+        return self.wiring or local_wiring(rank, host, self.size, self.tree, self.rundir)
 
     def close_listener(self) -> None:
         """For a process that has forked the broker: its copy would make a dead one look alive."""

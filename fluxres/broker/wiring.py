@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.keys import Keys
+from fluxres.config.tree import Tree
 
 
 class Peer(NamedTuple):
@@ -26,14 +27,14 @@ class Wiring(NamedTuple):
     patient: bool = True  # Whether a parent that does not listen may be one that has yet to start.
 
 
-def local_wiring(rank: int, host: str, size: int, fanout: int, rundir: str) -> Wiring:
+def local_wiring(rank: int, host: str, size: int, tree: Tree, rundir: str) -> Wiring:
     """Rank 0 listens even when it is alone, so that others can join."""
 
     def endpoint(rank: int) -> str:
         return f"ipc://{os.path.join(rundir, f'tree-{rank}')}"
 
-    parent = (rank - 1) // fanout
-    bind = endpoint(rank) if rank == 0 or rank * fanout + 1 < size else ""
+    parent = tree.parent_of(rank, size)
+    bind = endpoint(rank) if rank == 0 or tree.has_children(rank, size) else ""
     return Wiring(rank, host, (Peer(parent, endpoint(parent)),) if rank else (), bind, bind)
 
 

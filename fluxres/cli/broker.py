@@ -75,7 +75,7 @@ def run_configured(config: Config, bootstrap: Bootstrap, rank: int, args: Args) 
     site = site_of(config, size=size, hwloc_xml=args.hwloc_xml, only_rank=rank)
     statedir = getattr(args, "statedir", None) or ""
     settings = Settings(
-        site, size, bootstrap.fanout, 1, (), statedir, args.rundir or "", wiring=wiring
+        site, size, bootstrap.tree, 1, (), statedir, args.rundir or "", wiring=wiring
     )
     settings = settings._replace(renumber=getattr(args, "renumber", False))
     run_alone(start.completed(settings, getattr(args, "sched", None)))

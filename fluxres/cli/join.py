@@ -17,6 +17,7 @@ from fluxres.client import Client
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
+from fluxres.config.tree import CUSTOM
 from fluxres.model.hostlist import Hostlist
 from fluxres.topology.xmlfile import check_xml_file
 
@@ -81,6 +82,6 @@ def _join(config: Config, endpoint: str, keys: Keys | None, args: Args) -> None:
     site = site_of(config, size=len(hosts), hosts=hosts, hwloc_xml=args.hwloc_xml, only_rank=rank)
     wiring = Wiring(rank, hosts[rank], (root,), keys=keys, ipv6=ipv6, lasting=place["lasting"])
     settings = Settings(
-        site, len(hosts), 0, 1, rundir=args.rundir or "", wiring=wiring, level=place["level"]
+        site, len(hosts), CUSTOM, 1, rundir=args.rundir or "", wiring=wiring, level=place["level"]
     )
     run_alone(start.completed(settings, None))

@@ -17,14 +17,15 @@ from fluxres.broker.launch.front import run_instance
 from fluxres.broker.launch.pmi import Pmi, refuse_bare_srun
 from fluxres.broker.launch.rendezvous import meet
 from fluxres.broker.launch.statedir import default_statedir
-from fluxres.broker.settings import DEFAULT_FANOUT, Settings
+from fluxres.broker.settings import Settings
 from fluxres.broker.wiring import Wiring, configured_wiring
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.output import warn
-from fluxres.config.bootstrap import Bootstrap, fanout_of
+from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
+from fluxres.config.tree import CUSTOM, DEFAULT_TREE, Tree, tree_of
 from fluxres.config.unused import FLUXION, UNLESS_FLUXION
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
@@ -51,7 +52,7 @@ def configure(parser: Parser) -> None:
         "--fanout",
         type=whole_number(1),
         metavar="K",
-        help=f"the children of each broker (default: tbon.topo's, or {DEFAULT_FANOUT})",
+        help=f"the children of each broker (default: tbon.topo's, or {DEFAULT_TREE.k})",
     )
     add("--config", type=arguments.path, metavar="PATH", help="a TOML file, or a folder of them")
     arguments.add_site(parser)
@@ -92,9 +93,9 @@ def add_renumber(parser: Parser) -> None:
 def run(args: Args) -> int:
     config = load_config(args.config, args.conf)
     size, hosts, wiring = args.size or 1, args.hosts, None
-    args.fanout = args.fanout or fanout_of(config) or DEFAULT_FANOUT
+    tree = Tree("kary", args.fanout) if args.fanout else tree_of(config)
     if args.size is None and not args.simulate:
-        wiring, met = _one_of_many(config, args)
+        wiring, met = _one_of_many(config, tree, args)
         size, hosts = len(met) or 1, hosts or met or None
     if hosts is not None and len(hosts) < size:
         raise UsageError(
@@ -114,15 +115,18 @@ def run(args: Args) -> int:
     if site.simulate and size > 1:
         raise UsageError("--simulate and [fake-resources] run one broker: leave out --size")
     wiring = wiring and wiring._replace(host=site.nodes.host_of(wiring.rank))
-    fanout = fanout_of(config) if wiring and wiring.lasting else args.fanout
-    settings = Settings(site, size, fanout, quorum, statedir=args.statedir or "", wiring=wiring)
+    if wiring and wiring.lasting:
+        tree = tree_of(config, CUSTOM)
+        if args.fanout and args.fanout != tree.k:
+            raise UsageError("[bootstrap] gives this host's tree: set tbon.topo, and not --fanout")
+    settings = Settings(site, size, tree, quorum, statedir=args.statedir or "", wiring=wiring)
     return launch(settings._replace(renumber=args.renumber), args)
 
 
-def _one_of_many(config: Config, args: Args) -> tuple[Wiring | None, Hostlist]:
+def _one_of_many(config: Config, tree: Tree, args: Args) -> tuple[Wiring | None, Hostlist]:
     """This process's broker and all hosts, under a launcher or on a host of [bootstrap]."""
     if pmi := Pmi.from_environment(os.environ):
-        return meet(pmi, args.fanout, config.get("tbon.interface-hint", ""))
+        return meet(pmi, tree, config.get("tbon.interface-hint", ""))
     refuse_bare_srun()
     if config.get("bootstrap.hosts") and args.hosts is None:
         bootstrap = Bootstrap(config)

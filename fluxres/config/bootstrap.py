@@ -5,23 +5,13 @@ import re
 
 from fluxres.config.keys import Keys, read_keys
 from fluxres.config.table import Config
+from fluxres.config.tree import CUSTOM, tree_of
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 
 _ENDPOINT = re.compile(r"ipc://\S+|tcp://\S+:([0-9]{1,5})")
-_TOPO = re.compile(r"kary:([0-9]{1,8})")
-
-
-def fanout_of(config: Config) -> int:
-    """The K of tbon.topo's kary:K, or 0 where it gives none."""
-    topo = config.get("tbon.topo", "custom").strip().lower()
-    if match := _TOPO.fullmatch(topo):
-        return int(match[1])
-    if topo != "custom":
-        raise config.fault("tbon.topo", f'{quote(topo)} is not served: use "custom" or "kary:K"')
-    return 0
 
 
 class Bootstrap:
@@ -36,7 +26,7 @@ class Bootstrap:
         except InputError as error:
             raise self._fault(str(error)) from None
         self.ipv6: bool = self._table.get("enable_ipv6", False)
-        self.fanout = fanout_of(config)  # 0 where `parent` keys draw the tree.
+        self.tree = tree_of(config, CUSTOM)  # The `parent` keys draw a custom one.
         self._own: dict[str, dict[int, str]] = {"bind": {}, "connect": {}, "parent": {}}
         for names, entry in zip(lists, entries, strict=True):
             for key in entry.keys() & self._own.keys():
@@ -53,8 +43,8 @@ class Bootstrap:
         size = len(self.nodes.ranks)
         if size < 2:
             return EMPTY
-        if self.fanout:
-            return IdSet.below((size - 2) // self.fanout + 1)
+        if self.tree != CUSTOM:
+            return self.tree.routers(size)
         return IdSet([0, *self._parents.values()])
 
     def _rank_named(self, parent: str) -> int:
@@ -66,13 +56,13 @@ class Bootstrap:
         )
 
     def _parent_of(self, rank: int) -> int:
-        if self.fanout:
-            return (rank - 1) // self.fanout
+        if self.tree != CUSTOM:
+            return self.tree.parent_of(rank, len(self.nodes.ranks))
         named = self._own["parent"].get(rank)
         return 0 if named is None else self._parents[named]
 
     def _check_tree(self) -> None:
-        if not self.fanout and self._parent_of(0):
+        if self.tree == CUSTOM and self._parent_of(0):
             root = self.nodes.host_of(0)
             raise self._fault(f"{root} is rank 0, and has a parent: take it out of that entry")
         rooted = {0}

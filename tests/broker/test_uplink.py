@@ -16,6 +16,7 @@ from fluxres.broker.settings import Settings
 from fluxres.broker.wiring import Peer, Wiring
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
+from fluxres.config.tree import CUSTOM
 
 
 def stall():
@@ -30,7 +31,7 @@ async def test_an_attempt_that_failed_before_its_welcome_makes_no_link(caplog):
     root = Peer(0, f"ipc://@{uuid.uuid4()}")
     wiring = Wiring(1, "n1", (root,), lasting=True, patient=False)
     site, ends = site_of(load_config(None, []), size=2), []
-    overlay = Overlay(1, Settings(site, 2, 2, 1, wiring=wiring), ends.clear, ends.append)
+    overlay = Overlay(1, Settings(site, 2, CUSTOM, 1, wiring=wiring), ends.clear, ends.append)
     welcome = msgpack.packb((Kind.WELCOME, [root], None))
     with zmq.Context() as context, context.socket(zmq.ROUTER) as parent:
         parent.linger = 0

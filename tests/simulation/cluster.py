@@ -9,6 +9,7 @@ from fluxres.broker.wiring import configured_wiring
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
+from fluxres.config.tree import tree_of
 from fluxres.sched.loader import SHIPPED
 from tests.simulation import leases
 from tests.simulation.disk import Disk
@@ -39,7 +40,7 @@ def _settings(size, fanout, is_configured, has_pools):
     entries = [entry for entry in rc.read_rc() if entry.target.startswith("fluxres.")]
     return [
         Settings(
-            site_of(config, size=size, only_rank=rank), size, fanout, 1, entries, "state"
+            site_of(config, size=size, only_rank=rank), size, tree_of(config), 1, entries, "state"
         )._replace(wiring=configured_wiring(Bootstrap(config), rank))
         for rank in range(size)
     ]

@@ -31,7 +31,7 @@ class AttrService(Module):
             "broker.restartable": int(self.rank == 0 and self.broker.overlay.wiring.lasting),
             "broker.starttime": f"{self.broker.started_at:.2f}",
             "security.owner": os.getuid(),
-            "tbon.topo": f"kary:{settings.fanout}" if settings.fanout else "custom",
+            "tbon.topo": str(settings.tree),
             "version": fluxres.__version__,
         }
 

@@ -8,7 +8,7 @@ import contextlib
 import os
 import sys
 
-from fluxres.broker.settings import DEFAULT_FANOUT, Parent, Settings
+from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, add_conf
 from fluxres.cli.job import flags, spread
@@ -17,6 +17,7 @@ from fluxres.cli.job.submit import send_job
 from fluxres.client import Client
 from fluxres.config.site import load_site
 from fluxres.config.table import load_config
+from fluxres.config.tree import tree_of
 from fluxres.model.errors import InputError
 from fluxres.model.jobspec import Jobspec
 from fluxres.model.rformat import decode_r
@@ -68,7 +69,8 @@ def _run_child(client: JobClient, args: Args, id_: int, granted: Json) -> int:
     if size > start.MAX_SIZE:
         raise InputError(f"a child instance may have up to {start.MAX_SIZE} ranks: ask for fewer")
     site = load_site(None, args.conf, size=size, simulate=simulate, parent=grant)
-    settings = Settings(site, size, DEFAULT_FANOUT, quorum=size, level=level, parent=parent)
+    tree = tree_of(load_config(None, args.conf))
+    settings = Settings(site, size, tree, quorum=size, level=level, parent=parent)
     return start.launch(settings, args)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from fluxres.broker.launch.alone import run_alone
-from fluxres.broker.launch.rendezvous import listening
+from fluxres.broker.launch.interface import address_for, listening
 from fluxres.broker.settings import Parent, Settings
 from fluxres.broker.wiring import Peer, Wiring
 from fluxres.cli import start
@@ -20,6 +20,7 @@ from fluxres.client import Client
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
+from fluxres.config.tree import CUSTOM, tree_of
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY
 from fluxres.model.resources import ResourceSet
@@ -34,7 +35,10 @@ def launch_brokers(
     config, keys, name = load_config(None, conf), Keys.generate(), f"{socket.gethostname()}-alloc"
     hosts = Hostlist.join([Hostlist([name]), grant.hosts])
     site = site_of(config, size=len(hosts), hosts=hosts, parent=grant, only_rank=0)
-    wiring = listening(Wiring(0, name, keys=keys), _address_toward_parent(client))
+    if tree_of(config, CUSTOM).routers(len(hosts)) != CUSTOM.routers(len(hosts)):
+        raise config.fault("tbon.topo", "an allocation's nodes attach to its rank 0: leave it out")
+    address = address_for(config.get("tbon.interface-hint", "")) or _address_toward_parent(client)
+    wiring = listening(Wiring(0, name, keys=keys), address)
     invitation = [wiring.connect, keys[:2], str(hosts), config.table, level]
     request = {
         "id": parent.job,
@@ -43,7 +47,7 @@ def launch_brokers(
     }
     client.rpc("job-manager.launch", request)
     parent = parent._replace(first=1)
-    return Settings(site, len(hosts), 0, len(hosts), wiring=wiring, parent=parent, level=level)
+    return Settings(site, len(hosts), CUSTOM, len(hosts), wiring=wiring, parent=parent, level=level)
 
 
 def _address_toward_parent(client: Client) -> str:
@@ -69,7 +73,7 @@ def _serve() -> None:
     site = site_of(load_config(None, (), table), size=len(hosts), hosts=hosts, only_rank=rank)
     wiring = Wiring(rank, hosts[rank], (Peer(0, endpoint, keys.public),), keys=keys)
     parent = Parent(os.environ["FLUXRES_URI"], 0, EMPTY)  # Only to ask which CPUs its cores are.
-    settings = Settings(site, len(hosts), 0, 1, wiring=wiring, parent=parent, level=level)
+    settings = Settings(site, len(hosts), CUSTOM, 1, wiring=wiring, parent=parent, level=level)
     run_alone(start.completed(settings, None))
 
 
