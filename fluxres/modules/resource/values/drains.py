@@ -81,10 +81,11 @@ class Drains(NamedTuple):
     def stacks(self, source: str, ranks: IdSet) -> list[tuple[tuple[Drain, ...], IdSet]]:
         """Those of `ranks` that `source` has drained, in parts that hold the same drains."""
         held = self.held_by(source, ranks)
-        if sum(len(part) for _, part in held) == len(ranks & self.by_source.get(source, EMPTY)):
+        parts = [part for _, part in held]
+        if sum(map(len, parts)) == len(IdSet.union_of(parts)):
             return [((drain,), part) for drain, part in held]  # No rank holds two.
         places_of: dict[int, list[int]] = {}
-        for place, (_, part) in enumerate(held):
+        for place, part in enumerate(parts):
             for rank in part:
                 places_of.setdefault(rank, []).append(place)
         ranks_with: dict[tuple[int, ...], list[int]] = {}
@@ -206,7 +207,10 @@ def stacked(held: Sequence[Drain], new: Drain, context: Mapping[str, Any]) -> tu
         return tuple(renewed(drain, new, 0) for drain in held)
     if not renews:
         return (*held, new)
-    return tuple(renewed(d, new, context["overwrite"]) if d in renews else d for d in held)
+    again = renewed(renews[0], new, context["overwrite"])
+    if context.get("separate") and not new.until:
+        again = again._replace(until=0.0)
+    return tuple(again if drain in renews else drain for drain in held)
 
 
 def combined(drains: Sequence[Drain]) -> Drain:
