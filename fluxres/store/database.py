@@ -73,13 +73,12 @@ class Database:
         if checkpoint:
             batch.checkpoint = checkpoint.seq, msgpack.packb(checkpoint.state)
             if prune:
-                batch.events = [row for row in batch.events if row[0] > checkpoint.seq]
                 batch.drop_through = checkpoint.seq
         self._tables.commit(batch)
 
     def replace_through(self, record: Record) -> None:
         """Put `record` in the place of all events up to its number, which the checkpoint covers."""
-        self._tables.commit(Batch([_row(record)], drop_through=record.seq))
+        self._tables.commit(Batch(drop_through=record.seq, replacements=[_row(record)]))
 
     def read(self, after: int, max_bytes: int) -> list[Record]:
         """The next records: at least one if there is one, and about `max_bytes` of them."""

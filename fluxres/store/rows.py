@@ -1,10 +1,12 @@
 """The stored format: the tables of a store, and the checksum that ends each of their rows."""
 
+import contextlib
 import errno
+import hashlib
 import sqlite3
 import zlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -73,7 +75,25 @@ def verified(row: Sequence[Any], width: int, place: str) -> tuple[Any, ...]:
 
 def event_row(row: Sequence[Any]) -> EventRow:
     columns = verified(row, 6, "event {0} ({2!r:.40})")
-    return columns if len(columns) == 6 else (*columns, None)
+    return cast(EventRow, columns if len(columns) == 6 else (*columns, None))
+
+
+def digest_of(blob: bytes) -> str:
+    return hashlib.sha256(blob).hexdigest()
+
+
+def verified_blob(digest: str, blob: bytes) -> bytes:
+    if digest_of(blob) != digest:
+        raise ValueError(f"blob {digest} does not match its checksum")
+    return blob
+
+
+@contextlib.contextmanager
+def reporting_damage(path: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise OSError(errno.EIO, f"cannot read {path}: {error}. {DAMAGED}") from None
 
 
 def format_of(db: sqlite3.Connection, path: str) -> int:

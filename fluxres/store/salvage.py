@@ -1,9 +1,7 @@
-"""Copies of a store, and all that can be read from one. The original is never written."""
+"""All that can be read from a store of untyped records. The original is never written."""
 
 import contextlib
-import errno
 import os
-import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -13,10 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgpack
 
 from fluxres.model.errors import brief
-from fluxres.store import files
+from fluxres.store.backup import copy_store, finish_copy
 from fluxres.store.carving import carve
 from fluxres.store.database import FAULTS, Checkpoint, Database, Record, decode_row
-from fluxres.store.lock import is_locked
 from fluxres.store.rows import event_row, format_of, verified
 from fluxres.store.tables import connect
 from fluxres.store.writebehind import State
@@ -32,40 +29,6 @@ class Salvage(NamedTuple):
     records: list[Record]  # In order.
     reserved: int
     problems: list[str]  # Each names a place.
-
-
-def copy_store(path: str, copy: str) -> None:
-    """One moment's state, even while an instance writes. Otherwise the bytes, damaged or not."""
-    files.create_private(copy)
-    if is_locked(os.path.dirname(path)):
-        _copy_live(path, copy)
-    else:
-        shutil.copyfile(path, copy)
-        wal = f"{os.path.realpath(path)}-wal"
-        if os.path.exists(wal) and not files.has_foreign_wal(path):
-            files.create_private(f"{copy}-wal")
-            shutil.copyfile(wal, f"{copy}-wal")
-    _finish_copy(copy)
-
-
-def _copy_live(path: str, copy: str) -> None:
-    try:
-        with (
-            contextlib.closing(connect(path, "ro")) as live,
-            contextlib.closing(connect(copy, "rw")) as target,
-        ):
-            live.backup(target)
-    except sqlite3.Error as error:
-        raise OSError(
-            errno.EIO, f"cannot copy {path}: {error}. Check the space and the modes"
-        ) from None
-
-
-def _finish_copy(copy: str) -> None:
-    """A copy is one file, with no write-ahead log."""
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(connect(copy, "rw")) as db:
-        db.execute("PRAGMA journal_mode = DELETE")
-    files.mark_as_copy(copy)
 
 
 def salvage(path: str) -> Salvage:
@@ -164,4 +127,4 @@ def write_store(path: str, content: Salvage) -> None:
         database.append(content.records, content.checkpoint, content.reserved)
     finally:
         database.close()
-    _finish_copy(path)
+    finish_copy(path)

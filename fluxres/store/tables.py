@@ -5,7 +5,6 @@ Failures raise OSError, with a text that names the file and the mend.
 
 import contextlib
 import errno
-import hashlib
 import itertools
 import json
 import os
@@ -38,6 +37,14 @@ class Stored(NamedTuple):
     events: Sequence[EventRow] = ()  # Those after the checkpoint.
     derived_schema: str = ""
 
+    @property
+    def last_seq(self) -> int:
+        return self.events[-1][0] if self.events else self.checkpoint[0] if self.checkpoint else 0
+
+    def has_derived(self, schema: str) -> bool:
+        """Whether the table `derived` was made with these statements."""
+        return self.derived_schema.replace(";", " ").split() == schema.replace(";", " ").split()
+
 
 @dataclass
 class Batch:
@@ -53,7 +60,9 @@ class Batch:
     reserved: int | None = None
     void_after: int | None = None  # Delete the events above this: they were never published.
     drop_through: int = 0  # Delete the events up to this one.
+    replacements: Sequence[EventRow] = ()  # Events that stand in for those.
     drop_subjects: Sequence[int] = ()
+    is_routine: bool = True  # If not, a restored store counts as restored afterwards too.
 
 
 class Tables:
@@ -138,15 +147,19 @@ class Tables:
                 self._upgrade()
                 meta = meta._replace(dropped=max(meta.dropped, self._delete(batch)))
                 self._add(batch)
-                if needs_stamp := not self._is_stamped and self.path != IN_MEMORY:
+                if (
+                    needs_stamp := batch.is_routine
+                    and not self._is_stamped
+                    and self.path != IN_MEMORY
+                ):
                     self._next_stamp = self._next_stamp or files.add_stamp(self.path)
                     meta = meta._replace(stamp=self._next_stamp)
                 if meta != self.meta or self._version < FORMAT_VERSION:
                     self._db.execute("DELETE FROM meta")
                     self._insert("meta", [with_checksum(tuple(meta))])
-        self.meta, self._version, self._is_stamped = meta, FORMAT_VERSION, True
+        self.meta, self._version = meta, FORMAT_VERSION
         if needs_stamp:
-            self._next_stamp = ""
+            self._next_stamp, self._is_stamped = "", True
             with contextlib.suppress(OSError):  # An old stamp does no harm.
                 files.keep_only_stamp(self.path, meta.stamp)
         return meta
@@ -186,7 +199,8 @@ class Tables:
         return dropped
 
     def _add(self, batch: Batch) -> None:
-        self._insert("events", list(map(with_checksum, batch.events)))
+        kept = (row for row in batch.events if row[0] > batch.drop_through)
+        self._insert("events", [*map(with_checksum, kept), *map(with_checksum, batch.replacements)])
         if batch.checkpoint:
             self._db.execute("DELETE FROM checkpoint")
             self._insert("checkpoint", [with_checksum(batch.checkpoint)])
@@ -219,6 +233,9 @@ class Tables:
                     break
         return page
 
+    def last_dropped(self) -> int:
+        return Meta(*self.query("SELECT * FROM meta")[0][:4]).dropped
+
     def read_subject(self, subject: int) -> list[EventRow]:
         found = self.query("SELECT * FROM events WHERE subject = ? ORDER BY seq", [subject])
         with self._explained("read"):
@@ -227,7 +244,7 @@ class Tables:
     def read_blob(self, digest: str) -> bytes | None:
         for (data,) in self.query("SELECT data FROM blobs WHERE digest = ?", [digest]):
             with self._explained("read"):
-                return verified_blob(digest, data)
+                return rows.verified_blob(digest, data)
         return None
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -270,16 +287,6 @@ def connect(path: str, mode: str) -> sqlite3.Connection:
     db = sqlite3.connect(uri, _BUSY_TIMEOUT_S if mode == "rw" else 5.0, 0, None, uri=True)
     db.text_factory = partial(str, errors="replace")  # The checksum then names the damaged row.
     return db
-
-
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def verified_blob(digest: str, data: bytes) -> bytes:
-    if digest_of(data) != digest:
-        raise ValueError(f"blob {digest} does not match its checksum")
-    return data
 
 
 _FREE_SPACE = "Free some space on that disk, and try again"

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from fluxres.store.salvage import copy_store
+from fluxres.store.backup import copy_store
 from fluxres.store.tables import Batch, Tables
 from tests.instance import PATIENCE_S, fluxres
 from tests.modules.resource.queries import configured, order, reasons

@@ -4,7 +4,9 @@ import contextlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from fluxres.cli.output import warn
 from fluxres.client import Client
@@ -12,10 +14,16 @@ from fluxres.model.errors import InputError, inert
 from fluxres.modules.jobs import recovery as jobs
 from fluxres.modules.pool import recovery as pool
 from fluxres.modules.resource.values import recovery as resource
+from fluxres.store import recovery
+from fluxres.store.backup import copy_store
+from fluxres.store.events import Definition
 from fluxres.store.files import sync
-from fluxres.store.salvage import Salvage, salvage
+from fluxres.store.salvage import Salvage, salvage, write_store
 
-_REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {
+LOGS: tuple[Definition[Any], ...] = ()
+
+_DEFINITIONS = {definition.file: definition for definition in LOGS}
+_REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {  # For stores of untyped records.
     "resource.sqlite": resource.rebuild,
     "jobs.sqlite": jobs.rebuild,
     "pool.sqlite": pool.rebuild,
@@ -28,15 +36,27 @@ def stores_in(folder: str | None) -> list[str]:
     if folder is None:
         with Client() as client:
             folder = client.attribute("statedir", rank=0)
-    paths = [os.path.join(folder, name) for name in _REBUILDERS]
+    paths = [os.path.join(folder, name) for name in (*_REBUILDERS, *_DEFINITIONS)]
     if not (found := list(filter(os.path.isfile, paths))):
         raise InputError(f"{inert(folder)} has no store: name a --statedir, on rank 0's machine")
     return found
 
 
-def examine(path: str) -> Salvage:
-    """What a sound store would hold in its place, and what is wrong with this one."""
-    return _REBUILDERS[os.path.basename(path)](salvage(path))
+def problems_of(path: str) -> list[str]:
+    if definition := _DEFINITIONS.get(name := os.path.basename(path)):
+        return recovery.check(definition, path, time.time())
+    return _REBUILDERS[name](salvage(path)).problems
+
+
+def recover_into(path: str, copy: str) -> list[str]:
+    """Returns the problems of the original."""
+    if definition := _DEFINITIONS.get(name := os.path.basename(path)):
+        return recovery.recover(definition, path, copy, time.time())
+    if (content := _REBUILDERS[name](salvage(path))).problems:
+        write_store(copy, content)
+    else:
+        copy_store(path, copy)
+    return content.problems
 
 
 def tell_problems(path: str, problems: list[str]) -> None:

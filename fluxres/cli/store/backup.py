@@ -4,9 +4,9 @@ import os
 
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.store import examine, new_folder, stores_in, tell_problems
+from fluxres.cli.store import new_folder, problems_of, stores_in, tell_problems
 from fluxres.model.errors import InputError, inert
-from fluxres.store.salvage import copy_store
+from fluxres.store.backup import copy_store
 
 EXAMPLE = (
     "fluxres store backup /backup/monday\nfluxres store backup --statedir state /backup/monday"
@@ -25,7 +25,7 @@ def run(args: Args) -> None:
     with new_folder(args.target) as folder:
         for path in stores:
             copy_store(path, copy := os.path.join(folder, os.path.basename(path)))
-            tell_problems(path, problems := examine(copy).problems)
+            tell_problems(path, problems := problems_of(copy))
             is_damaged |= bool(problems)
     if is_damaged:
         raise InputError(

@@ -5,7 +5,7 @@ import os
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
-from fluxres.cli.store import examine, stores_in, tell_problems
+from fluxres.cli.store import problems_of, stores_in, tell_problems
 from fluxres.model.errors import InputError, inert
 
 EXAMPLE = "fluxres store check\nfluxres store check /backup/monday"
@@ -28,7 +28,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    problems = {path: examine(path).problems for path in stores_in(folder_of(args))}
+    problems = {path: problems_of(path) for path in stores_in(folder_of(args))}
     if args.json:
         print_json(problems)
     else:

@@ -4,10 +4,9 @@ import os
 
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.store import examine, new_folder, stores_in, tell_problems
+from fluxres.cli.store import new_folder, recover_into, stores_in, tell_problems
 from fluxres.cli.store.check import add_folder, folder_of
 from fluxres.model.errors import inert
-from fluxres.store.salvage import copy_store, write_store
 
 EXAMPLE = "fluxres store recover /var/lib/fluxres --to /var/lib/fluxres.new"
 
@@ -25,10 +24,5 @@ def run(args: Args) -> None:
     stores, target = stores_in(folder), args.to or f"{os.path.abspath(folder)}.recovered"
     with new_folder(target) as draft:
         for path in stores:
-            content, copy = examine(path), os.path.join(draft, os.path.basename(path))
-            tell_problems(path, content.problems)
-            if content.problems:
-                write_store(copy, content)
-            else:
-                copy_store(path, copy)
+            tell_problems(path, recover_into(path, os.path.join(draft, os.path.basename(path))))
     print(inert(f"recovered into {target}: start with it as --statedir, and look over the drains"))
