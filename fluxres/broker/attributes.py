@@ -23,7 +23,7 @@ def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> di
         "broker.restartable": int(rank == 0 and overlay.wiring.lasting),
         "broker.starttime": f"{started_at:.2f}",
         "security.owner": os.getuid(),
-        "tbon.topo": f"kary:{settings.fanout}" if settings.fanout else "custom",
+        "tbon.topo": str(settings.tree),
         "version": fluxres.__version__,
     }
     return {name: str(value) for name, value in attributes.items()}
