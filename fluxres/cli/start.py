@@ -111,6 +111,7 @@ def run(args: Args) -> int:
         hwloc_xml=args.hwloc_xml,
         simulate=args.simulate,
         only_rank=wiring.rank if wiring else None,
+        forks_ranks=wiring is None,
     )
     if site.simulate and size > 1:
         raise UsageError("--simulate and [fake-resources] run one broker: leave out --size")

@@ -34,7 +34,7 @@ def fake_document(config: Config) -> "Document":
     if path := table.get("hwloc-xml-path"):
         from fluxres.config.hwloc import probe_now
 
-        shape, memory, xml = probe_now(path)
+        shape, memory, xml = probe_now(path)[:3]
     sizes = {memory: nodes.ranks} if memory else {}
     r = encode_r(ResourceSet(nodes, {shape: nodes.ranks}, sizes))
     if not (amender := table.get("amend-r")):

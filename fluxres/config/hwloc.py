@@ -38,8 +38,9 @@ class HwlocInput(NamedTuple):
 
 
 def probe_now(path: str | None) -> Topology:
-    """For callers that have no event loop."""
+    """For callers that have no event loop. This machine has only the GPUs that we were given."""
     try:
-        return asyncio.run(probe(path, timeout_s=DEFAULT_TIMEOUT_S))
+        found = asyncio.run(probe(path, timeout_s=DEFAULT_TIMEOUT_S))
+        return found if path else found.masked(os.environ)
     except ProbeError as error:
         raise InputError(str(error)) from None

@@ -11,6 +11,7 @@ from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.files import opened, read_text
 from fluxres.config.health import Health, doubts_about, read_health
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
+from fluxres.config.masked import within_masks
 from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
 from fluxres.config.pools import Pool, read_pools
@@ -92,9 +93,14 @@ def site_of(
     simulate: bool = False,
     parent: ResourceSet | None = None,
     only_rank: int | None = None,
+    forks_ranks: bool = False,
 ) -> Site:
-    """With `only_rank`, this process runs that one broker. Only rank 0 needs the resource files."""
+    """With `only_rank`, this process runs that one broker. Only rank 0 needs the resource files.
+
+    With `forks_ranks`, it starts every broker, so its own GPU masks hold for them all.
+    """
     flags = {"size": size, "hosts": hosts, "hwloc_xml": hwloc_xml, "simulate": simulate}
+    flags["forks_ranks"] = forks_ranks
     bootstrap = Bootstrap(config) if hosts is None and config.get("bootstrap.hosts") else None
     hosts = bootstrap.nodes.hosts if bootstrap else hosts
     simulate = simulate or "fake-resources" in config.table
@@ -118,6 +124,8 @@ def site_of(
     hwloc = _hwloc_input(config, hwloc_xml or config.get("fake-resources.hwloc-xml-path"))
     here = IdSet.below(size) if only_rank is None else IdSet([only_rank])
     hwloc.check(given.ranks if simulate else here)
+    if forks_ranks and not simulate:
+        merged = within_masks(merged, here, hwloc, os.environ)
     warnings += merged.warnings
     if sources and (unknown := (limit or given).ranks - known):
         warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")

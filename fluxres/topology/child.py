@@ -5,6 +5,7 @@ import os
 import resource
 
 from fluxres.topology import facts, xmltree
+from fluxres.topology.drivers import drivers_here
 from fluxres.topology.errors import MEND_XML, ProbeError
 from fluxres.topology.libhwloc import Library, dlopen, ffi, open_library
 from fluxres.topology.xmltree import Element
@@ -48,7 +49,8 @@ def _probe(bundled_path: str, source: str, xml_path: str) -> dict[str, object]:
         element.children = [
             c for c in element.children if c.tag != "info" or c.get("name") not in _NOT_HARDWARE
         ]
-    return facts.describe(usable, whole) | {"xml": xmltree.write(usable)}
+    drivers = None if source == "file" else drivers_here()
+    return facts.describe(usable, whole, drivers) | {"xml": xmltree.write(usable)}
 
 
 def _load_file(path: str, bundled_path: str) -> Element:

@@ -1,14 +1,15 @@
 """What hwloc's export says a node has, as plain values that can cross a pipe."""
 
+from fluxres.topology.drivers import Drivers
 from fluxres.topology.errors import ProbeError
-from fluxres.topology.gpus import find_gpus
+from fluxres.topology.gpus import can_see_gpus, find_gpus, listing
 from fluxres.topology.xmltree import Element, parse
 
 Domains = list[tuple[list[int], list[int]]]
 """The core ids and GPU ids of each socket, or of each NUMA node."""
 
 
-def describe(usable: Element, whole: Element) -> dict[str, object]:
+def describe(usable: Element, whole: Element, drivers: Drivers | None) -> dict[str, object]:
     """The facts of `usable`, which is `whole` or the part of it that a CPU binding leaves.
 
     Restriction moves the devices of a removed socket up the tree, where they would seem local to
@@ -18,10 +19,13 @@ def describe(usable: Element, whole: Element) -> dict[str, object]:
     cores = _cores(usable)
     if not cores:
         raise ProbeError("it has no usable core: check its CPU sets with `lstopo --disallowed`")
-    gpus = [_cpuset(near) for near in find_gpus(whole)]
+    devices = find_gpus(whole, drivers)
+    gpus = [_cpuset(gpu.near) for gpu in devices if gpu.id is not None]
     return {
         "cores": len(cores),
         "gpus": len(gpus),
+        "devices": listing(devices),
+        "can_see_gpus": can_see_gpus(whole, devices),
         "pus": len(pus),
         "sockets": _disjoint(_domains(_cpusets(whole, "Package"), cores, gpus)),
         "numa_nodes": _domains(_cpusets(whole, "NUMANode"), cores, gpus),

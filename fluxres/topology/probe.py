@@ -6,6 +6,7 @@ import marshal
 import os
 import signal
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.shape import Domain, Shape
 from fluxres.topology import process
 from fluxres.topology.errors import MEND_XML, ProbeError
+from fluxres.topology.masks import MASKS, GivenGpus, Gpu
 
 __all__ = ["ProbeError", "Topology", "probe"]
 
@@ -34,16 +36,16 @@ class Topology(NamedTuple):
     shape: Shape
     memory_bytes: int
     xml: str  # hwloc's export, without the names of the host and of the process.
+    gpus: tuple[Gpu, ...] = ()  # All that the drivers list, whatever masks there are.
+    can_see_gpus: bool = True  # Whether a GPU would have been found, had there been one.
 
-    @property
-    def can_see_gpus(self) -> bool:
-        """Whether hwloc would have listed a GPU, had there been one.
-
-        It would if it sees the PCI bus. Intel's accelerators also need the Level Zero back end.
-        """
-        if self.shape.gpus:
-            return True
-        return 'type="PCIDev"' in self.xml and 'pci_type="0380 [8086:' not in self.xml
+    def masked(self, environment: Mapping[str, str]) -> "Topology":
+        """With only the GPUs that CUDA_VISIBLE_DEVICES and its like leave to a process."""
+        if not self.gpus:
+            return self
+        given = GivenGpus(self.gpus, environment)
+        shape = self.shape.with_ids(self.shape.cores, given.placed_ids)
+        return self._replace(shape=shape._replace(gpus=given.ids))
 
 
 async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float) -> Topology:
@@ -62,12 +64,14 @@ async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float
     )
     cores, gpus = IdSet.below(answer["cores"]), IdSet.below(answer["gpus"])
     shape = Shape(cores, gpus, answer["pus"], sockets, numa_nodes)
-    return Topology(shape, answer["memory_bytes"], answer["xml"])
+    devices = tuple(map(Gpu._make, answer["devices"]))
+    return Topology(shape, answer["memory_bytes"], answer["xml"], devices, answer["can_see_gpus"])
 
 
 async def _ask_child(xml_path: str | None, restrict: bool, timeout_s: float) -> dict[str, Any]:
     mend = _MEND_MACHINE if xml_path is None else MEND_XML
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    hidden = ("PYTHONPATH", *MASKS)  # Some back ends obey the masks, and others do not.
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
     try:
         async with asyncio.timeout(timeout_s):
             outcome = await process.run(_command(xml_path, restrict), env, MAX_ANSWER_BYTES)

@@ -72,7 +72,7 @@ async def test_a_confined_broker_keeps_the_other_sockets_gpus(bound_cpu, tmp_pat
     monkeypatch.setenv("HWLOC_XMLFILE", str(path))
     monkeypatch.setenv("HWLOC_THISSYSTEM", "1")
 
-    shape, memory_bytes, _ = await probe(None, timeout_s=60)
+    shape, memory_bytes, *_ = await probe(None, timeout_s=60)
     assert (str(shape.cores), str(shape.gpus), memory_bytes) == ("0", "0-1", 2 * 2**30)
     assert layout(shape.sockets) == layout(shape.numa_nodes) == ["0/1"]
 
@@ -95,7 +95,7 @@ async def test_without_cores_each_pu_is_one(monkeypatch):
 
 
 async def test_a_socket_without_cores_is_left_out_but_for_its_memory_and_gpus(read):
-    shape, memory_bytes, _ = await read(machine(second=[card(1, NVIDIA)], cpus=((0, 1), ())))
+    shape, memory_bytes, *_ = await read(machine(second=[card(1, NVIDIA)], cpus=((0, 1), ())))
     assert layout(shape.sockets) == layout(shape.numa_nodes) == ["0-1/"]
     assert (str(shape.gpus), memory_bytes) == ("0", 2 * 2**30)
 
@@ -126,6 +126,12 @@ GPU_COUNTS = {
         [card(1, "1a03:2000", pci_class="0300"), card(2, "1002:515e", pci_class="0300")],
         0,
     ),
+    "an MI300": ([card(1, "1002:74a1", pci_class="1200")], 1),
+    "a Ryzen's NPU": ([card(1, "1022:17f0", pci_class="1180")], 0),
+    "Ryzen graphics alone": ([card(9, "1002:164e", pci_class="0300")], 1),
+    "Ryzen graphics and a card": ([card(1, NVIDIA), card(9, "1002:164e", pci_class="0300")], 1),
+    "only OpenCL, on Ryzen graphics": ([card(1, NVIDIA), card(9, "1002:13c0", opencl("AMD"))], 1),
+    "one vendor has no back end": ([card(1, NVIDIA, osdev("CUDA")), card(2, AMD)], 2),
     "an NVSwitch": ([card(1, "10de:1ac2", pci_class="0680")], 0),
 }
 
@@ -157,7 +163,7 @@ async def test_the_spelling_of_a_file_changes_nothing(respell, read):
 
 @pytest.mark.skipif(not shutil.which("lstopo-no-graphics"), reason="lstopo is not on PATH")
 async def test_lstopo_loads_the_export(tmp_path):
-    shape, _, xml = await probe(None, timeout_s=60)
+    shape, _, xml, *_ = await probe(None, timeout_s=60)
     assert "HostName" not in xml and "ProcessName" not in xml
     (tmp_path / "out.xml").write_text(xml)
     command = ["lstopo-no-graphics", "-i", tmp_path / "out.xml", "--only", "pu"]

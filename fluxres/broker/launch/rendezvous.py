@@ -23,7 +23,7 @@ def meet(pmi: Pmi, tree: Tree, interface_hint: str) -> tuple[Wiring, Hostlist]:
     pmi.open()
     pmi.put(f"key{rank}", keys.public)
     hosts = _gather_hosts(pmi, fault)
-    wiring = Wiring(rank, hosts[rank])
+    wiring = Wiring(rank, hosts[rank], patient=False)  # Each parent listens before the barrier.
     if listens:
         wiring = listening(wiring, address or ("127.0.0.1" if len(hosts.unique()) == 1 else ""))
         pmi.put(f"endpoint{rank}", wiring.connect)

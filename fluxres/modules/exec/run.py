@@ -12,6 +12,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.size import format_size
 from fluxres.modules.exec.link import ShepherdLink
 from fluxres.modules.exec.pipes import Chunk, Input, Output
+from fluxres.topology.masks import MASKS, GivenGpus
 from fluxres.wire.message import Json
 
 KILL_AFTER_S = 2.0
@@ -31,19 +32,36 @@ class Run:
         self._feeding, self._last_fed = asyncio.Lock(), 0
         self.problem = ""  # Why the tasks were killed, if that was not the job's doing.
 
-    def start(self, link: ShepherdLink, cpus_of_core: Sequence[Sequence[int]], uri: str) -> None:
+    @property
+    def has_gpus(self) -> bool:
+        return any(gpus for _, _, gpus in self._order["tasks"])
+
+    def start(
+        self, link: ShepherdLink, cpus_of_core: Sequence[Sequence[int]], given: GivenGpus, uri: str
+    ) -> None:
         order, self._link = self._order, link
         if self._early_signal:
             self.finish(128 + self._early_signal)
             return
+        environment = {name: v for name, v in order["environment"].items() if name not in MASKS}
+        tasks = [
+            _task(
+                place,
+                cpus_of_core,
+                number,
+                cores,
+                given.task_environment(IdSet.parse(gpus), environment),
+            )
+            for place, (number, cores, gpus) in enumerate(order["tasks"])
+        ]
         self._mark = link.start(
             self._on_news,
             command=order["command"],
             cwd=order["cwd"],
-            environment=order["environment"] | {"FLUXRES_URI": uri, "FLUX_URI": uri},
+            environment=environment | {"FLUXRES_URI": uri, "FLUX_URI": uri},
             stdin=order["stdin"],
             memory_bytes=order["memory"],
-            tasks=[_task(place, cpus_of_core, *task) for place, task in enumerate(order["tasks"])],
+            tasks=tasks,
         )
 
     def _on_news(self, news: tuple[Any, ...], fds: list[int]) -> None:
@@ -110,23 +128,20 @@ class Run:
 
 
 def _task(
-    place: int, cpus_of_core: Sequence[Sequence[int]], number: int, cores: str, gpus: str
+    place: int,
+    cpus_of_core: Sequence[Sequence[int]],
+    number: int,
+    cores: str,
+    gpu_variables: dict[str, str],
 ) -> Json:
-    """Cores that this machine lacks are not bound. CUDA takes -1 for no GPU at all.
-
-    HIP reads CUDA's variable too, and would count within ROCR_VISIBLE_DEVICES if that were set.
-    """
+    """Cores that this machine lacks are not bound."""
     real = IdSet.parse(cores) & IdSet.below(len(cpus_of_core))
-    devices = ",".join(map(str, IdSet.parse(gpus)))
     ids = {"TASK_RANK": str(number), "TASK_LOCAL_ID": str(place)}
     return {
         "cpus": [cpu for core in real for cpu in cpus_of_core[core]],
         "environment": {
             f"{who}_{name}": v for name, v in ids.items() for who in ("FLUXRES", "FLUX")
         }
-        | {
-            "FLUXRES_TASK_CORES": cores,
-            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-            "CUDA_VISIBLE_DEVICES": devices or "-1",
-        },
+        | {"FLUXRES_TASK_CORES": cores}
+        | gpu_variables,
     }

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import errno
+import os
 import time
 from collections.abc import AsyncGenerator
 from signal import valid_signals
@@ -18,12 +19,14 @@ from fluxres.modules.exec.cgroup import PARENT_VARIABLE
 from fluxres.modules.exec.link import ShepherdLink
 from fluxres.modules.exec.run import Run
 from fluxres.topology.facts import cpus_of_cores
+from fluxres.topology.masks import GivenGpus, Gpu, masks_in
 from fluxres.topology.probe import ProbeError, probe
 from fluxres.wire.message import Json
 
 _AUDIT_S = 0.5
 _SETTLE_S = 0.05
 _BINDING_PATIENCE_S = 5.0  # For the probe that maps cores to CPUs.
+_UNKNOWN_NODE: Json = {"cpus": []}
 _ORDER = {
     "command": list,
     "cwd": str,
@@ -42,7 +45,7 @@ class ExecModule(Module):
         self._runs: dict[str, Run] = {}
         self._elders: set[str] | None = None  # The jobs that a predecessor may have started.
         self._link: ShepherdLink | None = None
-        self._mapping: asyncio.Task[list[list[int]]] | None = None
+        self._mapping: asyncio.Task[Json] | None = None
         self._opening, self._may_start = asyncio.Lock(), asyncio.Event()
         self._auditing = self._warned = False
 
@@ -105,9 +108,14 @@ class ExecModule(Module):
             mapping = self._map_cores()
             await self._shepherd()
             await self._may_start.wait()
+            if run.has_gpus:  # A guess at their names could give two jobs one device.
+                await asyncio.shield(mapping)
             link = await self._shepherd()
-            cpus = mapping.result() if mapping.done() else []
-            run.start(link, cpus, self.broker.settings.uri(self.rank))
+            node = mapping.result() if mapping.done() else _UNKNOWN_NODE
+            given = GivenGpus(
+                [Gpu(*fields) for fields in node.get("gpus", ())], node.get("masks", {})
+            )
+            run.start(link, node["cpus"], given, self.broker.settings.uri(self.rank))
         except (OSError, ValueError, TypeError) as error:
             run.finish(126, f"cannot start the tasks: {describe(error)}")
 
@@ -179,15 +187,15 @@ class ExecModule(Module):
 
     @rpc("cpus")
     async def cpus(self, request: Request) -> Json:
-        return {"cpus": await asyncio.shield(self._map_cores())}
+        return await asyncio.shield(self._map_cores())
 
-    def _map_cores(self) -> "asyncio.Task[list[list[int]]]":
-        """The kernel's CPU numbers for each of hwloc's cores."""
+    def _map_cores(self) -> "asyncio.Task[Json]":
+        """The kernel's CPU numbers for each of hwloc's cores, the GPUs, and the broker's masks."""
         if self._mapping is None:
             self._mapping = self.spawn(self._find_cpus_in_time())
         return self._mapping
 
-    async def _find_cpus_in_time(self) -> list[list[int]]:
+    async def _find_cpus_in_time(self) -> Json:
         """A probe that hangs must not hold up jobs on cores that the configuration gave."""
 
         def lose_patience() -> None:
@@ -204,20 +212,30 @@ class ExecModule(Module):
             timer.cancel()
             self._may_start.set()
 
-    async def _find_cpus(self) -> list[list[int]]:
+    async def _find_cpus(self) -> Json:
         """Forked ranks share a machine, and a nested instance keeps its parent's core ids."""
         settings, hwloc = self.broker.settings, self.broker.settings.site.hwloc
         if self.rank != 0 and not settings.wiring:
-            return list((await self.caller.rpc("exec.cpus", rank=0))["cpus"])
+            node: Json = await self.caller.rpc("exec.cpus", rank=0)
+            return node | await self._described_gpus() if hwloc.is_folder else node
         if settings.parent:
             async with AsyncClient(settings.parent.uri) as parent:
-                return list((await parent.rpc("exec.cpus"))["cpus"])
+                return dict(await parent.rpc("exec.cpus"))
+        node = {"cpus": [], "masks": {} if settings.site.simulate else masks_in(os.environ)}
         try:
             found = await probe(None, restrict=hwloc.restrict, timeout_s=hwloc.timeout_s)
+            node |= {"cpus": cpus_of_cores(found.xml), "gpus": found.gpus}
         except ProbeError as error:
             self.log.error("tasks will not be bound to their cores: %s", error)
-            return []
-        return cpus_of_cores(found.xml)
+        return node | await self._described_gpus()
+
+    async def _described_gpus(self) -> Json:
+        """Where a file describes this rank, its GPUs are those that the ids stand for."""
+        hwloc = self.broker.settings.site.hwloc
+        if path := hwloc.file_for(self.rank):
+            with contextlib.suppress(ProbeError):  # The resource module reports that.
+                return {"gpus": (await probe(path, timeout_s=hwloc.timeout_s)).gpus}
+        return {}
 
     def _on_no_cgroup(self, why: str) -> None:
         if not self._warned:

@@ -7,6 +7,7 @@ import functools
 import json
 import os
 from collections.abc import AsyncGenerator, Callable
+from pathlib import Path
 
 from fluxres.broker.module import Module, Request, rpc, stream
 from fluxres.model import rankmap
@@ -14,6 +15,7 @@ from fluxres.model.errors import describe
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_shape
 from fluxres.modules.resource.views import bulk, guests
+from fluxres.topology.masks import masks_in
 from fluxres.topology.probe import ProbeError, Topology, probe
 from fluxres.topology.xmlfile import input_key
 from fluxres.wire.message import Json
@@ -110,10 +112,15 @@ class Agent(Module):
             return
         binding = IdSet(os.sched_getaffinity(0))
         key = input_key(path) if path else f"machine:{_boot_id()}:{binding}"
+        key += json.dumps(self._masks())
         try:
             answer({"input": key} if step == INPUT else await self._probe(key, path), ranks)
         except (ProbeError, OSError) as error:
             answer({"error": describe(error)}, ranks)
+
+    def _masks(self) -> dict[str, str]:
+        """A simulated node is not this one, and a nested instance's GPUs are its parent's grant."""
+        return {} if self.site.simulate or self.broker.settings.parent else masks_in(os.environ)
 
     async def _probe(self, key: str, path: str | None) -> Json:
         """The XML stays here, in the content module, until somebody asks for it."""
@@ -122,20 +129,23 @@ class Agent(Module):
             async with self._probing:
                 self.log.info("probing %s", path or "this machine")
                 found = await probe(path, restrict=hwloc.restrict, timeout_s=hwloc.timeout_s)
-            self._found[key] = found
-        shape, memory_bytes, xml = self._found[key]
+            self._found[key] = found.masked(self._masks())
+        found = self._found[key]
         if key not in self._held or self._held[key].done():
-            self._digests[key], self._held[key] = await bulk.keep(self, xml.encode())
+            self._digests[key], self._held[key] = await bulk.keep(self, found.xml.encode())
         return {
-            "shape": encode_shape(shape),
-            "memory": memory_bytes,
+            "shape": encode_shape(found.shape),
+            "memory": found.memory_bytes,
             "xml": self._digests[key],
-            "can_see_gpus": self._found[key].can_see_gpus,
+            "can_see_gpus": found.can_see_gpus,
         }
 
 
 @functools.cache
 def _boot_id() -> str:
-    """Tells machines apart, where names may not."""
-    with open("/proc/sys/kernel/random/boot_id") as file:
-        return f"{os.uname().nodename}:{file.read().strip()}"
+    """Tells machines apart, where names may not, and the containers and cgroups of one machine."""
+    boot_id, cgroups = (
+        Path("/proc", name).read_text().strip()
+        for name in ("sys/kernel/random/boot_id", "self/cgroup")
+    )
+    return f"{os.uname().nodename}:{boot_id}:{cgroups}:{os.stat('/dev').st_dev}"
