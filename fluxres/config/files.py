@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from fluxres.model.document import nests_deeper
 from fluxres.model.errors import InputError, inert
 
 MAX_TOML_BYTES = 4 * 2**20
@@ -70,11 +71,7 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise too_deep from None
     except ValueError as error:
         raise InputError(f"not valid TOML: {error}. {_mend(text, str(error))}") from None
-    level: list[Any] = [table]
-    for _ in range(MAX_TOML_DEPTH):
-        holders = (v.values() if isinstance(v, dict) else v for v in level)
-        level = [v for values in holders for v in values if isinstance(v, dict | list)]
-    if level:
+    if nests_deeper(table, MAX_TOML_DEPTH):
         raise too_deep
     return table
 

@@ -10,7 +10,6 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS, MAX_PARTS
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.model.partition import partition
 from fluxres.model.resources import ResourceSet
 from fluxres.model.shape import Shape
 from fluxres.model.size import parse_size
@@ -33,9 +32,9 @@ def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
         nodes,
         rankmap.group(
             (Shape(IdSet.union_of(c for c, _ in given), IdSet.union_of(g for _, g in given)), r)
-            for given, r in partition(ids)
+            for given, r in rankmap.partition(ids)
         ),
-        rankmap.group((given[-1], r) for given, r in partition(sizes)),
+        rankmap.group((given[-1], r) for given, r in rankmap.partition(sizes)),
         rankmap.group(
             (name.strip(), r) for entry, r in pairs for name in entry.get("properties", [])
         ),

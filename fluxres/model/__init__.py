@@ -1,4 +1,4 @@
-"""Values, with no I/O."""
+"""Immutable values such as idsets, host lists and resource sets, and their formats. No I/O."""
 
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError

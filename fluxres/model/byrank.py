@@ -1,4 +1,4 @@
-"""The `by_rank` format: counts for each group of equal ranks."""
+"""The `by_rank` format, which counts the cores, GPUs and memory of each group of equal ranks."""
 
 from typing import Any
 

@@ -15,6 +15,7 @@ MAX_DEPTH = 32
 MAX_TERMS = 1024
 
 _TOKEN = re.compile(r"\s*(&&?|\|\|?|[()]|-|(?:[^\s&|()'\"]|'[^']*'|\"[^\"]*\")+)")
+_AND, _OR = ("and", "&", "&&"), ("or", "|", "||")
 _OPERATORS = {
     "": "properties",
     "properties": "properties",
@@ -24,13 +25,17 @@ _OPERATORS = {
 
 
 class Constraint(NamedTuple):
-    """Hashable. `values` holds Constraints for and, or and not; else names, Hostlists or IdSets."""
+    """An operator of RFC 31 with its operands. The default allows every rank.
+
+    For and, or and not, `values` holds Constraints. For the other operators it holds property
+    names, Hostlists or IdSets. A Constraint is hashable, so schedulers can cache by it.
+    """
 
     operator: str = "and"
     values: tuple[Any, ...] = ()
 
     def ranks_in(self, resources: ResourceSet) -> IdSet:
-        """The ranks that satisfy this."""
+        """The ranks of `resources` that satisfy this constraint."""
         every = resources.ranks
         match self.operator:
             case "properties":
@@ -62,12 +67,11 @@ def decode_constraint(field: Field) -> Constraint:
     def decode(field: Field, depth: int) -> Constraint:
         if depth > MAX_DEPTH:
             raise InputError(f"the constraint nests deeper than the limit of {MAX_DEPTH}")
-        parts = [
-            Constraint(name, tuple(value(name, item, depth) for item in values.items()))
-            for name, values in field.members()
-            if name in ("and", "or", "not", *_OPERATORS.values())
-            or values.fail("unknown operator: use properties, hostlist, ranks, and, or, or not")
-        ]
+        parts = []
+        for name, values in field.members():
+            if name not in ("and", "or", "not", *_OPERATORS.values()):
+                values.fail("unknown operator: use properties, hostlist, ranks, and, or, or not")
+            parts.append(Constraint(name, tuple(value(name, i, depth) for i in values.items())))
         return parts[0] if len(parts) == 1 else Constraint("and", tuple(parts))
 
     def value(operator: str, item: Field, depth: int) -> object:
@@ -87,7 +91,7 @@ def decode_constraint(field: Field) -> Constraint:
 
 
 def parse_query(text: str) -> Constraint:
-    """Such as `fast -host:n3` or `(a|b) and not rank:0`. A bare word is a property."""
+    """Read a query such as `fast -host:n3` or `(a|b) and not rank:0`. A bare word is a property."""
     tokens, at = [], 0
     while match := _TOKEN.match(text, at):
         tokens.append(match[1])
@@ -95,7 +99,7 @@ def parse_query(text: str) -> Constraint:
     try:
         if text[at:].strip():
             raise InputError("a quote is never closed")
-        query = _Query(tokens)
+        query = _QueryParser(tokens)
         document = query.alternatives(0)
         if query.peek():
             raise InputError(f"{quote(query.peek())} was not expected")
@@ -106,7 +110,9 @@ def parse_query(text: str) -> Constraint:
         ) from None
 
 
-class _Query:
+class _QueryParser:
+    """A recursive descent parser, which turns the tokens of a query into RFC 31 JSON."""
+
     def __init__(self, tokens: list[str]) -> None:
         self._tokens = tokens[::-1]
 
@@ -118,19 +124,13 @@ class _Query:
 
     def alternatives(self, depth: int) -> dict[str, Any]:
         parts = [self._conjunction(depth)]
-        while self._accept("or", "|", "||"):
+        while self._accept(*_OR):
             parts.append(self._conjunction(depth))
         return {"or": parts} if parts[1:] else parts[0]
 
     def _conjunction(self, depth: int) -> dict[str, Any]:
         parts = [self._term(depth)]
-        while self._accept("and", "&", "&&") or self.peek().lower() not in (
-            "",
-            ")",
-            "or",
-            "|",
-            "||",
-        ):
+        while self._accept(*_AND) or self.peek().lower() not in ("", ")", *_OR):
             parts.append(self._term(depth))
         return {"and": parts} if parts[1:] else parts[0]
 
@@ -146,7 +146,7 @@ class _Query:
             if not self._accept(")"):
                 raise InputError("a '(' is never closed")
             return inner
-        if self.peek().lower() in ("", ")", "and", "or", "&", "&&", "|", "||"):
+        if self.peek().lower() in ("", ")", *_AND, *_OR):
             raise InputError("a term is missing")
         word = self._tokens.pop()
         name, _, operand = word.partition(":") if re.match(r"\w+:", word) else ("", "", word)

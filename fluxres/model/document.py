@@ -1,4 +1,4 @@
-"""A decoded JSON document, read with types, so that each fault names its place."""
+"""Reads decoded JSON with type checks, so that each error names its place in the document."""
 
 from collections.abc import Iterator
 from typing import Any, NoReturn, TypeVar
@@ -39,7 +39,10 @@ class Field:
         return self.value
 
     def get(self, key: str, default: object = _REQUIRED) -> "Field":
-        """The member `key`, which must be there unless it has a default. Null counts as absent."""
+        """The value under `key`.
+
+        It is required unless there is a default. Null counts as absent.
+        """
         value = self.expect(dict).get(key)
         if value is None and default is _REQUIRED:
             self.fail(f"the key '{key}' is missing: add it")
@@ -75,3 +78,12 @@ class Field:
             return IdSet.parse(text, strict=strict)
         except InputError as error:
             self.fail(error)
+
+
+def nests_deeper(document: object, max_depth: int) -> bool:
+    """Whether objects and arrays nest more than `max_depth` deep. This check does not recurse."""
+    level: list[Any] = [document] if isinstance(document, dict | list) else []
+    for _ in range(max_depth):
+        members = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in members for item in items if isinstance(item, dict | list)]
+    return bool(level)

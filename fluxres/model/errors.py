@@ -1,10 +1,13 @@
 """The error for bad input, and how users' text is made safe to print."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 _QUOTE_MAX_CHARS = 80
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message is one line: the value, the cause and the mend."""
+    """Input that cannot be used. Its message is one line with the value, the cause and the fix."""
 
 
 class AmbiguousError(InputError):
@@ -19,6 +22,15 @@ def ambiguous(text: str, readings: dict[str, str]) -> AmbiguousError:
     return AmbiguousError(f"{quote(text)} has two readings: write {choices}")
 
 
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place`, such as a file or a key, in front of any InputError from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
 def inert(text: str) -> str:
     """Spell out control characters, so that a terminal shows the text and does not obey it."""
     if text.isprintable():
@@ -27,7 +39,7 @@ def inert(text: str) -> str:
 
 
 def brief(value: object, max_chars: int = _QUOTE_MAX_CHARS) -> str:
-    """A value that may be huge, cut to fit in a message."""
+    """Cut a value that may be huge, so that it fits in a message."""
     text = str(value)
     return inert(text if len(text) <= max_chars else text[: max_chars - 3] + "...")
 

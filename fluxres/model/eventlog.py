@@ -40,12 +40,12 @@ class Event(NamedTuple):
         return entry | {"context": self.context} if self.context else entry
 
     def encode(self) -> str:
-        """One line, without its line end."""
+        """The event as one line of JSON, without a line end."""
         return json.dumps(self.to_json(), separators=(",", ":"))
 
 
 def _finite(text: str) -> float:
-    """Python reads NaN and Infinity, and would write them back, but JSON has neither."""
+    """Refuse NaN and Infinity. Python would read them and write them back, but JSON has neither."""
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{brief(text)} is not a finite number")
     return number

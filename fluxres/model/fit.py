@@ -1,4 +1,4 @@
-"""Whether a demand fits into a resource set, and if not, what is lacking."""
+"""Checks whether a job's demand fits into a resource set, and if not, says what is lacking."""
 
 import json
 from typing import TYPE_CHECKING
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def slots_in(demand: "Demand", cores: int, gpus: int, memory_bytes: int | None) -> int:
-    """How many of the demand's slots one rank holds. Unknown memory satisfies no demand for it."""
+    """How many of the demand's slots one rank holds.
+
+    A rank whose memory is unknown holds no slot that needs memory.
+    """
     slots = cores // demand.cores
     if demand.gpus:
         slots = min(slots, gpus // demand.gpus)
@@ -24,7 +27,10 @@ def slots_in(demand: "Demand", cores: int, gpus: int, memory_bytes: int | None) 
 
 
 def shortfall(demand: "Demand", resources: ResourceSet, which: str = "") -> str:
-    """Empty if the demand fits. `which`, such as "free", qualifies the resources in the message."""
+    """Say why the demand does not fit, or return "" if it fits.
+
+    `which` is a word for the resources in the message, such as "free".
+    """
     allowed = resources.select(demand.constraint.ranks_in(resources))
     node = f"{which} node".strip()
     if resources.ranks and not allowed.ranks:
@@ -36,7 +42,7 @@ def shortfall(demand: "Demand", resources: ResourceSet, which: str = "") -> str:
         for shape, memory, ranks in rankmap.cross(allowed.shapes, allowed.memory)
         if shape
     ]
-    together = demand.slots // (demand.nodes or demand.slots)  # The slots that share a rank.
+    together = demand.slots // (demand.nodes or demand.slots)  # How many slots must be on one rank.
     holding = [(slots_in(demand, *kind[:3]), kind[3]) for kind in kinds]
     nodes = sum(count for slots, count in holding if slots >= together)
     slots = sum(slots * count for slots, count in holding)

@@ -13,7 +13,7 @@ from fluxres.model.idset import IdSet
 
 
 class Hostlist:
-    """An immutable list of host names. Its cost follows its ranges, not its length."""
+    """An immutable list of host names. It is kept as ranges, so a long range costs little."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         if isinstance(names, str):
@@ -43,6 +43,7 @@ class Hostlist:
 
     @classmethod
     def parse_all(cls, texts: Sequence[str]) -> list["Hostlist"]:
+        """Read several lists, and limit their total size as well as each one's."""
         parts = 0
         for text in texts:
             if (parts := parts + measure(text).parts) > MAX_TOTAL_PARTS:
@@ -94,7 +95,10 @@ class Hostlist:
 
     @cached_property
     def _index(self) -> dict[tuple[str, int], list[tuple[int, int, int, int]]]:
-        """For each kind of name: (first, last, position, the highest `last` so far), sorted."""
+        """The runs of each prefix and width, sorted, for a binary search.
+
+        An entry is (first, last, position, the highest `last` so far).
+        """
         index: dict[tuple[str, int], list[tuple[int, int, int, int]]] = {}
         for run, offset in sorted(zip(self._runs, self._offsets, strict=False)):
             entries = index.setdefault((run.prefix, run.width), [])
@@ -103,10 +107,11 @@ class Hostlist:
         return index
 
     def without(self, names: "Hostlist") -> "Hostlist":
+        """Leave out every occurrence of `names`."""
         return self.select(IdSet.below(len(self)) - self.find(names))
 
     def minus(self, names: "Hostlist") -> "Hostlist":
-        """Like `without`, but a name takes only as many places as it has in `names`: the first."""
+        """Leave out one occurrence for each time that a name stands in `names`, from the front."""
         if not self.has_repeats:
             return self.without(names)
         credit = Counter(names.select(names.find(self)))
@@ -122,13 +127,16 @@ class Hostlist:
         return len(self.unique()) < len(self)
 
     def sorted(self) -> "Hostlist":
-        """Sorted as `unique` is, with the repeats kept."""
+        """Sort by prefix and then by number, and keep the repeats."""
         if len(unique := self.unique()) == len(self):
             return unique
         return Hostlist._of(sorted(map(run_of, self)))
 
     def sorted_by(self, key: Callable[[str], Any]) -> "Hostlist":
-        """`key` must rise with a name's last number. Ranges that don't interleave move whole."""
+        """Sort by `key`, which must rise with a name's last number.
+
+        Ranges that do not interleave are moved whole.
+        """
         runs = sorted(self._runs, key=lambda run: key(run.name(run.first)))
         if all(key(a.name(a.last)) < key(b.name(b.first)) for a, b in pairwise(runs)):
             return Hostlist._of(runs)
@@ -142,10 +150,11 @@ class Hostlist:
         return self._lower.find(names._lower)
 
     def with_domain(self) -> "Hostlist":
+        """The names that have a domain, such as n1.example.org."""
         return Hostlist._of(run for run in self._runs if "." in run.prefix)
 
     def check_spelling(self) -> None:
-        """Two names that differ only in letter case are one machine, typed in two ways."""
+        """Refuse two names that differ only in letter case, since they mean one machine."""
         if self._lower == self or len(self._lower.unique()) == len(self.unique()):
             return
         seen: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""RFC 29, the text form of host lists, read into runs of names and written from them."""
+"""The text form of host lists (RFC 29). It is read into runs of names, and written from them."""
 
 import re
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ from typing import NamedTuple
 from fluxres.model.errors import InputError, quote
 
 MAX_HOSTS = 2**21
-MAX_PARTS = 2**17  # Names and ranges in a text. Unlike hosts, each costs time and memory.
-MAX_TOTAL_PARTS = 2**19  # In texts that are read together.
+MAX_PARTS = 2**17  # Names and ranges in one text. Each costs time and memory.
+MAX_TOTAL_PARTS = 2**19  # Names and ranges in all the texts that are read together.
 MAX_NAME_CHARS = 255
 
-# What Flux's reader takes: it refuses more ranges in a bracket, or more hosts in a range,
-# and reads numbers into an unsigned long.
+# We write only what Flux can read. Flux limits the ranges in a bracket and the hosts in a range,
+# and it reads numbers into an unsigned long.
 _FLUX_MAX_RANGES = 10240
 _FLUX_MAX_RANGE_HOSTS = 2**20
 _FLUX_MAX_DIGITS = 18
@@ -26,9 +26,10 @@ _DIGITS = "0123456789"
 
 
 class Run(NamedTuple):
-    """Names that end in consecutive numbers of exactly `width` digits; none if `width` is 0.
+    """Names that share a prefix and end in consecutive numbers of exactly `width` digits.
 
-    A name has only one such form, however it was bracketed, so runs can be compared.
+    A name without a number has the width 0. A name has only one such form, however it was
+    bracketed, so runs can be compared.
     """
 
     prefix: str
@@ -43,13 +44,13 @@ class Run(NamedTuple):
         return self.prefix + self.digits(number)
 
 
-class Extent(NamedTuple):
+class Size(NamedTuple):
     hosts: int
     parts: int
 
 
-def measure(text: str) -> Extent:
-    """Refuse a list that is wrong or too large, without building any of it."""
+def measure(text: str) -> Size:
+    """Count a list without building it. A list that is malformed or too large is refused."""
     try:
         return _measure(text)
     except InputError as error:
@@ -57,7 +58,7 @@ def measure(text: str) -> Extent:
 
 
 def read_runs(text: str) -> Iterator[Run]:
-    """For a text that `measure` has passed."""
+    """Read a text that `measure` has accepted."""
     return (run for piece in _scan(text) for run in _runs_of(*piece))
 
 
@@ -65,7 +66,7 @@ def write_runs(runs: list[Run]) -> str:
     return ",".join(_format_bracket(*bracket) for bracket in _brackets(runs))
 
 
-def _measure(text: str) -> Extent:
+def _measure(text: str) -> Size:
     if len(text.replace(",", " ").split(maxsplit=MAX_PARTS)) > MAX_PARTS:
         raise InputError(f"it has more than {MAX_PARTS} names and ranges: fold names into ranges")
     hosts = parts = 0
@@ -80,11 +81,14 @@ def _measure(text: str) -> Extent:
             f"it has {parts} names and ranges, and the limit is {MAX_PARTS}: a range counts once "
             f"only if its names end in its numbers, of {_FLUX_MAX_DIGITS} digits at most"
         )
-    return Extent(hosts, parts)
+    return Size(hosts, parts)
 
 
 def _scan(text: str) -> Iterator[tuple[str, int, int, int, str]]:
-    """Each range as written: (prefix, padding, first, last, suffix). Padding 0 is a bare name."""
+    """Yield each range as it is written: (prefix, padding, first, last, suffix).
+
+    A name without a bracket has the padding 0.
+    """
     at = _skip_gap(text, 0)
     while at < len(text):
         match = _EXPRESSION.match(text, at)
@@ -109,6 +113,7 @@ def _skip_gap(text: str, at: int) -> int:
 
 
 def _explain(text: str, match: re.Match[str]) -> str:
+    """Say what is wrong with the character that follows `match`."""
     found, place = text[match.end()], f"at character {match.end() + 1}"
     if found == "[" and match[2] is not None:
         return f"a second bracket {place}: a name takes one, so list the names in several parts"

@@ -10,13 +10,13 @@ from fluxres.model.errors import InputError, ambiguous, quote
 
 MAX_ID = 2**24 - 1
 
-_MANY_SETS = 100  # From here on, one pass over all is quicker than one for each.
+_MANY_SETS = 100  # For more sets than this, one union of all is quicker than one for each.
 _RANGE = re.compile(r"(0|[1-9][0-9]{0,7})(?:-(0|[1-9][0-9]{0,7}))?")
 _TYPED_GAP = re.compile(r"\s*,\s*|\s+")
 
 
 class IdSet:
-    """An immutable, hashable set of ids. Its cost follows its ranges, not its size."""
+    """An immutable, hashable set of ids. It is kept as ranges, so a long range costs little."""
 
     __slots__ = ("_bits", "_text")
 
@@ -32,7 +32,7 @@ class IdSet:
 
     @classmethod
     def _trimmed(cls, bits: AbstractBitMap) -> "IdSet":
-        """A small difference of large sets would keep the room that they need."""
+        """Wrap a difference, which would otherwise keep all the memory of its large operands."""
         bits.shrink_to_fit()
         return cls._wrap(bits)
 
@@ -46,6 +46,7 @@ class IdSet:
 
     @classmethod
     def below(cls, stop: int) -> "IdSet":
+        """The ids from 0 up to, but not including, `stop`."""
         return cls.from_ranges([(0, stop - 1)])
 
     @classmethod
@@ -127,7 +128,7 @@ class IdSet:
         return IdSet._wrap(self._bits & other._bits)
 
     def __sub__(self, other: "IdSet") -> "IdSet":
-        """Less the empty set, a set stays the same object, and so keeps its text."""
+        """Subtracting the empty set gives the same object, which keeps its cached text."""
         return IdSet._trimmed(self._bits - other._bits) if other._bits else self
 
     def __xor__(self, other: "IdSet") -> "IdSet":
@@ -176,6 +177,7 @@ def parse_device_ids(text: str) -> IdSet:
 
 
 def _fault(item: str, previous: int) -> str:
+    """Say what is wrong with one item of an idset."""
     if not re.fullmatch(r"[0-9]+(-[0-9]+)?", item):
         return "is neither an id such as 3 nor a range such as 0-7"
     ends = item.split("-")

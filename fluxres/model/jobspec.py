@@ -16,21 +16,21 @@ MAX_COUNT = 2**24
 
 
 class Demand(NamedTuple):
-    """What a job asks a scheduler for: `slots` slots, each within one rank. Hashable."""
+    """What a job asks a scheduler for: `slots` slots, each of which lies within one rank."""
 
     slots: int = 1
-    cores: int = 1  # For each slot, as are the next two.
+    cores: int = 1  # Cores, GPUs and memory are for each slot.
     gpus: int = 0
     memory_bytes: int = 0
-    nodes: int = 0  # If not 0: exactly this many ranks, with equally many slots on each.
-    exclusive: bool = False  # Whole ranks: all their cores, GPUs and memory.
+    nodes: int = 0  # The number of ranks, each with equally many slots. 0 means any number.
+    exclusive: bool = False  # Whether the job takes all cores, GPUs and memory of its ranks.
     constraint: Constraint = Constraint()
 
 
 class Jobspec(NamedTuple):
     demand: Demand
     command: tuple[str, ...]
-    tasks: int = 1  # One to a slot. Some slots may stay empty.
+    tasks: int = 1  # Each task takes one slot. Some slots may stay empty.
     duration_s: float = 0.0  # 0 for no limit.
     cwd: str = ""
     environment: Mapping[str, str] = {}
@@ -79,7 +79,7 @@ def _given(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def decode_jobspec(document: object) -> Jobspec:
-    """A fault raises InputError, naming its key."""
+    """Read a decoded jobspec. A fault raises an InputError that names its key."""
     root = Field(document, "jobspec")
     if (version := root.get("version")).expect(int) != 1:
         version.fail(f"{brief(version.value)} is not known: only version 1 can be read")
@@ -162,7 +162,7 @@ def _decode_environment(table: Field) -> dict[str, str]:
 
 
 def _os_text(field: Field) -> str:
-    """Bytes that are not UTF-8 travel as Python's surrogate escapes."""
+    """Read text that is passed to a program. Bytes that are not UTF-8 come as surrogate escapes."""
     text = field.text()
     try:
         passable = b"\0" not in text.encode(errors="surrogateescape")

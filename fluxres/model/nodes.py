@@ -10,7 +10,7 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 
 Identity = tuple[str, int]
-"""A host name, and an ordinal among that host's ranks. It outlives a change of ranks."""
+"""A host name, and which of that host's ranks is meant. It stays when ranks are renumbered."""
 
 _LOOKS_LIKE_RANKS = re.compile(r"[][0-9,\s-]+")
 _HOST_FILE_MARK = re.compile("[#:=*/@]")
@@ -31,11 +31,12 @@ class Nodes:
 
     @classmethod
     def numbered(cls, hosts: Hostlist) -> "Nodes":
+        """Give the hosts the ranks from 0, in order."""
         return cls(IdSet.below(len(hosts)), hosts)
 
     @classmethod
     def union_of(cls, parts: Iterable["Nodes"]) -> "Nodes":
-        """All ranks of all parts, which must agree on the name of each rank that they share."""
+        """Join several maps. They must agree on the name of each rank that they share."""
         parts = list(parts)
         ranks = IdSet.union_of(part.ranks for part in parts)
         union = next((part for part in parts if part.ranks == ranks), None) or cls._merged(parts)
@@ -79,14 +80,17 @@ class Nodes:
         return Nodes(self.ranks & ranks, self.hosts_of(ranks))
 
     def identities(self) -> Iterator[tuple[int, Identity]]:
-        """Each rank with its identity. This loops over ranks: compare `Nodes` first."""
+        """Yield each rank with its identity.
+
+        This visits every rank, so it is slow on large sets.
+        """
         seen: dict[str, int] = {}
         for rank, host in zip(self.ranks, self.hosts, strict=True):
             seen[host] = seen.get(host, -1) + 1
             yield rank, (host, seen[host])
 
     def resolve(self, targets: str, *, ignore_unknown: bool = False) -> IdSet:
-        """The ranks that a person means by `targets`: an idset if it is one, else host names."""
+        """The ranks that a person means. `targets` is ranks if it is an idset, and else hosts."""
         try:
             ranks = IdSet.parse(targets, strict=False)
         except InputError as not_ranks:
@@ -114,7 +118,7 @@ class Nodes:
         if 0 < len(unknown) <= _MAX_LOOSE_NAMES:
             short_names = Hostlist(map(_short_name, unknown))
             plain = _by_short_name(self.hosts.select(self.hosts.find_in_any_case(short_names)))
-            readings = {name: self._read_loosely(name, plain) for name in unknown}
+            readings = {name: self._match_loosely(name, plain) for name in unknown}
             ranks |= self.ranks_of(Hostlist(host for host in readings.values() if host))
             unknown = Hostlist(name for name, host in readings.items() if not host)
         if unknown and not ignore_unknown:
@@ -124,8 +128,8 @@ class Nodes:
             )
         return ranks
 
-    def _read_loosely(self, name: str, plain: dict[str, list[str]]) -> str | None:
-        """The one host that `name` means if letter case, and a domain on one side, are ignored."""
+    def _match_loosely(self, name: str, plain: dict[str, list[str]]) -> str | None:
+        """Find the one host that `name` means, ignoring letter case and a domain on one side."""
         folded, short = name.lower().rstrip("."), _short_name(name)
         candidates = [
             host
@@ -141,7 +145,7 @@ class Nodes:
 
     @cached_property
     def _qualified(self) -> dict[str, list[str]]:
-        """Only these hosts are listed one by one. Those without a domain are found in ranges."""
+        """The hosts that have a domain, by short name. Other hosts are searched as ranges."""
         return _by_short_name(self.hosts.with_domain())
 
     def __eq__(self, other: object) -> bool:
@@ -166,5 +170,5 @@ def _by_short_name(hosts: Hostlist) -> dict[str, list[str]]:
 
 
 def name_ranks(ranks: IdSet) -> str:
-    """'rank 3' or 'ranks 0-7', for messages."""
+    """Name ranks in a message: 'rank 3' or 'ranks 0-7'."""
     return f"rank{'' if len(ranks) == 1 else 's'} {brief(ranks, _MAX_NAMED_CHARS) or '(none)'}"

@@ -1,17 +1,21 @@
-"""Maps from a value to the ranks that have it, so that equal ranks cost what one does."""
+"""Maps from a value to the ranks that have it. Many equal ranks then cost as little as one."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from itertools import compress
+from itertools import compress, pairwise
 from typing import TypeVar
 
 from fluxres.model.idset import IdSet
 
+T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 L = TypeVar("L", bound=Hashable)
 
 
 def group(pairs: Iterable[tuple[K, IdSet]]) -> dict[K, IdSet]:
-    """Join the ranks of equal values and drop empty ones. The result is in order of first rank."""
+    """Join the ranks of equal values, and drop values without ranks.
+
+    The result is sorted by each value's first rank.
+    """
     parts: dict[K, list[IdSet]] = {}
     for value, ranks in pairs:
         if ranks:
@@ -20,7 +24,21 @@ def group(pairs: Iterable[tuple[K, IdSet]]) -> dict[K, IdSet]:
     return dict(sorted(joined, key=lambda item: item[1].first))
 
 
+def group_ranks(pairs: Iterable[tuple[K, int]]) -> dict[K, IdSet]:
+    """Like `group`, for pairs of a value and a single rank."""
+    ranks: dict[K, list[int]] = {}
+    for value, rank in pairs:
+        ranks.setdefault(value, []).append(rank)
+    return group((value, IdSet(having)) for value, having in ranks.items())
+
+
+def by_rank(pairs: Iterable[tuple[T, IdSet]]) -> dict[int, T]:
+    """Expand into one entry for each rank."""
+    return {rank: value for value, ranks in pairs for rank in ranks}
+
+
 def restrict(values: Mapping[K, IdSet], ranks: IdSet) -> Iterator[tuple[K, IdSet]]:
+    """The entries of a map, cut down to `ranks`."""
     met = compress(values.items(), ranks.meets(values.values()))
     return ((value, held & ranks) for value, held in met)
 
@@ -32,9 +50,10 @@ def lookup(values: Mapping[K, IdSet], rank: int) -> K | None:
 def cross(
     left: Mapping[K, IdSet], right: Mapping[L, IdSet]
 ) -> Iterator[tuple[K | None, L | None, IdSet]]:
-    """Split the ranks of two maps into parts on which both are constant; None where one is silent.
+    """Split the ranks of two maps into parts that have one value in each map.
 
-    Within each map the ranks must not overlap.
+    A part's value is None where a map does not have its ranks. Within each map, the ranks of
+    different values must not overlap.
     """
     in_left, in_right = IdSet.union_of(left.values()), IdSet.union_of(right.values())
     both = in_left & in_right
@@ -44,10 +63,33 @@ def cross(
         for one, shared in restrict(left, both):
             yield from ((one, other, ranks) for other, ranks in restrict(right, shared))
         return
-    # So many values that a pass over the ranks is cheaper than one over the pairs.
-    other_of = {rank: other for other, ranks in restrict(right, both) for rank in ranks}
+    # With this many values, a pass over the ranks is cheaper than one over the pairs of values.
+    other_of = by_rank(restrict(right, both))
     for one, shared in restrict(left, both):
-        parts: dict[L, list[int]] = {}
-        for rank in shared:
-            parts.setdefault(other_of[rank], []).append(rank)
-        yield from ((one, other, IdSet(ids)) for other, ids in parts.items())
+        parts = group_ranks((other_of[rank], rank) for rank in shared)
+        yield from ((one, other, ranks) for other, ranks in parts.items())
+
+
+def partition(pairs: Iterable[tuple[T, IdSet]]) -> list[tuple[list[T], IdSet]]:
+    """Split sets that may overlap into parts, each with the values of all the sets that have it.
+
+    The parts are sorted by their first rank. The cost depends on the number of ranges, not of
+    ranks.
+    """
+    values: list[T] = []
+    toggles: dict[int, list[int]] = {}
+    for place, (value, ranks) in enumerate(pairs):
+        values.append(value)
+        for first, last in ranks.ranges():
+            toggles.setdefault(first, []).append(place)
+            toggles.setdefault(last + 1, []).append(place)
+    spans: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+    inside: set[int] = set()
+    for start, stop in pairwise(sorted(toggles)):
+        inside.symmetric_difference_update(toggles[start])
+        if inside:
+            spans.setdefault(tuple(sorted(inside)), []).append((start, stop - 1))
+    return [
+        ([values[place] for place in places], IdSet.from_ranges(ranges))
+        for places, ranges in spans.items()
+    ]

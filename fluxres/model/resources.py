@@ -1,4 +1,4 @@
-"""The resource set: one immutable value, whatever it came from."""
+"""The resource set: one immutable value, whether it came from a config, R, JGF or hwloc."""
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
@@ -8,7 +8,6 @@ from fluxres.model import rankmap
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.model.partition import partition
 from fluxres.model.shape import Shape
 
 _NOTHING: Mapping[Any, IdSet] = MappingProxyType({})
@@ -27,7 +26,7 @@ class ResourceSet(NamedTuple):
     starttime: float = 0.0
     expiration: float = 0.0
     nslots: int = 0
-    scheduling: Mapping[str, Any] | None = None  # R's opaque key, carried along.
+    scheduling: Mapping[str, Any] | None = None  # R's key of that name, passed on unread.
 
     @property
     def ranks(self) -> IdSet:
@@ -51,7 +50,7 @@ class ResourceSet(NamedTuple):
 
     @property
     def memory_bytes(self) -> int:
-        """The sum over the ranks whose memory is known."""
+        """The total memory of the ranks whose memory is known."""
         return sum(size * len(ranks) for size, ranks in self.memory.items())
 
     def shape_of(self, rank: int) -> Shape:
@@ -75,7 +74,7 @@ class ResourceSet(NamedTuple):
         )
 
     def split(self, groups: Iterable[IdSet]) -> list["ResourceSet"]:
-        """`select` for each of many groups that do not overlap, in one pass."""
+        """Do `select` for many groups of ranks in one pass. The groups must not overlap."""
         places = dict(enumerate(groups))
 
         def shares(values: Mapping[Any, IdSet]) -> list[dict[Any, IdSet]]:
@@ -98,7 +97,7 @@ class ResourceSet(NamedTuple):
         ]
 
     def updated(self, newer: "ResourceSet") -> "ResourceSet":
-        """This set with the ranks of `newer` added or replaced, and with its times."""
+        """Add or replace the ranks of `newer`, and take over its start time and expiration."""
         parts = (self.select(self.ranks - newer.ranks), newer)
         return newer._replace(
             nodes=Nodes.union_of(part.nodes for part in parts),
@@ -119,12 +118,14 @@ class ResourceSet(NamedTuple):
         return IdSet.union_of(differing) & self.ranks
 
     def ranks_by_ids(self) -> dict[tuple[IdSet, IdSet], IdSet]:
-        """Ranks grouped by (cores, GPUs) alone."""
+        """Group the ranks by their cores and GPUs, whatever their layout."""
         return rankmap.group(((s.cores, s.gpus), ranks) for s, ranks in self.shapes.items())
 
     def ranks_by_properties(self) -> dict[tuple[str, ...], IdSet]:
         """Ranks grouped by the sorted names of all their properties."""
-        groups = [(tuple(sorted(names)), r) for names, r in partition(self.properties.items())]
+        groups = [
+            (tuple(sorted(names)), r) for names, r in rankmap.partition(self.properties.items())
+        ]
         return rankmap.group([*groups, ((), self.ranks - IdSet.union_of(r for _, r in groups))])
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from fluxres.model import rankmap
 from fluxres.model.document import Field
-from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.errors import InputError, brief, located, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import IdSet
@@ -47,7 +47,10 @@ def encode_r(resources: ResourceSet) -> dict[str, Any]:
 
 
 def with_pools(document: dict[str, Any], pools: dict[str, Any] | None) -> dict[str, Any]:
-    """Pools belong to no rank, so they are no part of a set, and `decode_r` passes over them."""
+    """Add pools to an R document.
+
+    Pools belong to no rank, so a resource set does not hold them, and `decode_r` skips them.
+    """
     if pools:
         document.setdefault("attributes", {}).setdefault("fluxres", {})["pools"] = pools
     return document
@@ -71,7 +74,7 @@ def _encode_layout(shape: Shape) -> dict[str, Any]:
 
 
 def decode_r(document: object) -> ResourceSet:
-    """The set that a decoded R document describes. A fault raises InputError, naming its key."""
+    """Read decoded R into a resource set. A fault raises an InputError that names its key."""
     root = Field(document)
     if (version := root.get("version")).expect(int) != 1:
         version.fail(f"{brief(version.value)} is not known: only R version 1 can be read")
@@ -79,11 +82,6 @@ def decode_r(document: object) -> ResourceSet:
     shapes = _decode_r_lite(execution.get("R_lite"))
     nodes = _decode_nodelist(execution.get("nodelist"), IdSet.union_of(shapes.values()))
     ours = root.get("attributes", {}).get("fluxres", {})
-    starttime = execution.get("starttime", 0).number()
-    expiration = execution.get("expiration", 0).number()
-    if 0 < expiration <= starttime:
-        execution.get("expiration").fail("it must be later than starttime, or 0 for none")
-    scheduling = root.get("scheduling", None)
     return ResourceSet(
         nodes,
         _add_layouts(shapes, ours.get("layout", {}), nodes.ranks),
@@ -91,11 +89,24 @@ def decode_r(document: object) -> ResourceSet:
             (size.count(), ranks) for ranks, size in _by_ranks(ours.get("memory", {}), nodes.ranks)
         ),
         rankmap.group(_decode_properties(execution.get("properties", {}), nodes.ranks)),
-        starttime,
-        expiration,
+        *decode_lifetime(execution),
         execution.get("nslots", 0).count(),
-        None if scheduling.value is None else scheduling.expect(dict),
+        decode_scheduling(root),
     )
+
+
+def decode_lifetime(holder: Field) -> tuple[float, float]:
+    """Read the keys `starttime` and `expiration`. Each is 0 if it is absent."""
+    starttime = holder.get("starttime", 0).number()
+    expiration = holder.get("expiration", 0).number()
+    if 0 < expiration <= starttime:
+        holder.get("expiration").fail("it must be later than starttime, or 0 for none")
+    return starttime, expiration
+
+
+def decode_scheduling(holder: Field) -> dict[str, Any] | None:
+    scheduling = holder.get("scheduling", None)
+    return None if scheduling.value is None else scheduling.expect(dict)
 
 
 def decode_shape(document: object) -> Shape:
@@ -145,10 +156,8 @@ def _decode_nodelist(nodelist: Field, ranks: IdSet) -> Nodes:
 
 def _decode_properties(properties: Field, known: IdSet) -> Iterator[tuple[str, IdSet]]:
     for name, field in properties.members():
-        try:
+        with located(properties.path):
             check_property(name)
-        except InputError as error:
-            properties.fail(error)
         yield name, _within(field, field.idset(), known)
 
 
@@ -159,7 +168,7 @@ def _within(field: Field, ranks: IdSet, known: IdSet) -> IdSet:
 
 
 def _by_ranks(table: Field, known: IdSet) -> list[tuple[IdSet, Field]]:
-    """The members of an object whose keys are idsets that must not overlap."""
+    """Read an object whose keys are idsets. The idsets must not overlap."""
     members = [
         (_within(field, Field(key, table.path).idset(), known), field)
         for key, field in table.members()
@@ -183,8 +192,7 @@ def _add_layouts(shapes: dict[Shape, IdSet], table: Field, known: IdSet) -> dict
     for shape, layout, ranks in rankmap.cross(shapes, layouts):
         assert shape is not None, "every rank has a shape"
         whole = layout._replace(cores=shape.cores, gpus=shape.gpus) if layout else shape
-        for cores, gpus in (*whole.sockets, *whole.numa_nodes):
-            if not (cores <= shape.cores and gpus <= shape.gpus):
-                table.fail(f"it has ids that R_lite lacks on {name_ranks(ranks)}: make them agree")
+        if not whole.has_sound_layout:
+            table.fail(f"it has ids that R_lite lacks on {name_ranks(ranks)}: make them agree")
         laid_out.append((whole, ranks))
     return rankmap.group(laid_out)

@@ -1,4 +1,4 @@
-"""Set operations on resource sets, and new numbers for their ranks."""
+"""Unions, intersections and differences of resource sets, and the renumbering of their ranks."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -7,19 +7,21 @@ from fluxres.model import rankmap
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.model.partition import partition
 from fluxres.model.resources import ResourceSet
 from fluxres.model.shape import Shape
 
 
 def union(sets: Iterable[ResourceSet]) -> ResourceSet:
-    """Ids and properties add up, and the larger memory counts. The order makes no difference."""
+    """Unite resource sets, in any order.
+
+    Ids and properties add up, and the larger memory counts.
+    """
     parts = list(sets)
     if len(parts) == 1:
         return parts[0]
-    shapes = partition(item for part in parts for item in part.shapes.items())
-    memory = partition(item for part in parts for item in part.memory.items())
-    starttime, expiration = _common_time(parts)
+    shapes = rankmap.partition(item for part in parts for item in part.shapes.items())
+    memory = rankmap.partition(item for part in parts for item in part.memory.items())
+    starttime, expiration = _common_lifetime(parts)
     return ResourceSet(
         Nodes.union_of(part.nodes for part in parts),
         rankmap.group((_unite(all_shapes), ranks) for all_shapes, ranks in shapes),
@@ -40,15 +42,15 @@ def _unite(shapes: list[Shape]) -> Shape:
     return max(fitting, key=lambda s: (s.has_layout, repr(s)), default=Shape(cores, gpus))
 
 
-def _common_time(parts: list[ResourceSet]) -> tuple[float, float]:
-    """When all parts are valid; if there is no such time, the span of them all."""
+def _common_lifetime(parts: list[ResourceSet]) -> tuple[float, float]:
+    """The time in which all parts are valid. If there is none, the time that spans them all."""
     starts = [part.starttime for part in parts] or [0.0]
     ends = [part.expiration for part in parts if part.expiration] or [0.0]
     return (min(starts), max(ends)) if 0 < min(ends) <= max(starts) else (max(starts), min(ends))
 
 
 def intersection(one: ResourceSet, other: ResourceSet) -> ResourceSet:
-    """The ids that both have, with the memory, properties and times of `one`."""
+    """Keep the ids that both sets have. Memory, properties and times are those of `one`."""
     return _combine(one, other, IdSet.__and__)
 
 
@@ -59,7 +61,7 @@ def difference(one: ResourceSet, other: ResourceSet) -> ResourceSet:
 def _combine(
     one: ResourceSet, other: ResourceSet, operation: Callable[[IdSet, IdSet], IdSet]
 ) -> ResourceSet:
-    Nodes.union_of([one.nodes, other.nodes])  # They must agree on what each rank is.
+    Nodes.union_of([one.nodes, other.nodes])  # Raises if the sets give one rank two hosts.
     shapes = []
     for ours, theirs, ranks in rankmap.cross(one.shapes, other.shapes):
         left, right = ours or Shape(), theirs or Shape()
@@ -71,7 +73,10 @@ def _combine(
 
 
 def renumber(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
-    """Give each target the rank that its identity has in `nodes`. Those without one are dropped."""
+    """Give each rank the number that its identity has in `nodes`.
+
+    Ranks that `nodes` lacks are dropped.
+    """
     move = mover(resources.nodes, nodes)
 
     def moved(values: Mapping[Any, IdSet]) -> dict[Any, IdSet]:
@@ -86,15 +91,16 @@ def renumber(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
 
 
 def align(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
-    """Give the hosts that `nodes` has their ranks there, so that the two can be combined.
+    """Renumber `resources`, so that it can be combined with a set on `nodes`.
 
-    The other hosts keep their ranks if all of those are free, else they follow the highest.
+    A host that `nodes` has gets its rank there. The other hosts keep their ranks if all of those
+    ranks are free. Otherwise they follow the highest rank of `nodes`.
     """
     own = resources.nodes
     shared = own.ranks_of(nodes.hosts)
     others = own.select(own.ranks - shared)
     if own.hosts.has_repeats and own.select(nodes.ranks) == nodes.select(own.ranks):
-        return resources  # Names can't tell such ranks apart, and the ranks agree.
+        return resources  # Names cannot tell ranks on one host apart, and the ranks agree already.
     extra = own.hosts.minus(nodes.hosts)
     if extra != others.hosts or not others.ranks.isdisjoint(nodes.ranks):
         start = nodes.ranks.last + 1
@@ -104,7 +110,7 @@ def align(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
 
 
 def mover(old: Nodes, new: Nodes) -> Callable[[IdSet], IdSet]:
-    """A function from ranks in `old` to the ranks that the same targets have in `new`."""
+    """Make a function that maps ranks in `old` to the ranks that the same nodes have in `new`."""
     if (
         len(new.hosts) >= len(old.hosts)
         and new.hosts.select(IdSet.below(len(old.hosts))) == old.hosts

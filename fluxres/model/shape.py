@@ -1,4 +1,4 @@
-"""What a rank has inside it, without sizes, so that equal ranks can share one value."""
+"""A rank's cores, GPUs and layout. Memory is kept apart, so that more ranks share one shape."""
 
 from typing import NamedTuple
 
@@ -25,8 +25,14 @@ class Shape(NamedTuple):
     def has_layout(self) -> bool:
         return bool(self.pus or self.sockets or self.numa_nodes)
 
+    @property
+    def has_sound_layout(self) -> bool:
+        """Whether the sockets and NUMA nodes name only cores and GPUs that the rank has."""
+        domains = (*self.sockets, *self.numa_nodes)
+        return all(cores <= self.cores and gpus <= self.gpus for cores, gpus in domains)
+
     def with_ids(self, cores: IdSet, gpus: IdSet) -> "Shape":
-        """This shape with other ids, and as much of the layout as still holds."""
+        """Give this shape other cores and GPUs, and keep as much of the layout as still holds."""
         if (cores, gpus) == (self.cores, self.gpus):
             return self
         if not cores or not cores <= self.cores:

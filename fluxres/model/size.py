@@ -30,6 +30,6 @@ def parse_size(text: str) -> int:
 
 
 def format_size(size_bytes: int) -> str:
-    """For people: at most five digits."""
+    """Write a size for people, with at most five digits."""
     power = min(max(size_bytes.bit_length() - 1, 0) // 10, len(_PREFIXES))
     return f"{size_bytes / 1024**power:.5g}{_PREFIXES[power - 1]}" if power else f"{size_bytes}B"

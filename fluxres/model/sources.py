@@ -1,11 +1,14 @@
-"""Merges static config, R, JGF and hwloc into one resource set, whatever their order of arrival."""
+"""Merges the config, R, JGF and hwloc into one resource set.
+
+Their order of arrival does not count.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from fluxres.model import rankmap
-from fluxres.model.errors import InputError
+from fluxres.model.errors import located
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_PARTS, measure
 from fluxres.model.idset import EMPTY, IdSet
@@ -30,8 +33,10 @@ class Source(NamedTuple):
 
 
 class Merged(NamedTuple):
-    given: ResourceSet  # Every target. Those that no source gives cores have none here.
-    sources: tuple[Source, ...]  # In order of precedence, with the ranks of `given`.
+    """The result of `merge`."""
+
+    given: ResourceSet  # Every rank. A rank has no cores here if no source gives it any.
+    sources: tuple[Source, ...]  # In order of precedence, renumbered to fit `given`.
     warnings: tuple[str, ...]
 
 
@@ -43,13 +48,15 @@ FIELDS: Mapping[str, Callable[[ResourceSet], Mapping[str, IdSet]]] = {
 
 
 def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: str = "") -> Merged:
-    """Ranks come from `hosts`, then from the sources' targets; `filler` names any up to `size`."""
+    """Merge the sources, and number the ranks.
+
+    `hosts` get the first ranks, and the sources' other hosts the next. If there are fewer than
+    `size` ranks then, the rest are named `filler`.
+    """
     ranked = sorted(sources, key=lambda source: KINDS.index(source.kind))
     for source in sorted(ranked, key=lambda source: _RANK_ORDER.index(source.kind)):
-        try:
+        with located(source.origin):
             hosts = with_new_targets(hosts, source.resources.hosts)
-        except InputError as error:
-            raise InputError(f"{source.origin}: {error}") from None
     nodes = Nodes.numbered(Hostlist.join([hosts, Hostlist([filler] * (size - len(hosts)))]))
     ranked = [s._replace(resources=renumber(s.resources, nodes)) for s in ranked]
     blank = ResourceSet(nodes, rankmap.group([(Shape(), nodes.ranks)]))
@@ -58,7 +65,7 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
 
 
 def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
-    """`taken`, and then the targets of `hosts` that it lacks. A name's second place is a target."""
+    """Append the hosts that `taken` lacks. A name that stands twice counts as two ranks."""
     every = Hostlist.join([taken, hosts.minus(taken)])
     every.check_spelling()
     if len(every) > MAX_PARTS:  # Clients and the store must be able to read it back as one list.
@@ -67,7 +74,7 @@ def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
 
 
 def overlay(top: ResourceSet, under: ResourceSet) -> ResourceSet:
-    """`top`, with each field that it leaves empty taken from `under`. Properties add up."""
+    """Fill each field that `top` leaves empty from `under`. The properties of both add up."""
     under = under.select(top.ranks)
     without_memory = top.ranks - IdSet.union_of(top.memory.values())
     return top._replace(
@@ -91,17 +98,21 @@ def _overlay_shape(top: Shape, under: Shape) -> Shape:
 
 
 def known_ranks(resources: ResourceSet) -> IdSet:
-    """A rank is known once its cores are."""
+    """The ranks whose cores are known. Only those can be given to jobs."""
     return IdSet.union_of(ranks for shape, ranks in resources.shapes.items() if shape.cores)
 
 
 def with_probes(given: ResourceSet, probed: ResourceSet) -> ResourceSet:
-    """The known ranks. hwloc speaks only for those to which no source gives cores."""
+    """Add hwloc's results, and return the known ranks.
+
+    hwloc counts only for the ranks to which no source gives cores.
+    """
     merged = overlay(given, probed.select(probed.ranks - known_ranks(given)))
     return merged.select(known_ranks(merged))
 
 
 def _disagreements(sources: Sequence[Source], nodes: Nodes) -> list[str]:
+    """Warn where a source gives a rank another value than the source that takes precedence."""
     warnings = []
     for field, values in FIELDS.items():
         found, decided = [], EMPTY

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from fluxres.model import Hostlist, IdSet, InputError
 from fluxres.model.nodes import Nodes
-from fluxres.model.partition import partition
+from fluxres.model.rankmap import partition
 from fluxres.model.setops import align, difference, intersection, renumber, union
 from tests.model.resource_sets import PLAIN, Row, resource_set, tables
 

@@ -1,16 +1,15 @@
-"""Folds a table of vertices and edges into a resource set and a graph."""
+"""Turns a table of vertices and edges into a resource set and a graph."""
 
-from collections.abc import Hashable, Iterable
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError, quote
-from fluxres.model.graph import inside
+from fluxres.model.graph import subtree
 from fluxres.model.graph.elements import NO_RANK, NODE_TYPES
 from fluxres.model.graph.forest import Forest
-from fluxres.model.graph.kinds import Contents, Kinds
-from fluxres.model.graph.table import ABSENT, Table
+from fluxres.model.graph.kinds import Contents, KindClassifier
+from fluxres.model.graph.table import ABSENT, VertexTable
 from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Placement, Vertex, natural_order
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS
@@ -19,8 +18,6 @@ from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import check_property
 from fluxres.model.shape import Shape
-
-K = TypeVar("K", bound=Hashable)
 
 _MAX_MEMORY_BYTES = 2**63 - 1
 
@@ -31,11 +28,11 @@ class _Node(NamedTuple):
     rank: int
 
 
-def assemble(table: Table) -> tuple[ResourceSet, Graph]:
+def assemble(table: VertexTable) -> tuple[ResourceSet, Graph]:
     forest = Forest(table)
-    upper, node_rows = _split_levels(table, forest)
+    upper, node_rows = _split_at_nodes(table, forest)
     nodes = _rank_nodes(table, node_rows)
-    kinds = Kinds(table, forest)
+    kinds = KindClassifier(table, forest)
     linked = {end for link in forest.links for end in link[:2]}
     contents, owners = [], dict[int, tuple[int, int]]()
     for position, node in enumerate(nodes):
@@ -44,8 +41,8 @@ def assemble(table: Table) -> tuple[ResourceSet, Graph]:
         owners[node.row] = position, 0
         if linked:
             owners.update((row, (position, number)) for row, number in parts if row in linked)
-    edges = _sort_edges(table, forest, upper, owners)
-    placements = _group(
+    edges = _edges_by_node(table, forest, upper, owners)
+    placements = rankmap.group_ranks(
         (Placement.of(node.vertex, held.kind, tuple(sorted(edges.get(position, ())))), position)
         for position, (node, held) in enumerate(zip(nodes, contents, strict=True))
     )
@@ -59,8 +56,8 @@ def assemble(table: Table) -> tuple[ResourceSet, Graph]:
     return _resource_set(table, nodes, contents), graph
 
 
-def _split_levels(table: Table, forest: Forest) -> tuple[list[int], list[int]]:
-    """The rows above the nodes, parents first, and the rows of the nodes."""
+def _split_at_nodes(table: VertexTable, forest: Forest) -> tuple[list[int], list[int]]:
+    """Find the rows above the nodes, parents first, and the rows of the nodes."""
     upper, nodes = list[int](), list[int]()
 
     def visit(parent: int) -> None:
@@ -78,8 +75,12 @@ def _split_levels(table: Table, forest: Forest) -> tuple[list[int], list[int]]:
     return upper, nodes
 
 
-def _is_node(table: Table, forest: Forest, row: int) -> bool:
-    """An execution target: a node, or whatever else has a rank and cores of its own."""
+def _is_node(table: VertexTable, forest: Forest, row: int) -> bool:
+    """Whether a row is an execution target.
+
+    A vertex of the type `node` always is. Another is if it has a rank and cores, and no node below
+    it. A `storage_node` needs only one of rank and cores.
+    """
     type_, ranked = table.type_of(row), table.rank_of[row] != NO_RANK
     if type_ == "node" or not (ranked or type_ in NODE_TYPES):
         return type_ == "node"
@@ -87,8 +88,11 @@ def _is_node(table: Table, forest: Forest, row: int) -> bool:
     return below.isdisjoint(NODE_TYPES) and ("core" in below or (ranked and type_ in NODE_TYPES))
 
 
-def _rank_nodes(table: Table, rows: list[int]) -> list[_Node]:
-    """The nodes in order of name. Those without a rank take the next after the highest given."""
+def _rank_nodes(table: VertexTable, rows: list[int]) -> list[_Node]:
+    """Sort the nodes by name, and give each a rank.
+
+    A node that has no rank gets the next one after the highest rank in the file.
+    """
     if len(rows) > MAX_HOSTS:
         raise InputError(f"the graph is past the limit of {MAX_HOSTS} nodes: describe fewer")
     nodes = [_Node(row, table.vertex(row), table.rank_of[row]) for row in rows]
@@ -116,10 +120,14 @@ def _is_host_name(name: str) -> bool:
         return False
 
 
-def _sort_edges(
-    table: Table, forest: Forest, upper: list[int], owners: dict[int, tuple[int, int]]
+def _edges_by_node(
+    table: VertexTable, forest: Forest, upper: list[int], owners: dict[int, tuple[int, int]]
 ) -> dict[int | None, list[Edge]]:
-    """The edges that no kind holds, by the position of the node that they touch, if any."""
+    """Collect the edges that are not part of a node's subtree.
+
+    The key is the position of the node that an edge touches, or None if it touches no node.
+    `owners` gives the node's position and the part's number for each row within a node.
+    """
     ends: dict[int, tuple[int | None, int]] = {row: (None, i) for i, row in enumerate(upper)}
     tops = [*upper, *(row for row, (_, number) in owners.items() if not number)]
     ends.update((row, (position, ~number)) for row, (position, number) in owners.items())
@@ -134,10 +142,10 @@ def _sort_edges(
     return edges
 
 
-def _resource_set(table: Table, nodes: list[_Node], contents: list[Contents]) -> ResourceSet:
+def _resource_set(table: VertexTable, nodes: list[_Node], contents: list[Contents]) -> ResourceSet:
     shapes, memory, properties = [], [], []
     for node, held in zip(nodes, contents, strict=True):
-        shape, size = _refine(table, node.row, held)
+        shape, size = _exact_contents(table, node.row, held)
         shapes.append((shape, node.rank))
         if size is not None:
             memory.append((size, node.rank))
@@ -145,23 +153,27 @@ def _resource_set(table: Table, nodes: list[_Node], contents: list[Contents]) ->
     by_rank = sorted(nodes, key=lambda node: node.rank)
     return ResourceSet(
         Nodes(IdSet(n.rank for n in nodes), Hostlist(n.vertex.name for n in by_rank)),
-        _group(shapes),
-        _group(memory),
-        _group(properties),
+        rankmap.group_ranks(shapes),
+        rankmap.group_ranks(memory),
+        rankmap.group_ranks(properties),
     )
 
 
-def _refine(table: Table, row: int, held: Contents) -> tuple[Shape, int | None]:
-    """Add what our writer noted on a node, as far as its vertices still agree with the note."""
-    _, shape, memory = table.forms[table.form_of[row]]
-    if memory is None or inside.bytes_in(inside.round_memory(memory)) != held.memory:
+def _exact_contents(table: VertexTable, row: int, held: Contents) -> tuple[Shape, int | None]:
+    """A node's shape and memory.
+
+    Vertices round the memory and can lose layout, so our writer notes the exact values on the node.
+    A note counts only while the vertices still agree with it, since people edit the file.
+    """
+    _, shape, memory = table.prototypes[table.prototype_of[row]]
+    if memory is None or subtree.bytes_in(subtree.round_memory(memory)) != held.memory:
         memory = held.memory
     if memory and memory > _MAX_MEMORY_BYTES:
         table.fail(row, f"its memory is past {_MAX_MEMORY_BYTES} bytes: correct the size or unit")
     return shape if shape and shape[:2] == held.shape[:2] else held.shape, memory
 
 
-def _property_names(table: Table, node: _Node) -> list[str]:
+def _property_names(table: VertexTable, node: _Node) -> list[str]:
     names = [f"{key}={value}" if value else key for key, value in node.vertex.properties]
     try:
         for name in names:
@@ -169,10 +181,3 @@ def _property_names(table: Table, node: _Node) -> list[str]:
     except InputError as error:
         table.fail(node.row, error)
     return names
-
-
-def _group(pairs: Iterable[tuple[K, int]]) -> dict[K, IdSet]:
-    ids: dict[K, list[int]] = {}
-    for value, id_ in pairs:
-        ids.setdefault(value, []).append(id_)
-    return rankmap.group((value, IdSet(held)) for value, held in ids.items())

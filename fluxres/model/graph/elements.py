@@ -1,11 +1,11 @@
-"""One JGF vertex or edge, checked, and with Fluxion's omitted defaults filled in."""
+"""Checks one JGF vertex or edge, and fills in the defaults that Fluxion leaves out."""
 
 from typing import NamedTuple
 
 from fluxres.model.document import Field
-from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.graph.inside import NUMA_TYPES, SOCKET_TYPES, memory_unit_bytes
+from fluxres.model.errors import brief, located, quote
 from fluxres.model.graph.limits import MAX_DEPTH, MAX_STRING_CHARS
+from fluxres.model.graph.subtree import NUMA_TYPES, SOCKET_TYPES, memory_unit_bytes
 from fluxres.model.graph.values import CONTAINMENT, Label, Pairs, Vertex, number_in
 from fluxres.model.idset import MAX_ID
 from fluxres.model.rformat import decode_shape
@@ -17,8 +17,11 @@ NO_RANK = -1
 _COUNTED_TYPES = (*NODE_TYPES, "core", "gpu", "memory", "pu", *SOCKET_TYPES, *NUMA_TYPES)
 
 
-class Form(NamedTuple):
-    """What equal vertices of different nodes share. Its paths hold only their last step."""
+class Prototype(NamedTuple):
+    """A vertex apart from its place, so that equal vertices of different nodes share one value.
+
+    Its paths hold only their last step. The `exact_` fields are our writer's notes on a node.
+    """
 
     vertex: Vertex
     exact_shape: Shape | None
@@ -36,10 +39,10 @@ def decode_rank(metadata: Field) -> int:
     return rank
 
 
-def decode_form(metadata: Field) -> Form:
+def decode_prototype(metadata: Field) -> Prototype:
     ours = metadata.get("fluxres", {})
     shape, memory = ours.get("shape", None), ours.get("memory", None)
-    return Form(
+    return Prototype(
         _decode_vertex(metadata),
         None if shape.value is None else _decode_shape(shape),
         None if memory.value is None else memory.count(),
@@ -47,7 +50,7 @@ def decode_form(metadata: Field) -> Form:
 
 
 def decode_labels(metadata: Field) -> list[Label]:
-    """An edge's labels. Older Fluxion writes `name: {subsystem: relationship}`."""
+    """Read an edge's labels. Older Fluxion writes them as `name: {subsystem: relationship}`."""
     old = metadata.get("name", None)
     if isinstance(old.value, dict) and old.value:
         return [Label(*pair) for pair in _pairs(old)]
@@ -91,13 +94,18 @@ def _decode_vertex(metadata: Field) -> Vertex:
 
 
 def _decode_type(field: Field) -> str:
-    """'Core' is a core: taken for a type of the site's own, it would silently not be counted."""
+    """Read a vertex's type.
+
+    The types that we count are known in any letter case. Otherwise 'Core' would pass for a type of
+    the site's own, and the core would be lost in silence.
+    """
     if not (plain := _text(field).strip().lower()):
         field.fail("it is empty: name a type, such as node or core")
     return plain if plain in _COUNTED_TYPES else field.text()
 
 
 def _decode_leaves(paths: Field) -> Pairs:
+    """Check a vertex's paths, and return the last step of each, by subsystem."""
     pairs = _pairs(paths)
     if not pairs:
         paths.fail('it is empty: give a path, such as {"containment": "/cluster0/node0"}')
@@ -116,13 +124,10 @@ def _decode_properties(properties: Field) -> Pairs:
 
 
 def _decode_shape(field: Field) -> Shape:
-    try:
+    with located(field.path):
         shape = decode_shape(field.value)
-    except InputError as error:
-        field.fail(error)
-    for cores, gpus in (*shape.sockets, *shape.numa_nodes):
-        if not (cores <= shape.cores and gpus <= shape.gpus):
-            field.fail("a socket or NUMA node has ids that the node lacks: make them agree")
+    if not shape.has_sound_layout:
+        field.fail("a socket or NUMA node has ids that the node lacks: make them agree")
     return shape
 
 

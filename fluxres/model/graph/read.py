@@ -5,23 +5,27 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
-from fluxres.model.document import Field
-from fluxres.model.errors import InputError
+from fluxres.model.document import Field, nests_deeper
+from fluxres.model.errors import InputError, located
 from fluxres.model.graph.assemble import assemble
+from fluxres.model.graph.jsonstream import TOO_DEEP, TOO_LARGE, UNFINISHED, JsonStream
 from fluxres.model.graph.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUE_CHARS, MAX_VERTICES
-from fluxres.model.graph.stream import TOO_DEEP, TOO_LARGE, UNFINISHED, JsonStream
-from fluxres.model.graph.table import TOO_MANY_VERTICES, Table
+from fluxres.model.graph.table import TOO_MANY_VERTICES, VertexTable
 from fluxres.model.graph.values import Graph
 from fluxres.model.resources import ResourceSet
-from fluxres.model.rformat import decode_r
+from fluxres.model.rformat import decode_lifetime, decode_r, decode_scheduling
 
-_SMALL_CHARS = 2**20
+_SMALL_SCHEDULING_CHARS = 2**20
 _SCAN_BYTES = 2**20
 _SHORTEST_VERTEX = '{"id":0,"metadata":{"type":"t","paths":{"s":"/p"}}}'
 
 
 class Document(NamedTuple):
-    """What R, JGF, or R that carries JGF holds. `jgf` and `graph` come together."""
+    """The contents of R, of JGF, or of R that carries JGF.
+
+    `r` is the resource set that R describes, and `jgf` the one that the vertices describe. `jgf`
+    and `graph` are either both set or both None.
+    """
 
     r: ResourceSet | None
     jgf: ResourceSet | None
@@ -29,37 +33,38 @@ class Document(NamedTuple):
 
 
 def read_jgf(file: BinaryIO) -> tuple[ResourceSet, Graph]:
-    """The graph of a file, and the set that its vertices describe. R around it is ignored."""
+    """Read a file's graph, and the resource set that its vertices describe.
+
+    If the graph stands inside R, the rest of R is ignored.
+    """
     return _decode_jgf(*_split_only(file))
 
 
 def decode_jgf(document: object) -> tuple[ResourceSet, Graph]:
-    return _decode_jgf(document, Table())
+    return _decode_jgf(document, VertexTable())
 
 
 def read_document(file: BinaryIO) -> Document:
-    """R or JGF. R's graph is taken out of its `scheduling` key, if that is JGF."""
+    """Read R or JGF. If R's `scheduling` key holds JGF, the graph is taken out of that key."""
     return _decode_document(*_split_only(file))
 
 
 def read_documents(file: BinaryIO) -> Iterator[Document]:
-    """One or more documents, one after another."""
+    """Read a file that holds one or more documents, one after another."""
     stream = _open(file)
     yield _decode_document(*_Splitter(stream).split())
     number = 1
     while stream.has_more():
         number += 1
-        try:
+        with located(f"document {number}"):
             yield _decode_document(*_Splitter(stream).split())
-        except InputError as error:
-            raise InputError(f"document {number}: {error}") from None
 
 
 def decode_document(document: object) -> Document:
-    return _decode_document(document, Table())
+    return _decode_document(document, VertexTable())
 
 
-def _decode_document(document: object, table: Table) -> Document:
+def _decode_document(document: object, table: VertexTable) -> Document:
     bare = "graph" in Field(document).expect(dict)
     r = None if bare else decode_r(_without_graph(document))
     if bare or _find_graph(document):
@@ -67,27 +72,22 @@ def _decode_document(document: object, table: Table) -> Document:
     return Document(r, None, None)
 
 
-def _decode_jgf(document: object, table: Table) -> tuple[ResourceSet, Graph]:
-    """`table` has the elements that were streamed past, and `document` all the rest."""
+def _decode_jgf(document: object, table: VertexTable) -> tuple[ResourceSet, Graph]:
+    """`table` has the vertices and edges that were streamed, and `document` has all the rest."""
     graph = _find_graph(document) or Field(document).get("graph")
     table.add_vertices(graph.get("nodes").expect(list))
     table.add_edges(graph.get("edges", []).expect(list))
     ours = graph.get("metadata", {}).get("fluxres", {})
-    starttime, expiration = ours.get("starttime", 0).number(), ours.get("expiration", 0).number()
-    if 0 < expiration <= starttime:
-        ours.get("expiration").fail("it must be later than starttime, or 0 for none")
-    scheduling = ours.get("scheduling", None)
+    (starttime, expiration), scheduling = decode_lifetime(ours), decode_scheduling(ours)
     resources, value = assemble(table)
+    nslots = ours.get("nslots", 0).count()
     return resources._replace(
-        starttime=starttime,
-        expiration=expiration,
-        nslots=ours.get("nslots", 0).count(),
-        scheduling=None if scheduling.value is None else scheduling.expect(dict),
+        starttime=starttime, expiration=expiration, nslots=nslots, scheduling=scheduling
     ), value
 
 
 def _find_graph(document: object) -> Field | None:
-    """The graph under `scheduling`, if RFC 40 says that it is JGF."""
+    """The graph under R's `scheduling` key, if RFC 40 says that it is JGF."""
     scheduling = Field(document).get("scheduling", {})
     if not isinstance(scheduling.value, dict) or not _by_fluxion(scheduling.value):
         return None
@@ -116,7 +116,7 @@ def _open(file: BinaryIO) -> JsonStream:
     return stream
 
 
-def _split_only(file: BinaryIO) -> tuple[object, Table]:
+def _split_only(file: BinaryIO) -> tuple[object, VertexTable]:
     stream = _open(file)
     parts = _Splitter(stream).split()
     stream.finish()
@@ -124,17 +124,22 @@ def _split_only(file: BinaryIO) -> tuple[object, Table]:
 
 
 class _Splitter:
-    """Streams a document's vertices and edges into a table, and keeps the rest of it."""
+    """Streams a document's vertices and edges into a table, and returns the rest as plain JSON."""
 
     def __init__(self, stream: JsonStream) -> None:
-        self._stream, self._table, self._room = stream, Table(), MAX_VALUE_CHARS
+        self._stream, self._table, self._chars_left = stream, VertexTable(), MAX_VALUE_CHARS
 
-    def split(self) -> tuple[object, Table]:
+    def split(self) -> tuple[object, VertexTable]:
         document = self._object(self._top_member)
-        _check_depth(document)
+        if nests_deeper(document, MAX_DEPTH):  # It gets encoded again, by code that recurses.
+            raise InputError(TOO_DEEP)
         return document, self._table
 
     def _object(self, member: Callable[[str, dict[str, Any]], object]) -> object:
+        """Read an object key by key.
+
+        `member` reads a value, given its key and the earlier members.
+        """
         if self._stream.peek() != "{":
             return self._keep()
         members: dict[str, Any] = {}
@@ -150,8 +155,9 @@ class _Splitter:
             return self._object(self._graph_member)
         if key != "scheduling":
             return self._keep()
-        # Its `writer` may come last and say that `graph` is not ours, so take it whole if we can.
-        whole = self._stream.value_within(_SMALL_CHARS)
+        # The key `writer` may come last, and say that `graph` is not JGF. So a small object is read
+        # whole, and judged afterwards.
+        whole = self._stream.value_within(_SMALL_SCHEDULING_CHARS)
         return self._object(self._scheduling_member) if whole is UNFINISHED else whole
 
     def _scheduling_member(self, key: str, earlier: dict[str, Any]) -> object:
@@ -170,14 +176,15 @@ class _Splitter:
         return []
 
     def _keep(self) -> object:
+        """Read the next value whole, and count it against the limit."""
         self._stream.peek()
         start, value = self._stream.offset, self._stream.value()
         self._spend(self._stream.offset - start)
         return value
 
     def _spend(self, chars: int) -> None:
-        self._room -= chars
-        if self._room < 0:
+        self._chars_left -= chars
+        if self._chars_left < 0:
             self._stream.fail(
                 f"what is not a vertex or an edge is past the limit of {MAX_VALUE_CHARS} "
                 "characters: shorten it"
@@ -185,7 +192,10 @@ class _Splitter:
 
 
 def _check_size(file: BinaryIO) -> None:
-    """Refuse too large a file before parsing it. A pipe is refused when it gets that far."""
+    """Refuse a file that is too large before parsing it.
+
+    A pipe is refused when it passes the limit.
+    """
     if not file.seekable():
         return
     start = file.tell()
@@ -199,20 +209,3 @@ def _check_size(file: BinaryIO) -> None:
             if (vertices := vertices + data.count(b'"paths"')) > MAX_VERTICES:
                 raise InputError(TOO_MANY_VERTICES)
         file.seek(start)
-
-
-def _check_depth(document: object) -> None:
-    """What is kept gets encoded again, by code that recurses."""
-    level = [document]
-    for _ in range(MAX_DEPTH):
-        if not level:
-            return
-        level = [
-            item
-            for value in level
-            if isinstance(value, dict | list)
-            for item in (value.values() if isinstance(value, dict) else value)
-            if isinstance(item, dict | list)
-        ]
-    if level:
-        raise InputError(TOO_DEEP)

@@ -1,17 +1,21 @@
-"""The JSON text of vertices and edges. A node's inside is rendered once, as a template.
+"""Makes the JSON text of vertices and edges.
 
-Ids depend only on a vertex's place: above the nodes its index in the graph, and in a node the
-rank plus one, followed by the part's number in seven digits.
+The subtree of each kind of node is rendered once, as a template with blanks for what differs from
+node to node.
+
+A vertex's id depends only on its place. Above the nodes, the id is the vertex's index in the graph.
+Within a node, it is the rank plus one, followed by the part's number in seven digits.
 """
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from fluxres.model import rankmap
 from fluxres.model.errors import InputError
-from fluxres.model.graph import inside
+from fluxres.model.graph import subtree
 from fluxres.model.graph.limits import MAX_PARTS
 from fluxres.model.graph.values import Label, Pairs, Part, Vertex
 from fluxres.model.graph.walk import Target, Walk
@@ -19,8 +23,6 @@ from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_shape
 from fluxres.model.shape import Shape
-
-K = TypeVar("K")
 
 SEPARATOR = ",\n"
 
@@ -35,7 +37,7 @@ dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Text(NamedTuple):
-    """Runs of elements, to be joined by SEPARATOR."""
+    """The text of some vertices and edges. The items of each list are to be joined by SEPARATOR."""
 
     vertices: list[str]
     edges: list[str]
@@ -52,8 +54,8 @@ class _Template(NamedTuple):
 class Renderer:
     def __init__(self, resources: ResourceSet, walk: Walk, ranks: IdSet) -> None:
         self._walk = walk
-        self._shapes = _by_rank(resources.shapes, ranks)
-        self._memory = _by_rank(resources.memory, ranks)
+        self._shapes = rankmap.by_rank(rankmap.restrict(resources.shapes, ranks))
+        self._memory = rankmap.by_rank(rankmap.restrict(resources.memory, ranks))
         self._properties: dict[int, list[str]] = {}
         for name, holders in sorted(resources.properties.items()):
             for rank in holders & ranks:
@@ -61,7 +63,7 @@ class Renderer:
         self._template = lru_cache(_CACHED_TEMPLATES)(self._make_template)
 
     def upper(self, indices: list[int]) -> Text:
-        """Vertices above the nodes, each with the edges into it."""
+        """Render vertices above the nodes, with the edges that lead into them."""
         vertices, edges_into = self._walk.vertices, self._walk.graph.edges_into
         return Text(
             [_vertex(vertices[i], str(i), _uuid("0" * 8, i), "-1") for i in indices],
@@ -72,7 +74,7 @@ class Renderer:
         rank, host, placement = target
         template, notes = self._fit(target)
         vertex = placement.vertex_for(host)
-        properties = _spell(self._properties.get(rank, []), vertex.properties)
+        properties = _property_pairs(self._properties.get(rank, []), vertex.properties)
         prefix, uuid = str(rank + 1), f"{rank + 1:08}"
         own = vertex._replace(properties=properties)
         text = Text(
@@ -91,7 +93,7 @@ class Renderer:
         return text
 
     def _fit(self, target: Target) -> tuple[_Template, dict[str, Any]]:
-        """The inside of a node, and notes on what its vertices cannot say exactly."""
+        """The template of a node's subtree, and notes on what its vertices cannot say exactly."""
         shape, memory = self._shapes[target.rank], self._memory.get(target.rank)
         if len(shape.cores) + len(shape.gpus) + len(shape.sockets) >= MAX_PARTS:
             raise InputError(
@@ -100,7 +102,7 @@ class Renderer:
         template = self._template(target.placement.kind, shape, None)
         notes: dict[str, Any] = {}
         if memory is not None and memory != template.memory:
-            template = self._template(target.placement.kind, shape, inside.round_memory(memory))
+            template = self._template(target.placement.kind, shape, subtree.round_memory(memory))
             if memory != template.memory:
                 notes["memory"] = memory
         if shape.has_layout and shape != template.shape:
@@ -108,19 +110,19 @@ class Renderer:
         return template, notes
 
     def _make_template(
-        self, kind: int | None, shape: Shape, memory: inside.Amount | None
+        self, kind: int | None, shape: Shape, memory: subtree.Amount | None
     ) -> _Template:
         given = {} if kind is None else dict(enumerate(self._walk.graph.kinds[kind], 1))
-        parts = inside.fit_ids(given, shape)
-        if memory and inside.bytes_in(memory) != inside.memory_of(parts):
-            parts = inside.fit_memory(parts, memory, _MEMORY_PART)
+        parts = subtree.fit_ids(given, shape)
+        if memory and subtree.bytes_in(memory) != subtree.memory_of(parts):
+            parts = subtree.fit_memory(parts, memory, _MEMORY_PART)
         texts = [_part(number, part) for number, part in parts.items()]
         return _Template(
             _BLANK.split(SEPARATOR.join(vertex for vertex, _ in texts)),
             _BLANK.split(SEPARATOR.join(edge for _, edge in texts)),
             frozenset(parts),
-            inside.shape_of(parts),
-            inside.memory_of(parts),
+            subtree.shape_of(parts),
+            subtree.memory_of(parts),
         )
 
 
@@ -130,12 +132,8 @@ def _fill(template: list[str], blanks: dict[str, str]) -> str:
     return "".join(filled)
 
 
-def _by_rank(values: Mapping[K, IdSet], ranks: IdSet) -> dict[int, K]:
-    return {rank: value for value, held in values.items() for rank in held & ranks}
-
-
-def _spell(names: list[str], valued: Pairs) -> Pairs:
-    """A node's properties. 'key=value' is split again if the graph had it so."""
+def _property_pairs(names: list[str], valued: Pairs) -> Pairs:
+    """A node's properties as JGF has them. 'key=value' is split if it came from such a pair."""
     pairs = {f"{key}={value}": (key, value) for key, value in valued if key not in names}
     return tuple(pairs.get(name, (name, "")) for name in names)
 

@@ -1,6 +1,7 @@
-"""A JGF graph as it is read: flat arrays, at some 50 bytes a vertex, in any order of arrival.
+"""Holds a JGF graph while it is read, in flat arrays that take some 50 bytes a vertex.
 
-Large graphs repeat themselves, so an element is checked in full only if none like it came before.
+Vertices and edges may come in any order. Large graphs repeat themselves, so an element is checked
+in full only if none like it came before.
 """
 
 from array import array
@@ -8,9 +9,9 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from fluxres.model.document import Field
-from fluxres.model.errors import InputError, brief, quote
+from fluxres.model.errors import InputError, brief, located, quote
 from fluxres.model.graph import elements
-from fluxres.model.graph.elements import NO_RANK, Form
+from fluxres.model.graph.elements import NO_RANK, Prototype
 from fluxres.model.graph.limits import MAX_EDGES, MAX_STRING_CHARS, MAX_VERTICES
 from fluxres.model.graph.values import CONTAINMENT, Label, Pairs, Vertex
 from fluxres.model.idset import MAX_ID
@@ -22,19 +23,23 @@ Ends = tuple["array[int]", "array[int]"]  # Sources and targets.
 
 _SLOTS = {digit: int(digit) for digit in "0123456789"}
 _EMPTY_PAGE = array("i", [ABSENT] * len(_SLOTS))
-_UNUSUAL = (AttributeError, KeyError, RecursionError, TypeError)
+_NEEDS_FULL_CHECK = (AttributeError, KeyError, RecursionError, TypeError)
 
 
-class Table:
-    """Vertices are rows, numbered as their ids are first seen, in a vertex or in an edge."""
+class VertexTable:
+    """Each vertex is a row.
+
+    Rows are numbered as their ids are first seen, in a vertex or an edge. A row has a rank, a
+    prototype and path prefixes. Many rows share the last two, so the row holds only their indexes.
+    """
 
     def __init__(self) -> None:
-        self.forms: list[Form] = []
-        self.folders: list[Pairs] = []  # Paths less their last step, in the order of a form's.
-        self.form_of, self.folder_of, self.rank_of = array("i"), array("i"), array("i")
+        self.prototypes: list[Prototype] = []
+        self.prefixes: list[Pairs] = []  # Paths without their last step, by subsystem.
+        self.prototype_of, self.prefixes_of, self.rank_of = array("i"), array("i"), array("i")
         self.edges: dict[Label, Ends] = {}
-        self._known_forms: dict[tuple[object, ...], int] = {}
-        self._known_folders: dict[Pairs, int] = {}
+        self._known_prototypes: dict[tuple[object, ...], int] = {}
+        self._known_prefixes: dict[Pairs, int] = {}
         self._known_ends: dict[str, list[Ends]] = {}
         # Ids that differ only in their last digit share a page: a dict entry for each would take
         # four times the memory.
@@ -42,18 +47,24 @@ class Table:
         self._unpaged: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return len(self.form_of)
+        return len(self.prototype_of)
 
     def add_vertices(self, items: Iterable[Any]) -> None:
         for position, item in enumerate(items):
             try:
                 row = self._row(item["id"])
-                form, folder, rank = self._recognise(item["metadata"])
-            except _UNUSUAL:
-                row, form, folder, rank = self._learn(Field(item, f"graph.nodes[{position}]"))
-            if self.form_of[row] != ABSENT:
+                prototype, prefix, rank = self._look_up(item["metadata"])
+            except _NEEDS_FULL_CHECK:
+                row, prototype, prefix, rank = self._check_and_add(
+                    Field(item, f"graph.nodes[{position}]")
+                )
+            if self.prototype_of[row] != ABSENT:
                 self.fail(row, "an earlier vertex has the same id: give each vertex its own")
-            self.form_of[row], self.folder_of[row], self.rank_of[row] = form, folder, rank
+            self.prototype_of[row], self.prefixes_of[row], self.rank_of[row] = (
+                prototype,
+                prefix,
+                rank,
+            )
 
     def add_edges(self, items: Iterable[Any]) -> None:
         last_metadata = last_source = object()
@@ -62,7 +73,7 @@ class Table:
                 if item["source"] != last_source:
                     source, last_source = self._row(item["source"]), item["source"]
                 target = self._row(item["target"])
-            except _UNUSUAL:
+            except _NEEDS_FULL_CHECK:
                 edge = Field(item, f"graph.edges[{position}]")
                 source, target = (self._row_of(edge.get(end)) for end in ("source", "target"))
                 last_source = object()
@@ -75,26 +86,26 @@ class Table:
                 raise InputError(f"the graph is past the limit of {MAX_EDGES} edges: use fewer")
 
     def type_of(self, row: int) -> str:
-        return self.forms[self.form_of[row]].vertex.type
+        return self.prototypes[self.prototype_of[row]].vertex.type
 
     def vertex(self, row: int) -> Vertex:
-        return self.vertex_in(self.form_of[row], self.folders[self.folder_of[row]])
+        return self.vertex_in(self.prototype_of[row], self.prefixes[self.prefixes_of[row]])
 
-    def vertex_in(self, form: int, folders: Pairs) -> Vertex:
-        vertex = self.forms[form].vertex
+    def vertex_in(self, prototype: int, prefixes: Pairs) -> Vertex:
+        vertex = self.prototypes[prototype].vertex
         paths = (
-            (s, path + leaf) for (s, path), (_, leaf) in zip(folders, vertex.paths, strict=True)
+            (s, path + leaf) for (s, path), (_, leaf) in zip(prefixes, vertex.paths, strict=True)
         )
         return vertex._replace(paths=tuple(sorted(paths)))
 
     def depth(self, row: int, subsystem: str) -> int:
-        return dict(self.folders[self.folder_of[row]]).get(subsystem, "").count("/")
+        return dict(self.prefixes[self.prefixes_of[row]]).get(subsystem, "").count("/")
 
     def name(self, row: int) -> str:
-        """A vertex's id and path, for a message. This searches all ids."""
+        """A vertex's id and path, for a message. This is slow, since it searches all ids."""
         ids = (f"{stem}{page.index(row)}" for stem, page in self._pages.items() if row in page)
         id_ = next(ids, None) or next(id_ for id_, at in self._unpaged.items() if at == row)
-        if self.form_of[row] == ABSENT:
+        if self.prototype_of[row] == ABSENT:
             return quote(id_)
         return f"{quote(id_)} ({brief(self.vertex(row).paths[0][1])})"
 
@@ -105,7 +116,10 @@ class Table:
         raise InputError(f"edge {self.name(source)} -> {self.name(target)}: {problem}")
 
     def _row(self, id_: str) -> int:
-        """Raises one of `_UNUSUAL` unless the id is a short string that ends in a digit."""
+        """The row of an id that is a short string and ends in a digit, as nearly all are.
+
+        Any other id raises one of `_NEEDS_FULL_CHECK`.
+        """
         slot, stem = _SLOTS[id_[-1:]], id_[:-1]
         if (page := self._pages.get(stem)) is None:
             if len(id_) > MAX_STRING_CHARS:
@@ -123,36 +137,37 @@ class Table:
         return self._unpaged[id_]
 
     def _new_row(self) -> int:
-        if (row := len(self.form_of)) >= MAX_VERTICES:
+        if (row := len(self.prototype_of)) >= MAX_VERTICES:
             raise InputError(TOO_MANY_VERTICES)
-        self.form_of.append(ABSENT)
-        self.folder_of.append(ABSENT)
+        self.prototype_of.append(ABSENT)
+        self.prefixes_of.append(ABSENT)
         self.rank_of.append(NO_RANK)
         return row
 
-    def _recognise(self, metadata: Any) -> tuple[int, int, int]:
-        """Form, folder and rank. Raises one of `_UNUSUAL` unless all are known to be good."""
-        key, folders = _split(metadata)
+    def _look_up(self, metadata: Any) -> tuple[int, int, int]:
+        """The prototype, prefixes and rank of a vertex that is like one that was checked before.
+
+        Any other vertex raises one of `_NEEDS_FULL_CHECK`.
+        """
+        key, prefixes = _split(metadata)
         if type(rank := metadata.get("rank", NO_RANK)) is not int or not NO_RANK <= rank <= MAX_ID:
             raise TypeError
-        return self._known_forms[key], self._known_folders[folders], rank
+        return self._known_prototypes[key], self._known_prefixes[prefixes], rank
 
-    def _learn(self, item: Field) -> tuple[int, int, int, int]:
+    def _check_and_add(self, item: Field) -> tuple[int, int, int, int]:
         row = self._row_of(item.get("id"))
-        try:
+        with located(f"vertex {quote(item.get('id').value)}"):
             metadata = Field(item.value).get("metadata")
-            form, rank = elements.decode_form(metadata), elements.decode_rank(metadata)
-        except InputError as error:
-            raise InputError(f"vertex {quote(item.get('id').value)}: {error}") from None
-        key, folders = _split(metadata.value)
-        if self._known_forms.setdefault(key, len(self.forms)) == len(self.forms):
-            self.forms.append(form)
-        if self._known_folders.setdefault(folders, len(self.folders)) == len(self.folders):
-            self.folders.append(folders)
-        return row, self._known_forms[key], self._known_folders[folders], rank
+            prototype, rank = elements.decode_prototype(metadata), elements.decode_rank(metadata)
+        key, prefixes = _split(metadata.value)
+        if self._known_prototypes.setdefault(key, len(self.prototypes)) == len(self.prototypes):
+            self.prototypes.append(prototype)
+        if self._known_prefixes.setdefault(prefixes, len(self.prefixes)) == len(self.prefixes):
+            self.prefixes.append(prefixes)
+        return row, self._known_prototypes[key], self._known_prefixes[prefixes], rank
 
     def _ends_for(self, item: Any, position: int) -> list[Ends]:
-        """Where an edge goes. One that says 'in' is turned round, to say 'contains'."""
+        """The arrays to which an edge is added. An 'in' edge is reversed into a 'contains' edge."""
         if (key := repr(item.get("metadata"))) not in self._known_ends:
             metadata = Field(item, f"graph.edges[{position}]").get("metadata", {})
             self._known_ends[key] = [
@@ -166,7 +181,7 @@ class Table:
 
 
 def _split(metadata: Any) -> tuple[tuple[object, ...], Pairs]:
-    """A key made of all that `decode_form` reads, and the vertex's folders."""
+    """Split a vertex into a key of all that `decode_prototype` reads, and its path prefixes."""
     get = metadata.get
     properties, ours = get("properties"), get("fluxres")
     key: tuple[object, ...] = (
@@ -180,9 +195,9 @@ def _split(metadata: Any) -> tuple[tuple[object, ...], Pairs]:
         repr(properties) if properties else type(properties),
         repr(ours) if ours else type(ours),
     )
-    folders: Pairs = ()
+    prefixes: Pairs = ()
     for subsystem, path in metadata["paths"].items():
-        folder, slash, leaf = path.rpartition("/")
+        prefix, slash, leaf = path.rpartition("/")
         key += (subsystem, leaf)
-        folders += ((subsystem, folder + slash),)
-    return key, folders
+        prefixes += ((subsystem, prefix + slash),)
+    return key, prefixes

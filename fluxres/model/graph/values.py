@@ -1,4 +1,4 @@
-"""The graph as a value: the levels above the nodes, where each node hangs, and its kind."""
+"""The graph as an immutable value: the vertices above the nodes, and each node's place and kind."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _MAX_ID_DIGITS = 18
 
 
 class Vertex(NamedTuple):
-    """A resource pool of RFC 4. The order of the fields is the order of siblings."""
+    """A resource pool of RFC 4. Siblings are sorted by these fields, in this order."""
 
     type: str
     id: int
@@ -32,7 +32,7 @@ class Vertex(NamedTuple):
     properties: Pairs = ()
 
     def depth(self, subsystem: str) -> int:
-        """The length of this vertex's path: 1 for a root, 0 outside the subsystem."""
+        """The length of this vertex's path. A root has 1, and a vertex outside the subsystem 0."""
         return dict(self.paths).get(subsystem, "").count("/")
 
 
@@ -48,9 +48,10 @@ class Edge(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A vertex inside a node. A path that has no leading slash continues the node's own.
+    """A vertex inside a node, such as a socket or a core.
 
-    Parts are numbered from 1, parents first; 0 is the node.
+    Parts are numbered from 1, parents first, and 0 stands for the node. A path without a leading
+    slash is relative to the node's own path.
     """
 
     vertex: Vertex
@@ -59,12 +60,14 @@ class Part(NamedTuple):
 
 
 Kind = tuple[Part, ...]
+"""The subtree that the nodes of one kind have."""
 
 
 class Placement(NamedTuple):
-    """All that a graph says of a node, less its host name, so that neighbours share one value.
+    """What a graph says of a node, apart from its host name, so that neighbours share one value.
 
-    An edge's end is an index into the graph's vertices, or `~n` for this node's part n.
+    `kind` is an index into the graph's kinds. An end of an edge is either an index into the graph's
+    vertices, or `~n` for this node's part n.
     """
 
     vertex: Vertex
@@ -73,7 +76,7 @@ class Placement(NamedTuple):
 
     @classmethod
     def of(cls, node: Vertex, kind: int | None, edges: tuple[Edge, ...]) -> "Placement":
-        """Blank out what follows from the host name. `vertex_for` fills it in again."""
+        """Leave out what follows from the host name. `vertex_for` fills it in again."""
         tail = f"/{node.name}"
         nameless = node._replace(
             id=node.id - number_in(node.name),
@@ -101,16 +104,17 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """What a JGF document has beyond its resource set. It knows hosts, and no ranks.
+    """What a JGF document has beyond its resource set. A graph knows hosts, and not their ranks.
 
     Its order is canonical, so two documents that differ only in order or in ids give equal graphs.
     """
 
-    vertices: tuple[Vertex, ...] = ()  # All that is neither a node nor in one; parents first.
-    edges: tuple[Edge, ...] = ()  # Between those.
+    vertices: tuple[Vertex, ...] = ()  # The vertices outside the nodes, parents first.
+    edges: tuple[Edge, ...] = ()  # The edges between those vertices.
     kinds: tuple[Kind, ...] = ()
     hosts: Hostlist = field(default_factory=Hostlist)  # A name repeats for each of its ranks.
-    placements: tuple[tuple[Placement, IdSet], ...] = ()  # With positions in `hosts`.
+    # Each with the positions in `hosts` that have it.
+    placements: tuple[tuple[Placement, IdSet], ...] = ()
 
     @cached_property
     def placement_of(self) -> dict[Identity, Placement]:
@@ -125,7 +129,10 @@ class Graph:
         return into
 
     def ancestry(self, starts: list[int], seen: set[int]) -> list[int]:
-        """`starts` and all that leads to them, in any subsystem, less `seen`, which gains them."""
+        """Find `starts` and every vertex that leads to them, in any subsystem.
+
+        Vertices in `seen` are left out, and those that are found are added to `seen`.
+        """
         found, pending = [], list(starts)
         while pending:
             if (index := pending.pop()) not in seen:
@@ -136,7 +143,10 @@ class Graph:
 
     @cached_property
     def nodeless_children(self) -> dict[int | None, list[int]]:
-        """The vertices that lead to no node, such as a chassis's SSDs, by parent (None if none)."""
+        """The vertices that lead to no node, such as a chassis's SSDs, by their parent.
+
+        Roots are under None.
+        """
         over_nodes: set[int] = set()
         self.ancestry([end for one, _ in self.placements for end in one.neighbours], over_nodes)
         children: dict[int | None, list[int]] = {}
@@ -181,7 +191,7 @@ class Graph:
 
 
 def number_in(name: str) -> int:
-    """The number that ends a name; if there is none, -1, as in Fluxion."""
+    """The number that ends a name. A name without one gives -1, as in Fluxion."""
     digits = name[len(name.rstrip("0123456789")) :]
     return int(digits) if 0 < len(digits) <= _MAX_ID_DIGITS else -1
 

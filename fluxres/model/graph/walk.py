@@ -1,4 +1,4 @@
-"""Joins ranks to a graph by identity, and decides which of its vertices go with them."""
+"""Finds each rank's node in a graph, and decides which other vertices go with those nodes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,14 +17,20 @@ class Target(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A node, or a vertex that leads to none; and the upper vertices that it needs beside it."""
+    """One node, or one vertex that leads to no node, for which `target` is None.
+
+    `needs` has the vertices above the nodes that must be written with it.
+    """
 
     target: Target | None
     needs: list[int]
 
 
 class Walk:
-    """Hosts that the graph lacks hang under its root. If it has none, one is made for them."""
+    """Visits the part of a graph that belongs to some ranks.
+
+    A host that the graph lacks is put under the graph's root. A graph without a root is given one.
+    """
 
     def __init__(self, graph: Graph | None) -> None:
         self.graph = graph or Graph((_CLUSTER,))
@@ -32,14 +38,15 @@ class Walk:
         root = next(roots, len(self.graph.vertices))
         self._always = [root] if root < len(self.graph.vertices) else []
         self.vertices = self.graph.vertices if self._always else (*self.graph.vertices, _CLUSTER)
-        folder = dict(self.vertices[root].paths)[CONTAINMENT]
-        node = Vertex("node", 0, "", "node", ((CONTAINMENT, f"{folder}/"),))
+        prefix = dict(self.vertices[root].paths)[CONTAINMENT]
+        node = Vertex("node", 0, "", "node", ((CONTAINMENT, f"{prefix}/"),))
         self.under_root = Placement(node, None, (Edge(root, ~0),))
 
     def targets(self, nodes: Nodes, ranks: IdSet) -> Iterator[Target]:
         if not ranks:
             return
-        if not nodes.hosts.has_repeats:  # Else the other ranks decide ordinals.
+        # With repeated names, a rank's identity depends on the other ranks.
+        if not nodes.hosts.has_repeats:
             nodes = nodes.select(ranks)
         placement_of = self.graph.placement_of
         for rank, identity in nodes.identities():
@@ -47,9 +54,9 @@ class Walk:
                 yield Target(rank, identity[0], placement_of.get(identity, self.under_root))
 
     def steps(self, nodes: Nodes, ranks: IdSet) -> Iterator[Step]:
-        """Each node, and once each the nodeless vertices that hang from its ancestors.
+        """Visit each node, and each nodeless vertex under its ancestors, once.
 
-        So a chassis brings its SSDs, and a rack none of whose nodes is wanted stays out.
+        So a chassis brings its SSDs along, and a rack is left out if none of its nodes is wanted.
         """
         seen: set[int] = set()
         yield from self._nodeless(
@@ -58,14 +65,14 @@ class Walk:
         for target in self.targets(nodes, ranks):
             needs = target.placement.neighbours
             yield Step(target, needs)
-            yield from self._nodeless(self._brought_by(needs, seen), seen)
+            yield from self._nodeless(self._nodeless_below(needs, seen), seen)
 
     def _nodeless(self, pending: list[int], seen: set[int]) -> Iterator[Step]:
         for index in pending:
             yield Step(None, [index])
-            pending += self._brought_by([index], seen)
+            pending += self._nodeless_below([index], seen)
 
-    def _brought_by(self, needs: list[int], seen: set[int]) -> list[int]:
+    def _nodeless_below(self, needs: list[int], seen: set[int]) -> list[int]:
         children = self.graph.nodeless_children
         return [
             child for new in self.graph.ancestry(needs, seen) for child in children.get(new, ())

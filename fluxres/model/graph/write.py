@@ -1,7 +1,9 @@
-"""Writes JGF: one document in chunks, or many small documents that add up to it."""
+"""Writes JGF, as one document in chunks or as many small documents, and exports it to networkx."""
 
+import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from fluxres.model.graph.render import SEPARATOR, Renderer, Text, dumps
 from fluxres.model.graph.values import Graph
@@ -9,13 +11,19 @@ from fluxres.model.graph.walk import Step, Walk
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 
+if TYPE_CHECKING:
+    import networkx
+
 
 def write_jgf(resources: ResourceSet, graph: Graph | None = None) -> Iterator[str]:
-    """Chunks of one JSON document. `resources` decides what exists; `graph` adds the rest."""
+    """Yield the chunks of one JSON document.
+
+    `resources` decides which ranks, cores and GPUs exist, and `graph` adds the rest.
+    """
     walk = Walk(graph)
     renderer = Renderer(resources, walk, resources.ranks)
 
-    def texts() -> Iterator[Text]:  # Rendered twice, so that the edges need not be kept.
+    def texts() -> Iterator[Text]:  # Runs twice, so that the edges need not be kept in memory.
         seen: set[int] = set()
         for step in walk.steps(resources.nodes, resources.ranks):
             yield from _render(step, walk, renderer, seen)
@@ -26,10 +34,10 @@ def write_jgf(resources: ResourceSet, graph: Graph | None = None) -> Iterator[st
 def jgf_pieces(
     resources: ResourceSet, graph: Graph | None, ranks: IdSet, max_bytes: int = 2**20
 ) -> Iterator[tuple[IdSet, str]]:
-    """Whole JGF documents, each with the ranks that it describes; always at least one.
+    """Yield one or more whole JGF documents, each with the ranks that it describes.
 
-    A piece ends with the node or vertex that takes it to `max_bytes`. It has no ranks if
-    vertices without a rank fill it. Equal vertices have equal ids in all pieces and calls.
+    A piece ends with the node or vertex that takes it to `max_bytes`. A piece has no ranks if other
+    vertices fill it. A vertex has the same id in every piece and every call.
     """
     if not resources.ranks <= ranks:
         resources = resources._replace(nslots=0)
@@ -40,12 +48,33 @@ def jgf_pieces(
         if size and size >= max_bytes:
             yield IdSet(held), "".join(_document(resources, texts, texts))
             texts, held, seen, size = [], [], set(), 0
-            resources = resources._replace(nslots=0, scheduling=None)  # Once is enough.
+            # Only the first piece has these.
+            resources = resources._replace(nslots=0, scheduling=None)
         for text in _render(step, walk, renderer, seen):
             texts.append(text)
             size += sum(map(len, chain(*text)))
         held += [step.target.rank] if step.target else []
     yield IdSet(held), "".join(_document(resources, texts, texts))
+
+
+def to_networkx(
+    resources: ResourceSet, graph: Graph | None = None, ranks: IdSet | None = None
+) -> "networkx.MultiDiGraph[str]":
+    """The whole graph, or the part for some ranks, as a networkx graph.
+
+    Its nodes are JGF's vertex ids, and their attributes are the metadata. An edge's key is its
+    subsystem, since two vertices may be joined in several subsystems.
+    """
+    import networkx
+
+    result: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
+    for _, text in jgf_pieces(resources, graph, resources.ranks if ranks is None else ranks):
+        piece = json.loads(text)["graph"]
+        result.add_nodes_from((vertex["id"], vertex["metadata"]) for vertex in piece["nodes"])
+        for edge in piece["edges"]:
+            metadata = edge["metadata"]
+            result.add_edge(edge["source"], edge["target"], metadata["subsystem"], **metadata)
+    return result
 
 
 def _render(step: Step, walk: Walk, renderer: Renderer, seen: set[int]) -> Iterator[Text]:

@@ -5,7 +5,15 @@ import random
 import pytest
 
 from fluxres.model import InputError
-from fluxres.model.graph import decode_jgf, draw_tree, read, read_document, read_jgf, stream, table
+from fluxres.model.graph import (
+    decode_jgf,
+    draw_tree,
+    jsonstream,
+    read,
+    read_document,
+    read_jgf,
+    table,
+)
 from tests.model.graph.samples import Jgf, file_of, round_trip, site
 
 NODE = "/c/rack0/n0"
@@ -132,7 +140,7 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
         (read, "MAX_VERTICES", "vertices"),
         (table, "MAX_VERTICES", "vertices"),
         (table, "MAX_EDGES", "edges"),
-        (stream, "MAX_FILE_BYTES", "GiB"),
+        (jsonstream, "MAX_FILE_BYTES", "GiB"),
     ],
 )
 def test_counted_limits(module, limit, unit, monkeypatch):

@@ -9,10 +9,10 @@ from fluxres.model.graph import (
     Graph,
     decode_document,
     decode_jgf,
+    jsonstream,
     read,
     read_document,
     read_jgf,
-    stream,
 )
 from fluxres.model.shape import Domain
 from tests.model.graph.samples import Jgf, cluster, file_of, ids, site, written
@@ -127,8 +127,8 @@ def test_other_spellings_give_the_same_values(change):
 
 @pytest.mark.parametrize("window", [1, 7, 100, 2**20])
 def test_bom_crlf_and_blank_lines_through_any_window(window, monkeypatch):
-    monkeypatch.setattr(stream, "_READ_BYTES", window)
-    monkeypatch.setattr(stream, "_BATCH_CHARS", 400)
+    monkeypatch.setattr(jsonstream, "_READ_BYTES", window)
+    monkeypatch.setattr(jsonstream, "_BATCH_CHARS", 400)
     jgf = site()
     jgf.metadata("/c")["properties"] = {"owner": 'é😀"},{\\' * 200}
     text = json.dumps({"n": 1234.5} | jgf.document, indent=1, ensure_ascii=False)
@@ -138,7 +138,7 @@ def test_bom_crlf_and_blank_lines_through_any_window(window, monkeypatch):
 
 @pytest.mark.parametrize("small_chars", [2**20, 100], ids=["taken whole", "streamed"])
 def test_r_gives_up_its_graph_and_keeps_other_keys(small_chars, monkeypatch):
-    monkeypatch.setattr(read, "_SMALL_CHARS", small_chars)
+    monkeypatch.setattr(read, "_SMALL_SCHEDULING_CHARS", small_chars)
     jgf, r = site(nodes=10), cluster("n[0-3]")
     document = encode_r(r) | {"scheduling": jgf.document | {"writer": "fluxion:jgf", "more": 1}}
     resources, graph = decode_jgf(jgf.document)

@@ -1,4 +1,4 @@
-"""Which ranks lie under a rack, a chassis, a PDU, or any other vertex that a person names."""
+"""Finds the ranks under a rack, a chassis, a PDU, or any other vertex that a person names."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -18,17 +18,17 @@ _MAX_NAMED_CHARS = 400
 def ranks_under(graph: Graph | None, nodes: Nodes, name: str) -> IdSet:
     """`name` is a vertex's name, its path, or the end of its path, such as rack1/chassis0.
 
-    What names no vertex may be a list of them, written as a host list: rack[0-1],pdu7.
+    If no vertex has that name, it may be a list of names in host list form: rack[0-1],pdu7.
     """
     finder = _Finder(graph, nodes)
     is_list = any(mark in name for mark in ",[") and not finder.find(name)
     vertices, ranks = set[int](), list[int]()
     for one in Hostlist.parse(name).unique() if is_list else [name]:
         if not (found := finder.find(one)):
-            raise finder.lacks(one)
+            raise finder.not_found(one)
         vertices.update(found.vertices)
         ranks += found.ranks
-    return IdSet(ranks) | _fed_by(_with_descendants(graph, vertices), finder.targets)
+    return IdSet(ranks) | _ranks_below(_with_descendants(graph, vertices), finder.targets)
 
 
 class _Found(NamedTuple):
@@ -48,7 +48,7 @@ class _Finder:
         )
 
     def find(self, name: str) -> _Found | None:
-        wanted = _tidy(name)
+        wanted = _normalise(name)
         for fold in (str, str.casefold):  # The exact spelling wins.
             if found := self._vertices(fold).get(fold(wanted)):
                 if len(found) > 1:
@@ -62,23 +62,24 @@ class _Finder:
                 return _Found(ranks=ranks)
         return None
 
-    def lacks(self, name: str) -> InputError:
+    def not_found(self, name: str) -> InputError:
         ends = [end for target in self.targets for end in target.placement.neighbours]
         self._walk.graph.ancestry(ends, above := set[int]())
         names = Hostlist(sorted({self._walk.vertices[i].name for i in above}, key=natural_order))
         return InputError(
-            f"the graph has no {quote(_tidy(name))}: use a host's name or one of "
+            f"the graph has no {quote(_normalise(name))}: use a host's name or one of "
             f"{brief(names, _MAX_NAMED_CHARS) or '(none)'}"
         )
 
 
-def _tidy(name: str) -> str:
+def _normalise(name: str) -> str:
     return "/".join(step.strip() for step in name.split("/")).rstrip("/")
 
 
 def _by_name(
     vertices: Iterable[tuple[int, Vertex]], fold: Callable[[str], str]
 ) -> dict[str, list[int]]:
+    """Index vertices by their name, by each path, and by each end of a path."""
     index: dict[str, list[int]] = {}
     for key, vertex in vertices:
         paths = [path for _, path in vertex.paths]
@@ -89,7 +90,10 @@ def _by_name(
 
 
 def _with_descendants(graph: Graph | None, tops: set[int]) -> set[int]:
-    """Edges of all subsystems count, so a PDU that feeds a chassis is over that chassis's nodes."""
+    """Add all that lies below `tops`, in any subsystem.
+
+    So a PDU that feeds a chassis is over that chassis's nodes.
+    """
     if graph is None or not tops:
         return tops
     import networkx
@@ -100,7 +104,7 @@ def _with_descendants(graph: Graph | None, tops: set[int]) -> set[int]:
     return set().union(*networkx.bfs_layers(levels, list(tops)))
 
 
-def _fed_by(vertices: set[int], targets: list[Target]) -> IdSet:
+def _ranks_below(vertices: set[int], targets: list[Target]) -> IdSet:
     return IdSet(
         target.rank
         for target in targets

@@ -1,7 +1,8 @@
-"""JSON read through a sliding window: the caller steps into containers and takes values whole.
+"""Reads large JSON through a sliding window.
 
-Runs of array items go to msgspec, which on JGF is several times as fast as ijson but cannot stream.
-The standard library's scanner, which can say where a value ends, takes the rest and finds faults.
+The caller steps into objects and arrays, and takes the values in them whole. Runs of array items go
+to msgspec, which on JGF is several times as fast as ijson but cannot stream. The standard library's
+scanner reads all else and finds the faults, because it can say where a value ends.
 """
 
 import codecs
@@ -20,7 +21,9 @@ from fluxres.model.graph.limits import (
 
 _READ_BYTES = 2**20
 _BATCH_CHARS = 2**14
-_LONGEST_TOKEN = 64  # A token cut by the window's end fails, or ends, no further back than this.
+# A value or a fault that lies this close to the window's end may only be due to a token that the
+# window cut in two.
+_LONGEST_TOKEN = 64
 _SPACE = re.compile(r"[ \t\r\n]*")
 _END_OF_ITEM = re.compile(r"}(?=\s*,\s*{)")
 
@@ -47,7 +50,7 @@ class JsonStream:
         return self._chars_dropped + self._at
 
     def peek(self) -> str:
-        """The next character that is not white space; empty at the end of the file."""
+        """The next character that is not white space. It is empty at the end of the file."""
         while True:
             space = _SPACE.match(self._text, self._at)
             self._at = space.end() if space else self._at
@@ -63,7 +66,7 @@ class JsonStream:
         return value
 
     def value_within(self, max_chars: int) -> Any:
-        """The next value. If it is too large, UNFINISHED, and nothing is taken."""
+        """Take the next value. If it is too large, take nothing and return UNFINISHED."""
         self.peek()
         while (scanned := self._scan_window()) is None:
             if self._exceeds(len(self._text) - _LONGEST_TOKEN, max_chars):
@@ -76,7 +79,7 @@ class JsonStream:
         return value
 
     def keys(self) -> Iterator[str]:
-        """Step through an object. The caller takes each key's value before it asks for the next."""
+        """Step through an object. The caller must take each key's value before the next key."""
         for _ in self._entries("{", "}"):
             if self.peek() != '"':
                 self._fail_syntax("expected a key in double quotes")
@@ -90,7 +93,7 @@ class JsonStream:
             yield self._batch() or [self.value()]
 
     def has_more(self) -> bool:
-        """Whether another document follows. Files that were joined by cat may each bring a BOM."""
+        """Whether another document follows. Each file that `cat` joined may bring a BOM."""
         while self.peek() == "\ufeff":
             self._at += 1
         return bool(self.peek())
@@ -108,9 +111,10 @@ class JsonStream:
         return end - self._at > max_chars or brackets > MAX_VALUE_BRACKETS
 
     def _batch(self) -> list[Any]:
-        """Many items in one call of msgspec, if a guess at where one of them ends is right.
+        """Decode many array items in one call of msgspec, by guessing where one of them ends.
 
-        If it is wrong, or the text has a fault, the caller goes item by item for a while.
+        If the guess is wrong or the text has a fault, the result is empty. The caller then reads
+        item by item for a while.
         """
         if self.offset < self._no_batch_before:
             return []

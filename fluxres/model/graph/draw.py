@@ -1,4 +1,4 @@
-"""Draws a resource set and its graph as a folded tree, one for each subsystem."""
+"""Draws a resource set and its graph as text: a tree for each subsystem, with siblings folded."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
@@ -15,27 +15,31 @@ from fluxres.model.shape import Shape
 _MIN_NAME_CHARS = 16
 
 
-class _Place(NamedTuple):
-    """All that the tree shows of a node's place in the graph."""
+class _Position(NamedTuple):
+    """The part of a node's place in the graph that the tree shows."""
 
     type: str
     edges: tuple[Edge, ...]
 
 
 class _Branch(NamedTuple):
-    """A line of the tree and the lines under it. Siblings with equal `look` are folded."""
+    """A line of the tree and the lines under it. Siblings with one `signature` share a line."""
 
-    look: Hashable
+    signature: Hashable
     names: Hostlist
     detail: str
     children: list["_Branch"]
-    noun: str = ""  # What to count the names as, if they are hosts.
+    noun: str = ""  # If the names are hosts, what to call them, such as "drained node".
 
 
 def draw_tree(
     resources: ResourceSet, graph: Graph | None, states: Mapping[str, IdSet], width: int = 80
 ) -> Iterator[str]:
-    """A rank takes the first label in `states` that has it. Lists too long for `width` are cut."""
+    """The lines of the trees.
+
+    A rank gets the first label in `states` that has it. A list of names that is too long for
+    `width` is cut short.
+    """
     walk = Walk(graph)
     shown, places = _visit(walk, resources)
     leaves = _node_branches(resources, places, states)
@@ -46,25 +50,27 @@ def draw_tree(
             yield from _lines(root, inert(title), "", width)
 
 
-def _visit(walk: Walk, resources: ResourceSet) -> tuple[set[int], dict[_Place, IdSet]]:
-    """The upper vertices to show, and the ranks in each place."""
-    shown, places = set[int](), dict[_Place, list[int]]()
-    # Where the graph has no node, all hang under its root, and need not be visited one by one.
+def _visit(walk: Walk, resources: ResourceSet) -> tuple[set[int], dict[_Position, IdSet]]:
+    """Find the vertices above the nodes that are shown, and the ranks in each position."""
+    shown, places = set[int](), dict[_Position, list[int]]()
+    # If the graph has no node, all ranks are under its root, and need not be visited one by one.
     visited = resources.ranks if walk.graph.placement_of else EMPTY
     for target, needs in walk.steps(resources.nodes, visited):
         walk.graph.ancestry(needs, shown)
         if target:
-            place = _Place(target.placement.vertex.type, target.placement.edges)
+            place = _Position(target.placement.vertex.type, target.placement.edges)
             places.setdefault(place, []).append(target.rank)
     if not visited:
-        return shown, {_Place(walk.under_root.vertex.type, walk.under_root.edges): resources.ranks}
+        return shown, {
+            _Position(walk.under_root.vertex.type, walk.under_root.edges): resources.ranks
+        }
     return shown, {place: IdSet(ranks) for place, ranks in places.items()}
 
 
 def _node_branches(
-    resources: ResourceSet, places: Mapping[_Place, IdSet], states: Mapping[str, IdSet]
-) -> list[tuple[_Place, _Branch]]:
-    """One for each kind of node in each place: by label, and then by their first rank."""
+    resources: ResourceSet, places: Mapping[_Position, IdSet], states: Mapping[str, IdSet]
+) -> list[tuple[_Position, _Branch]]:
+    """Make a branch for each kind of node in each position, sorted by label and then by rank."""
     sizes = rankmap.cross(resources.shapes, resources.memory)
     kinds = rankmap.group(((shape, size), ranks) for shape, size, ranks in sizes)
     alike = [*rankmap.cross(kinds, places)]
@@ -90,13 +96,12 @@ def _describe(shape: Shape, size_bytes: int | None) -> str:
 
 
 def _roots(
-    walk: Walk, shown: list[int], leaves: list[tuple[_Place, _Branch]], subsystem: str
+    walk: Walk, shown: list[int], leaves: list[tuple[_Position, _Branch]], subsystem: str
 ) -> list[_Branch]:
     under: dict[int | None, list[int]] = {}
     for index in shown:
-        if (parent := _parent(walk, index, subsystem)) is not None or walk.vertices[index].depth(
-            subsystem
-        ):
+        parent = _parent(walk, index, subsystem)
+        if parent is not None or walk.vertices[index].depth(subsystem):
             under.setdefault(parent, []).append(index)
     nodes: dict[int | None, list[_Branch]] = {}
     for place, leaf in leaves:
@@ -113,7 +118,11 @@ def _roots(
 
 
 def _parent(walk: Walk, index: int, subsystem: str) -> int | None:
-    """Other subsystems may be any graph: there, draw the first edge that the paths agree with."""
+    """The vertex under which this one is drawn.
+
+    A subsystem other than containment need not be a tree. There, the first edge counts whose source
+    has a shorter path.
+    """
     depth = walk.vertices[index].depth(subsystem)
     for source, _, label in walk.graph.edges_into.get(index, ()):
         if label.subsystem == subsystem and (
@@ -126,15 +135,15 @@ def _parent(walk: Walk, index: int, subsystem: str) -> int | None:
 def _branch(vertex: Vertex, children: list[_Branch]) -> _Branch:
     amount = f"{vertex.size} {vertex.unit}".strip() if vertex.unit or vertex.size != 1 else ""
     detail = ", ".join(filter(None, (amount, "down" if vertex.status else "")))
-    # Numbers of nodes are left out, or a busy cluster would have no two racks alike.
-    look = vertex.type, detail, frozenset(child.look for child in children)
-    return _Branch(look, Hostlist([vertex.name]), detail, children)
+    # The signature has no count of nodes, or a busy cluster would have no two racks alike.
+    signature = vertex.type, detail, frozenset(child.signature for child in children)
+    return _Branch(signature, Hostlist([vertex.name]), detail, children)
 
 
 def _fold(siblings: list[_Branch]) -> list[_Branch]:
     groups: dict[Hashable, list[_Branch]] = {}
     for branch in siblings:
-        groups.setdefault(branch.look, []).append(branch)
+        groups.setdefault(branch.signature, []).append(branch)
     return [
         group[0]._replace(
             names=Hostlist.join(branch.names for branch in group),
@@ -163,7 +172,7 @@ def _lines(branch: _Branch, lead: str, indent: str, width: int) -> Iterator[str]
 
 
 def _memory(size_bytes: int) -> str:
-    """Coarse, so that nodes a few MB apart share a line."""
+    """Format a size coarsely, so that nodes that are a few MB apart share a line."""
     if size_bytes < 2**30:
         return f"{size_bytes / 2**20:.0f} MiB"
     return f"{round(size_bytes / 2**30, 1 if size_bytes < 10 * 2**30 else 0):.12g} GiB"

@@ -1,4 +1,4 @@
-"""Between the vertices inside a node and the resource set's shape and memory, both ways."""
+"""Converts between the vertices inside a node and a rank's shape and memory, in both directions."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.shape import Domain, Shape
 
 Parts = dict[int, Part]
-"""By number, parents first. Numbers survive the loss of other parts."""
+"""A node's parts by number, parents first. A part keeps its number when others are dropped."""
 
 Amount = tuple[int, str]  # A size and its unit.
 
@@ -20,14 +20,17 @@ _FLUXION_MAX_SIZE = 2**31 - 1
 
 
 def memory_unit_bytes(unit: str) -> int | None:
-    """Memory is sold in powers of two, so GB is GiB."""
+    """The bytes in a unit, or None if it is unknown.
+
+    Memory comes in powers of two, so GB is GiB.
+    """
     if not unit or not (match := _MEMORY_UNIT.fullmatch(unit)):
         return None
     return 1 << 10 * " kmgtp".index((match[1] or " ").lower())
 
 
 def round_memory(size_bytes: int) -> Amount:
-    """Whole GB where there is one, since a Fluxion job asks for memory in the vertex's unit."""
+    """Round down to whole GB if possible, since Fluxion's jobs ask in the vertex's unit."""
     for unit, shift in (("GB", 30), ("MB", 20)):
         if size_bytes >> shift:
             return min(size_bytes >> shift, _FLUXION_MAX_SIZE), unit
@@ -39,7 +42,7 @@ def bytes_in(amount: Amount) -> int:
 
 
 def memory_of(parts: Parts) -> int | None:
-    """The sum of the memory vertices that have a unit; None if there is none."""
+    """The bytes of the memory vertices that have a unit, or None if there is no such vertex."""
     pools = [p.vertex for p in parts.values() if p.vertex.type == "memory" and p.vertex.unit]
     return sum(bytes_in((pool.size, pool.unit)) for pool in pools) if pools else None
 
@@ -48,7 +51,7 @@ def shape_of(parts: Parts) -> Shape:
     below: dict[int, dict[str, list[int]]] = {0: {"core": [], "gpu": []}}
     for part in parts.values():
         if part.vertex.type in ("core", "gpu"):
-            for number in _holders(parts, part):
+            for number in _ancestors(parts, part):
                 ids = below.setdefault(number, {"core": [], "gpu": []})
                 ids[part.vertex.type].append(part.vertex.id)
 
@@ -64,7 +67,10 @@ def shape_of(parts: Parts) -> Shape:
 
 
 def fit_ids(parts: Parts, shape: Shape) -> Parts:
-    """`parts` with exactly the cores and GPUs of `shape`. Sockets are added to a bare node."""
+    """Add and drop parts, so that the cores and GPUs are exactly those of `shape`.
+
+    A node that has no cores or sockets yet gets the shape's sockets too.
+    """
     wanted = {"core": shape.cores, "gpu": shape.gpus}
     unwanted = {
         number
@@ -78,8 +84,8 @@ def fit_ids(parts: Parts, shape: Shape) -> Parts:
     def add(type_: str, id_: int, parent: int) -> int:
         nonlocal number
         number += 1
-        folder = f"{fitted[parent].vertex.paths[0][1]}/" if parent else ""
-        fitted[number] = Part(_plain(type_, id_, folder), parent)
+        prefix = f"{fitted[parent].vertex.paths[0][1]}/" if parent else ""
+        fitted[number] = Part(_new_vertex(type_, id_, prefix), parent)
         return number
 
     def fill(parent: int, ids: Domain) -> Domain:
@@ -96,17 +102,17 @@ def fit_ids(parts: Parts, shape: Shape) -> Parts:
 
 
 def fit_memory(parts: Parts, amount: Amount, number: int) -> Parts:
-    """`parts` with one memory vertex, as part `number`, in place of those it has."""
+    """Replace the memory vertices by a single one, which gets the part number `number`."""
     pools = {n for n, part in parts.items() if part.vertex.type == "memory"}
-    pool = _plain("memory", 0, "")._replace(size=amount[0], unit=amount[1])
+    pool = _new_vertex("memory", 0, "")._replace(size=amount[0], unit=amount[1])
     return _without(parts, pools) | {number: Part(pool)}
 
 
-def _plain(type_: str, id_: int, folder: str) -> Vertex:
-    return Vertex(type_, id_, f"{type_}{id_}", type_, ((CONTAINMENT, f"{folder}{type_}{id_}"),))
+def _new_vertex(type_: str, id_: int, prefix: str) -> Vertex:
+    return Vertex(type_, id_, f"{type_}{id_}", type_, ((CONTAINMENT, f"{prefix}{type_}{id_}"),))
 
 
-def _holders(parts: Parts, part: Part) -> Iterator[int]:
+def _ancestors(parts: Parts, part: Part) -> Iterator[int]:
     while part.parent:
         yield part.parent
         part = parts[part.parent]
@@ -114,12 +120,12 @@ def _holders(parts: Parts, part: Part) -> Iterator[int]:
 
 
 def _without(parts: Parts, unwanted: set[int]) -> Parts:
-    """Drop some parts. What they held moves up, but for a core's threads, which go with it."""
+    """Drop some parts, and move their children up. A core's threads are dropped with the core."""
     kept: Parts = {}
     for number, part in parts.items():
         if number not in unwanted and not (part.vertex.type == "pu" and part.parent in unwanted):
             parent = next(
-                holder for holder in _holders(parts, part) if not holder or holder in kept
+                holder for holder in _ancestors(parts, part) if not holder or holder in kept
             )
             kept[number] = part if parent == part.parent else part._replace(parent=parent)
     return kept
