@@ -1,4 +1,9 @@
-"""EASY backfill: later jobs may start early, if that does not delay the head of the queue."""
+"""EASY backfill.
+
+Jobs start in the queue's order. The first job that cannot start, the head, gets a reservation at
+the earliest time when enough running jobs will have reached their limits. Later jobs may start now
+if they do not delay the head.
+"""
 
 import math
 from bisect import bisect_left, insort
@@ -6,8 +11,8 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from fluxres.model import IdSet, ResourceSet
-from fluxres.sched import bits
-from fluxres.sched.bits import Bits
+from fluxres.sched import bitset
+from fluxres.sched.bitset import Bitset
 from fluxres.sched.freelist import Share
 from fluxres.sched.plugin import Scheduler
 from fluxres.sched.queue import Job
@@ -15,20 +20,22 @@ from fluxres.sched.reservation import Reservation
 from fluxres.sched.search import Search
 
 MAX_PASSED_OVER = 1000
-"""How many distinct jobs that cannot start a pass looks beyond. Equal jobs count once."""
+"""A pass ends after this many jobs that cannot start. Equal jobs count once."""
 
-_MIN_PATIENCE_S = 1.0
-_RENEWAL_COST = 4  # The work that each end of a job pays towards a fresh reservation.
+_MIN_RENEWAL_S = 1.0
+# Making a reservation takes work. Each job that ends pays for this much of it.
+_WORK_PER_JOB_END = 4
 
 
 class Backfill(Scheduler):
     _reservation: Reservation | None = None
     _head_since = 0.0
     _renew_at = 0.0
-    _ended = 0  # Jobs, since the reservation was made.
+    _ended = 0  # How many jobs have ended since the reservation was made.
 
     @cached_property
     def _ends(self) -> list[tuple[float, float, int]]:
+        """The running jobs, sorted by `_expected_end`."""
         return []
 
     @cached_property
@@ -39,7 +46,9 @@ class Backfill(Scheduler):
         head, passed_over = None, 0
         for job in self.queue.distinct():
             search = self.free.search(job)
-            if search.fits() and (head is None or (search := self._behind(head, job)).fits()):
+            if search.fits() and (
+                head is None or (search := self._search_behind(head, job)).fits()
+            ):
                 self.start(job, self._place(search))
             elif self.free.could_fit(job):
                 head = head or job
@@ -47,13 +56,13 @@ class Backfill(Scheduler):
                     return
 
     def _place(self, search: Search) -> ResourceSet:
-        return self.free.carve(search.demand, search.fill(bits.each(search.candidates)))
+        return self.free.place(search.demand, search.fill(bitset.ids(search.candidates)))
 
-    def _behind(self, head: Job, job: Job) -> Search:
-        """The search in what `job` may use while `head` waits."""
+    def _search_behind(self, head: Job, job: Job) -> Search:
+        """Search only what `job` may use without delaying `head`."""
         reservation = self._reserve(head)
         in_time = job.duration_s and self.now + job.duration_s <= reservation.time < math.inf
-        return self.free.search(job, None if in_time else reservation.cap)
+        return self.free.search(job, None if in_time else reservation.limit)
 
     def _reserve(self, head: Job) -> Reservation:
         old = self._reservation
@@ -62,38 +71,45 @@ class Backfill(Scheduler):
         elif not self._is_stale(old):
             return old
         self._reservation = new = self._plan(head)
-        self._renew_at = self.now + max(self.now - self._head_since, _MIN_PATIENCE_S)
+        self._renew_at = self.now + max(self.now - self._head_since, _MIN_RENEWAL_S)
         self._ended = 0
         reason = "it is first in line, and resources are reserved for it as they come free"
-        is_sure = new.time < math.inf and not new.closed & new.cap.ranks
+        is_sure = new.time < math.inf and not new.blocked_then & new.limit.ranks
         self.annotate(head, reason, new.time if is_sure else None)
         return new
 
     def _plan(self, head: Job) -> Reservation:
-        """Ranks that come free too close to their maintenance are avoided, if others will do."""
+        """Make a reservation.
+
+        It avoids ranks that would come free too close to their maintenance, if other ranks can hold
+        the job.
+        """
         first = self._plan_on(head, allowed := self.free.allowed(head))
-        if first.closed & first.cap.ranks:
-            others = allowed & ~first.closed
-            if Search(head.demand, self.free.capacity, others).fits():
+        if first.blocked_then & first.limit.ranks:
+            others = allowed & ~first.blocked_then
+            if Search(head.demand, self.free.total, others).fits():
                 return self._plan_on(head, others)
         return first
 
-    def _plan_on(self, head: Job, ranks: Bits) -> Reservation:
-        ends = ((self._known(time), -negated_id) for time, _, negated_id in self._ends)
+    def _plan_on(self, head: Job, ranks: Bitset) -> Reservation:
+        ends = ((self._effective_end(time), -negated_id) for time, _, negated_id in self._ends)
         return Reservation(head, self.free, ranks, ends)
 
     def _is_stale(self, reservation: Reservation) -> bool:
-        """With limits, a fresh reservation is never later than the old one, and is often earlier.
+        """Whether to make the head's reservation again.
 
-        Without, the awaited jobs may never end, so others are chosen each time the wait has
-        doubled. Choosing more often would let a flow of small jobs put the head off for ever.
+        If the awaited jobs have limits, a new reservation is never later than the old one, and is
+        often earlier. So it is made again whenever enough jobs have ended to pay for the work.
+
+        Jobs without limits may never end. So other jobs are awaited each time the head's wait has
+        doubled. Changing them more often would let a flow of small jobs put the head off for ever.
         """
-        if self.now >= self._renew_at or self.free.overrun(reservation.job) != reservation.overrun:
+        if self.now >= self._renew_at or self.free.blocked(reservation.job) != reservation.blocked:
             return True
-        return reservation.time < math.inf and self._ended * _RENEWAL_COST >= reservation.size
+        return reservation.time < math.inf and self._ended * _WORK_PER_JOB_END >= reservation.size
 
-    def _known(self, end: float) -> float:
-        """A job that may run until the instance ends has, in effect, no limit."""
+    def _effective_end(self, end: float) -> float:
+        """A job that may run until the instance ends counts as having no limit."""
         return end if 0 < end < (self.resources.expiration or math.inf) else math.inf
 
     def on_started(self, job_id: int, placement: ResourceSet) -> None:
@@ -102,7 +118,7 @@ class Backfill(Scheduler):
         if self._reservation and self._reservation.job.id == job_id:
             self._reservation = None
         elif self._reservation:
-            self._reservation.on_started(job_id, self._known(placement.expiration), held)
+            self._reservation.on_started(job_id, self._effective_end(placement.expiration), held)
 
     def on_ended(self, job_id: int, placement: ResourceSet) -> None:
         del self._ends[bisect_left(self._ends, _expected_end(job_id, placement))]
@@ -121,10 +137,14 @@ class Backfill(Scheduler):
         self._recheck(ranks)
 
     def _recheck(self, changed: IdSet) -> None:
-        if self._reservation and self._reservation.cap.ranks & bits.from_idset(changed):
+        """Renew the reservation in the next pass, if any of its ranks has changed."""
+        if self._reservation and self._reservation.limit.ranks & bitset.from_idset(changed):
             self._renew_at = -math.inf
 
 
 def _expected_end(job_id: int, placement: ResourceSet) -> tuple[float, float, int]:
-    """By limit; then youngest first, since a job that has run for long is likely to go on."""
+    """A sort key: by time limit, and then youngest first.
+
+    A job that has run for long is likely to go on.
+    """
     return placement.expiration or math.inf, -placement.starttime, -job_id

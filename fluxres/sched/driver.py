@@ -1,29 +1,62 @@
-"""The one way into a plugin, for the instance and the harness alike: news in, decisions out."""
+"""Passes news to a plugin and collects its decisions, for an instance and for the harness alike."""
 
 import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
 
 from fluxres.client.view import ResourceUpdate
-from fluxres.model import ResourceSet
-from fluxres.sched.outlook import Outlook
-from fluxres.sched.plugin import Decision, Scheduler, schedules
+from fluxres.model import IdSet, ResourceSet
+from fluxres.model.pools import Supply
+from fluxres.model.windows import Window
+from fluxres.sched.profile import MaintenanceProfile
 from fluxres.sched.queue import Job
+from fluxres.sched.state import Decision, State
+
+if TYPE_CHECKING:
+    from fluxres.model.graph import Graph
+
+
+class Plugin(Protocol):
+    """What a driver needs of a plugin. `Scheduler` is the base class that has and explains it."""
+
+    eager: bool
+    wants_graph: bool
+    resources: ResourceSet
+    up: IdSet
+    complete: bool
+    missing: IdSet
+    maintenance: tuple[Window, ...]
+    pools: Mapping[str, Supply]
+    graph: "Graph | None"
+    now: float
+
+    @property
+    def _sched_state(self) -> State: ...
+    def schedule(self) -> None: ...
+    def on_started(self, job_id: int, placement: ResourceSet) -> None: ...
+    def on_ended(self, job_id: int, placement: ResourceSet) -> None: ...
+    def on_added(self, resources: ResourceSet) -> None: ...
+    def on_removed(self, ranks: IdSet) -> None: ...
+    def on_up(self, ranks: IdSet) -> None: ...
+    def on_down(self, ranks: IdSet, why: Mapping[str, IdSet]) -> None: ...
 
 
 class Driver:
-    def __init__(self, plugin: Scheduler) -> None:
-        self.plugin = plugin
+    def __init__(self, plugin: Plugin) -> None:
+        self.plugin, self._state = plugin, plugin._sched_state
+        self.schedules = self._state.schedules
 
     def set_time(self, now: float) -> None:
-        self.plugin.now = self.plugin.free.now = now
+        self.plugin.now = self._state.free.now = now
 
     def update(self, update: ResourceUpdate) -> None:
         plugin = self.plugin
-        if schedules(type(plugin)):
+        if self.schedules:
             if changed := update.added | update.removed:
-                plugin.free.set_resources(update.resources, changed)
-            plugin.free.set_up(update.up)
+                self._state.free.set_resources(update.resources, changed)
+            self._state.free.set_up(update.up)
             if update.maintenance != plugin.maintenance:
-                plugin.free.outlook = Outlook(update.maintenance)
+                self._state.free.maintenance = MaintenanceProfile(update.maintenance)
         plugin.maintenance, plugin.pools = update.maintenance, update.pools
         plugin.resources, plugin.up = update.resources, update.up
         plugin.complete, plugin.missing = update.complete, update.missing
@@ -37,41 +70,42 @@ class Driver:
             plugin.on_up(update.went_up)
 
     def adopt(self, job_id: int, placement: ResourceSet) -> None:
-        """This job was running before the plugin started."""
-        self.plugin._book(job_id, placement)
+        """Tell the plugin of a job that was running before the plugin started."""
+        self._state.book(job_id, placement)
+        self.plugin.on_started(job_id, placement)
 
     def submit(self, job: Job) -> None:
-        """A job that comes again replaces what was known of it."""
+        """Queue a job. If its id is known already, the new job replaces the old."""
         self.cancel(job.id)
         self.free(job.id)
-        self.plugin.queue.add(job)
+        self._state.queue.add(job)
 
     def cancel(self, job_id: int) -> bool:
-        """Whether the job was waiting."""
-        if waiting := self.plugin.queue.get(job_id) is not None:
-            self.plugin._dequeue(job_id)
+        """Take a job out of the queue, and return whether it was waiting there."""
+        if waiting := self._state.queue.get(job_id) is not None:
+            self._state.dequeue(job_id)
         return waiting
 
     def free(self, job_id: int) -> None:
-        if (placement := self.plugin.running.pop(job_id, None)) is not None:
-            self.plugin.free.release(job_id)
+        if (placement := self._state.running.pop(job_id, None)) is not None:
+            self._state.free.release(job_id)
             self.plugin.on_ended(job_id, placement)
 
     def decide(self) -> list[Decision]:
         """Run one scheduling pass."""
         plugin = self.plugin
-        plugin.free.sure_until = math.inf
-        if plugin.queue and (plugin.eager or plugin.complete):
+        self._state.free.recheck_at = math.inf
+        if self._state.queue and (plugin.eager or plugin.complete):
             plugin.schedule()
-        decisions = plugin._decisions.copy()
-        plugin._decisions.clear()
+        decisions, self._state.decisions = self._state.decisions, []
         return decisions
 
     @property
     def next_pass(self) -> float:
-        """When to decide again if no news comes: a job that holds others up may no longer fit.
+        """When to run another pass if no news comes.
 
-        It is a whole second, so that many such jobs cost one pass a second at most.
+        A job that holds others up can come too close to maintenance to start, which lets the others
+        go. The time is a whole second, so that many such jobs cost at most one pass a second.
         """
-        until = self.plugin.free.sure_until
+        until = self._state.free.recheck_at
         return until if until == math.inf else math.floor(until) + 1

@@ -1,4 +1,4 @@
-"""The free list: owns which cores, GPUs and memory of each rank no job holds."""
+"""The free list: which cores, GPUs and memory of each rank no job holds."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,44 +8,48 @@ from typing import NamedTuple
 from fluxres.model import IdSet, ResourceSet, Shape, rankmap
 from fluxres.model.constraint import Constraint
 from fluxres.model.jobspec import Demand
-from fluxres.sched import bits
-from fluxres.sched.bits import Bits
-from fluxres.sched.outlook import Outlook
+from fluxres.sched import bitset
+from fluxres.sched.bitset import Bitset
+from fluxres.sched.capacity import NO_CAPACITY, Capacity, CapacityIndex
+from fluxres.sched.profile import MaintenanceProfile
 from fluxres.sched.queue import Job
-from fluxres.sched.rooms import NO_ROOM, Room, Rooms
-from fluxres.sched.search import Cap, Search, Spread
+from fluxres.sched.search import Limit, Search, SlotsByRank
 
 _MAX_CACHED = 4096
 _ANYWHERE = Constraint()
 
 
 class Share(NamedTuple):
-    """Some of one rank."""
+    """Particular cores and GPUs of one rank, and an amount of its memory."""
 
-    cores: Bits = 0
-    gpus: Bits = 0
+    cores: Bitset = 0
+    gpus: Bitset = 0
     memory_bytes: int = 0
 
-    def room(self, *, idle: bool = False) -> Room:
-        return Room(self.cores.bit_count(), self.gpus.bit_count(), self.memory_bytes, idle)
+    def capacity(self, *, idle: bool = False) -> Capacity:
+        return Capacity(self.cores.bit_count(), self.gpus.bit_count(), self.memory_bytes, idle)
 
 
 Pick = Callable[[Demand, int, Share, Shape], Share]
-"""Chooses ids for so many of a demand's slots, from what is free on a rank of that shape."""
+"""Chooses the ids for some slots on one rank: (demand, slots, what is free, the rank's shape)."""
 
 _NOTHING = Share()
 
 
 def lowest_ids(demand: Demand, slots: int, free: Share, _: Shape | None = None) -> Share:
     return Share(
-        bits.head(free.cores, slots * demand.cores),
-        bits.head(free.gpus, slots * demand.gpus),
+        bitset.lowest(free.cores, slots * demand.cores),
+        bitset.lowest(free.gpus, slots * demand.gpus),
         slots * demand.memory_bytes,
     )
 
 
-def shares_in(resources: ResourceSet) -> Iterator[tuple[Share, IdSet]]:
-    """Each distinct share, with the ranks that have it."""
+def shares_by_rank(resources: ResourceSet) -> dict[int, Share]:
+    return rankmap.by_rank(_shares_in(resources))
+
+
+def _shares_in(resources: ResourceSet) -> Iterator[tuple[Share, IdSet]]:
+    """Yield each distinct share in a resource set, with the ranks that have it."""
     if len(resources.shapes) == 1 and list(resources.memory.values()) in ([], [resources.ranks]):
         (shape,) = resources.shapes
         yield _share_of(shape, next(iter(resources.memory), 0)), resources.ranks
@@ -56,90 +60,91 @@ def shares_in(resources: ResourceSet) -> Iterator[tuple[Share, IdSet]]:
 
 @lru_cache(_MAX_CACHED)
 def _share_of(shape: Shape, memory_bytes: int) -> Share:
-    return Share(bits.from_idset(shape.cores), bits.from_idset(shape.gpus), memory_bytes)
+    return Share(bitset.from_idset(shape.cores), bitset.from_idset(shape.gpus), memory_bytes)
 
 
 @lru_cache(_MAX_CACHED)
-def _shape_of(cores: Bits, gpus: Bits) -> Shape:
-    return Shape(bits.to_idset(cores), bits.to_idset(gpus))
+def _shape_of(cores: Bitset, gpus: Bitset) -> Shape:
+    return Shape(bitset.to_idset(cores), bitset.to_idset(gpus))
 
 
 class FreeList:
-    """Plugins use `find`, `could_fit` and `idle`. The rest serves this package."""
+    """Plugins use `find`, `could_fit` and `idle`. The other methods are for this package."""
 
     def __init__(self) -> None:
-        self.rooms, self.capacity = Rooms(), Rooms()  # What is free, and what there is.
+        self.available = CapacityIndex()  # How much of each rank is free.
+        self.total = CapacityIndex()  # How much each rank has in all.
         self._resources = ResourceSet()
-        self._up: Bits = 0
+        self._up: Bitset = 0
         self._shapes: dict[int, Shape] = {}
         self._whole: dict[int, Share] = {}
-        self._free: dict[int, Share] = {}  # Of the ranks that have a job.
+        self._free: dict[int, Share] = {}  # Only for the ranks that have a job.
         self._holders: dict[int, dict[int, Share]] = {}  # By rank, then by job.
         self._held: dict[int, dict[int, Share]] = {}  # By job, then by rank.
-        self._allowed: dict[Constraint, Bits] = {}
-        self._could_fit: dict[tuple[Demand, Bits], bool] = {}
-        self.now, self.outlook = 0.0, Outlook()
-        self.sure_until = math.inf  # Later, time alone may overturn a yes of `could_fit`.
+        self._allowed: dict[Constraint, Bitset] = {}
+        self._could_fit: dict[tuple[Demand, Bitset], bool] = {}
+        self.now, self.maintenance = 0.0, MaintenanceProfile()
+        # After this time, maintenance may be too close for a job for which `could_fit` said yes.
+        self.recheck_at = math.inf
 
     def find(self, job: Job, among: IdSet | None = None) -> ResourceSet | None:
-        """A placement on the lowest allowed ranks that have room. Nothing is booked by this."""
+        """Find a placement on the lowest allowed ranks that have room, without booking it."""
         search = self.search(job, among=among)
         if not search.fits():
             return None
-        return self.carve(job.demand, search.fill(bits.each(search.candidates)))
+        return self.place(job.demand, search.fill(bitset.ids(search.candidates)))
 
     def could_fit(self, job: Job) -> bool:
-        """Whether the job would fit on the ranks that it is allowed, if nothing ran."""
-        if (key := (job.demand, self.overrun(job))) not in self._could_fit:
+        """Whether the job would fit on its allowed ranks if no other job ran."""
+        if (key := (job.demand, self.blocked(job))) not in self._could_fit:
             if len(self._could_fit) >= _MAX_CACHED:
                 self._could_fit.clear()
-            self._could_fit[key] = Search(job.demand, self.capacity, self.allowed(job)).fits()
+            self._could_fit[key] = Search(job.demand, self.total, self.allowed(job)).fits()
         if fits := self._could_fit[key]:
-            last_start = self.outlook.last_start(self.now, job.duration_s)
-            self.sure_until = min(self.sure_until, last_start)
+            last_start = self.maintenance.last_start(self.now, job.duration_s)
+            self.recheck_at = min(self.recheck_at, last_start)
         return fits
 
     @property
     def idle(self) -> IdSet:
         """The up ranks that have no job."""
-        return bits.to_idset(self.rooms.holding(Demand(exclusive=True), 1, self._up))
+        return bitset.to_idset(self.available.with_room_for(Demand(exclusive=True), 1, self._up))
 
-    def search(self, job: Job, cap: Cap | None = None, among: IdSet | None = None) -> Search:
+    def search(self, job: Job, limit: Limit | None = None, among: IdSet | None = None) -> Search:
         ranks = self.allowed(job)
         if among is not None:
-            ranks &= bits.from_idset(among)
-        return Search(job.demand, self.rooms, ranks, cap)
+            ranks &= bitset.from_idset(among)
+        return Search(job.demand, self.available, ranks, limit)
 
-    def allowed(self, job: Job) -> Bits:
-        """The up ranks that satisfy the job's constraint, and on which it would end in time."""
-        ranks = self._up & ~late if (late := self.overrun(job)) else self._up
+    def allowed(self, job: Job) -> Bitset:
+        """The up ranks that meet the job's constraint, and where it ends before maintenance."""
+        ranks = self._up & ~late if (late := self.blocked(job)) else self._up
         if (constraint := job.demand.constraint) == _ANYWHERE:
             return ranks
         if constraint not in self._allowed:
             if len(self._allowed) >= _MAX_CACHED:
                 self._allowed.clear()
-            self._allowed[constraint] = bits.from_idset(constraint.ranks_in(self._resources))
+            self._allowed[constraint] = bitset.from_idset(constraint.ranks_in(self._resources))
         return self._allowed[constraint] & ranks
 
-    def overrun(self, job: Job) -> Bits:
+    def blocked(self, job: Job) -> Bitset:
         """The ranks on which the job would run into maintenance."""
-        return self.outlook.overrun(self.now, job.duration_s)
+        return self.maintenance.blocked(self.now, job.duration_s)
 
-    def carve(self, demand: Demand, spread: Spread, pick: Pick = lowest_ids) -> ResourceSet:
-        """The placement that gives ids to these slots."""
+    def place(
+        self, demand: Demand, slots_by_rank: SlotsByRank, pick: Pick = lowest_ids
+    ) -> ResourceSet:
+        """Choose the cores and GPUs for the slots on each rank, and return them as a placement."""
         alike: dict[tuple[int, Share, int], list[int]] = {}
-        for rank, slots in spread.items():
+        for rank, slots in slots_by_rank.items():
             # Equal ranks share a Shape object, whose identity is far cheaper than its hash.
-            alike.setdefault((slots, self.on(rank), id(self._shapes[rank])), []).append(rank)
-        parts = [
-            (
-                free if demand.exclusive else pick(demand, slots, free, self._shapes[at[0]]),
-                IdSet(at),
-            )
-            for (slots, free, _), at in alike.items()
-        ]
-        nodes = self._resources.nodes.select(IdSet(spread))
-        if len(parts) == 1:  # As most are, and far quicker than grouping.
+            alike.setdefault((slots, self.free_on(rank), id(self._shapes[rank])), []).append(rank)
+        parts = []
+        for (slots, free, _), ranks in alike.items():
+            share = free if demand.exclusive else pick(demand, slots, free, self._shapes[ranks[0]])
+            parts.append((share, IdSet(ranks)))
+        nodes = self._resources.nodes.select(IdSet(slots_by_rank))
+        if len(parts) == 1:  # The usual case, which is far quicker without grouping.
             cores, gpus, memory_bytes = parts[0][0]
             memory = {memory_bytes: nodes.ranks} if memory_bytes else {}
             return ResourceSet(nodes, {_shape_of(cores, gpus): nodes.ranks}, memory)
@@ -149,8 +154,8 @@ class FreeList:
             rankmap.group((share.memory_bytes, at) for share, at in parts if share.memory_bytes),
         )
 
-    def on(self, rank: int) -> Share:
-        """What is free on a rank, up or not."""
+    def free_on(self, rank: int) -> Share:
+        """What is free on a rank, whether the rank is up or not."""
         return self._free.get(rank) or self._whole.get(rank, _NOTHING)
 
     def shape_of(self, rank: int) -> Shape:
@@ -160,12 +165,11 @@ class FreeList:
         return self._held[job_id]
 
     def book(self, job_id: int, placement: ResourceSet) -> None:
-        """Any placement can be booked, also one that is taken, down or unknown."""
-        held = {rank: share for share, ranks in shares_in(placement) for rank in ranks}
-        self._held[job_id] = held
+        """Mark a placement as held. This works even if its ranks are taken, down or unknown."""
+        self._held[job_id] = held = shares_by_rank(placement)
         for rank, share in held.items():
             self._holders.setdefault(rank, {})[job_id] = share
-            self._free[rank] = _less(self.on(rank), [share])
+            self._free[rank] = _subtract(self.free_on(rank), [share])
         self._index(held)
 
     def release(self, job_id: int) -> None:
@@ -175,40 +179,44 @@ class FreeList:
         self._recount(held)
 
     def set_up(self, ranks: IdSet) -> None:
-        self._up = bits.from_idset(ranks)
+        self._up = bitset.from_idset(ranks)
         self._could_fit.clear()
 
     def set_resources(self, resources: ResourceSet, changed: IdSet) -> None:
-        """The ranks in `changed` were added, replaced or removed."""
+        """Take a new resource set. The ranks in `changed` were added, replaced or removed."""
         self._resources, part = resources, resources.select(changed)
         self._allowed.clear()
         self._could_fit.clear()
         for shape, ranks in part.shapes.items():
             self._shapes.update(dict.fromkeys(ranks, shape))
         capacity = {}
-        for share, ranks in [*shares_in(part), (_NOTHING, changed - part.ranks)]:
+        for share, ranks in [*_shares_in(part), (_NOTHING, changed - part.ranks)]:
             self._whole.update(dict.fromkeys(ranks, share))
-            capacity.update(dict.fromkeys(ranks, share.room(idle=True)))
-        self.capacity.update(capacity)
+            capacity.update(dict.fromkeys(ranks, share.capacity(idle=True)))
+        self.total.update(capacity)
         self._recount(capacity)
 
     def _recount(self, ranks: Collection[int]) -> None:
-        """Start from the holders: the end of a refused grant must not free another job's core."""
+        """Work out what is free on some ranks from the jobs that hold parts of them.
+
+        A refused grant may overlap another job, so just adding back what an ended job held could
+        free that other job's cores.
+        """
         for rank in ranks:
             if holders := self._holders.get(rank):
-                self._free[rank] = _less(self._whole.get(rank, _NOTHING), holders.values())
+                self._free[rank] = _subtract(self._whole.get(rank, _NOTHING), holders.values())
             elif holders is not None:
                 del self._holders[rank], self._free[rank]
         self._index(ranks)
 
     def _index(self, ranks: Collection[int]) -> None:
-        free, capacity = self._free, self.capacity.of
-        self.rooms.update(
-            {r: free[r].room() if r in free else capacity.get(r, NO_ROOM) for r in ranks}
+        free, capacity = self._free, self.total.of
+        self.available.update(
+            {r: free[r].capacity() if r in free else capacity.get(r, NO_CAPACITY) for r in ranks}
         )
 
 
-def _less(whole: Share, parts: Iterable[Share]) -> Share:
+def _subtract(whole: Share, parts: Iterable[Share]) -> Share:
     cores = gpus = memory_bytes = 0
     for part_cores, part_gpus, part_bytes in parts:
         cores |= part_cores

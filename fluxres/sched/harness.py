@@ -15,10 +15,11 @@ from fluxres.model.nodes import Nodes
 from fluxres.model.shape import Domain
 from fluxres.model.size import parse_size
 from fluxres.model.windows import Window, overrun, ranks_in
-from fluxres.sched.audit import Audit
 from fluxres.sched.driver import Driver
-from fluxres.sched.plugin import Annotation, Denial, Grant, Scheduler
+from fluxres.sched.grantcheck import GrantChecker
+from fluxres.sched.plugin import Scheduler
 from fluxres.sched.queue import DEFAULT_PRIORITY, Job
+from fluxres.sched.state import Annotation, Denial, Grant
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
@@ -32,7 +33,7 @@ class Start(NamedTuple):
 def cluster(
     nodes: int = 1, *, cores: int, gpus: int = 0, memory: str = "", sockets: int = 0
 ) -> ResourceSet:
-    """Equal nodes named n0, n1 and so on. Their sockets share the cores and GPUs evenly."""
+    """Make equal nodes named n0, n1 and so on. Their sockets share the cores and GPUs evenly."""
 
     def part(total: int, socket: int) -> IdSet:
         return IdSet(range(total * socket // sockets, total * (socket + 1) // sockets))
@@ -54,13 +55,13 @@ class Harness:
         self.starts: dict[int, Start] = {}  # By job id, in the order of starting.
         self.reasons: dict[int, str] = {}  # The latest annotation of each job.
         self.denied: dict[int, str] = {}
-        self._driver, self._audit = Driver(plugin), Audit(resources)
+        self._driver, self._checker = Driver(plugin), GrantChecker(resources)
         self._resources, self._up = resources, EMPTY
-        self._waiting: dict[int, tuple[Job, float]] = {}  # With its run time.
+        self._waiting: dict[int, tuple[Job, float]] = {}  # Each job with how long it will run.
         self._running: set[int] = set()
         self._ends: list[tuple[float, int]] = []
         self._last_id = 0
-        self._windows: list[Window] = []  # Those that have not ended, by their start.
+        self._windows: list[Window] = []  # The windows that have not ended, by their start.
         self._window_ids = count(1)
         plugin.graph = graph if plugin.wants_graph else None
         self._set_up(resources.ranks, added=resources.ranks)
@@ -87,7 +88,7 @@ class Harness:
         duration_s: float = 0.0,
         priority: int = DEFAULT_PRIORITY,
     ) -> int:
-        """Queue a job that will run for `run_s`, or until its limit. Returns its id."""
+        """Queue a job that will run for `run_s` or until its limit, and return its id."""
         slots = slots or nodes or 1
         if (nodes and slots % nodes) or (exclusive and not nodes):
             raise ValueError("give a number of nodes that divides the slots: `exclusive` needs one")
@@ -106,18 +107,21 @@ class Harness:
         self._driver.cancel(job_id)
         if job_id in self._running:
             self._running.remove(job_id)
-            self._audit.release(job_id)
+            self._checker.release(job_id)
             self._driver.free(job_id)
 
     def drain(self, targets: str) -> None:
-        """`targets` are ranks or hosts, such as "0-3" or "n[0-3]"."""
+        """Take ranks or hosts, such as "0-3" or "n[0-3]", out of service."""
         self._set_up(self._up - self._resources.nodes.resolve(targets))
 
     def undrain(self, targets: str) -> None:
         self._set_up(self._up | self._resources.nodes.resolve(targets))
 
     def maintain(self, targets: str, start: float, end: float) -> None:
-        """Plan a maintenance window, which no job may run into. It ends no job that runs now."""
+        """Plan a maintenance window.
+
+        No job may start that would run into it. Jobs that run already go on.
+        """
         if end <= max(start, self.now):
             raise ValueError(f"a window cannot end at {end:g} s: give an end after start and now")
         ranks = self._resources.nodes.resolve(targets)
@@ -126,13 +130,13 @@ class Harness:
         self._set_up(self._up)
 
     def advance(self, seconds: float = 0.0) -> None:
-        """Schedule now, and again whenever jobs or windows end, until so much time has passed."""
+        """Let time pass. The plugin schedules now, and whenever a job or a window ends."""
         until = self.now + seconds
         self._run_until(until)
         self._set_time(until)
 
     def run(self) -> None:
-        """Advance until no running job and no window has an end to come."""
+        """Let time pass until every job and window that has an end has reached it."""
         self._run_until(math.inf)
 
     def _run_until(self, until: float) -> None:
@@ -171,7 +175,7 @@ class Harness:
         job, run_s = self._waiting.pop(job_id)
         late = ranks_in(overrun(self._windows, self.now, job.duration_s)) & placement.ranks
         fault = late and "it would run into maintenance"
-        if fault := fault or self._audit.admit(job, placement, self._up):
+        if fault := fault or self._checker.admit(job, placement, self._up):
             raise AssertionError(
                 f"at {self.now:g} s, job {job_id} was granted {placement}: {fault}"
             )

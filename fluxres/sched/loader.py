@@ -1,4 +1,4 @@
-"""Finds a plugin by name or path, and says in one line what is wrong with it."""
+"""Loads a plugin by its name or path, and says in one line why if that fails."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Collection
 from importlib import import_module
 from inspect import iscoroutinefunction, isgeneratorfunction
 from types import ModuleType
+from typing import TypeGuard
 
 from fluxres.model.errors import InputError, brief, describe, quote
 from fluxres.sched.plugin import Scheduler, schedules
@@ -38,7 +39,11 @@ def load(spec: str) -> Scheduler:
 
 
 def blame(error: BaseException, files: Collection[str], otherwise: str) -> str:
-    """FILE:LINE and the error. The line is the innermost in `files`, else that isn't ours."""
+    """Describe a plugin's error in one line, as FILE:LINE and the message.
+
+    The line is the innermost one in `files`, or else the innermost one outside this package. If
+    there is neither, `otherwise` stands in its place.
+    """
     frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
     cause = describe(error) if isinstance(error, Exception) else str(error)
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
@@ -54,7 +59,7 @@ def blame(error: BaseException, files: Collection[str], otherwise: str) -> str:
 
 
 class _LoadError(Exception):
-    """Its message is complete, unlike that of an error from the plugin's own code."""
+    """A failure whose message is complete. An error from the plugin's code needs `blame`."""
 
 
 def _split(spec: str) -> tuple[str, str]:
@@ -70,7 +75,8 @@ def _run_file(path: str) -> ModuleType:
         raise _LoadError(f"{describe(error)}: give the path of a scheduler's .py file") from None
     module = sys.modules[_MODULE_NAME] = ModuleType(_MODULE_NAME)
     module.__file__ = path
-    sys.path.append(os.path.dirname(os.path.abspath(path)))  # For the files beside it.
+    # So that the plugin can import the files beside it.
+    sys.path.append(os.path.dirname(os.path.abspath(path)))
     exec(compile(source, path, "exec"), vars(module))
     return module
 
@@ -95,7 +101,8 @@ def _class_in(module: ModuleType, name: str) -> object:
 
 
 def _installed(name: str) -> object:
-    from importlib.metadata import entry_points  # Slow, so shipped schedulers do without.
+    # Slow to import, and the shipped schedulers do not need it.
+    from importlib.metadata import entry_points
 
     points = {point.name: point for point in entry_points(group=ENTRY_POINTS)}
     folded = {key.lower(): point for key, point in points.items()}
@@ -105,12 +112,12 @@ def _installed(name: str) -> object:
     raise _LoadError(f"no scheduler {quote(name)}: pick one of {known}, or a .py file's path")
 
 
-def _is_plugin(value: object) -> bool:
+def _is_plugin(value: object) -> TypeGuard[type[Scheduler]]:
     return isinstance(value, type) and issubclass(value, Scheduler)
 
 
 def _checked(found: object, spec: str) -> type[Scheduler]:
-    if not (isinstance(found, type) and issubclass(found, Scheduler)):
+    if not _is_plugin(found):
         raise _LoadError(f"{spec} is not a subclass of fluxres.sched.Scheduler: make it one")
     if not schedules(found):
         raise _LoadError(f"{spec}: {found.__name__} starts no jobs: give it a schedule() method")

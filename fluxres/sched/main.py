@@ -1,7 +1,8 @@
 """The scheduler process: `python -m fluxres.sched.main NAME|PATH[:CLASS] READY_FD`.
 
-READY_FD gets one line: "ok", or why the plugin cannot be loaded. If standard input is a pipe,
-the process connects only once that is closed, so that its predecessor can be stopped first.
+The process writes one line to READY_FD: "ok", or why the plugin cannot be loaded. If its standard
+input is a pipe, it connects only after that pipe is closed. This lets the broker stop the previous
+scheduler first.
 """
 
 import asyncio
@@ -41,7 +42,10 @@ def main(arguments: list[str]) -> int:
 
 
 def collect_rarely() -> None:
-    """A long queue is a million objects with no cycles, which the collector walks in vain."""
+    """Make garbage collection rare.
+
+    A long queue is a million objects without cycles, which the collector would walk in vain.
+    """
     gc.freeze()
     gc.set_threshold(50_000)
 

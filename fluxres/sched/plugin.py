@@ -1,9 +1,9 @@
-"""The scheduler base class: what a plugin sees, and what it can do. No I/O and no clock."""
+"""The base class of schedulers: what a plugin sees, and what it can do."""
 
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from fluxres.model import IdSet, ResourceSet
 from fluxres.model.errors import describe, inert
@@ -12,32 +12,14 @@ from fluxres.model.pools import Supply
 from fluxres.model.windows import Window
 from fluxres.sched.freelist import FreeList
 from fluxres.sched.queue import Job, Queue
+from fluxres.sched.state import Annotation, Denial, Grant, State
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
 
 
-class Grant(NamedTuple):
-    id: int
-    placement: ResourceSet
-
-
-class Annotation(NamedTuple):
-    id: int
-    reason: str
-    t_estimate: float | None
-
-
-class Denial(NamedTuple):
-    id: int
-    reason: str
-
-
-Decision = Grant | Annotation | Denial
-
-
 class Scheduler:
-    """Override the hooks that you need. The attributes are up to date before any is called."""
+    """A plugin overrides the hooks that it needs. All attributes are up to date in every hook."""
 
     eager = False  # Whether to hear of ranks as they get known, without waiting for the base set.
     wants_graph = False  # Whether to fetch `graph`.
@@ -46,7 +28,7 @@ class Scheduler:
     up = EMPTY
     complete = False  # Whether the base set has come.
     missing = EMPTY  # The ranks that are still unknown.
-    maintenance: tuple[Window, ...] = ()  # Those that are under way or ahead, by their start.
+    maintenance: tuple[Window, ...] = ()  # The windows under way or ahead, by their start.
     pools: Mapping[str, Supply] = MappingProxyType({})
     graph: "Graph | None" = None
     now = 0.0  # Seconds since the epoch, or the harness's time.
@@ -54,31 +36,27 @@ class Scheduler:
     # These are made on first use, so that a plugin's __init__ need not call ours.
 
     @cached_property
+    def _sched_state(self) -> State:
+        return State(schedules=schedules(type(self)))
+
+    @cached_property
     def queue(self) -> Queue:
-        return Queue()
+        return self._sched_state.queue
 
     @cached_property
     def free(self) -> FreeList:
-        return FreeList()
+        return self._sched_state.free
 
     @cached_property
     def running(self) -> dict[int, ResourceSet]:
         """Each running job's placement, with its starttime and its expiration (0 for none)."""
-        return {}
-
-    @cached_property
-    def _decisions(self) -> list[Decision]:
-        return []
-
-    @cached_property
-    def _annotations(self) -> dict[int, Annotation]:
-        return {}
+        return self._sched_state.running
 
     def schedule(self) -> None:
         """Start the jobs that should start now. Without this hook, a plugin only watches."""
 
     def on_started(self, job_id: int, placement: ResourceSet) -> None:
-        """This job holds resources: it was started just now, or before this plugin was."""
+        """A job holds resources. It was started just now, or before this plugin was loaded."""
 
     def on_ended(self, job_id: int, placement: ResourceSet) -> None:
         """This job's resources are free again."""
@@ -90,32 +68,31 @@ class Scheduler:
         """These ranks are no longer in the set."""
 
     def on_up(self, ranks: IdSet) -> None:
-        """These ranks may be used. Each has been through `on_added`."""
+        """These ranks may be used. `on_added` has been called for each of them before."""
 
     def on_down(self, ranks: IdSet, why: Mapping[str, IdSet]) -> None:
-        """These ranks may not be used. Called again for a rank whose causes change."""
+        """These ranks may not be used. This is called again for a rank whose causes change."""
 
     def start(self, job: Job, placement: ResourceSet) -> None:
-        """Grant any placement. If the instance refuses it, the job ends here and comes again."""
+        """Grant a placement. If the instance refuses it, the job is ended here and queued again."""
         if not isinstance(placement, ResourceSet):
             raise TypeError(f"cannot start job {job.id} on {placement!r}: give a ResourceSet")
-        self._dequeue(job.id)
-        self._decisions.append(Grant(job.id, placement))
+        self._sched_state.dequeue(job.id)
+        self._sched_state.decisions.append(Grant(job.id, placement))
         ends = (job.duration_s and self.now + job.duration_s, self.resources.expiration)
         expiration = min(filter(None, ends), default=0.0)
-        self._book(job.id, placement._replace(starttime=self.now, expiration=expiration))
+        placement = placement._replace(starttime=self.now, expiration=expiration)
+        self._sched_state.book(job.id, placement)
+        self.on_started(job.id, placement)
 
     def annotate(self, job: Job, reason: str, t_estimate: float | None = None) -> None:
-        """Say why a job waits, and when it should start. A repeat sends nothing."""
-        self._check_queued(job.id)
-        if self._annotations.get(job.id) != (annotation := Annotation(job.id, reason, t_estimate)):
-            self._annotations[job.id] = annotation
-            self._decisions.append(annotation)
+        """Say why a job waits, and when it should start. Saying the same again sends nothing."""
+        self._sched_state.annotate(Annotation(job.id, reason, t_estimate))
 
     def deny(self, job: Job, reason: str) -> None:
         """Fail a job that waits."""
-        self._dequeue(job.id)
-        self._decisions.append(Denial(job.id, reason))
+        self._sched_state.dequeue(job.id)
+        self._sched_state.decisions.append(Denial(job.id, reason))
 
     async def serve(self, uri: str | None = None) -> None:
         """Follow the instance until it shuts down. A lost connection raises OSError."""
@@ -124,7 +101,7 @@ class Scheduler:
         await serve(self, uri, type(self).__name__.lower())
 
     def run(self, uri: str | None = None) -> None:
-        """`serve`, as a program's main function: a failure exits with one line."""
+        """Call `serve` as a program's main function. A failure exits with a one-line message."""
         import asyncio
 
         try:
@@ -134,20 +111,7 @@ class Scheduler:
         except KeyboardInterrupt:
             raise SystemExit(130) from None
 
-    def _check_queued(self, job_id: int) -> None:
-        if not self.queue.get(job_id):
-            raise ValueError(f"job {job_id} is not waiting: take jobs from self.queue")
-
-    def _dequeue(self, job_id: int) -> None:
-        self._check_queued(job_id)
-        self.queue.remove(job_id)
-        self._annotations.pop(job_id, None)
-
-    def _book(self, job_id: int, placement: ResourceSet) -> None:
-        self.running[job_id] = placement
-        self.free.book(job_id, placement)
-        self.on_started(job_id, placement)
-
 
 def schedules(plugin: type[Scheduler]) -> bool:
+    """Whether a plugin starts jobs. One that does not override `schedule` only watches."""
     return plugin.schedule is not Scheduler.schedule

@@ -1,12 +1,15 @@
-"""RFC 27's messages, with R inline. Owns the alloc requests that await their answer. No I/O."""
+"""The scheduler's side of RFC 27, with R inline.
+
+It keeps the unanswered requests, and does no I/O.
+"""
 
 import errno
 
 from fluxres.model import InputError, encode_r
 from fluxres.model.jobspec import Demand, decode_jobspec
 from fluxres.sched.driver import Driver
-from fluxres.sched.plugin import Annotation, Decision, Denial, Grant
 from fluxres.sched.queue import Job
+from fluxres.sched.state import Annotation, Decision, Denial, Grant
 from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
 
 _SUCCESS, _ANNOTATE, _DENY, _CANCEL = range(4)
@@ -53,7 +56,10 @@ class Protocol:
         self._driver.submit(Job(job_id, *needs, body["priority"], body["userid"], t_submit))
 
     def _needs_of(self, jobspec: Json) -> tuple[Demand, float]:
-        """Jobs that differ only in what they run are decoded once."""
+        """A jobspec's demand and duration.
+
+        Jobs that differ only in what they run are decoded once.
+        """
         system = jobspec.get("attributes", {}).get("system", {})
         memory, duration = system.get("fluxres", {}).get("memory"), system.get("duration")
         key = repr((jobspec.get("resources"), system.get("constraints"), memory, duration))

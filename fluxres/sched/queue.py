@@ -1,4 +1,4 @@
-"""The jobs that wait, in order."""
+"""The waiting jobs, in the order in which they should start."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from fluxres.model.jobspec import Demand
 
 DEFAULT_PRIORITY = 16
 
-_Place = tuple[int, int]
+_SortKey = tuple[int, int]
 
 
 class Job(NamedTuple):
@@ -21,65 +21,68 @@ class Job(NamedTuple):
 
 
 class Queue:
-    """Highest priority first, then lowest id. Jobs may be started while it is being iterated."""
+    """Highest priority first, then lowest id. Jobs may be started during an iteration."""
 
     def __init__(self) -> None:
         self._jobs: dict[int, Job] = {}
-        self._all: list[_Place] | None = None  # Costly to keep, so not before it is asked for.
-        self._alike: dict[tuple[Demand, float], list[_Place]] = {}
-        self._firsts: list[_Place] = []  # The first of each list in `_alike`.
+        # Keeping all jobs sorted is costly, so it begins only when a plugin first iterates over
+        # them.
+        self._all: list[_SortKey] | None = None
+        self._alike: dict[tuple[Demand, float], list[_SortKey]] = {}
+        self._firsts: list[_SortKey] = []  # The first of each list in `_alike`.
 
     def __len__(self) -> int:
         return len(self._jobs)
 
     def __iter__(self) -> Iterator[Job]:
         if self._all is None:
-            self._all = sorted(map(_place_of, self._jobs.values()))
+            self._all = sorted(map(_key_of, self._jobs.values()))
         return self._walk(self._all)
 
     def distinct(self) -> Iterator[Job]:
-        """Iterate, but skip each job whose demand and duration an earlier, waiting job has."""
+        """Iterate, but skip a job if one with the same demand and duration waits ahead of it."""
         return self._walk(self._firsts)
 
     def get(self, job_id: int) -> Job | None:
         return self._jobs.get(job_id)
 
     def add(self, job: Job) -> None:
-        place, alike = _place_of(job), self._alike.setdefault((job.demand, job.duration_s), [])
+        key, alike = _key_of(job), self._alike.setdefault((job.demand, job.duration_s), [])
         self._jobs[job.id] = job
         if self._all is not None:
-            insort(self._all, place)
-        insort(alike, place)
-        if alike[0] is place:
-            insort(self._firsts, place)
+            insort(self._all, key)
+        insort(alike, key)
+        if alike[0] is key:
+            insort(self._firsts, key)
             if len(alike) > 1:
                 _drop(self._firsts, alike[1])
 
     def remove(self, job_id: int) -> None:
         job = self._jobs.pop(job_id)
-        place, alike = _place_of(job), self._alike[job.demand, job.duration_s]
+        key, alike = _key_of(job), self._alike[job.demand, job.duration_s]
         if self._all is not None:
-            _drop(self._all, place)
-        if alike[0] == place:
-            _drop(self._firsts, place)
+            _drop(self._all, key)
+        if alike[0] == key:
+            _drop(self._firsts, key)
             if len(alike) > 1:
                 insort(self._firsts, alike[1])
-        _drop(alike, place)
+        _drop(alike, key)
         if not alike:
             del self._alike[job.demand, job.duration_s]
 
-    def _walk(self, places: list[_Place]) -> Iterator[Job]:
+    def _walk(self, keys: list[_SortKey]) -> Iterator[Job]:
+        """Iterate over a sorted list that may change between steps."""
         at = 0
-        while at < len(places):
-            place = places[at]
-            yield self._jobs[place[1]]
-            unmoved = at < len(places) and places[at] is place
-            at = at + 1 if unmoved else bisect_right(places, place)
+        while at < len(keys):
+            key = keys[at]
+            yield self._jobs[key[1]]
+            unmoved = at < len(keys) and keys[at] is key
+            at = at + 1 if unmoved else bisect_right(keys, key)
 
 
-def _place_of(job: Job) -> _Place:
+def _key_of(job: Job) -> _SortKey:
     return -job.priority, job.id
 
 
-def _drop(places: list[_Place], place: _Place) -> None:
-    del places[bisect_left(places, place)]
+def _drop(keys: list[_SortKey], key: _SortKey) -> None:
+    del keys[bisect_left(keys, key)]

@@ -1,29 +1,32 @@
-"""The search for the ranks on which one demand's slots go."""
+"""Finds the ranks on which the slots of one demand can go."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from fluxres.model.jobspec import Demand
-from fluxres.sched import bits
-from fluxres.sched.bits import Bits
-from fluxres.sched.rooms import Room, Rooms
+from fluxres.sched import bitset
+from fluxres.sched.bitset import Bitset
+from fluxres.sched.capacity import Capacity, CapacityIndex
 
-Spread = dict[int, int]
+SlotsByRank = dict[int, int]
 """The number of slots on each rank."""
 
-_FEW_RANKS = 32  # So few that it is quicker to visit each than to ask the index.
+_FEW_RANKS = 32  # Up to this many ranks, visiting each is quicker than asking the index.
 
 
-class Cap(NamedTuple):
-    """On `ranks`, a search may use no more than `rooms`, however much is free."""
+class Limit(NamedTuple):
+    """On `ranks`, a search may use no more than `capacities`, however much is free there."""
 
-    ranks: Bits
-    rooms: Rooms
+    ranks: Bitset
+    capacities: CapacityIndex
 
 
-def usable_slots(demand: Demand, room: Room) -> int:
-    """How many slots a rank can give. With a number of nodes, that is its share or nothing."""
-    slots = room.slots(demand)
+def usable_slots(demand: Demand, capacity: Capacity) -> int:
+    """How many slots a rank can give.
+
+    If the demand names a number of nodes, a rank gives an equal share of the slots or nothing.
+    """
+    slots = capacity.slots(demand)
     if not demand.nodes:
         return slots
     share = demand.slots // demand.nodes
@@ -31,43 +34,51 @@ def usable_slots(demand: Demand, room: Room) -> int:
 
 
 class Search:
-    """Good until the rooms change. `candidates` are the ranks that can give any slots."""
+    """A search is valid until `capacities` changes.
 
-    def __init__(self, demand: Demand, rooms: Rooms, ranks: Bits, cap: Cap | None = None) -> None:
-        self.demand, self.rooms, self._cap = demand, rooms, cap
-        self.candidates = self.holding(demand.slots // (demand.nodes or demand.slots), ranks)
+    `candidates` are the ranks that can give slots.
+    """
 
-    def holding(self, slots: int, ranks: Bits) -> Bits:
-        ranks = self.rooms.holding(self.demand, slots, ranks)
-        if self._cap and (capped := ranks & self._cap.ranks):
-            return ranks ^ capped | self._cap.rooms.holding(self.demand, slots, capped)
+    def __init__(
+        self, demand: Demand, capacities: CapacityIndex, ranks: Bitset, limit: Limit | None = None
+    ) -> None:
+        self.demand, self.capacities, self._limit = demand, capacities, limit
+        self.candidates = self.with_room_for(demand.slots // (demand.nodes or demand.slots), ranks)
+
+    def with_room_for(self, slots: int, ranks: Bitset) -> Bitset:
+        ranks = self.capacities.with_room_for(self.demand, slots, ranks)
+        if self._limit and (limited := ranks & self._limit.ranks):
+            return ranks ^ limited | self._limit.capacities.with_room_for(
+                self.demand, slots, limited
+            )
         return ranks
 
     def slots_on(self, rank: int) -> int:
-        slots = usable_slots(self.demand, self.rooms.of[rank])
-        if self._cap and (room := self._cap.rooms.of.get(rank)):
-            return min(slots, usable_slots(self.demand, room))
+        slots = usable_slots(self.demand, self.capacities.of[rank])
+        if self._limit and (capacity := self._limit.capacities.of.get(rank)):
+            return min(slots, usable_slots(self.demand, capacity))
         return slots
 
     def fits(self) -> bool:
-        ranks, lacking = self.candidates, self.demand.slots
-        if not ranks or lacking == 1:
+        ranks, missing = self.candidates, self.demand.slots
+        if not ranks or missing == 1:
             return bool(ranks)
         if self.demand.nodes:
             return ranks.bit_count() >= self.demand.nodes
-        counted = 0  # On each of `ranks`, which all hold one more.
-        while (count := ranks.bit_count()) > _FEW_RANKS or count >= lacking:
-            if (lacking := lacking - count) <= 0:
+        # The slots counted so far on each of `ranks`, which all hold at least one more.
+        counted = 0
+        while (count := ranks.bit_count()) > _FEW_RANKS or count >= missing:
+            if (missing := missing - count) <= 0:
                 return True
             counted += 1
-            ranks = self.holding(counted + 1, ranks)
-        return sum(self.slots_on(rank) - counted for rank in bits.each(ranks)) >= lacking
+            ranks = self.with_room_for(counted + 1, ranks)
+        return sum(self.slots_on(rank) - counted for rank in bitset.ids(ranks)) >= missing
 
-    def fill(self, ranks: Iterable[int]) -> Spread:
-        """Fill these candidates in order, until all slots are placed."""
-        spread, lacking = {}, self.demand.slots
+    def fill(self, ranks: Iterable[int]) -> SlotsByRank:
+        """Put slots on these candidates in order, until all slots are placed."""
+        slots_by_rank, missing = {}, self.demand.slots
         for rank in ranks:
-            spread[rank] = min(self.slots_on(rank), lacking)
-            if not (lacking := lacking - spread[rank]):
+            slots_by_rank[rank] = min(self.slots_on(rank), missing)
+            if not (missing := missing - slots_by_rank[rank]):
                 break
-        return spread
+        return slots_by_rank

@@ -1,4 +1,7 @@
-"""Connects a plugin to an instance: the socket, the clock, and when a pass runs."""
+"""Connects a plugin to an instance.
+
+It owns the socket and the clock, and decides when a pass runs.
+"""
 
 import asyncio
 import contextlib
@@ -9,25 +12,24 @@ from fluxres.client import AsyncClient, watch_resources
 from fluxres.client._serving import next_requests, respond
 from fluxres.client._tasks import until_one_ends
 from fluxres.model import decode_r
-from fluxres.sched.driver import Driver
-from fluxres.sched.plugin import Scheduler, schedules
+from fluxres.sched.driver import Driver, Plugin
 from fluxres.sched.protocol import Protocol
 
 
-async def serve(plugin: Scheduler, uri: str | None, name: str) -> None:
+async def serve(plugin: Plugin, uri: str | None, name: str) -> None:
     async with AsyncClient(uri) as client:
         await _Shell(client, plugin).run(name)
 
 
 class _Shell:
-    def __init__(self, client: AsyncClient, plugin: Scheduler) -> None:
+    def __init__(self, client: AsyncClient, plugin: Plugin) -> None:
         self._client, self._plugin, self._driver = client, plugin, Driver(plugin)
         self._protocol = Protocol(self._driver)
         self._changed = asyncio.Event()
 
     async def run(self, name: str) -> None:
         loops = [self._follow_resources()]
-        if schedules(type(self._plugin)):
+        if self._driver.schedules:
             loops += [self._serve_requests(name), self._decide()]
         await until_one_ends(*loops)
 
@@ -57,7 +59,10 @@ class _Shell:
             self._changed.set()
 
     async def _shake_hands(self, name: str) -> None:
-        """Requests that come meanwhile wait in the inbox, so a free never overtakes its hello."""
+        """Learn of the running jobs, and say that the scheduler is ready.
+
+        Requests wait in the client's inbox meanwhile, so a job is never freed before it is known.
+        """
         await self._client.rpc("service.add", {"service": "sched"})
         async with self._client.stream("job-manager.sched-hello") as jobs:
             async for job in jobs:

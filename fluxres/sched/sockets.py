@@ -1,10 +1,10 @@
-"""Packing inside a rank: slots go into one NUMA node or socket, with their GPUs."""
+"""Packs slots within a rank into one domain, a NUMA node or a socket, together with their GPUs."""
 
 from functools import lru_cache
 
 from fluxres.model import Shape
 from fluxres.model.jobspec import Demand
-from fluxres.sched import bits
+from fluxres.sched import bitset
 from fluxres.sched.freelist import Share, lowest_ids
 
 _Level = tuple[Share, ...]
@@ -13,44 +13,47 @@ _MAX_CACHED = 4096
 
 @lru_cache(_MAX_CACHED)
 def pack(demand: Demand, slots: int, free: Share, shape: Shape) -> Share:
-    """All slots in one domain if one has room, else each slot in one, as far as that goes."""
+    """Put all slots in one domain if one has room.
+
+    Otherwise keep each slot within one domain, for as long as that can be done.
+    """
     levels, cores, gpus = _levels_of(shape), 0, 0
-    left, lacking = free, slots
-    while lacking:
-        count, part = _next_part(demand, lacking, left, levels)
+    left, missing = free, slots
+    while missing:
+        count, part = _next_part(demand, missing, left, levels)
         taken = lowest_ids(demand, count, part)
-        cores, gpus, lacking = cores | taken.cores, gpus | taken.gpus, lacking - count
+        cores, gpus, missing = cores | taken.cores, gpus | taken.gpus, missing - count
         left = Share(free.cores ^ cores, free.gpus ^ gpus)
     return Share(cores, gpus, slots * demand.memory_bytes)
 
 
 def fits_in_one(demand: Demand, slots: int, free: Share, shape: Shape) -> bool:
-    """Whether one domain has room. A rank that has no layout counts as one."""
+    """Whether one domain has room for all the slots. A rank without a layout is one domain."""
     levels = _levels_of(shape)
     return not levels or any(_slots(demand, p) >= slots for p in _parts(free, levels[-1]))
 
 
 def _next_part(demand: Demand, slots: int, free: Share, levels: list[_Level]) -> tuple[int, Share]:
-    """How many of the slots to take next, and from which free ids."""
+    """Decide how many of the slots to place next, and from which free ids."""
     sized = [[(_slots(demand, part), part) for part in _parts(free, level)] for level in levels]
     for parts in sized:
         if enough := [part for count, part in parts if count >= slots]:
             return slots, min(enough, key=lambda part: part.cores.bit_count())
     for parts in reversed(sized):
         count, part = max(parts, key=lambda item: item[0])
-        if count:  # Within this domain, the narrower ones still count.
+        if count:  # Pack by the narrower domains inside this one.
             return _next_part(demand, count, part, levels)
     return (1, _straddle(demand, free, levels[-1])) if levels else (slots, free)
 
 
 def _straddle(demand: Demand, free: Share, level: _Level) -> Share:
-    """For a slot that no domain holds: the domains with the most free, and as few as will do."""
+    """Place a slot that no domain holds, on as few domains as possible, the emptiest first."""
     parts = _parts(free, level)
     parts.sort(key=lambda p: (min(p.gpus.bit_count(), demand.gpus), p.cores.bit_count()))
     cores = gpus = 0
     for part in [*reversed(parts), free]:
-        cores |= bits.head(part.cores & ~cores, demand.cores - cores.bit_count())
-        gpus |= bits.head(part.gpus & ~gpus, demand.gpus - gpus.bit_count())
+        cores |= bitset.lowest(part.cores & ~cores, demand.cores - cores.bit_count())
+        gpus |= bitset.lowest(part.gpus & ~gpus, demand.gpus - gpus.bit_count())
     return Share(cores, gpus)
 
 
@@ -65,10 +68,13 @@ def _slots(demand: Demand, part: Share) -> int:
 
 @lru_cache(_MAX_CACHED)
 def _levels_of(shape: Shape) -> list[_Level]:
-    """Narrowest first: a socket may hold several NUMA nodes, or a NUMA node several sockets."""
+    """A rank's NUMA nodes and sockets, the narrower level first.
+
+    A socket may hold several NUMA nodes, or a NUMA node several sockets.
+    """
     levels = sorted((shape.numa_nodes, shape.sockets), key=len, reverse=True)
     return [
-        tuple(Share(bits.from_idset(cores), bits.from_idset(gpus)) for cores, gpus in level)
+        tuple(Share(bitset.from_idset(cores), bitset.from_idset(gpus)) for cores, gpus in level)
         for level in dict.fromkeys(levels)
         if len(level) > 1
     ]

@@ -1,4 +1,4 @@
-"""Runs one of Flux's own schedulers: a process for each of its modules, beside a `Shim`."""
+"""Runs one of Flux's own schedulers: a process for each of its modules, beside a stand-in KVS."""
 
 import asyncio
 import errno
@@ -37,7 +37,7 @@ class FluxModule(NamedTuple):
 
 
 def find(spec: str) -> list[FluxModule]:
-    """The modules of `flux:NAME`, in the order that they start in."""
+    """Find the modules of `flux:NAME`, in the order in which they start."""
     name, folders = spec.removeprefix(PREFIX), _module_folders()
     return [_find_module(each, folders) for each in (_FLUXION if name == "fluxion" else [name])]
 
@@ -65,7 +65,7 @@ def _find_module(name: str, folders: list[str]) -> FluxModule:
 
 
 def run(modules: list[FluxModule]) -> int:
-    """Ends when the first of the modules does, and as it did."""
+    """Run the modules until one of them ends, and return an exit status that says how it ended."""
     try:
         code = asyncio.run(_attend(modules))
     except OSError as error:

@@ -1,7 +1,7 @@
-"""The requests that Flux's own schedulers send beyond RFC 27 and RFC 28.
+"""Answers the requests that Flux's own schedulers send beyond RFC 27 and RFC 28.
 
-They keep each job's R in Flux's KVS. Nothing is stored here: R also comes in the answer to
-`sched.alloc`, so the jobs module has it, and is asked for it when a scheduler starts.
+Those schedulers store each job's R in Flux's KVS. Nothing is stored here, because the answer to
+`sched.alloc` has R too. When a scheduler starts and looks R up, the jobs module is asked for it.
 """
 
 import base64
@@ -28,6 +28,8 @@ _DEBUG = 7
 
 
 class Shim:
+    """Stands in for Flux's `kvs` and `log` services."""
+
     def __init__(self, client: AsyncClient, *, reads_graph: bool) -> None:
         self._client, self._reads_graph = client, reads_graph
         self._tree: _Tree | None = None
@@ -74,7 +76,11 @@ class Shim:
 
 
 class _Tree:
-    """A Fluxion that has loaded a graph finds a running job's cores only by their vertices."""
+    """The containment tree of a JGF graph.
+
+    A Fluxion that has loaded a graph needs a running job's vertices, since it does not find the
+    job's cores by their ids.
+    """
 
     def __init__(self, graph: Json) -> None:
         self._vertices = {vertex["id"]: vertex for vertex in graph.get("nodes", ())}
@@ -90,7 +96,7 @@ class _Tree:
         }
 
     def part(self, grant: ResourceSet) -> Json:
-        """The grant's cores and GPUs, held exclusively, and all that contains them, shared."""
+        """The grant's cores and GPUs as exclusive vertices, and their ancestors as shared ones."""
         is_held: dict[str, bool] = {}
         for rank, share in shares(grant).items():
             for kind, numbers in ("core", share.cores), ("gpu", share.gpus):

@@ -1,12 +1,12 @@
-"""Backfill's order, with placements packed by socket, then by node, then by rack."""
+"""The backfill scheduler, with placements that are packed by socket, by node and by rack."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
 
 from fluxres.model import ResourceSet
-from fluxres.sched import bits, sockets
+from fluxres.sched import bitset, sockets
 from fluxres.sched.backfill import Backfill
-from fluxres.sched.bits import Bits
+from fluxres.sched.bitset import Bitset
 from fluxres.sched.racks import Racks
 from fluxres.sched.search import Search
 
@@ -23,51 +23,58 @@ class Topo(Backfill):
         self._racks = Racks(self.graph, self.resources.nodes)
 
     def _place(self, search: Search) -> ResourceSet:
-        return self.free.carve(search.demand, search.fill(self._ranks(search)), sockets.pack)
+        return self.free.place(search.demand, search.fill(self._ranks(search)), sockets.pack)
 
     def _ranks(self, search: Search) -> Iterator[int]:
         demand, ranks = search.demand, search.candidates
         if demand.nodes > 1:
-            return bits.each(self._racks.gather(ranks, demand.nodes))
-        if whole := search.holding(demand.slots, ranks):
+            return bitset.ids(self._racks.pack(ranks, demand.nodes))
+        if whole := search.with_room_for(demand.slots, ranks):
             return iter([self._one_rank(search, whole)])
         count = -(-demand.slots // search.slots_on(next(_emptiest_first(search, ranks))))
-        roomy = search.holding(-(-demand.slots // count), ranks)
+        roomy = search.with_room_for(-(-demand.slots // count), ranks)
         if roomy.bit_count() >= count:
-            ranks = self._racks.gather(roomy, count)
+            ranks = self._racks.pack(roomy, count)
         return _emptiest_first(search, ranks)
 
-    def _one_rank(self, search: Search, ranks: Bits) -> int:
-        """The fullest rank with room, which keeps the others whole; but one socket comes first."""
+    def _one_rank(self, search: Search, ranks: Bitset) -> int:
+        """Choose the fullest rank with room, so that other ranks stay whole.
+
+        A rank on which one socket holds the job is preferred.
+        """
         demand, free = search.demand, self.free
         fullest = islice(_fullest_first(search, ranks), MAX_RANKS_TRIED)
         for rank in chain(fullest, islice(_emptiest_first(search, ranks), 1)):
-            if sockets.fits_in_one(demand, demand.slots, free.on(rank), free.shape_of(rank)):
+            if sockets.fits_in_one(demand, demand.slots, free.free_on(rank), free.shape_of(rank)):
                 return rank
         return next(_fullest_first(search, ranks))
 
 
-def _fullest_first(search: Search, ranks: Bits) -> Iterator[int]:
+def _fullest_first(search: Search, ranks: Bitset) -> Iterator[int]:
     while ranks:
-        ranks ^= (equal := search.rooms.cores.smallest(ranks))
-        yield from bits.each(equal)
+        ranks ^= (equal := search.capacities.cores.smallest(ranks))
+        yield from bitset.ids(equal)
 
 
-def _emptiest_first(search: Search, ranks: Bits) -> Iterator[int]:
-    """By the number of the demand's slots that they hold."""
+def _emptiest_first(search: Search, ranks: Bitset) -> Iterator[int]:
+    """Yield ranks by how many of the demand's slots they hold, the most first."""
     while ranks:
-        best = _holding_most(search, ranks)
+        best = _with_most_slots(search, ranks)
         ranks ^= best
-        yield from bits.each(best)
+        yield from bitset.ids(best)
 
 
-def _holding_most(search: Search, ranks: Bits) -> Bits:
-    """The rank with the most free cores is the first guess, and is right unless more is asked."""
+def _with_most_slots(search: Search, ranks: Bitset) -> Bitset:
+    """The ranks that hold the most slots.
+
+    The search begins at the ranks with the most free cores, which are the answer unless GPUs or
+    memory are the limit.
+    """
     while True:
-        guess = search.rooms.cores.largest(ranks)
+        guess = search.capacities.cores.largest(ranks)
         if search.demand.nodes:  # Each rank gives its share and no more.
             return guess
-        slots = search.slots_on(bits.first(guess))
-        if not (better := search.holding(slots + 1, ranks)):
-            return search.holding(slots, ranks)
+        slots = search.slots_on(bitset.first(guess))
+        if not (better := search.with_room_for(slots + 1, ranks)):
+            return search.with_room_for(slots, ranks)
         ranks = better

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from fluxres.model import IdSet, Shape
 from fluxres.model.fit import shortfall
 from fluxres.model.jobspec import Demand
-from fluxres.sched import Job, bits
+from fluxres.sched import Job, bitset
+from fluxres.sched.capacity import BitSlicedIndex
 from fluxres.sched.freelist import FreeList
 from fluxres.sched.harness import cluster
 from fluxres.sched.queue import Queue
-from fluxres.sched.rooms import Column
 
 
 def free_list(resources):
@@ -23,26 +23,26 @@ def free_list(resources):
 
 @given(st.sets(st.integers(0, 200)), st.integers(0, 50))
 def test_bits_behave_as_sets(ids, count):
-    value = bits.from_ids(ids)
-    assert value == bits.from_idset(IdSet(ids))
-    assert list(bits.each(value)) == list(bits.to_idset(value)) == sorted(ids)
-    assert list(bits.each(bits.head(value, count))) == sorted(ids)[:count]
+    value = bitset.from_ids(ids)
+    assert value == bitset.from_idset(IdSet(ids))
+    assert list(bitset.ids(value)) == list(bitset.to_idset(value)) == sorted(ids)
+    assert list(bitset.ids(bitset.lowest(value, count))) == sorted(ids)[:count]
 
 
 @given(st.lists(st.integers(0, 70), min_size=1), st.integers(1, 150))
 def test_a_column_compares_all_ranks_at_once(numbers, bound):
-    column, every = Column(), (1 << len(numbers)) - 1
-    column.change(every, 0, 33)
-    column.at_least(bound)
+    index, every = BitSlicedIndex(), (1 << len(numbers)) - 1
+    index.change(every, 0, 33)
+    index.at_least(bound)
     for rank, number in enumerate(numbers):
-        column.change(1 << rank, 33, number)
+        index.change(1 << rank, 33, number)
 
     def where(test):
-        return bits.from_ids(rank for rank, number in enumerate(numbers) if test(number))
+        return bitset.from_ids(rank for rank, number in enumerate(numbers) if test(number))
 
-    assert column.at_least(bound) == where(lambda n: n >= bound)
-    assert column.smallest(every) == where(lambda n: n == min(numbers))
-    assert column.largest(every) == where(lambda n: n == max(numbers))
+    assert index.at_least(bound) == where(lambda n: n >= bound)
+    assert index.smallest(every) == where(lambda n: n == min(numbers))
+    assert index.largest(every) == where(lambda n: n == max(numbers))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -7,11 +7,11 @@ import pytest
 
 from fluxres.model import IdSet
 from fluxres.model.windows import Window, overrun, ranks_in
-from fluxres.sched import Scheduler, bits
+from fluxres.sched import Scheduler, bitset
 from fluxres.sched.backfill import Backfill
 from fluxres.sched.fcfs import Fcfs
 from fluxres.sched.harness import Harness, cluster
-from fluxres.sched.outlook import Outlook
+from fluxres.sched.profile import MaintenanceProfile
 from fluxres.sched.topo import Topo
 from tests.instance import wait_for
 from tests.modules.jobs.work import ended, nodes, states, submit
@@ -69,16 +69,16 @@ def test_the_head_reserves_no_rank_that_comes_free_too_late(kind):
     assert started(harness)[head] == (90, "1")
 
 
-def test_the_outlook_agrees_with_the_instance():
+def test_the_profile_agrees_with_the_instance():
     rng = random.Random(1)
     windows = [
         Window(id_, IdSet([id_]), rng.randrange(50), 100, begun=rng.random() < 0.2)
         for id_ in range(30)
     ]
-    outlook = Outlook(windows)
+    profile = MaintenanceProfile(windows)
     for duration_s in range(50):
         expected = ranks_in(overrun(windows, 5, duration_s))
-        assert bits.to_idset(outlook.overrun(5, duration_s)) == expected
+        assert bitset.to_idset(profile.blocked(5, duration_s)) == expected
 
 
 def test_the_harness_forgets_a_window_that_has_ended_and_takes_none_in_the_past():

@@ -1,35 +1,36 @@
-"""Sets of ids as the bits of an int, whose operations cost a fraction of an IdSet's."""
+"""Sets of ids as the bits of an int. Their operations cost a fraction of an IdSet's."""
 
 from collections.abc import Iterable, Iterator
 
 from fluxres.model import IdSet
 
-Bits = int
+Bitset = int
 
 
-def from_idset(ids: IdSet) -> Bits:
+def from_idset(ids: IdSet) -> Bitset:
     return sum((2 << last) - (1 << first) for first, last in ids.ranges())
 
 
-def from_ids(ids: Iterable[int]) -> Bits:
-    """No id may repeat."""
+def from_ids(ids: Iterable[int]) -> Bitset:
+    """Make a set of ids that are all different."""
     return sum(1 << id_ for id_ in ids)
 
 
-def to_idset(bits: Bits) -> IdSet:
+def to_idset(bits: Bitset) -> IdSet:
     return IdSet.from_ranges((run.start, run.stop - 1) for run in _runs(bits))
 
 
-def each(bits: Bits) -> Iterator[int]:
+def ids(bits: Bitset) -> Iterator[int]:
     for run in _runs(bits):
         yield from run
 
 
-def first(bits: Bits) -> int:
+def first(bits: Bitset) -> int:
+    """The smallest id of a set that is not empty."""
     return (bits ^ (bits - 1)).bit_length() - 1
 
 
-def head(bits: Bits, count: int) -> Bits:
+def lowest(bits: Bitset, count: int) -> Bitset:
     """The `count` smallest ids."""
     if not count:
         return 0
@@ -40,7 +41,8 @@ def head(bits: Bits, count: int) -> Bits:
     return bits
 
 
-def _runs(bits: Bits) -> Iterator[range]:
+def _runs(bits: Bitset) -> Iterator[range]:
+    """Yield the ranges of consecutive ids."""
     at = 0
     while bits:
         gap = first(bits)
