@@ -1,4 +1,4 @@
-"""Checks a config table against its schema, and words the first fault for its author."""
+"""Checks a config table against its schema, and explains the first fault to the config's author."""
 
 import difflib
 import json
@@ -77,7 +77,7 @@ def check_config(table: dict[str, Any]) -> None:
     validator = Draft202012Validator(schemas.config(), format_checker=formats)
     if error := next(validator.iter_errors(table), None):
         place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
-        raise InputError(f"{place[1:]}: {_word(error)}" if place else _word(error))
+        raise InputError(f"{place[1:]}: {_describe(error)}" if place else _describe(error))
 
 
 def schema_of(names: list[str]) -> dict[str, Any]:
@@ -89,6 +89,8 @@ def schema_of(names: list[str]) -> dict[str, Any]:
 
 
 def _for_strings(parse: Callable[[str], object]) -> Callable[[object], bool]:
+    """Turn a parser into a check of a format, which jsonschema calls with values of any type."""
+
     def check(value: object) -> bool:
         if isinstance(value, str):
             parse(value)
@@ -97,7 +99,7 @@ def _for_strings(parse: Callable[[str], object]) -> Callable[[object], bool]:
     return check
 
 
-def _word(error: "ValidationError") -> str:
+def _describe(error: "ValidationError") -> str:
     schema: Any = error.schema
     value: Any = error.instance
     found = brief(json.dumps(value, default=str))
@@ -106,8 +108,8 @@ def _word(error: "ValidationError") -> str:
             return str(error.cause)
         case "additionalProperties":
             key = next(key for key in value if key not in schema["properties"])
-            if home := next(_homes(key, schema, list(error.absolute_path)), None):
-                return f"unknown key {quote(key)}: put it under {home}"
+            if table_header := next(_tables_with_key(key, schema, list(error.absolute_path)), None):
+                return f"unknown key {quote(key)}: put it under {table_header}"
             return f"unknown key {quote(key)}: {_suggest(key, schema['properties'])}"
         case "required":
             key = next(key for key in schema["required"] if key not in value)
@@ -126,17 +128,17 @@ def _word(error: "ValidationError") -> str:
             return f"expected {expected}{example}, and found {found}"
 
 
-def _homes(key: str, schema: dict[str, Any], path: list[str | int]) -> Iterator[str]:
-    """The headers of the tables below this one that have such a key."""
+def _tables_with_key(key: str, schema: dict[str, Any], path: list[str | int]) -> Iterator[str]:
+    """The headers of the tables below this one that have a key of this name."""
     for name, member in schema.get("properties", {}).items():
         table, header = member.get("items", member), ".".join(map(str, [*path, name]))
         if key in table.get("properties", ()):
             yield f"[[{header}]]" if "items" in member else f"[{header}]"
-        yield from _homes(key, table, [*path, name])
+        yield from _tables_with_key(key, table, [*path, name])
 
 
 def _example(schema: dict[str, Any]) -> str:
-    """As TOML writes it."""
+    """The schema's first example, written as TOML."""
     return json.dumps(schema["examples"][0], separators=(", ", " = "))
 
 

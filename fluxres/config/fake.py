@@ -1,12 +1,13 @@
-"""Flux's [fake-resources] table: a cluster that isn't there."""
+"""Flux's [fake-resources] table, which describes a simulated cluster of equal nodes."""
 
 import json
 import pkgutil
 import runpy
-from typing import TYPE_CHECKING
 
+from fluxres.config.hwloc import probe_now
 from fluxres.config.table import Config
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import brief
+from fluxres.model.graph import Document, decode_document
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
@@ -14,26 +15,17 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.shape import Shape
 
-if TYPE_CHECKING:
-    from fluxres.model.graph import Document
 
-
-def fake_document(config: Config) -> "Document":
-    from fluxres.model.graph import decode_document
-
+def fake_document(config: Config) -> Document:
     table = config.table["fake-resources"]
     if "nnodes" not in table:
         raise config.fault("fake-resources", "the key 'nnodes' is missing: add nnodes = 1000")
-    try:
-        hosts = Hostlist.parse(f"{table.get('host-prefix', 'fake')}[0-{int(table['nnodes']) - 1}]")
-        nodes = Nodes(IdSet.below(int(table["nnodes"])), hosts)
-    except InputError as error:
-        raise config.fault("fake-resources.host-prefix", error) from None
+    count = int(table["nnodes"])
+    with config.checking("fake-resources.host-prefix"):
+        nodes = Nodes.numbered(Hostlist.parse(f"{table.get('host-prefix', 'fake')}[0-{count - 1}]"))
     cores, gpus = int(table.get("cores-per-node", 64)), int(table.get("gpus-per-node", 0))
     shape, memory, xml = Shape(IdSet.below(cores), IdSet.below(gpus)), 0, None
     if path := table.get("hwloc-xml-path"):
-        from fluxres.config.hwloc import probe_now
-
         shape, memory, xml = probe_now(path)[:3]
     sizes = {memory: nodes.ranks} if memory else {}
     r = encode_r(ResourceSet(nodes, {shape: nodes.ranks}, sizes))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from fluxres.model.document import nests_deeper
-from fluxres.model.errors import InputError, inert
+from fluxres.model.errors import InputError, inert, located
 
 MAX_TOML_BYTES = 4 * 2**20
 MAX_TOML_DEPTH = 32
@@ -19,20 +19,17 @@ _DEEP_KEY = re.compile(rf"\.[ \t]*+{_KEY}(?:[ \t]*+\.[ \t]*+{_KEY}){{{MAX_TOML_D
 
 @contextlib.contextmanager
 def opened(path: str) -> Iterator[BinaryIO]:
-    """Open a file, or '-' for stdin. A fault in it, or in reading it, gets its name in front."""
+    """Open a file, or stdin for '-'. Any error from the block gets the file's name in front."""
     source, path = (0, "stdin") if path == "-" else (path, path)
-    try:
-        with open(source, "rb", closefd=source != 0) as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{inert(path)}: {error.strerror}. Check the path and its mode") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{inert(path)}: line {line} is not UTF-8: save the file as UTF-8"
-        ) from None
-    except InputError as error:
-        raise InputError(f"{inert(path)}: {error}") from None
+    with located(inert(path)):
+        try:
+            with open(source, "rb", closefd=source != 0) as file:
+                yield file
+        except OSError as error:
+            raise InputError(f"{error.strerror}. Check the path and its mode") from None
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(f"line {line} is not UTF-8: save the file as UTF-8") from None
 
 
 def read_text(file: BinaryIO, max_bytes: int) -> str:
@@ -44,7 +41,7 @@ def read_text(file: BinaryIO, max_bytes: int) -> str:
 
 
 def toml_files(path: str) -> list[str]:
-    """The file itself, or a folder's *.toml in order of name."""
+    """The file itself, or for a folder, its *.toml files in order of name."""
     if not os.path.isdir(path):
         return [path]
     try:
@@ -61,7 +58,7 @@ def read_toml(path: str) -> dict[str, Any]:
 
 def parse_toml(text: str) -> dict[str, Any]:
     too_deep = InputError(f"it nests deeper than the limit of {MAX_TOML_DEPTH} levels: flatten it")
-    # The parser takes time and memory by the square of a dotted key's length.
+    # The parser's time and memory grow with the square of a dotted key's length.
     if deep := _DEEP_KEY.search(text):
         line = text.count("\n", 0, deep.start()) + 1
         raise InputError(f"line {line}: {too_deep}")
@@ -70,14 +67,18 @@ def parse_toml(text: str) -> dict[str, Any]:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise InputError(f"not valid TOML: {error}. {_mend(text, str(error))}") from None
+        raise InputError(f"not valid TOML: {error}. {_advice(text, str(error))}") from None
     if nests_deeper(table, MAX_TOML_DEPTH):
         raise too_deep
     return table
 
 
-def _mend(text: str, problem: str) -> str:
-    """The author can't see a no-break space, or tell a curly quote from a straight one."""
+def _advice(text: str, problem: str) -> str:
+    """Say how to fix a syntax error.
+
+    If it is at a character such as a no-break space or a curly quote, name the character, since the
+    author cannot see what is wrong with it.
+    """
     if place := re.search(r"line (\d+), column (\d+)\)$", problem):
         found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :].removesuffix("\r")[:1]
         if not (found.isascii() and (found.isprintable() or found == "\t")):

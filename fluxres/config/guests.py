@@ -1,7 +1,7 @@
 """The part of the configuration that guests may read.
 
 Commands, arguments and environments may hold secrets, and Flux's tables have them in many places.
-So this names what is shown, and a key that it does not name is hidden.
+So this module lists the keys that are shown, and every other key is hidden.
 """
 
 from typing import Any

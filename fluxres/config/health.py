@@ -1,4 +1,4 @@
-"""The [health] table."""
+"""The [health] table: the check that runs on each node, and the limits on what it may drain."""
 
 import re
 import shutil
@@ -23,7 +23,7 @@ class Health(NamedTuple):
     flap_window_s: float = 86400.0
 
     def cap(self, nodes: int) -> int:
-        """How many of so many nodes the check may hold drained."""
+        """How many nodes the check may hold drained, in a cluster of this size."""
         return self.max_nodes or max(1, int(nodes * self.max_percent / 100))
 
 
@@ -39,8 +39,11 @@ def read_health(config: Config) -> Health | None:
     )
 
 
-def doubts_about(health: Health | None) -> list[str]:
-    """Only a warning, since the nodes may have a program that this machine lacks."""
+def health_warnings(health: Health | None) -> list[str]:
+    """Warn if the check's program is not on this machine.
+
+    This is no error, since the nodes may have a program that this machine lacks.
+    """
     if health is None or shutil.which(program := health.command[0]):
         return []
     mend = "write each word as a string of its own" if " " in program else "check its name and mode"

@@ -1,4 +1,4 @@
-"""Where each rank's topology comes from."""
+"""Where each rank's hwloc topology comes from: its machine, an XML file, or a folder of them."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ class HwlocInput(NamedTuple):
         return os.path.join(self.path, f"{rank}.xml") if self.is_folder else self.path or None
 
     def check(self, ranks: IdSet) -> None:
-        """Refuse a bad file now. Files of equal content are read through once."""
+        """Refuse a bad XML file before any broker starts. Equal files are checked only once."""
         checked = set()
         for rank in ranks if self.is_folder else ranks.head(1):
             if not (path := self.file_for(rank)):
@@ -38,7 +38,10 @@ class HwlocInput(NamedTuple):
 
 
 def probe_now(path: str | None) -> Topology:
-    """For callers that have no event loop. This machine has only the GPUs that we were given."""
+    """Run hwloc and wait for its result. This is for callers that have no event loop.
+
+    Of this machine's GPUs, the result has only those that this process was given.
+    """
     try:
         found = asyncio.run(probe(path, timeout_s=DEFAULT_TIMEOUT_S))
         return found if path else found.masked(os.environ)

@@ -11,11 +11,14 @@ from fluxres.model.errors import InputError, inert
 
 _MAX_BYTES = 2**20
 _KEY = re.compile(r"""^\s*(public|secret)-key\s*=\s*["']?([^\s"']{40})["']?\s*$""", re.MULTILINE)
-_MEND = "make one with 'fluxres keygen FILE', and copy it to every node"
+_ADVICE = "make one with 'fluxres keygen FILE', and copy it to every node"
 
 
 class Keys(NamedTuple):
-    """In Z85. A broker admits the peers whose public key is its own, or in `others`."""
+    """A CURVE key pair, in Z85.
+
+    A broker admits the peers that have its own public key or one in `others`.
+    """
 
     public: str
     secret: str
@@ -39,18 +42,21 @@ def read_keys(path: str) -> Keys:
             )
         found = dict(_KEY.findall(read_text(file, _MAX_BYTES)))
         if found.keys() != {"public", "secret"}:
-            raise InputError(f"it has no public-key and secret-key: {_MEND}")
+            raise InputError(f"it has no public-key and secret-key: {_ADVICE}")
         try:
             matches = zmq.curve_public(found["secret"].encode()).decode() == found["public"]
         except (zmq.ZMQError, ValueError):
             matches = False
         if not matches:
-            raise InputError(f"its two keys are damaged, or are not a pair: {_MEND}")
+            raise InputError(f"its two keys are damaged, or are not a pair: {_ADVICE}")
     return Keys(found["public"], found["secret"])
 
 
 def write_keys(path: str, keys: Keys) -> None:
-    """Never over another file: every node that has the old key would be locked out."""
+    """Write a new key file.
+
+    An existing file is never replaced, since that would lock out every node that has the old key.
+    """
     text = (
         "#  ZeroMQ CURVE secret certificate. Keep it from everyone but the instance's owner.\n\n"
         f'metadata\n    name = "{socket.gethostname()}"\n'

@@ -1,4 +1,4 @@
-"""The [metrics] table."""
+"""The [metrics] table: where the Prometheus endpoint listens."""
 
 import re
 from typing import NamedTuple

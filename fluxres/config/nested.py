@@ -1,4 +1,4 @@
-"""A nested instance's resources: its parent's R is intersected with all else, last."""
+"""The resources of a nested instance, which are cut down to its parent's allocation."""
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
@@ -11,7 +11,10 @@ from fluxres.model.sources import Merged, Source, known_ranks, overlay
 
 
 def within_parent(merged: Merged, parent: ResourceSet, size: int, *, rediscover: bool) -> Merged:
-    """`parent` has this instance's ranks. With `rediscover`, it leaves cores and GPUs to hwloc."""
+    """Keep only what the allocation `parent` has too. It must have this instance's ranks already.
+
+    With `rediscover`, cores and GPUs that the config does not give are left for hwloc to find.
+    """
     own = merged.given.select(parent.ranks)
     described = known_ranks(own)
     cut = intersection(own.select(described), parent)

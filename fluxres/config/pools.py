@@ -1,4 +1,4 @@
-"""The [pools] table."""
+"""The [pools] table: each pool's size or items, and its provider."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ _LONGEST_S = 365 * 86400.0
 
 
 class Provider(NamedTuple):
-    """It is stored with each loan, as JSON."""
+    """How to borrow items from an outside service. This is stored with each loan, as JSON."""
 
     commands: dict[str, list[str]]  # By action.
     environment: dict[str, str]
@@ -43,13 +43,11 @@ class Pool(NamedTuple):
 def read_pools(config: Config) -> dict[str, Pool]:
     pools, owners = {}, dict[str, str]()
     for name, table in config.table.get("pools", {}).items():
-        try:
+        with config.checking(f"pools.{inert(name)}"):
             if (other := owners.setdefault(variable_of(check_name(name)), name)) != name:
                 raise InputError(f"pool {other} has {variable_of(name)} too: rename one of them")
             supply = _supply(table)
             provider = _provider(config, name, table["provider"]) if supply.provided else None
-        except InputError as error:
-            raise config.fault(f"pools.{inert(name)}", error) from None
         pools[name] = Pool(supply, provider)
     return pools
 
@@ -57,12 +55,12 @@ def read_pools(config: Config) -> dict[str, Pool]:
 def _supply(table: dict[str, Any]) -> Supply:
     if "items" not in table:
         if "size" not in table:
-            mend = (
+            advice = (
                 "size = 4, the most to take at once"
                 if "provider" in table
                 else 'size = 4, or items = ["a", "b"]'
             )
-            raise InputError(f"it has no size: add {mend}")
+            raise InputError(f"it has no size: add {advice}")
         size = int(table["size"])
         return Supply(size, (), provided=True) if "provider" in table else Supply(size)
     if "provider" in table:
@@ -122,7 +120,10 @@ def _command(config: Config, key: str, action: str, given: str | list[str]) -> l
 
 
 def _plugin(path: str) -> dict[str, list[str]]:
-    """It is compiled here, and only ever run in a process of its own."""
+    """Check a plugin file, and return the command for each action that it has.
+
+    The file is only compiled here, and runs in a process of its own.
+    """
     try:
         with open(path, "rb") as file:
             names = compile(file.read(), path, "exec").co_names

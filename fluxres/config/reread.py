@@ -6,7 +6,7 @@ from typing import Any
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import Site
 from fluxres.config.table import FLUX_TABLES
-from fluxres.model.errors import InputError, brief
+from fluxres.model.errors import InputError, brief, located
 
 _LIVE_TABLES = ("pools", "health", *FLUX_TABLES)
 _LIVE_KEYS = (
@@ -18,32 +18,36 @@ _LIVE_KEYS = (
 
 
 def reread(old: Site) -> tuple[Site, list[str]]:
-    """The new site, and the keys that differ. Files that keys name may have changed besides."""
+    """Return the new site, and the keys that differ from the old.
+
+    The files that keys name may have changed too, even if no key has.
+    """
     if old.again is None:
         raise InputError("a nested instance has no configuration of its own to read again")
-    try:
+    with located("nothing was changed"):
         new = old.again()
-    except InputError as error:
-        raise InputError(f"nothing was changed: {error}") from None
     keys = sorted(_differences(old.config, new.config))
-    fixed = [k for k in keys if k not in _LIVE_KEYS and k.partition(".")[0] not in _LIVE_TABLES]
+    needs_restart = [
+        k for k in keys if k not in _LIVE_KEYS and k.partition(".")[0] not in _LIVE_TABLES
+    ]
     if old.simulate != new.simulate:
-        fixed = ["[fake-resources]"]
+        needs_restart = ["[fake-resources]"]
     if old.verify != new.verify or bool(old.bootstrap) != bool(new.bootstrap):
-        fixed = fixed or ["[bootstrap]"]
+        needs_restart = needs_restart or ["[bootstrap]"]
     elif old.bootstrap and new.bootstrap and _is_rewired(old.bootstrap, new.bootstrap):
-        fixed.append("another parent or endpoint for a host of bootstrap.hosts")
-    if fixed:
+        needs_restart.append("another parent or endpoint for a host of bootstrap.hosts")
+    if needs_restart:
         raise InputError(
-            f"nothing was changed: only a restart applies {brief(', '.join(fixed), 400)}. "
+            f"nothing was changed: only a restart applies {brief(', '.join(needs_restart), 400)}. "
             "Undo that change and reload again, or restart the instance"
         )
     return new, keys
 
 
 def _is_rewired(old: Bootstrap, new: Bootstrap) -> bool:
+    """Whether a host that keeps its rank would get another parent or endpoint."""
     if old.nodes.select(ranks := old.nodes.ranks & new.nodes.ranks) != new.nodes.select(ranks):
-        return False  # The resource module words that.
+        return False  # The resource module refuses that, with a better message.
     return any(old.ancestors(rank) != new.ancestors(rank) for rank in ranks) or any(
         old.endpoint(rank, key) != new.endpoint(rank, key)
         for rank in old.routers & new.routers

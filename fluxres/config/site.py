@@ -4,12 +4,11 @@ import json
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.files import opened, read_text
-from fluxres.config.health import Health, doubts_about, read_health
+from fluxres.config.health import Health, health_warnings, read_health
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.masked import within_masks
 from fluxres.config.metrics import Metrics, read_metrics
@@ -37,6 +36,8 @@ _MAX_OPAQUE_BYTES = 2**20
 
 
 class Site(NamedTuple):
+    """An instance's resources and policies, as its config and flags give them."""
+
     config: dict[str, Any]
     merged: Merged
     graph: "Graph | None"
@@ -45,14 +46,15 @@ class Site(NamedTuple):
     verify: Policy | None
     simulate: bool
     warnings: list[str]
-    limit: ResourceSet | None = None  # A parent's allocation, to which probes are cut down.
-    pools: Mapping[str, Pool] = {}  # This and the next two are empty but on rank 0.
+    limit: ResourceSet | None = None  # The parent's allocation. What hwloc finds is cut down to it.
+    # The fields from here on are filled in only on rank 0.
+    pools: Mapping[str, Pool] = {}
     health: Health | None = None
     metrics: Metrics | None = None
-    sched: str = ""  # What sched.name says. Like the three above, it is read only on rank 0.
-    named: Nodes = Nodes()  # The targets that the config or a flag names.
-    bootstrap: Bootstrap | None = None  # If that is where the ranks came from.
-    again: Callable[[], "Site"] | None = None  # Reads the same files, with the same flags.
+    sched: str = ""  # The value of sched.name.
+    named: Nodes = Nodes()  # The nodes that the config or a flag names.
+    bootstrap: Bootstrap | None = None  # Set if [bootstrap] gave the ranks.
+    again: Callable[[], "Site"] | None = None  # Reads the same files again, with the same flags.
 
     @property
     def nodes(self) -> Nodes:
@@ -63,7 +65,11 @@ class Site(NamedTuple):
         return {name: pool.supply for name, pool in self.pools.items()}
 
     def following(self, new: "Site", excluded: IdSet) -> "Site":
-        """After `config reload`. Ranks keep their numbers, so the resource module has the set."""
+        """The site after `config reload`.
+
+        It keeps the old resources and graph, because ranks keep their numbers. The resource module
+        holds the current set.
+        """
         return new._replace(merged=self.merged, graph=self.graph, excluded=excluded)
 
 
@@ -77,7 +83,10 @@ def load_site(
     simulate: bool = False,
     parent: ResourceSet | None = None,
 ) -> Site:
-    """Any fault raises InputError, naming the file, the place and the mend."""
+    """Read the config and the files that it names.
+
+    A fault raises an InputError with the file, the place in it and the fix.
+    """
     config = load_config(path, settings)
     return site_of(
         config, size=size, hosts=hosts, hwloc_xml=hwloc_xml, simulate=simulate, parent=parent
@@ -95,12 +104,14 @@ def site_of(
     only_rank: int | None = None,
     forks_ranks: bool = False,
 ) -> Site:
-    """With `only_rank`, this process runs that one broker. Only rank 0 needs the resource files.
+    """Make the site of a config that is loaded already.
 
-    With `forks_ranks`, it starts every broker, so its own GPU masks hold for them all.
+    `only_rank` says that this process runs just that one broker. Ranks other than 0 then skip the
+    resource files, which only rank 0 needs. `forks_ranks` says that this process starts every
+    broker, so that its own GPU masks hold for them all.
     """
-    flags = {"size": size, "hosts": hosts, "hwloc_xml": hwloc_xml, "simulate": simulate}
-    flags["forks_ranks"] = forks_ranks
+    flags: dict[str, Any] = {"size": size, "hosts": hosts, "hwloc_xml": hwloc_xml}
+    flags |= {"simulate": simulate, "forks_ranks": forks_ranks}
     bootstrap = Bootstrap(config) if hosts is None and config.get("bootstrap.hosts") else None
     hosts = bootstrap.nodes.hosts if bootstrap else hosts
     simulate = simulate or "fake-resources" in config.table
@@ -117,10 +128,8 @@ def site_of(
         rediscover = config.get("resource.rediscover", False)
         merged = within_parent(merged, limit, len(hosts), rediscover=rediscover)
     given, known = merged.given, known_ranks(merged.given)
-    try:
+    with config.checking("resource.exclude"):
         excluded = given.nodes.resolve("" if only_rank else config.get("resource.exclude", ""))
-    except InputError as error:
-        raise config.fault("resource.exclude", error) from None
     hwloc = _hwloc_input(config, hwloc_xml or config.get("fake-resources.hwloc-xml-path"))
     here = IdSet.below(size) if only_rank is None else IdSet([only_rank])
     hwloc.check(given.ranks if simulate else here)
@@ -137,31 +146,27 @@ def site_of(
     if only_rank:
         return site
     named = IdSet.below(len(hosts)) | IdSet.union_of(s.resources.ranks for s in merged.sources)
+    pools, health, read_again = read_pools(config), read_health(config), config.again
     return site._replace(
-        pools=read_pools(config),
-        health=(health := read_health(config)),
-        warnings=[*warnings, *doubts_about(None if simulate else health)],
+        pools=pools,
+        health=health,
+        warnings=[*warnings, *health_warnings(None if simulate else health)],
         metrics=read_metrics(config),
         sched=read_sched(config),
         named=given.nodes.select(named),
         bootstrap=bootstrap,
-        again=None if parent or not config.again else partial(_again, config.again, flags),
+        again=None if parent or not read_again else lambda: site_of(read_again(), **flags),
     )
 
 
-def _again(read: Callable[[], Config], flags: dict[str, Any]) -> Site:
-    return site_of(read(), **flags)
-
-
 def _read_sources(config: Config, warnings: list[str]) -> "tuple[list[Source], Graph | None]":
+    """Read every source of resources, and the graph. A graph that is not used adds a warning."""
     sources: list[Source] = []
     if entries := config.get("resource.config"):
         origin = ", ".join(dict.fromkeys(config.entry_origins))
-        try:
+        with config.checking("resource.config"):
             sources.append(Source("config", origin, read_entries(entries)))
-        except InputError as error:
-            raise config.fault("resource.config", error) from None
-    documents: list[tuple[str, Document]] = []  # The first that has a graph gives it.
+    documents: list[tuple[str, Document]] = []  # The first one with a graph gives the graph.
     for key in ("jgf", "scheduling", "path"):
         if (path := config.get(f"resource.{key}")) is not None:
             try:
@@ -199,7 +204,10 @@ def _read_document(key: str, path: str) -> "Document":
 
 
 def _opaque_object(text: str) -> dict[str, Any] | None:
-    """R's `scheduling` key may be any scheduler's own data. The JGF reader words the faults."""
+    """The JSON object in `text`, if it is some scheduler's own data and neither JGF nor R.
+
+    Anything else goes to the JGF reader, which explains what is wrong with it.
+    """
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False)

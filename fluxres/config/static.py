@@ -16,7 +16,10 @@ from fluxres.model.size import parse_size
 
 
 def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
-    """The entries must have passed the schema. Ids and properties add up; a later memory wins."""
+    """Read entries that have passed the schema.
+
+    Where several name a host, their ids and properties add up, and the last memory size counts.
+    """
     lists = Hostlist.parse_all([entry["hosts"] for entry in entries])
     if (count := sum(len(hosts) for hosts in lists if hosts.has_repeats)) > MAX_PARTS:
         raise InputError(
@@ -42,11 +45,14 @@ def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
 
 
 def _number(lists: list[Hostlist]) -> Nodes:
-    """Ranks in the order in which targets first appear. A name twice in one list is two."""
+    """Number the hosts in the order in which they first appear.
+
+    A name that stands twice in one list is two ranks.
+    """
     names = Hostlist.join(lists).unique()
     _check_count(len(names))
     fresh, seen, count = [], EMPTY, 0
-    repeats = Counter[str]()  # The ranks that a host has beyond its first.
+    repeats = Counter[str]()  # How many ranks a host has beyond its first.
     for hosts in lists:
         places = names.find(hosts)
         known = names.select(places & seen)
@@ -66,7 +72,7 @@ def _check_count(count: int) -> None:
 
 
 def _ranks(lists: list[Hostlist], nodes: Nodes) -> list[IdSet]:
-    """A list has as many of a host's ranks as it names the host."""
+    """The ranks that each list names. A list that names a host n times has its first n ranks."""
     shared = nodes.select(nodes.ranks_of(Hostlist.join(h for h in lists if h.has_repeats)))
     rank_of = {identity: rank for rank, identity in shared.identities()}
     later = IdSet(rank for (_, ordinal), rank in rank_of.items() if ordinal)

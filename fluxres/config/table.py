@@ -1,17 +1,18 @@
-"""The config table: --config's files, then --conf's settings."""
+"""Merges the files of --config, and then the settings of --conf, into one config table."""
 
 import datetime
 import filecmp
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
 from fluxres.config.check import check_config, schema_of
 from fluxres.config.files import MAX_TOML_DEPTH, parse_toml, read_toml, toml_files
 from fluxres.config.unused import FLUX_ONLY_KEYS, FLUX_ONLY_TABLES, FLUXION_TABLES, flux_only
-from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, quote
+from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, located, quote
 
 # No schema checks these tables: Flux and Fluxion know their keys.
 _UNCHECKED_TABLES = (*FLUX_ONLY_TABLES, *FLUXION_TABLES)
@@ -35,14 +36,17 @@ class Config(NamedTuple):
         return self.table.get(table, {}).get(name, default)
 
     def fault(self, key: str, problem: object) -> InputError:
+        """An error that names the key and the file that set it."""
         return InputError(f"{self._origin(key)}: {key}: {problem}")
 
+    def checking(self, key: str) -> AbstractContextManager[None]:
+        """Put the key, and the file that set it, in front of any InputError from the block."""
+        return located(f"{self._origin(key)}: {key}")
+
     def locate(self, key: str, path: str) -> str:
-        """The absolute form of a path that stands under `key`."""
-        try:
+        """Make the path that `key` gives absolute."""
+        with self.checking(key):
             return os.path.abspath(locate(path, self.folder_of(key)))
-        except InputError as error:
-            raise self.fault(key, error) from None
 
     def folder_of(self, key: str) -> str:
         """The folder of the file that set `key`. It is empty for a key that --conf set."""
@@ -50,7 +54,7 @@ class Config(NamedTuple):
         return "" if origin.startswith("--conf ") else os.path.dirname(origin)
 
     def _origin(self, key: str) -> str:
-        """That of the nearest table, for a key that is not set."""
+        """The file or setting that set `key`. For an unset key, that of the nearest table."""
         while key and key not in self.origins:
             key = key.rpartition(".")[0]
         return self.origins.get(key, "config")
@@ -59,7 +63,10 @@ class Config(NamedTuple):
 def load_config(
     path: str | None, settings: Sequence[str], base: dict[str, Any] | None = None
 ) -> Config:
-    """`base` is a table that was checked already, such as a running instance's."""
+    """Read the files and apply the settings.
+
+    `base` is a table to start from that was checked already, such as a running instance's.
+    """
     again = None if base else partial(load_config, path, settings)
     config = Config(base or {}, {}, [], [], again)
     files = toml_files(path) if path is not None else []
@@ -111,20 +118,17 @@ def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> Non
     for name, keys in FLUX_ONLY_KEYS.items():
         if isinstance(given := ours.get(name), dict):
             ours[name] = {key: value for key, value in given.items() if key not in keys}
-    try:
+    with located(origin):
         check_config(ours)
-        table = json.loads(json.dumps(table, default=str, allow_nan=False))
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-    except ValueError:
-        raise InputError(f"{origin}: a number is nan or inf: write a finite one") from None
+        try:
+            table = json.loads(json.dumps(table, default=str, allow_nan=False))
+        except ValueError:
+            raise InputError("a number is nan or inf: write a finite one") from None
     resource = table.get("resource", {})
     for name, keys in _PATH_KEYS.items():
         for key in table.get(name, {}).keys() & keys:
-            try:
+            with located(f"{origin}: {name}.{key}"):
                 table[name][key] = locate(table[name][key].strip(), folder)
-            except InputError as error:
-                raise InputError(f"{origin}: {name}.{key}: {error}") from None
     config.origins.update(dict.fromkeys(_dotted_keys(ours), origin))
     if "config" in resource:
         config.entry_origins.extend([origin] * len(resource["config"]))

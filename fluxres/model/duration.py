@@ -101,7 +101,7 @@ def _is_bare_number(text: str) -> bool:
 
 
 def format_duration(seconds: float) -> str:
-    """A short form for people, in the largest unit that fits."""
+    """Write a duration for people, in the largest unit that fits."""
     if math.isinf(seconds):
         return "inf"
     unit = next((u for u, size in _UNITS_S.items() if seconds >= size), "ms" if seconds else "s")

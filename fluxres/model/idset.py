@@ -114,6 +114,10 @@ class IdSet:
         bits = self._bits
         return self & IdSet.from_ranges((bits[a], bits[b]) for a, b in positions.ranges())
 
+    def labelled(self, name: str) -> str:
+        """Flux's short form for ids of one type: core3, or core[0-7]."""
+        return f"{name}{self}" if len(self) == 1 else f"{name}[{self}]"
+
     def isdisjoint(self, other: "IdSet") -> bool:
         return not self._bits.intersect(other._bits)
 

@@ -130,12 +130,9 @@ class Nodes:
 
     def _match_loosely(self, name: str, plain: dict[str, list[str]]) -> str | None:
         """Find the one host that `name` means, ignoring letter case and a domain on one side."""
-        folded, short = name.lower().rstrip("."), _short_name(name)
-        candidates = [
-            host
-            for host in (*plain.get(short, ()), *self._qualified.get(short, ()))
-            if f"{host.lower()}.".startswith(f"{folded}.") or folded.startswith(f"{host.lower()}.")
-        ]
+        short = _short_name(name)
+        similar = (*plain.get(short, ()), *self._qualified.get(short, ()))
+        candidates = [host for host in similar if is_same_host(host, name)]
         if len(candidates) > 1:
             raise InputError(
                 f"{quote(name)} could be any of {brief(', '.join(candidates), _MAX_NAMED_CHARS)}: "
@@ -156,6 +153,12 @@ class Nodes:
 
     def __repr__(self) -> str:
         return f"Nodes({self.ranks!r}, {self.hosts!r})"
+
+
+def is_same_host(one: str, other: str) -> bool:
+    """Compare two names, ignoring letter case and a domain that only one of them has."""
+    one, other = (f"{name.lower().rstrip('.')}." for name in (one, other))
+    return one.startswith(other) or other.startswith(one)
 
 
 def _short_name(host: str) -> str:

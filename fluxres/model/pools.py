@@ -1,4 +1,4 @@
-"""A pool's supply: things that belong to no node, such as licences or boards."""
+"""Pools: things that belong to no node, such as licences or boards."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
 
 MAX_SIZE = 1_000_000
-MAX_COUNT = 10_000  # Of one pool in one lease: its items must fit in an environment variable.
+MAX_COUNT = 10_000  # Items of one pool in one lease. They must fit in an environment variable.
 MAX_POOLS_PER_LEASE = 64
 MIN_TTL_S, TTL_S, MAX_TTL_S = 0.1, 30.0, 86400.0
 
@@ -16,16 +16,16 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _MAX_ITEM_CHARS = 255
 
 Wants = tuple[tuple[str, int], ...]
-"""What one lease is to have: pools' names in lower case and in order, each with a count."""
+"""A request for a lease: the names of pools, sorted and in lower case, each with a count."""
 
 
 class Supply(NamedTuple):
-    """What a pool has. Who holds it is the pool module's business."""
+    """What a pool has. The pool module keeps track of who holds it."""
 
     size: int  # How many may be held at once.
-    items: tuple[str, ...] | None = None  # None if they are only counted.
-    provided: bool = False  # Whether `items` are those that an outside service has lent just now.
-    drained: Mapping[str, str] = {}  # The reason, by item.
+    items: tuple[str, ...] | None = None  # None if the items have no names, and are only counted.
+    provided: bool = False  # Whether `items` are on loan from an outside service.
+    drained: Mapping[str, str] = {}  # The reason for each drained item.
 
     @property
     def usable(self) -> int:
@@ -65,12 +65,12 @@ def check_item(item: str) -> str:
 
 def no_such_pool(name: str, known: Iterable[str]) -> str:
     names = brief(", ".join(known), 400)
-    mend = f"use one of {names}" if names else "add a [pools.NAME] table to the configuration"
-    return f"no pool {quote(name)}: {mend}"
+    advice = f"use one of {names}" if names else "add a [pools.NAME] table to the configuration"
+    return f"no pool {quote(name)}: {advice}"
 
 
 def impossible(wants: Wants, supplies: Mapping[str, Supply]) -> str:
-    """Why no change of size would ever serve this, if that is so."""
+    """Say why a request could never be served, even if a pool is resized. Otherwise return ""."""
     for name, count in wants:
         if (supply := supplies.get(name)) is None:
             return no_such_pool(name, supplies)
@@ -97,7 +97,7 @@ def decode_wants(table: Field) -> Wants:
 
 
 def parse_wants(text: str) -> Wants:
-    """NAME or NAME=COUNT, or several with commas between."""
+    """Read NAME or NAME=COUNT, or several of them with commas between."""
     pairs = []
     for word in [word for word in text.split(",") if word.strip()] or [text]:
         name, equals, count = (part.strip() for part in word.partition("="))

@@ -1,4 +1,4 @@
-"""The reasons for drains that anyone may read."""
+"""The reason of a drain, as it is shown to guests."""
 
 # What a health check prints may repeat its arguments or its environment, which may hold secrets.
 # A nested instance copies its parent's reasons, and so may have such output too.

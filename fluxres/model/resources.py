@@ -130,12 +130,8 @@ class ResourceSet(NamedTuple):
 
     def __str__(self) -> str:
         """Flux's short form, such as rank[0-3]/core[0-47],gpu[0-7]."""
-
-        def label(name: str, ids: IdSet) -> str:
-            return f"{name}{ids}" if len(ids) == 1 else f"{name}[{ids}]"
-
-        return " ".join(
-            f"{label('rank', ranks)}/"
-            + ",".join(label(name, ids) for name, ids in (("core", cores), ("gpu", gpus)) if ids)
-            for (cores, gpus), ranks in self.ranks_by_ids().items()
-        )
+        groups = []
+        for (cores, gpus), ranks in self.ranks_by_ids().items():
+            children = [ids.labelled(name) for name, ids in (("core", cores), ("gpu", gpus)) if ids]
+            groups.append(f"{ranks.labelled('rank')}/{','.join(children)}")
+        return " ".join(groups)

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 from fluxres.model.errors import quote
 from fluxres.model.idset import IdSet
+from fluxres.model.nodes import is_same_host
 from fluxres.model.shape import Shape
 from fluxres.model.size import format_size
 
 DEFAULT_TOLERANCE = 0.05
 
-_MINDS_MISSING = ("strict", "allow-extra")
-_MINDS_EXTRA = ("strict", "allow-missing")
+_DRAINS_FOR_MISSING = ("strict", "allow-extra")
+_DRAINS_FOR_EXTRA = ("strict", "allow-missing")
 
 
 class Policy(NamedTuple):
-    """Each mode is strict, allow-extra, allow-missing or ignore."""
+    """What to compare. Each mode is strict, allow-extra, allow-missing or ignore."""
 
     core: str
     gpu: str
@@ -60,22 +61,17 @@ class Policy(NamedTuple):
         ]
         if expected_bytes and abs(found_bytes - expected_bytes) > expected_bytes * self.tolerance:
             is_less = found_bytes < expected_bytes
-            if self.memory in (_MINDS_MISSING if is_less else _MINDS_EXTRA):
+            if self.memory in (_DRAINS_FOR_MISSING if is_less else _DRAINS_FOR_EXTRA):
                 word = "missing" if is_less else "extra"
                 faults.append(f"{word} memory: {_sizes(found_bytes, expected_bytes)}")
         return "; ".join(faults)
 
 
 def hostname_fault(expected: str, found: str) -> str:
-    """Letter case does not count, and neither does a domain that only one of the names has."""
-    shorter, longer = sorted(
-        (f"{name.lower().rstrip('.')}." for name in (expected, found)), key=len
-    )
-    return (
-        ""
-        if longer.startswith(shorter)
-        else f"got hostname {quote(found)}, expected {quote(expected)}"
-    )
+    """The reason to drain a rank for its host name, or an empty string."""
+    if is_same_host(expected, found):
+        return ""
+    return f"got hostname {quote(found)}, expected {quote(expected)}"
 
 
 def _sizes(found_bytes: int, expected_bytes: int) -> str:
@@ -87,8 +83,8 @@ def _sizes(found_bytes: int, expected_bytes: int) -> str:
 
 def _compare(name: str, mode: str, expected: IdSet, found: IdSet) -> Iterator[str]:
     for word, modes, ids in [
-        ("missing", _MINDS_MISSING, expected - found),
-        ("extra", _MINDS_EXTRA, found - expected),
+        ("missing", _DRAINS_FOR_MISSING, expected - found),
+        ("extra", _DRAINS_FOR_EXTRA, found - expected),
     ]:
         if mode in modes and ids:
-            yield f"{word} {name}{ids}" if len(ids) == 1 else f"{word} {name}[{ids}]"
+            yield f"{word} {ids.labelled(name)}"

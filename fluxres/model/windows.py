@@ -15,7 +15,7 @@ class Window(NamedTuple):
     reason: str = ""
     userid: int = 0
     by: str = ""
-    begun: bool = False  # From then on, the drain of its ranks speaks for it.
+    begun: bool = False  # Once it has begun, a drain keeps jobs off its ranks.
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"ranks": str(self.ranks)}
@@ -28,7 +28,7 @@ class Window(NamedTuple):
 
 
 def overrun(windows: Iterable[Window], now: float, duration_s: float) -> list[Window]:
-    """Those that a job would run into if it started now. A duration of 0 has no end."""
+    """The windows that a job would run into if it started now. A duration of 0 has no end."""
     end = now + (duration_s or math.inf)
     return [
         window for window in windows if not window.begun and window.start < end and now < window.end
