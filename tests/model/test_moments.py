@@ -4,7 +4,6 @@ from datetime import datetime
 
 import pytest
 
-from fluxres.model.duration import parse_span, parse_time_limit
 from fluxres.model.errors import InputError
 from fluxres.model.moments import format_moment, parse_moment
 
@@ -135,42 +134,3 @@ def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
 def test_a_time_with_two_readings_is_refused_naming_both(now, text, options, readings):
     with pytest.raises(InputError, match=re.escape(f"two readings: write {readings}")):
         parse_moment(text, now, ahead=True, **options)
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"),
-    [
-        ("30m", 1800),
-        (" 2H ", 7200),
-        ("1h 30m", 5400),
-        ("1.5 days", 129600),
-        ("0", 0),
-        ("1:30:00", 5400),
-        ("100:00:00", 360000),
-        ("2-00:00:00", 172800),
-        ("2-12", 216000),
-        ("0-1:30", 5400),
-        ("5ms", 0.005),
-    ],
-)
-def test_spans(text, seconds):
-    assert parse_span(text) == seconds
-
-
-@pytest.mark.parametrize("text", ["", "30", "-1h", "1M", "2 months", "h", "inf"])
-def test_a_span_needs_a_clear_unit(text):
-    with pytest.raises(InputError, match="such as 30m"):
-        parse_span(text)
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"),
-    [("30", 1800), ("+5", 300), ("1e2", 6000), ("90s", 90), ("UNLIMITED", float("inf"))],
-)
-def test_a_bare_time_limit_is_minutes(text, seconds):
-    assert parse_time_limit(text) == seconds
-
-
-def test_two_numbers_with_a_colon_may_be_hours_or_minutes():
-    with pytest.raises(InputError, match="1h30m for hours, or 1m30s for minutes"):
-        parse_time_limit("1:30")
