@@ -13,7 +13,7 @@ from fluxres.model.errors import InputError, ambiguous, brief, quote
 from fluxres.model.hostfile import hosts_in
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import MAX_ID, IdSet
-from fluxres.model.moments import parse_moment
+from fluxres.model.timestamp import parse_time
 
 T = TypeVar("T")
 Args = argparse.Namespace
@@ -194,7 +194,7 @@ def _hostlist(source: str) -> Hostlist:
 
 
 def _deadline(text: str) -> float:
-    return parse_moment(text, time.time(), ahead=True, is_end=True)
+    return parse_time(text, time.time(), ahead=True, is_end=True)
 
 
 deadline = typed(_deadline)

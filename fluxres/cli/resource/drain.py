@@ -13,7 +13,7 @@ from fluxres.cli.resource.formats import Preferences, add_format
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 
 EXAMPLE = """\
 fluxres resource drain 'n[1-2]' bad fan
@@ -58,9 +58,7 @@ def _seconds_until(deadline: float | None) -> float | None:
     if deadline is None:
         return None
     if (left_s := deadline - time.time()) < -order.LATE_S:
-        raise InputError(
-            f"--deadline {format_moment(deadline)} has passed: give a later one, or now"
-        )
+        raise InputError(f"--deadline {format_time(deadline)} has passed: give a later one, or now")
     return max(left_s, 0.0)
 
 

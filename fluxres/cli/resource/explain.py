@@ -5,8 +5,8 @@ from fluxres.cli.output import Column, print_json, print_table, short_time
 from fluxres.cli.resource.people import person
 from fluxres.client import Client
 from fluxres.model.idset import IdSet
-from fluxres.model.moments import format_moment
 from fluxres.model.nodes import name_ranks
+from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource explain n3"
@@ -45,9 +45,9 @@ def _lines(group: Json) -> list[tuple[str, str]]:
     for drain in group["drains"]:
         who = f"{drain['source']} ({person(drain)}), {short_time(drain['timestamp'])}"
         lines.append(("drained", f"by {who}: {drain['reason'] or 'no reason'}"))
-        lines += [(key, format_moment(drain[key])) for key in ("deadline", "until") if key in drain]
+        lines += [(key, format_time(drain[key])) for key in ("deadline", "until") if key in drain]
     for window in group.get("maintenance", ()):
-        when = f"{format_moment(window['start'])} to {format_moment(window['end'])}"
+        when = f"{format_time(window['start'])} to {format_time(window['end'])}"
         lines.append(("window", f"{window['id']}, {when}: {window['reason'] or 'no reason'}"))
     lines += [("probe", group["probe_error"])] if "probe_error" in group else []
     for field, claims in group["facts"].items():

@@ -13,8 +13,8 @@ from fluxres.client import Client
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-from fluxres.model.moments import format_moment
 from fluxres.model.nodes import name_ranks
+from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource history n2\nfluxres resource history 'n[1-4]' --since yesterday"
@@ -61,7 +61,7 @@ def _row(event: Json) -> list[str]:
     context = event["context"]
     entry, hosts = context.get("drain", context), brief(event["nodelist"], 40)
     who = person(entry) if entry.get("source", "admin") == "admin" else entry["source"]
-    return [format_moment(event["timestamp"]), event["name"], hosts, who or "-", _detail(event)]
+    return [format_time(event["timestamp"]), event["name"], hosts, who or "-", _detail(event)]
 
 
 def _detail(event: Json) -> str:
@@ -74,7 +74,7 @@ def _detail(event: Json) -> str:
             ranks = name_ranks(IdSet.parse(context["ranks"]))
             crash = (
                 time := context.get("last_alive")
-            ) and f", after a crash at {format_moment(time)}"
+            ) and f", after a crash at {format_time(time)}"
             return f"the instance started: {ranks}{excluded or ''}{crash or ''}"
         case "stop":
             return "the instance stopped"
@@ -86,7 +86,7 @@ def _detail(event: Json) -> str:
         case "truncate":
             if not (drain := context.get("drain")):
                 return "earlier events were dropped"
-            since = format_moment(drain["timestamp"])
+            since = format_time(drain["timestamp"])
             return f"earlier events were dropped; drained since {since}: {drain['reason']}"
     notes = [_note(key, value) for key, value in context.items() if key not in _TOLD_ELSEWHERE]
     if reason := context.get("reason"):
@@ -96,7 +96,7 @@ def _detail(event: Json) -> str:
 
 def _note(key: str, value: object) -> str:
     if key in _TIMES and isinstance(value, int | float):
-        return f"{key} {format_moment(value)}"
+        return f"{key} {format_time(value)}"
     if key == "cause":
         return str(value)
     return key if value is True else f"{key}={compact_json(value)}"

@@ -8,7 +8,7 @@ from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import brief, count_of
 from fluxres.model.idset import IdSet
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 _COLUMNS = [Column("JOBID", 6, right=True), *map(Column, ("NAME", "NODELIST", "OUTLOOK"))]
@@ -48,7 +48,7 @@ def show_impact(
         print(
             f"{action} {nodes['nodelist']}: {count_of(count, 'node')}, {count_of(len(jobs), 'job')}"
         )
-        when = f"at {format_moment(stop)}" if stop and stop > time.time() else "now"
+        when = f"at {format_time(stop)}" if stop and stop > time.time() else "now"
         rows = (
             [job["id"], brief(job["name"], 24), brief(job["nodelist"], 24), outlook(job) + fate]
             for job in jobs

@@ -7,8 +7,8 @@ import time
 from fluxres.cli.arguments import Args, Parser, duration, whole_number
 from fluxres.cli.output import print_json
 from fluxres.client import Client, resuming
-from fluxres.model.moments import format_moment
 from fluxres.model.pools import Supply
+from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource monitor\nfluxres resource monitor --batch 5s --json"
@@ -36,7 +36,7 @@ def _plans(response: Json) -> list[str]:
     ]
     windows = [
         f"{w['ranks']} {'until' if w['begun'] else 'from'} "
-        + format_moment(w["end" if w["begun"] else "start"])
+        + format_time(w["end" if w["begun"] else "start"])
         for w in response.get("maintenance", ())
     ]
     return [

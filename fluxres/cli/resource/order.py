@@ -14,14 +14,14 @@ from fluxres.client import Client
 from fluxres.model.duration import parse_span
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import IdSet
-from fluxres.model.moments import parse_moment
+from fluxres.model.timestamp import parse_time
 from fluxres.wire.message import Json
 
 LATE_S = 120.0  # How far behind a time may lie that was typed as "now", or as the present minute.
 _NEWER_KEYS = ("deadline", "duration", "only", "overrule")
 _TOO_OLD = "rank 0 knows no dry runs, timers or --only: upgrade fluxres there"
 
-moment = typed(lambda text: parse_moment(text, time.time(), ahead=True))
+moment = typed(lambda text: parse_time(text, time.time(), ahead=True))
 span = typed(parse_span)
 
 

@@ -17,9 +17,9 @@ def add_time(parser: Parser, flag: str, help: str) -> None:
 
 
 def _moment(text: str) -> float:
-    from fluxres.model.moments import parse_moment  # A plain `status` need not wait for it.
+    from fluxres.model.timestamp import parse_time  # A plain `status` need not wait for it.
 
-    return parse_moment(text, time.time(), ahead=False)
+    return parse_time(text, time.time(), ahead=False)
 
 
 def window(args: Args) -> Json:

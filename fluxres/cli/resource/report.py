@@ -16,7 +16,7 @@ from fluxres.cli.resource import past
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import inert
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = """\
@@ -66,7 +66,7 @@ def _as_text(cell: str) -> str:
 def _rows(report: Json) -> Iterator[list[object]]:
     yield ["section", "name", "reason", "value", "unit"]
     for name in ("since", "until"):
-        yield ["summary", name, "", format_moment(report[name]), "local time"]
+        yield ["summary", name, "", format_time(report[name]), "local time"]
     yield ["summary", "availability", "", report["availability"], "fraction"]
     for name, hours in report["node_hours"].items():
         yield ["summary", name, "", hours, "node-hours"]
@@ -106,7 +106,7 @@ def _print(report: Json, asked_since: float) -> None:
 
 def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:
     since, until, hours = report["since"], report["until"], report["node_hours"]
-    span = f"{format_moment(since)} to {format_moment(until)} ({format_duration(until - since)})"
+    span = f"{format_time(since)} to {format_time(until)} ({format_duration(until - since)})"
     yield "Period", span
     if since > asked_since:
         why = "resource.history has dropped what came before" if report["truncated"] else ""

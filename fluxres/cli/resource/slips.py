@@ -10,8 +10,8 @@ from fluxres.client import Client
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-from fluxres.model.moments import parse_moment
 from fluxres.model.nodes import Nodes
+from fluxres.model.timestamp import parse_time
 
 Find = Callable[[str], Iterable[object]]  # What a word names. It may raise if that is nothing.
 
@@ -95,7 +95,7 @@ def _refuse_split_times(typed: list[str]) -> None:
 
 def _is_time(text: str) -> bool:
     try:
-        parse_moment(text, 2e9, ahead=True)
+        parse_time(text, 2e9, ahead=True)
     except InputError:
         return False
     return True

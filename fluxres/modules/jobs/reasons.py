@@ -6,8 +6,8 @@ from fluxres.model.allocation import unallocated
 from fluxres.model.duration import format_duration
 from fluxres.model.fit import shortfall
 from fluxres.model.jobspec import Demand
-from fluxres.model.moments import format_moment
 from fluxres.model.nodes import name_ranks
+from fluxres.model.timestamp import format_time
 from fluxres.model.windows import Window, overrun, ranks_in
 from fluxres.modules.jobs.inventory import Inventory
 from fluxres.modules.jobs.ledger import Ledger
@@ -51,6 +51,6 @@ class Reasons:
     def _too_long(self, window: Window) -> str:
         left = format_duration(int(max(window.start - self._now, 0)))
         return (
-            f"it would run into maintenance {window.id} at {format_moment(window.start)}: "
+            f"it would run into maintenance {window.id} at {format_time(window.start)}: "
             f"only a job with a time limit (-t) under {left} can start there"
         )

@@ -14,7 +14,7 @@ from fluxres.cli.resource import order
 from fluxres.cli.resource.impact import jobs_on, show_impact
 from fluxres.client import Client
 from fluxres.model.errors import InputError, brief, count_of
-from fluxres.model.moments import format_moment, parse_moment
+from fluxres.model.timestamp import format_time, parse_time
 
 EXAMPLE = """\
 fluxres resource maintenance add --under rack3 --start 'sat 6am' --duration 4h new PDUs
@@ -38,7 +38,7 @@ def run(args: Args) -> None:
         request = order.targets_of(client, args) | times | order.who()
         request |= {"dry_run": args.dry_run, "force": args.force}
         window = client.rpc("resource.maintenance-add", request)
-        when = f"from {format_moment(window['start'])} to {format_moment(window['end'])}"
+        when = f"from {format_time(window['start'])} to {format_time(window['end'])}"
         if args.dry_run:
             action = f"would take down, {when},"
             window = show_impact(client, action, window, window["start"], is_quiet=args.json)
@@ -63,15 +63,13 @@ def _times(args: Args) -> dict[str, float]:
             "give --start, and either --duration or --end: such as --start 22:00 --duration 2h"
         )
     if args.start < time.time() - order.LATE_S:
-        raise InputError(
-            f"--start {format_moment(args.start)} has passed: give a later time, or now"
-        )
+        raise InputError(f"--start {format_time(args.start)} has passed: give a later time, or now")
     if args.end is None:
         return {"start": args.start, "end": args.start + args.duration}
     try:
         return {
             "start": args.start,
-            "end": parse_moment(args.end, time.time(), ahead=True, base=args.start),
+            "end": parse_time(args.end, time.time(), ahead=True, base=args.start),
         }
     except InputError as error:
         raise UsageError(f"--end: {error}") from None

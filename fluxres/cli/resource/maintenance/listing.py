@@ -5,7 +5,7 @@ from fluxres.cli.output import Column, print_json, print_table
 from fluxres.cli.resource.people import person
 from fluxres.client import Client
 from fluxres.model.errors import brief
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 
 EXAMPLE = "fluxres resource maintenance list"
 
@@ -27,7 +27,7 @@ def run(args: Args) -> None:
         [
             window["id"],
             "active" if window["begun"] else "ahead",
-            *(format_moment(window[key]) for key in ("start", "end")),
+            *(format_time(window[key]) for key in ("start", "end")),
             person(window),
             window["nodelist"],
             brief(window["reason"], 300),

@@ -7,7 +7,7 @@ import errno
 
 from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 from fluxres.model.windows import Window
 from fluxres.modules.resource.commands import orders
 from fluxres.modules.resource.values.drains import MAINTENANCE
@@ -23,8 +23,8 @@ def add(draft: Draft, order: orders.Order, start: float, end: float) -> Window:
         raise InputError("the window ends over ten years from now: check its times")
     if end <= start:
         raise InputError(
-            f"the window would end at {format_moment(max(end, 0))}, which is not after its "
-            f"start at {format_moment(start)}: give a later end"
+            f"the window would end at {format_time(max(end, 0))}, which is not after its "
+            f"start at {format_time(start)}: give a later end"
         )
     if len(state.windows) >= MAX_WINDOWS:
         raise InputError(f"there are {MAX_WINDOWS} windows, which is the limit: cancel some")

@@ -5,7 +5,7 @@ import errno
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import IdSet
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 from fluxres.modules.resource.commands import maintenance, orders
 from fluxres.modules.resource.sensing import verdicts
 from fluxres.modules.resource.values.drains import ADMIN, HEALTH, MAINTENANCE, PARENT, VERIFY, Drain
@@ -71,7 +71,7 @@ def _held(state: State, ranks: IdSet) -> list[Json]:
 
 
 def _why(drain: Drain) -> str:
-    until = f" until {format_moment(drain.until)}" if drain.until else ""
+    until = f" until {format_time(drain.until)}" if drain.until else ""
     reason = f" ({brief(drain.reason, 60)})" if drain.reason else ""
     return f"{_WAYS_BACK[drain.source]}{until}{reason}"
 

@@ -13,9 +13,9 @@ from fluxres.model.errors import InputError
 from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.model.moments import format_moment
 from fluxres.model.nodes import Nodes
 from fluxres.model.setops import mover
+from fluxres.model.timestamp import format_time
 from fluxres.modules.resource.history.index import Index, ids_of, masks
 from fluxres.modules.resource.history.standing import Standing, steps
 from fluxres.store.database import Record
@@ -139,8 +139,8 @@ def _imported_at(index: Index, time: float) -> Standing:
     if time < (began := past[0].timestamp if past else first.timestamp):
         why = ", since resource.history has dropped the rest" if first.name == "truncate" else ""
         raise InputError(
-            f"there is no history of {format_moment(time)}: it begins at "
-            f"{format_moment(began + 1)}{why}. Name a later time"
+            f"there is no history of {format_time(time)}: it begins at "
+            f"{format_time(began + 1)}{why}. Name a later time"
         )
     for step in past:
         for record in step.records if step.timestamp <= time else ():

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from fluxres.model.errors import InputError
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 from fluxres.modules.resource.history.index import Index
 from fluxres.modules.resource.history.ledger import Ledger, Period, Span
 from fluxres.modules.resource.history.standing import (
@@ -58,8 +58,8 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
     since, now = max(since, began), max(now, ledger.standing.clock)
     if (until := min(until, now)) < since:
         raise InputError(
-            f"there is no history of that time: it runs from {format_moment(began)} to "
-            f"{format_moment(now)}. Name a time within that"
+            f"there is no history of that time: it runs from {format_time(began)} to "
+            f"{format_time(now)}. Name a time within that"
         )
     index.db.execute(f"CREATE TEMP TABLE more ({', '.join(Span._fields)})")
     index.insert("temp.more", spans)

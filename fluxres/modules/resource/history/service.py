@@ -15,7 +15,7 @@ from fluxres.broker.module import Request, rpc
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, describe
 from fluxres.model.eventlog import Event
-from fluxres.model.moments import format_moment
+from fluxres.model.timestamp import format_time
 from fluxres.modules.resource.history import alive
 from fluxres.modules.resource.keeper import Keeper
 from fluxres.modules.resource.views import guests
@@ -58,7 +58,7 @@ class Historian(Keeper):
     @rpc("status-at")
     async def status_at(self, request: Request) -> bytes:
         if (moment := min(request.get("time", float), _LATEST)) > time.time() + _CLOCK_SKEW_S:
-            raise InputError(f"{format_moment(moment)} has not come yet: name a time in the past")
+            raise InputError(f"{format_time(moment)} has not come yet: name a time in the past")
         return guests.readable(request, await self._consult("status-at", time=moment))
 
     @rpc("report")

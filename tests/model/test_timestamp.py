@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from fluxres.model.errors import InputError
-from fluxres.model.moments import format_moment, parse_moment
+from fluxres.model.timestamp import format_time, parse_time
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def now(monkeypatch):
 )
 def test_times_as_people_type_them(now, text, behind, ahead):
     for is_ahead, expected in [(False, behind), (True, ahead or behind)]:
-        shown = format_moment(parse_moment(text, now, ahead=is_ahead))
+        shown = format_time(parse_time(text, now, ahead=is_ahead))
         assert shown.removeprefix("2027-") == f"{expected}:00"
 
 
@@ -116,7 +116,7 @@ def test_times_as_people_type_them(now, text, behind, ahead):
 )
 def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
     with pytest.raises(InputError, match=r"bad time .*: write one such as -2h"):
-        parse_moment(text, now, ahead=False)
+        parse_time(text, now, ahead=False)
 
 
 @pytest.mark.parametrize(
@@ -133,4 +133,4 @@ def test_what_is_no_time_or_is_ambiguous_is_refused(now, text):
 )
 def test_a_time_with_two_readings_is_refused_naming_both(now, text, options, readings):
     with pytest.raises(InputError, match=re.escape(f"two readings: write {readings}")):
-        parse_moment(text, now, ahead=True, **options)
+        parse_time(text, now, ahead=True, **options)

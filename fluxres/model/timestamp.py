@@ -16,7 +16,7 @@ _RELATIVE = re.compile(
 _CLOCK_OR_LENGTH = re.compile(r"([01]?[0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]")
 
 
-def parse_moment(
+def parse_time(
     text: str, now: float, *, ahead: bool, base: float = 0.0, is_end: bool = False
 ) -> float:
     """Read a typed time into seconds since the epoch.
@@ -36,9 +36,9 @@ def parse_moment(
         raise ambiguous(text, readings)
     try:
         if len(words) <= _MAX_CHARS:
-            moment = _read(words, now, base or now, 1 if ahead else -1)
-            if 0 <= moment <= _LATEST:
-                return moment
+            timestamp = _read(words, now, base or now, 1 if ahead else -1)
+            if 0 <= timestamp <= _LATEST:
+                return timestamp
     except AmbiguousError:
         raise
     except (ValueError, OverflowError, OSError):
@@ -65,6 +65,6 @@ def _read(words: str, now: float, base: float, direction: int) -> float:
     return parse_date(words, now, base, direction)
 
 
-def format_moment(timestamp: float) -> str:
-    """Write a time in a form that `parse_moment` reads."""
+def format_time(timestamp: float) -> str:
+    """Write a time in a form that `parse_time` reads."""
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(timestamp))
