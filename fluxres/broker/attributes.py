@@ -3,24 +3,24 @@
 import os
 
 import fluxres
-from fluxres.broker.overlay import Overlay
+from fluxres.broker.overlay.overlay import Overlay
 from fluxres.broker.settings import Settings
 
 
 def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> dict[str, str]:
-    rank = overlay.wiring.rank
+    rank = overlay.endpoints.rank
     attributes = {
         "rank": rank,
         "size": len(overlay.hosts),
         "hostlist": overlay.hosts,
-        "hostname": overlay.wiring.host,
+        "hostname": overlay.endpoints.host,
         "local-uri": settings.uri(rank),
         "rundir": settings.rundir,
         "statedir": settings.statedir,
         "instance-level": settings.level,
         "broker.pid": os.getpid(),
         "broker.quorum": settings.quorum,
-        "broker.restartable": int(rank == 0 and overlay.wiring.lasting),
+        "broker.restartable": int(rank == 0 and overlay.endpoints.is_system_instance),
         "broker.starttime": f"{started_at:.2f}",
         "security.owner": os.getuid(),
         "tbon.topo": str(settings.tree),

@@ -17,8 +17,8 @@ from fluxres.broker.dispatch import Dispatcher
 from fluxres.broker.logbuffer import LogBuffer
 from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.modulehost import ModuleFactory, ModuleHost
-from fluxres.broker.overlay import Overlay
-from fluxres.broker.pace import until_beat_s
+from fluxres.broker.overlay.heartbeat import until_beat_s
+from fluxres.broker.overlay.overlay import Overlay
 from fluxres.broker.services import LocalServices
 from fluxres.broker.settings import Settings
 from fluxres.broker.tree import Tree

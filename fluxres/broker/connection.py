@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import cast
 
-from fluxres.broker.burst import Batcher
+from fluxres.broker.batching import Batcher
 from fluxres.broker.router import STREAM_WINDOW_BYTES, Call, Port, Router, Signal, call_id, cost
 from fluxres.wire.framing import FrameReader, encode_frame
 from fluxres.wire.limits import MAX_REQUEST_BYTES

@@ -90,7 +90,7 @@ class Context:
     @property
     def is_spread(self) -> bool:
         """Whether each broker was started by itself, so that they may be on several machines."""
-        return self.config.settings.wiring is not None
+        return self.config.settings.endpoints is not None
 
     def serve(self, part: T) -> T:
         """Register the `@rpc` and `@stream` methods of a part, before `start` has returned."""

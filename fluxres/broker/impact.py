@@ -5,7 +5,7 @@ import errno
 from collections.abc import AsyncIterator
 
 from fluxres.broker import rc
-from fluxres.broker.module import Module
+from fluxres.broker.module import Context
 from fluxres.model.errors import describe
 from fluxres.model.impact import Change, Impact
 
@@ -13,16 +13,16 @@ DRAIN_OR_FORCE = "Use 'fluxres resource drain --wait' first, or --force to go on
 
 
 @contextlib.asynccontextmanager
-async def starts_paused(module: Module, change: Change, *, force: bool) -> AsyncIterator[Impact]:
+async def starts_paused(context: Context, change: Change, *, force: bool) -> AsyncIterator[Impact]:
     """No job starts inside the block, so no running job is harmed that the impact does not name.
 
     If the job service does not answer, jobs may still be running. That raises unless forced.
     """
-    async with module.caller.stream("job-manager.impact", change.to_json(), rank=0) as responses:
+    async with context.client.stream("job-manager.impact", change.to_json(), rank=0) as responses:
         try:
             impact = Impact(**(await anext(responses)).json())
         except OSError as error:
-            if not force and _has_job_service(module):
+            if not force and _has_job_service(context):
                 raise OSError(
                     errno.EBUSY,
                     f"nothing was changed: cannot tell which jobs run ({describe(error)}). "
@@ -32,8 +32,8 @@ async def starts_paused(module: Module, change: Change, *, force: bool) -> Async
         yield impact
 
 
-def _has_job_service(module: Module) -> bool:
-    entry = rc.entries_for(module.broker.settings.rc, 0).get("jobs")
+def _has_job_service(context: Context) -> bool:
+    entry = rc.entries_for(context.config.settings.rc, 0).get("jobs")
     return entry is not None and entry.load
 
 

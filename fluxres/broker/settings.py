@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fluxres.broker.membership import Timing
+from fluxres.broker.overlay.endpoints import Endpoints, local_endpoints
+from fluxres.broker.overlay.membership import Timing
 from fluxres.broker.rc import Entry
-from fluxres.broker.wiring import Wiring, local_wiring
 from fluxres.config.site import Site
 from fluxres.config.tree import Tree
 from fluxres.model.duration import parse_typed_duration
@@ -32,7 +32,7 @@ class Settings(NamedTuple):
     statedir: str = ""
     rundir: str = ""
     sched: str = ""  # A name, a path or "none"; empty for the default, at the first job.
-    wiring: Wiring | None = (
+    endpoints: Endpoints | None = (
         None  # Of the one broker that this process runs; None if all are forked.
     )
     parent: Parent | None = None
@@ -58,17 +58,17 @@ class Settings(NamedTuple):
         heartbeat_s = max(0.01, min(Timing().heartbeat_s, idle_s, torpid_s / 3))
         return Timing(heartbeat_s, torpid_s, torpid_s + more_s)
 
-    def wiring_of(self, rank: int) -> Wiring:
+    def endpoints_of(self, rank: int) -> Endpoints:
         host = self.site.nodes.host_of(rank)
-        return self.wiring or local_wiring(rank, host, self.size, self.tree, self.rundir)
+        return self.endpoints or local_endpoints(rank, host, self.size, self.tree, self.rundir)
 
     def close_listener(self) -> None:
         """For a process that has forked the broker: its copy would make a dead one look alive."""
-        if self.wiring and self.wiring.bind_fd >= 0:
-            os.close(self.wiring.bind_fd)
+        if self.endpoints and self.endpoints.bind_fd >= 0:
+            os.close(self.endpoints.bind_fd)
 
     def socket_path(self, rank: int) -> str:
-        return os.path.join(self.rundir, "local" if self.wiring else f"local-{rank}")
+        return os.path.join(self.rundir, "local" if self.endpoints else f"local-{rank}")
 
     def uri(self, rank: int) -> str:
         return f"local://{self.socket_path(rank)}"

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fluxres.broker.membership import Report
+from fluxres.broker.overlay.membership import Report
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 
 if TYPE_CHECKING:
-    from fluxres.broker.overlay import Overlay
+    from fluxres.broker.overlay.overlay import Overlay
 
 __all__ = ["Report", "Tree"]
 
@@ -19,7 +19,9 @@ class Tree:
 
     def __init__(self, overlay: "Overlay") -> None:
         self.changed = overlay.members_changed  # Notified after each report.
-        self.is_system_instance = overlay.wiring.lasting  # Its brokers outlive rank 0.
+        self.is_system_instance = (
+            overlay.endpoints.is_system_instance
+        )  # Its brokers outlive rank 0.
         self._overlay = overlay
         self._listeners: list[Callable[[Report], None]] = []
 

@@ -6,9 +6,9 @@ The config's [bootstrap] table names the hosts. A signal stops this broker alone
 
 import socket
 
-from fluxres.broker.launch.alone import run_alone
+from fluxres.broker.launch.standalone import run_standalone
+from fluxres.broker.overlay.endpoints import configured_endpoints
 from fluxres.broker.settings import Settings
-from fluxres.broker.wiring import configured_wiring
 from fluxres.cli import arguments, start
 from fluxres.cli.arguments import Args, Parser
 from fluxres.config.bootstrap import Bootstrap
@@ -71,11 +71,11 @@ def rank_in(bootstrap: Bootstrap, host: str) -> int | None:
 
 
 def run_configured(config: Config, bootstrap: Bootstrap, rank: int, args: Args) -> None:
-    wiring, size = configured_wiring(bootstrap, rank), len(bootstrap.nodes.ranks)
+    endpoints, size = configured_endpoints(bootstrap, rank), len(bootstrap.nodes.ranks)
     site = site_of(config, size=size, hwloc_xml=args.hwloc_xml, only_rank=rank)
     statedir = getattr(args, "statedir", None) or ""
     settings = Settings(
-        site, size, bootstrap.tree, 1, (), statedir, args.rundir or "", wiring=wiring
+        site, size, bootstrap.tree, 1, (), statedir, args.rundir or "", endpoints=endpoints
     )
     settings = settings._replace(renumber=getattr(args, "renumber", False))
-    run_alone(start.completed(settings, getattr(args, "sched", None)))
+    run_standalone(start.completed(settings, getattr(args, "sched", None)))

@@ -7,10 +7,10 @@ A host that the instance has, and that is offline, gets its rank back. Any other
 import os
 import socket
 
-from fluxres.broker.launch.alone import run_alone
-from fluxres.broker.launch.application import apply
+from fluxres.broker.launch.join import request_rank
+from fluxres.broker.launch.standalone import run_standalone
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.settings import Settings
-from fluxres.broker.wiring import Peer, Wiring
 from fluxres.cli import arguments, broker, start
 from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.client import Client
@@ -56,7 +56,9 @@ def run(args: Args) -> None:
             "rank": rank,
             "force": args.force,
         }
-        apply(_root(endpoint, keys), keys, wish, ipv6=bootstrap.ipv6)  # It may have been removed.
+        request_rank(
+            _root(endpoint, keys), keys, wish, ipv6=bootstrap.ipv6
+        )  # It may have been removed.
         broker.run_configured(config, bootstrap, rank, args)
     else:
         _join(config, endpoint, keys, args)
@@ -77,11 +79,19 @@ def _join(config: Config, endpoint: str, keys: Keys | None, args: Args) -> None:
         "rank": args.rank,
         "force": args.force,
     }
-    place = apply(root, keys, wish, ipv6=ipv6)
+    place = request_rank(root, keys, wish, ipv6=ipv6)
     rank, hosts = place["rank"], Hostlist.parse(place["hostlist"])
     site = site_of(config, size=len(hosts), hosts=hosts, hwloc_xml=args.hwloc_xml, only_rank=rank)
-    wiring = Wiring(rank, hosts[rank], (root,), keys=keys, ipv6=ipv6, lasting=place["lasting"])
-    settings = Settings(
-        site, len(hosts), CUSTOM, 1, rundir=args.rundir or "", wiring=wiring, level=place["level"]
+    endpoints = Endpoints(
+        rank, hosts[rank], (root,), keys=keys, ipv6=ipv6, is_system_instance=place["lasting"]
     )
-    run_alone(start.completed(settings, None))
+    settings = Settings(
+        site,
+        len(hosts),
+        CUSTOM,
+        1,
+        rundir=args.rundir or "",
+        endpoints=endpoints,
+        level=place["level"],
+    )
+    run_standalone(start.completed(settings, None))

@@ -13,12 +13,12 @@ import socket
 import sys
 
 from fluxres.broker import rc
-from fluxres.broker.launch.front import run_instance
+from fluxres.broker.launch.folders import default_statedir
 from fluxres.broker.launch.pmi import Pmi, refuse_bare_srun
 from fluxres.broker.launch.rendezvous import meet
-from fluxres.broker.launch.statedir import default_statedir
+from fluxres.broker.launch.start import run_instance
+from fluxres.broker.overlay.endpoints import Endpoints, configured_endpoints
 from fluxres.broker.settings import Settings
-from fluxres.broker.wiring import Wiring, configured_wiring
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.output import warn
@@ -92,17 +92,19 @@ def add_renumber(parser: Parser) -> None:
 
 def run(args: Args) -> int:
     config = load_config(args.config, args.conf)
-    size, hosts, wiring = args.size or 1, args.hosts, None
+    size, hosts, endpoints = args.size or 1, args.hosts, None
     tree = Tree("kary", args.fanout) if args.fanout else tree_of(config)
     if args.size is None and not args.simulate:
-        wiring, met = _one_of_many(config, tree, args)
+        endpoints, met = _one_of_many(config, tree, args)
         size, hosts = len(met) or 1, hosts or met or None
     if hosts is not None and len(hosts) < size:
         raise UsageError(
             f"--hosts '{brief(hosts)}' names {len(hosts)} of the {size} ranks: "
             "give one name for each"
         )
-    if (quorum := args.quorum or (1 if wiring and wiring.lasting else size)) > size:
+    if (
+        quorum := args.quorum or (1 if endpoints and endpoints.is_system_instance else size)
+    ) > size:
         raise UsageError(f"--quorum {quorum} is more than --size {size}: lower it, or leave it out")
     site = site_of(
         config,
@@ -110,21 +112,21 @@ def run(args: Args) -> int:
         hosts=hosts,
         hwloc_xml=args.hwloc_xml,
         simulate=args.simulate,
-        only_rank=wiring.rank if wiring else None,
-        forks_ranks=wiring is None,
+        only_rank=endpoints.rank if endpoints else None,
+        forks_ranks=endpoints is None,
     )
     if site.simulate and size > 1:
         raise UsageError("--simulate and [fake-resources] run one broker: leave out --size")
-    wiring = wiring and wiring._replace(host=site.nodes.host_of(wiring.rank))
-    if wiring and wiring.lasting:
+    endpoints = endpoints and endpoints._replace(host=site.nodes.host_of(endpoints.rank))
+    if endpoints and endpoints.is_system_instance:
         tree = tree_of(config, CUSTOM)
         if args.fanout and args.fanout != tree.k:
             raise UsageError("[bootstrap] gives this host's tree: set tbon.topo, and not --fanout")
-    settings = Settings(site, size, tree, quorum, statedir=args.statedir or "", wiring=wiring)
+    settings = Settings(site, size, tree, quorum, statedir=args.statedir or "", endpoints=endpoints)
     return launch(settings._replace(renumber=args.renumber), args)
 
 
-def _one_of_many(config: Config, tree: Tree, args: Args) -> tuple[Wiring | None, Hostlist]:
+def _one_of_many(config: Config, tree: Tree, args: Args) -> tuple[Endpoints | None, Hostlist]:
     """This process's broker and all hosts, under a launcher or on a host of [bootstrap]."""
     if pmi := Pmi.from_environment(os.environ):
         return meet(pmi, tree, config.get("tbon.interface-hint", ""))
@@ -132,18 +134,18 @@ def _one_of_many(config: Config, tree: Tree, args: Args) -> tuple[Wiring | None,
     if config.get("bootstrap.hosts") and args.hosts is None:
         bootstrap = Bootstrap(config)
         if ranks := bootstrap.nodes.ranks_named(socket.gethostname()):
-            return configured_wiring(bootstrap, ranks.first), bootstrap.nodes.hosts
+            return configured_endpoints(bootstrap, ranks.first), bootstrap.nodes.hosts
     return None, Hostlist()
 
 
 def completed(settings: Settings, sched: str | None) -> Settings:
     """With the modules imported, the warnings told, and a system instance's state folder."""
-    if not (settings.wiring and settings.wiring.rank):
+    if not (settings.endpoints and settings.endpoints.rank):
         for warning in settings.site.warnings:
             if not ((sched or settings.site.sched) == FLUXION and warning.endswith(UNLESS_FLUXION)):
                 warn(warning)
-    if (wiring := settings.wiring) and wiring.lasting and wiring.rank == 0:
-        statedir = settings.statedir or default_statedir(wiring.host, settings.rundir)
+    if (endpoints := settings.endpoints) and endpoints.is_system_instance and endpoints.rank == 0:
+        statedir = settings.statedir or default_statedir(endpoints.host, settings.rundir)
         settings = settings._replace(statedir=statedir)
     entries = rc.read_rc()
     rc.import_all(entries)
@@ -152,7 +154,7 @@ def completed(settings: Settings, sched: str | None) -> Settings:
 
 
 def launch(settings: Settings, args: Args) -> int:
-    is_rank_0 = not (settings.wiring and settings.wiring.rank)
+    is_rank_0 = not (settings.endpoints and settings.endpoints.rank)
     return run_instance(
         completed(settings, args.sched), args.command or (_shell() if is_rank_0 else [])
     )

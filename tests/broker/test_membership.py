@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fluxres.broker.membership import ORPHAN_GRACE_S, Membership, Report, Timing
+from fluxres.broker.overlay.membership import ORPHAN_GRACE_S, Membership, Report, Timing
 from fluxres.model.idset import EMPTY, IdSet
 
 TIMING = Timing(heartbeat_s=2, torpid_s=30, offline_s=50)

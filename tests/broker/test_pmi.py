@@ -63,10 +63,10 @@ def launch(monkeypatch):
         task.rank = rank
         with connection:
             pmi = Pmi(connection, rank, SIZE)
-            wiring, hosts = rendezvous.meet(pmi, Tree("binomial"), hint)
-        if wiring.bind:
-            os.close(wiring.bind_fd)
-        return wiring, hosts
+            endpoints, hosts = rendezvous.meet(pmi, Tree("binomial"), hint)
+        if endpoints.bind:
+            os.close(endpoints.bind_fd)
+        return endpoints, hosts
 
     def launch(launcher, hint_of):
         pairs = [socket.socketpair() for _ in range(SIZE)]

@@ -10,10 +10,10 @@ import pytest
 import zmq
 import zmq.asyncio
 
-from fluxres.broker.link import Kind
-from fluxres.broker.overlay import Overlay
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
+from fluxres.broker.overlay.link import Kind
+from fluxres.broker.overlay.overlay import Overlay
 from fluxres.broker.settings import Settings
-from fluxres.broker.wiring import Peer, Wiring
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
 from fluxres.config.tree import CUSTOM
@@ -29,9 +29,9 @@ async def test_an_attempt_that_failed_before_its_welcome_makes_no_link(caplog):
     """Such a link would end at once, and the parent would take that for the node's death."""
     caplog.set_level(logging.INFO)
     root = Peer(0, f"ipc://@{uuid.uuid4()}")
-    wiring = Wiring(1, "n1", (root,), lasting=True, patient=False)
+    endpoints = Endpoints(1, "n1", (root,), is_system_instance=True, waits_for_parent=False)
     site, ends = site_of(load_config(None, []), size=2), []
-    overlay = Overlay(1, Settings(site, 2, CUSTOM, 1, wiring=wiring), ends.clear, ends.append)
+    overlay = Overlay(1, Settings(site, 2, CUSTOM, 1, endpoints=endpoints), ends.clear, ends.append)
     welcome = msgpack.packb((Kind.WELCOME, [root], None))
     with zmq.Context() as context, context.socket(zmq.ROUTER) as parent:
         parent.linger = 0

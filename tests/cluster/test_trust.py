@@ -7,9 +7,9 @@ import msgpack
 import pytest
 import zmq
 
-from fluxres.broker.admission import PROTOCOLS, Hello
-from fluxres.broker.curve import secure_client
-from fluxres.broker.link import Kind
+from fluxres.broker.overlay.admission import PROTOCOLS, Hello
+from fluxres.broker.overlay.curve import secure_client
+from fluxres.broker.overlay.link import Kind
 from fluxres.client import Client
 from fluxres.config.keys import Keys, read_keys, write_keys
 from tests.cluster.system import log_of

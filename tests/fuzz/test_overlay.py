@@ -7,9 +7,9 @@ import msgpack
 import pytest
 import zmq
 
-from fluxres.broker.admission import Hello
-from fluxres.broker.curve import secure_client
-from fluxres.broker.link import Kind
+from fluxres.broker.overlay.admission import Hello
+from fluxres.broker.overlay.curve import secure_client
+from fluxres.broker.overlay.link import Kind
 from fluxres.config.keys import read_keys
 from fluxres.wire.message import EVENT, REQUEST, RESPONSE, ROLE_OWNER, STREAMING, Message
 from tests.cluster.system import System, await_up, timing

@@ -4,8 +4,8 @@ import functools
 
 from fluxres.broker import rc
 from fluxres.broker.broker import Broker
+from fluxres.broker.overlay.endpoints import configured_endpoints
 from fluxres.broker.settings import Settings
-from fluxres.broker.wiring import configured_wiring
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
@@ -41,7 +41,7 @@ def _settings(size, fanout, is_configured, has_pools):
     return [
         Settings(
             site_of(config, size=size, only_rank=rank), size, tree_of(config), 1, entries, "state"
-        )._replace(wiring=configured_wiring(Bootstrap(config), rank))
+        )._replace(endpoints=configured_endpoints(Bootstrap(config), rank))
         for rank in range(size)
     ]
 

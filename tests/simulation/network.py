@@ -90,7 +90,7 @@ class Pipe:
 
 
 class Socket:
-    """Stands in for `fluxres.broker.link.Socket`, and for the ZeroMQ socket inside it."""
+    """Stands in for `fluxres.broker.overlay.link.Socket`, and for the ZeroMQ socket inside it."""
 
     routing_id = b""
 

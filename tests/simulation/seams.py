@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fluxres.broker import broker, downlinks, overlay, uplink
+from fluxres.broker import broker
+from fluxres.broker.overlay import downlinks, overlay, uplink
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Shape
 from fluxres.modules.exec import service as exec_service

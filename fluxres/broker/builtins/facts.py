@@ -21,14 +21,16 @@ class AttrService(Module):
             "rank": self.rank,
             "size": len(self.broker.overlay.hosts),
             "hostlist": self.broker.overlay.hosts,
-            "hostname": self.broker.overlay.wiring.host,
+            "hostname": self.broker.overlay.endpoints.host,
             "local-uri": settings.uri(self.rank),
             "rundir": settings.rundir,
             "statedir": settings.statedir,
             "instance-level": settings.level,
             "broker.pid": os.getpid(),
             "broker.quorum": settings.quorum,
-            "broker.restartable": int(self.rank == 0 and self.broker.overlay.wiring.lasting),
+            "broker.restartable": int(
+                self.rank == 0 and self.broker.overlay.endpoints.is_system_instance
+            ),
             "broker.starttime": f"{self.broker.started_at:.2f}",
             "security.owner": os.getuid(),
             "tbon.topo": str(settings.tree),

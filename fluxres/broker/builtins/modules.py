@@ -52,7 +52,7 @@ class ModuleService(Module):
         port = self.broker.modules.loaded.get(name)
         module = port.module if port else None
         if not force and isinstance(module, RunsJobs) and (jobs := module.running_jobs()):
-            effect = f"end {name_jobs(str(jobs))} on {self.broker.overlay.wiring.host}"
+            effect = f"end {name_jobs(str(jobs))} on {self.broker.overlay.endpoints.host}"
             raise refusal(f"unloading {name}", [effect])
         await unload(name)
 

@@ -18,11 +18,14 @@ class BrokerService(Module):
         """Answers once the store is closed, so that the caller may start on it again at once."""
         if self.rank != 0:
             raise InputError("broker.shutdown is for rank 0: send it there")
-        if request.get("force", bool, False) or not self.broker.overlay.wiring.lasting:
+        if (
+            request.get("force", bool, False)
+            or not self.broker.overlay.endpoints.is_system_instance
+        ):
             await self._stop_instance()
             return
         everywhere = Change(lost=IdSet.below(len(self.broker.overlay.hosts)))
-        async with starts_paused(self, everywhere, force=False) as impact:
+        async with starts_paused(self.context, everywhere, force=False) as impact:
             if effects := impact.effects():
                 raise refusal("the shutdown", effects)
             await self._stop_instance()

@@ -20,14 +20,14 @@ class OverlayService(Module):
     @rpc("invite")
     def invite(self, request: Request) -> Json:
         """What `fluxres join` needs to attach here. The owner could read the key's file as well."""
-        wiring, site = self.broker.overlay.wiring, self.broker.settings.site
-        if not wiring.bind:
+        endpoints, site = self.broker.overlay.endpoints, self.broker.settings.site
+        if not endpoints.bind:
             raise InputError(
-                f"{wiring.host} does not listen: give it `bind` and `connect` in [bootstrap]"
+                f"{endpoints.host} does not listen: give it `bind` and `connect` in [bootstrap]"
             )
         return {
-            "endpoint": wiring.connect,
-            "keys": wiring.keys and wiring.keys[:2],
+            "endpoint": endpoints.connect,
+            "keys": endpoints.keys and endpoints.keys[:2],
             "config": site.config,
             "hwloc_xml": site.hwloc.path,
         }

@@ -10,9 +10,9 @@ import signal
 import socket
 
 from fluxres.broker.broker import Broker
-from fluxres.broker.launch.forks import ENDING_SIGNALS
 from fluxres.broker.settings import Settings
 from fluxres.model.errors import InputError, describe
+from fluxres.process.tree import ENDING_SIGNALS
 from fluxres.wire.message import Json
 
 
@@ -44,7 +44,7 @@ async def _run(rank: int, settings: Settings, lifeline: socket.socket) -> int:
         nonlocal orphaned
         orphaned = True
         loop.remove_reader(lifeline)
-        broker.stop(whole_tree=rank == 0 or not settings.wiring)
+        broker.stop(whole_tree=rank == 0 or not settings.endpoints)
 
     def on_members(_: object) -> None:
         nonlocal announcing
@@ -64,7 +64,7 @@ async def _run(rank: int, settings: Settings, lifeline: socket.socket) -> int:
     for number in ENDING_SIGNALS:
         loop.add_signal_handler(number, lambda: broker.stop(whole_tree=rank == 0))
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    if rank == 0 or settings.wiring:
+    if rank == 0 or settings.endpoints:
         broker.overlay.listeners.append(on_members)
     try:
         await broker.run()

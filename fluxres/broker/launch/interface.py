@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-from fluxres.broker.wiring import Wiring
+from fluxres.broker.overlay.endpoints import Endpoints
 from fluxres.model.errors import InputError, brief, quote
 
 _BACKLOG = 4096
@@ -13,7 +13,7 @@ _MEND = (
 )
 
 
-def listening(wiring: Wiring, address: str) -> Wiring:
+def listening(endpoints: Endpoints, address: str) -> Endpoints:
     """On a free port of an IPv4 address. An empty address means every interface."""
     try:
         listener = socket.create_server((address, 0), backlog=_BACKLOG)
@@ -22,7 +22,7 @@ def listening(wiring: Wiring, address: str) -> Wiring:
         raise InputError(f"cannot listen on {place}: {error.strerror}: {_MEND}") from None
     listener.setblocking(False)
     port = listener.getsockname()[1]
-    return wiring._replace(
+    return endpoints._replace(
         bind=f"tcp://{address or '*'}:{port}",
         connect=f"tcp://{address or socket.gethostname()}:{port}",
         bind_fd=listener.detach(),

@@ -4,14 +4,14 @@ import socket
 
 from fluxres.broker.launch.interface import address_for, listening
 from fluxres.broker.launch.pmi import Pmi
-from fluxres.broker.wiring import Peer, Wiring
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.config.keys import Keys
 from fluxres.config.tree import Tree
 from fluxres.model.errors import InputError
 from fluxres.model.hostlist import Hostlist
 
 
-def meet(pmi: Pmi, tree: Tree, interface_hint: str) -> tuple[Wiring, Hostlist]:
+def meet(pmi: Pmi, tree: Tree, interface_hint: str) -> tuple[Endpoints, Hostlist]:
     """No secret crosses the launcher: each broker makes its own key."""
     rank, size, keys = pmi.rank, pmi.size, Keys.generate()
     listens = rank == 0 or tree.has_children(rank, size)
@@ -23,17 +23,21 @@ def meet(pmi: Pmi, tree: Tree, interface_hint: str) -> tuple[Wiring, Hostlist]:
     pmi.open()
     pmi.put(f"key{rank}", keys.public)
     hosts = _gather_hosts(pmi, fault)
-    wiring = Wiring(rank, hosts[rank], patient=False)  # Each parent listens before the barrier.
+    endpoints = Endpoints(
+        rank, hosts[rank], waits_for_parent=False
+    )  # Each parent listens before the barrier.
     if listens:
-        wiring = listening(wiring, address or ("127.0.0.1" if len(hosts.unique()) == 1 else ""))
-        pmi.put(f"endpoint{rank}", wiring.connect)
+        endpoints = listening(
+            endpoints, address or ("127.0.0.1" if len(hosts.unique()) == 1 else "")
+        )
+        pmi.put(f"endpoint{rank}", endpoints.connect)
     pmi.barrier()
     # Any rank below this one may come to attach here, when the routers between have died.
     below = frozenset(pmi.get(f"key{other}") for other in tree.descendants(rank, size))
     up = tree.parent_of(rank, size)
     parent = (Peer(up, pmi.get(f"endpoint{up}"), pmi.get(f"key{up}")),) if rank else ()
     pmi.close()
-    return wiring._replace(ancestors=parent, keys=keys._replace(others=below)), hosts
+    return endpoints._replace(ancestors=parent, keys=keys._replace(others=below)), hosts
 
 
 def _gather_hosts(pmi: Pmi, fault: str) -> Hostlist:

@@ -10,18 +10,18 @@ import shutil
 import signal
 import socket
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from fluxres.broker.launch import forks
 from fluxres.broker.launch.brokerprocess import run_broker
+from fluxres.broker.launch.folders import make_rundir
 from fluxres.broker.launch.progress import Progress, name_missing
 from fluxres.broker.settings import Settings
 from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.process import tree
 from fluxres.process.errors import cannot_run
 
 _SLOW_START_S = 1.0
@@ -42,7 +42,7 @@ class Supervisor:
         self._brokers: dict[int, int] = {}  # The rank of each living pid.
         self._exits: dict[int, int] = {}  # The status of each pid that has ended.
         self._ranks = (
-            IdSet([settings.wiring.rank]) if settings.wiring else IdSet.below(settings.size)
+            IdSet([settings.endpoints.rank]) if settings.endpoints else IdSet.below(settings.size)
         )
         self._leader = self._command_pid = 0
         self._online, self._ready, self._error = EMPTY, False, ""
@@ -66,7 +66,7 @@ class Supervisor:
             return error.status if isinstance(error, _Failure) else 1
         finally:
             self._end_brokers()
-            forks.kill_descendants()
+            tree.kill_descendants()
             self.remove_rundir(self._settings.rundir)
 
     @staticmethod
@@ -76,15 +76,15 @@ class Supervisor:
 
     def _catch_signals(self) -> None:
         """Only the front's word counts: a signal to the whole group reaches it too."""
-        forks.adopt_orphans()
+        tree.become_subreaper()
         self._wakeup, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_SETMASK, forks.ENDING_SIGNALS)
+        signal.pthread_sigmask(signal.SIG_SETMASK, tree.ENDING_SIGNALS)
 
     def _make_rundir(self) -> None:
-        rundir = tempfile.mkdtemp(prefix="fluxres-", dir=forks.short_tmpdir())
+        rundir = make_rundir()
         if self._settings.allows("allow-guest-user") or self._settings.allows("allow-root-owner"):
             os.chmod(rundir, 0o711)
         statedir = os.path.abspath(self._settings.statedir or rundir)
@@ -103,7 +103,7 @@ class Supervisor:
         with lifeline:
             for rank in self._ranks:
                 try:
-                    pid = forks.fork(partial(broker, rank))
+                    pid = tree.fork(partial(broker, rank))
                 except OSError as error:
                     text = f"cannot start rank {rank}: {error.strerror}. Use a smaller --size"
                     raise _Failure(text) from None
@@ -234,4 +234,4 @@ class Supervisor:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if self._brokers.pop(ended[0], None) is not None or ended[0] == self._command_pid:
-                    self._exits[ended[0]] = forks.shell_status(ended[1])
+                    self._exits[ended[0]] = tree.shell_status(ended[1])

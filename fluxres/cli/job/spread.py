@@ -11,10 +11,10 @@ import sys
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from fluxres.broker.launch.alone import run_alone
 from fluxres.broker.launch.interface import address_for, listening
+from fluxres.broker.launch.standalone import run_standalone
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.settings import Parent, Settings
-from fluxres.broker.wiring import Peer, Wiring
 from fluxres.cli import start
 from fluxres.client import Client
 from fluxres.config.keys import Keys
@@ -38,8 +38,8 @@ def launch_brokers(
     if tree_of(config, CUSTOM).routers(len(hosts)) != CUSTOM.routers(len(hosts)):
         raise config.fault("tbon.topo", "an allocation's nodes attach to its rank 0: leave it out")
     address = address_for(config.get("tbon.interface-hint", "")) or _address_toward_parent(client)
-    wiring = listening(Wiring(0, name, keys=keys), address)
-    invitation = [wiring.connect, keys[:2], str(hosts), config.table, level]
+    endpoints = listening(Endpoints(0, name, keys=keys), address)
+    invitation = [endpoints.connect, keys[:2], str(hosts), config.table, level]
     request = {
         "id": parent.job,
         "command": [sys.executable, "-P", "-m", __name__],
@@ -47,7 +47,9 @@ def launch_brokers(
     }
     client.rpc("job-manager.launch", request)
     parent = parent._replace(first=1)
-    return Settings(site, len(hosts), CUSTOM, len(hosts), wiring=wiring, parent=parent, level=level)
+    return Settings(
+        site, len(hosts), CUSTOM, len(hosts), endpoints=endpoints, parent=parent, level=level
+    )
 
 
 def _address_toward_parent(client: Client) -> str:
@@ -71,10 +73,12 @@ def _serve() -> None:
         Keys(*pair),
     )
     site = site_of(load_config(None, (), table), size=len(hosts), hosts=hosts, only_rank=rank)
-    wiring = Wiring(rank, hosts[rank], (Peer(0, endpoint, keys.public),), keys=keys)
+    endpoints = Endpoints(rank, hosts[rank], (Peer(0, endpoint, keys.public),), keys=keys)
     parent = Parent(os.environ["FLUXRES_URI"], 0, EMPTY)  # Only to ask which CPUs its cores are.
-    settings = Settings(site, len(hosts), CUSTOM, 1, wiring=wiring, parent=parent, level=level)
-    run_alone(start.completed(settings, None))
+    settings = Settings(
+        site, len(hosts), CUSTOM, 1, endpoints=endpoints, parent=parent, level=level
+    )
+    run_standalone(start.completed(settings, None))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ the guard and this process is killed, the other kills all below it, and only the
 """
 
 import contextlib
-import ctypes
 import errno
 import os
 import signal
@@ -14,17 +13,16 @@ import sys
 import threading
 import time
 
-from fluxres.broker.launch import forks
 from fluxres.cli.pool.tenant import Tenant
 from fluxres.model.errors import describe, inert
 from fluxres.model.pools import environment_of
+from fluxres.process import tree
 from fluxres.process.errors import cannot_run
 from fluxres.wire.message import Json
 
-_PR_SET_PDEATHSIG = 1
 _TICK_S = 0.05
 _KILL_AFTER_S = 2.0
-_AWAITED = {signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, *forks.ENDING_SIGNALS}
+_AWAITED = {signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, *tree.ENDING_SIGNALS}
 
 
 def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
@@ -33,11 +31,11 @@ def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
 
     def prepare() -> None:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
+        tree.die_with_parent()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def guard() -> int:
-        forks.adopt_orphans()
+        tree.become_subreaper()
         try:
             child = subprocess.Popen(
                 command,
@@ -54,19 +52,19 @@ def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
         try:
             return _watch(child, tenant, front)
         finally:
-            forks.kill_descendants()
+            tree.kill_descendants()
             if os.getppid() != front:
                 tenant.release()
 
-    forks.adopt_orphans()
-    pid = forks.fork(guard)
+    tree.become_subreaper()
+    pid = tree.fork(guard)
     tenant.hang_up()
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
         came = signal.sigwaitinfo(_AWAITED)
         if came.si_code <= 0:  # From a process. The terminal's have reached the command already.
             os.kill(pid, came.si_signo)
-    forks.kill_descendants()
-    return forks.shell_status(ended[1])
+    tree.kill_descendants()
+    return tree.shell_status(ended[1])
 
 
 def _watch(child: subprocess.Popen[bytes], tenant: Tenant, front: int) -> int:
@@ -78,7 +76,7 @@ def _watch(child: subprocess.Popen[bytes], tenant: Tenant, front: int) -> int:
             child.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(max(0, min(grace_s, tenant.safe_until - time.monotonic())))
-            forks.kill_descendants()
+            tree.kill_descendants()
             _say(f"the command was ended: {describe(tenant.loss or tenant.lapse())}")
             return 1
         if (came := signal.sigtimedwait(_AWAITED, _TICK_S)) and came.si_signo != signal.SIGCHLD:
@@ -88,10 +86,8 @@ def _watch(child: subprocess.Popen[bytes], tenant: Tenant, front: int) -> int:
 
 def _status(child: subprocess.Popen[bytes]) -> int | None:
     """The orphans that have ended are reaped too."""
-    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        if ended[0] == child.pid:
-            return forks.shell_status(ended[1])
-    return None
+    status = tree.reap().get(child.pid)
+    return None if status is None else tree.shell_status(status)
 
 
 def _say(text: str) -> None:

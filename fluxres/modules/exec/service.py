@@ -215,7 +215,7 @@ class ExecModule(Module):
     async def _find_cpus(self) -> Json:
         """Forked ranks share a machine, and a nested instance keeps its parent's core ids."""
         settings, hwloc = self.broker.settings, self.broker.settings.site.hwloc
-        if self.rank != 0 and not settings.wiring:
+        if self.rank != 0 and not settings.endpoints:
             node: Json = await self.caller.rpc("exec.cpus", rank=0)
             return node | await self._described_gpus() if hwloc.is_folder else node
         if settings.parent:

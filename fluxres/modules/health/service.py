@@ -1,10 +1,10 @@
 """The health module on every rank: runs the check that it is given, and words its failure."""
 
-from fluxres.broker.commands import Outcome, run_command
 from fluxres.broker.module import Module, Request, rpc
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, describe, quote
 from fluxres.modules.health import nhc
+from fluxres.process.run import Outcome, run_command
 from fluxres.wire.message import Json
 
 MAX_OUTPUT_BYTES = 2000  # Fits in a drain's reason even if each byte becomes U+FFFD.

@@ -50,7 +50,7 @@ class Manager:
         self._writer = self._module.spawn(self.log.run())
         broker = self._module.broker
         # Clients outlive a reload of this module, and rank 0 of a system instance.
-        may_return = broker.overlay.wiring.lasting or broker.overlay.members.online
+        may_return = broker.overlay.endpoints.is_system_instance or broker.overlay.members.online
         self._attach(self.table.active.values(), RECOVERY_S if may_return else 0)
         for job in self.table.running():
             self._start(job, again=True)
@@ -121,7 +121,7 @@ class Manager:
 
     async def _run(self, runner: Runner, again: bool) -> None:
         job, settings = runner.job, self._module.broker.settings
-        where = {"simulated": settings.site.simulate, "spread": settings.wiring is not None}
+        where = {"simulated": settings.site.simulate, "spread": settings.endpoints is not None}
         await self.log.stored()  # Or a restart could run it a second time.
         await self.pools.heard_of(job)
         if job.id in self.attachments:

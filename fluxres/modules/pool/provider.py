@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from fluxres.broker.commands import run_command
 from fluxres.config.pools import Provider
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import brief, describe
 from fluxres.modules.pool.loans import Loan
 from fluxres.modules.pool.plugin import GONE
+from fluxres.process.run import run_command
 
 
 class Answer(NamedTuple):

@@ -39,7 +39,7 @@ class Keeper(Agent):
 
     async def _open_log(self) -> Reslog:
         site, overlay, stored = self.site, self.broker.overlay, await self._store.open()
-        given, lasting = site.merged.given, overlay.wiring.lasting
+        given, lasting = site.merged.given, overlay.endpoints.is_system_instance
         roster = Roster(given, given, site.merged.sources, site.graph, self.broker.settings.size)
         roster = roster._replace(removed=given.ranks - (site.limit or given).ranks)
         is_reload = bool(overlay.members.online)  # Of this module: the other brokers are there.

@@ -39,7 +39,7 @@ class Resizer(Keeper):
         self.broker.settings = self.broker.settings._replace(site=self.site)
 
     async def stop(self) -> None:
-        if self.broker.ends_instance and self.broker.overlay.wiring.lasting:
+        if self.broker.ends_instance and self.broker.overlay.endpoints.is_system_instance:
             with contextlib.suppress(OSError):  # Then the next start is only more careful.
                 await self._reslog.submit(resizing.note_shutdown)
         await super().stop()
@@ -193,7 +193,9 @@ class Resizer(Keeper):
         change, impact = resizing.change_for_jobs(before, draft.state), Impact()
         async with contextlib.AsyncExitStack() as pause:
             if change != Change():
-                impact = await pause.enter_async_context(starts_paused(self, change, force=force))
+                impact = await pause.enter_async_context(
+                    starts_paused(self.context, change, force=force)
+                )
             effects = impact.effects()
             if not force and (effects or (change.lost and not shrink)):
                 hosts = brief(before.nodes.hosts_of(change.lost), 200)
@@ -226,13 +228,18 @@ class Resizer(Keeper):
             return {"rank": rank}
 
         place, overlay = await self._resize(decide), self.broker.overlay
-        more = {"lasting": overlay.wiring.lasting, "level": self.broker.settings.level}
+        more = {
+            "lasting": overlay.endpoints.is_system_instance,
+            "level": self.broker.settings.level,
+        }
         return place | more | {"hostlist": str(overlay.hosts)}
 
     async def _spare_jobs(self, rank: int) -> None:
         """A new broker replaces a silent one, which may only be paused while its jobs run on."""
         if rank in self._reslog.state.online:
-            async with starts_paused(self, Change(lost=IdSet([rank])), force=False) as impact:
+            async with starts_paused(
+                self.context, Change(lost=IdSet([rank])), force=False
+            ) as impact:
                 if effects := impact.effects():
                     action = f"replacing the broker of {self._reslog.state.nodes.host_of(rank)}"
                     raise refusal(action, effects, "If that broker is dead, use --force")

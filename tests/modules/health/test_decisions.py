@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from fluxres.broker.commands import Outcome
 from fluxres.config.health import Health
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
@@ -17,6 +16,7 @@ from fluxres.modules.resource.sensing.verdicts import FLAPPING, Memory
 from fluxres.modules.resource.values.drains import Drains
 from fluxres.modules.resource.values.roster import Roster
 from fluxres.modules.resource.values.state import Draft, State
+from fluxres.process.run import Outcome
 from tests.modules.resource.pure import Site
 
 

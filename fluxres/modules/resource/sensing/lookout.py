@@ -3,8 +3,8 @@
 from functools import partial
 
 from fluxres.broker.changed import Changed
-from fluxres.broker.membership import Report
 from fluxres.broker.module import Module
+from fluxres.broker.tree import Report
 from fluxres.model import rankmap
 from fluxres.model.hosttext import MAX_HOSTS
 from fluxres.model.idset import EMPTY, IdSet
@@ -27,7 +27,9 @@ class Lookout:
         self.prober = Prober(module, self._site.hwloc.timeout_s, self._on_probe)
         self._verifier = Verifier(self._site.verify, self.prober)
         # Brokers that outlive rank 0 may have tasks of jobs that it has given up.
-        survivors = IdSet.from_ranges([(1, MAX_HOSTS)]) if overlay.wiring.lasting else EMPTY
+        survivors = (
+            IdSet.from_ranges([(1, MAX_HOSTS)]) if overlay.endpoints.is_system_instance else EMPTY
+        )
         if overlay.members.online:  # A reload: who was away or pending is no longer known.
             survivors |= IdSet.below(len(overlay.hosts)) - IdSet([0])
         self._settler = Settler(module, survivors, reslog.look_again)
@@ -37,7 +39,7 @@ class Lookout:
         self._probed, self._probes_seen = Changed(), 0
         self._is_demanded = False
         settings = self._broker.settings
-        are_twins = not (settings.wiring or self._site.hwloc.is_folder or overlay.members.online)
+        are_twins = not (settings.endpoints or self._site.hwloc.is_folder or overlay.members.online)
         # Brokers that were forked with rank 0 have its input, so they need not be asked for it.
         self.twins = IdSet.below(settings.size if are_twins else 1)
         self._members = overlay.members.last_report

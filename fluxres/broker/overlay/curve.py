@@ -5,7 +5,7 @@ from typing import Any
 import zmq
 from zmq.utils import z85
 
-from fluxres.broker.link import Socket
+from fluxres.broker.overlay.link import Socket
 from fluxres.config.keys import Keys
 
 _ZAP_ENDPOINT = "inproc://zeromq.zap.01"

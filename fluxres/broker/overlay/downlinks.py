@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import zmq
 
-from fluxres.broker import admission
-from fluxres.broker.admission import Hello
-from fluxres.broker.curve import secure_server
-from fluxres.broker.handshake import HANDSHAKE_FAILED
-from fluxres.broker.link import Kind, Link, Packet, Socket, unpack, unpack_report
-from fluxres.broker.membership import Report
-from fluxres.broker.wiring import Peer
+from fluxres.broker.overlay import admission
+from fluxres.broker.overlay.admission import Hello
+from fluxres.broker.overlay.curve import secure_server
+from fluxres.broker.overlay.endpoints import Peer
+from fluxres.broker.overlay.handshake import HANDSHAKE_FAILED
+from fluxres.broker.overlay.link import Kind, Link, Packet, Socket, unpack, unpack_report
+from fluxres.broker.overlay.membership import Report
 from fluxres.model.errors import brief, describe
 from fluxres.model.idset import IdSet
 
 if TYPE_CHECKING:
-    from fluxres.broker.overlay import Overlay
+    from fluxres.broker.overlay.overlay import Overlay
 
 # ZeroMQ says that some connection closed, but not whose. A send to that peer fails once the
 # socket has caught up, which takes a moment.
@@ -45,20 +45,24 @@ class Downlinks:
         self._quiet_until: dict[int, float] = {}  # For each kind of failed handshake.
 
     def listen(self, context: zmq.Context[Any]) -> None:
-        wiring = self._overlay.wiring
+        endpoints = self._overlay.endpoints
         socket = self._socket = Socket(context, zmq.ROUTER, self._on_frames)
         socket.zmq.router_mandatory = True  # Or else it drops packets in silence.
-        socket.zmq.backlog, socket.zmq.ipv6, socket.zmq.use_fd = 4096, wiring.ipv6, wiring.bind_fd
-        if wiring.keys:
-            self._doorkeeper = secure_server(socket.zmq, wiring.keys)
+        socket.zmq.backlog, socket.zmq.ipv6, socket.zmq.use_fd = (
+            4096,
+            endpoints.ipv6,
+            endpoints.bind_fd,
+        )
+        if endpoints.keys:
+            self._doorkeeper = secure_server(socket.zmq, endpoints.keys)
         socket.watch(zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED, self._on_event)
         try:
-            socket.zmq.bind(wiring.bind)
+            socket.zmq.bind(endpoints.bind)
         except zmq.ZMQError as error:
             raise OSError(
                 error.errno,
-                f"cannot listen on {wiring.bind}: {zmq.strerror(error.errno or 0)}. Check that no "
-                "other broker runs here, and that `bind` names an interface of this machine",
+                f"cannot listen on {endpoints.bind}: {zmq.strerror(error.errno or 0)}. Check that "
+                "no other broker runs here, and that `bind` names an interface of this machine",
             ) from None
 
     def toward(self, rank: int) -> Link | None:
@@ -140,8 +144,8 @@ class Downlinks:
         link = Link(rank, self._router, lambda packet: self._send(rank, incarnation, packet))
         self._links[rank] = incarnation, link
         self._router.children.append(link)
-        keys = overlay.wiring.keys
-        here = Peer(self._router.rank, overlay.wiring.connect, keys.public if keys else "")
+        keys = overlay.endpoints.keys
+        here = Peer(self._router.rank, overlay.endpoints.connect, keys.public if keys else "")
         link.transmit((Kind.WELCOME, [here, *overlay.ancestors], overlay.grown_hosts))
 
     async def _on_application(self, nobody: int, number: int, wish: bytes, hello: Hello) -> None:

@@ -11,27 +11,27 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from fluxres.broker.launch import forks
 from fluxres.broker.launch.supervisor import Supervisor
 from fluxres.broker.settings import Settings
+from fluxres.process import tree
 
 
 def run_instance(settings: Settings, command: Sequence[str]) -> int:
     """Run an instance to its end, and return the status to exit with."""
     ignored = {
-        number for number in forks.ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_IGN
+        number for number in tree.ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_IGN
     }
-    awaited = {*forks.ENDING_SIGNALS, signal.SIGCHLD} - (ignored & {signal.SIGHUP})  # nohup.
+    awaited = {*tree.ENDING_SIGNALS, signal.SIGCHLD} - (ignored & {signal.SIGHUP})  # nohup.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    forks.adopt_orphans()
+    tree.become_subreaper()
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
     def supervise() -> int:
         ours.close()
         return Supervisor(settings, command, theirs).run()
 
-    supervisor = forks.fork(supervise)
+    supervisor = tree.fork(supervise)
     theirs.close()
     settings.close_listener()
     while not (ended := os.waitpid(supervisor, os.WNOHANG))[0]:
@@ -41,7 +41,7 @@ def run_instance(settings: Settings, command: Sequence[str]) -> int:
             with contextlib.suppress(OSError):
                 ours.send(bytes([info.si_signo, from_terminal]))
     if os.WIFSIGNALED(ended[1]):
-        forks.kill_descendants()
+        tree.kill_descendants()
         Supervisor.remove_rundir(os.fsdecode(ours.recv(4096)))
         print("fluxres: the instance's supervisor was killed", file=sys.stderr)
-    return forks.shell_status(ended[1])
+    return tree.shell_status(ended[1])

@@ -7,28 +7,30 @@ import resource
 import shutil
 import signal
 import socket
-import tempfile
 
 from fluxres.broker.broker import Broker
-from fluxres.broker.launch.forks import ENDING_SIGNALS, short_tmpdir
+from fluxres.broker.launch.folders import make_rundir
 from fluxres.broker.settings import Settings
+from fluxres.process.tree import ENDING_SIGNALS
 from fluxres.store.lock import lock_folder
 
 
-def run_alone(settings: Settings) -> None:
+def run_standalone(settings: Settings) -> None:
     """Returns when the broker is stopped. Without a rundir it makes one, and prints its URI."""
-    assert settings.wiring is not None
+    assert settings.endpoints is not None
     with contextlib.ExitStack() as later:
         if not (rundir := settings.rundir):
-            rundir = tempfile.mkdtemp(prefix="fluxres-", dir=short_tmpdir())
+            rundir = make_rundir()
             later.callback(shutil.rmtree, rundir, ignore_errors=True)
         lock = lock_folder(rundir, "--rundir", "broker.lock", 0o755)
         later.callback(os.close, lock)
         rundir = os.path.abspath(rundir)
         statedir = os.path.abspath(settings.statedir or rundir)
         # Only a system instance's rank 0 can be late, and here no supervisor would end the wait.
-        wiring = settings.wiring._replace(patient=settings.wiring.lasting)
-        settings = settings._replace(rundir=rundir, statedir=statedir, wiring=wiring)
+        endpoints = settings.endpoints._replace(
+            waits_for_parent=settings.endpoints.is_system_instance
+        )
+        settings = settings._replace(rundir=rundir, statedir=statedir, endpoints=endpoints)
         path = settings.socket_path(0)
         _unlink(path)  # The lock shows that the broker that left it is dead.
         later.callback(_unlink, path)
@@ -43,8 +45,8 @@ def _unlink(path: str) -> None:
 
 
 async def _run(settings: Settings) -> None:
-    assert settings.wiring is not None
-    rank, notify_path = settings.wiring.rank, os.environ.pop("NOTIFY_SOCKET", "")
+    assert settings.endpoints is not None
+    rank, notify_path = settings.endpoints.rank, os.environ.pop("NOTIFY_SOCKET", "")
     broker = Broker(rank, settings)
 
     def on_online(_: object) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import msgpack
 import zmq
 
-from fluxres.broker.burst import Batcher
-from fluxres.broker.membership import Report
+from fluxres.broker.batching import Batcher
+from fluxres.broker.overlay.membership import Report
 from fluxres.broker.router import Call, Port, Router, Signal, cost
 from fluxres.model.errors import brief
 from fluxres.model.idset import IdSet

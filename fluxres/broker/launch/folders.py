@@ -1,10 +1,20 @@
-"""Where rank 0 of a system instance keeps its state, if `--statedir` does not say."""
+"""The folders that a broker uses when `--rundir` or `--statedir` is not given."""
 
 import os
+import tempfile
 
 from fluxres.model.errors import InputError, inert
 
 SYSTEM_FOLDER = "/var/lib/fluxres"
+
+_MAX_TMPDIR_BYTES = 70  # A socket's whole path may have 107.
+
+
+def make_rundir() -> str:
+    """A new temporary folder, with a path that is short enough for the sockets in it."""
+    folder = tempfile.gettempdir()
+    is_short = len(os.fsencode(folder)) <= _MAX_TMPDIR_BYTES
+    return tempfile.mkdtemp(prefix="fluxres-", dir=folder if is_short else "/tmp")
 
 
 def default_statedir(host: str, rundir: str) -> str:

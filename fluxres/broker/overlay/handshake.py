@@ -16,7 +16,7 @@ from collections import Counter
 
 import zmq
 
-from fluxres.broker.wiring import Peer
+from fluxres.broker.overlay.endpoints import Peer
 
 HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL

@@ -14,7 +14,7 @@ class Peer(NamedTuple):
     key: str = ""  # Its public key; empty on a UNIX socket.
 
 
-class Wiring(NamedTuple):
+class Endpoints(NamedTuple):
     rank: int
     host: str
     ancestors: tuple[Peer, ...] = ()  # Nearest first.
@@ -22,12 +22,12 @@ class Wiring(NamedTuple):
     connect: str = ""  # What others reach `bind` by.
     keys: Keys | None = None
     ipv6: bool = False
-    lasting: bool = False  # In a system instance, brokers wait for each other without end.
+    is_system_instance: bool = False  # Its brokers wait for each other without end.
     bind_fd: int = -1  # A socket that listens on `bind` already.
-    patient: bool = True  # Whether a parent that does not listen may be one that has yet to start.
+    waits_for_parent: bool = True  # A parent that does not listen may have yet to start.
 
 
-def local_wiring(rank: int, host: str, size: int, tree: Tree, rundir: str) -> Wiring:
+def local_endpoints(rank: int, host: str, size: int, tree: Tree, rundir: str) -> Endpoints:
     """Rank 0 listens even when it is alone, so that others can join."""
 
     def endpoint(rank: int) -> str:
@@ -35,13 +35,13 @@ def local_wiring(rank: int, host: str, size: int, tree: Tree, rundir: str) -> Wi
 
     parent = tree.parent_of(rank, size)
     bind = endpoint(rank) if rank == 0 or tree.has_children(rank, size) else ""
-    return Wiring(rank, host, (Peer(parent, endpoint(parent)),) if rank else (), bind, bind)
+    return Endpoints(rank, host, (Peer(parent, endpoint(parent)),) if rank else (), bind, bind)
 
 
-def configured_wiring(bootstrap: Bootstrap, rank: int) -> Wiring:
+def configured_endpoints(bootstrap: Bootstrap, rank: int) -> Endpoints:
     keys = bootstrap.keys()
     listens = rank in bootstrap.routers or (rank == 0 and bootstrap.has_endpoint(0))
-    return Wiring(
+    return Endpoints(
         rank,
         bootstrap.nodes.host_of(rank),
         tuple(
@@ -52,5 +52,5 @@ def configured_wiring(bootstrap: Bootstrap, rank: int) -> Wiring:
         bootstrap.endpoint(rank, "connect") if listens else "",
         keys,
         bootstrap.ipv6,
-        lasting=True,
+        is_system_instance=True,
     )

@@ -1,4 +1,10 @@
-from fluxres.broker.pace import MAX_HOLD_S, MAX_JOIN_HOLD_S, MERGE_S, Pace, until_beat_s
+from fluxres.broker.overlay.heartbeat import (
+    MAX_HOLD_S,
+    MAX_JOIN_HOLD_S,
+    MERGE_S,
+    Pace,
+    until_beat_s,
+)
 
 
 def reports(times, on_report=Pace.on_loss):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import zmq
 
-from fluxres.broker.admission import Hello
-from fluxres.broker.curve import secure_client
-from fluxres.broker.handshake import HANDSHAKE_FAILED, KeyCheck
-from fluxres.broker.link import Kind, Link, Packet, Socket, unpack
-from fluxres.broker.wiring import Peer
+from fluxres.broker.overlay.admission import Hello
+from fluxres.broker.overlay.curve import secure_client
+from fluxres.broker.overlay.endpoints import Peer
+from fluxres.broker.overlay.handshake import HANDSHAKE_FAILED, KeyCheck
+from fluxres.broker.overlay.link import Kind, Link, Packet, Socket, unpack
 
 if TYPE_CHECKING:
-    from fluxres.broker.overlay import Overlay
+    from fluxres.broker.overlay.overlay import Overlay
 
 _WELCOME_TIMEOUT_S = 5.0
 _PARENT_PATIENCE_S = 1.0  # At boot, before a node settles for an ancestor further up.
@@ -31,7 +31,7 @@ class Uplink:
     """Each attachment is a new incarnation, so nothing of an older one is taken for it."""
 
     def __init__(self, overlay: "Overlay", context: zmq.Context[Any]) -> None:
-        self.ancestors = list(overlay.wiring.ancestors)  # Nearest first.
+        self.ancestors = list(overlay.endpoints.ancestors)  # Nearest first.
         self.link: Link | None = None
         self.attached = asyncio.Event()
         self.linger_ms = _LINGER_MS  # How long a goodbye may take to leave.
@@ -44,9 +44,9 @@ class Uplink:
         self._unreached: set[int] = set()  # The ancestors that were logged since the last link.
 
     async def run(self) -> None:
-        wiring, delay_s = self._overlay.wiring, _FIRST_RETRY_S
-        timeout_s = _PARENT_PATIENCE_S if wiring.lasting else None
-        await self._attach(self.ancestors[0], timeout_s, wiring.patient)
+        endpoints, delay_s = self._overlay.endpoints, _FIRST_RETRY_S
+        timeout_s = _PARENT_PATIENCE_S if endpoints.is_system_instance else None
+        await self._attach(self.ancestors[0], timeout_s, endpoints.waits_for_parent)
         failing_since = self._loop.time()
         while True:
             for peer in self.ancestors:
@@ -56,14 +56,14 @@ class Uplink:
             else:
                 is_overdue = self._loop.time() - failing_since > _HANG_UP_PATIENCE_S
                 is_gone = outcome == _CLOSED or (outcome == _HANDSHAKE and is_overdue)
-                if is_gone and not wiring.lasting:
+                if is_gone and not endpoints.is_system_instance:
                     self._give_up(self.ancestors[-1])
                 await asyncio.sleep(delay_s)
                 delay_s = min(2 * delay_s, _LAST_RETRY_S)
 
     def _give_up(self, root: Peer) -> None:
         """Rank 0 is gone, and will not be back."""
-        if self._was_attached or self._overlay.wiring.patient:
+        if self._was_attached or self._overlay.endpoints.waits_for_parent:
             self._overlay.on_shutdown()
         else:
             text = f"cannot attach to rank {root.rank} at {root.endpoint}"
@@ -99,13 +99,13 @@ class Uplink:
                 )
 
     def _dial(self, peer: Peer, patient: bool) -> Socket:
-        wiring = self._overlay.wiring
+        endpoints = self._overlay.endpoints
         self._incarnation = max(time.time_ns(), self._incarnation + 1)
         socket = Socket(self._context, zmq.DEALER, lambda f: self._receive(socket, peer.rank, f[0]))
-        socket.zmq.routing_id = b"%d.%d" % (wiring.rank, self._incarnation)
+        socket.zmq.routing_id = b"%d.%d" % (endpoints.rank, self._incarnation)
         socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max = 4, 100
-        socket.zmq.ipv6 = wiring.ipv6
-        secure_client(socket.zmq, wiring.keys, peer.key)
+        socket.zmq.ipv6 = endpoints.ipv6
+        secure_client(socket.zmq, endpoints.keys, peer.key)
         ends = zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED
         ends |= 0 if patient else zmq.EVENT_CONNECT_RETRIED
         socket.watch(ends, lambda event: self._on_close(socket, event))
@@ -116,7 +116,7 @@ class Uplink:
             self._overlay.on_failure(
                 OSError(error.errno, f"{text}. Correct rank {peer.rank}'s `connect`")
             )
-        socket.send((Kind.HELLO, *Hello.ours(wiring.host, self._overlay.process)))
+        socket.send((Kind.HELLO, *Hello.ours(endpoints.host, self._overlay.process)))
         return socket
 
     async def _judge_failure(self, peer: Peer) -> str:
@@ -162,7 +162,7 @@ class Uplink:
 
     def _learn(self, ancestors: list[Peer]) -> None:
         """In a system instance the configured ones stay, since a dead router may come back."""
-        if not self._overlay.wiring.lasting:
+        if not self._overlay.endpoints.is_system_instance:
             reached = next(peer for peer in self.ancestors if peer.rank == ancestors[0].rank)
             self.ancestors = [reached, *ancestors[1:]]
 

@@ -10,11 +10,11 @@ import msgpack
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from fluxres.broker.admission import Hello
-from fluxres.broker.curve import secure_client
-from fluxres.broker.handshake import HANDSHAKE_FAILED, KeyCheck
-from fluxres.broker.link import Kind
-from fluxres.broker.wiring import Peer
+from fluxres.broker.overlay.admission import Hello
+from fluxres.broker.overlay.curve import secure_client
+from fluxres.broker.overlay.endpoints import Peer
+from fluxres.broker.overlay.handshake import HANDSHAKE_FAILED, KeyCheck
+from fluxres.broker.overlay.link import Kind
 from fluxres.config.keys import Keys
 from fluxres.model.errors import InputError
 
@@ -22,7 +22,9 @@ _TIMEOUT_S = 30
 _RETRY_S = 0.2
 
 
-def apply(root: Peer, keys: Keys | None, wish: dict[str, Any], *, ipv6: bool) -> dict[str, Any]:
+def request_rank(
+    root: Peer, keys: Keys | None, wish: dict[str, Any], *, ipv6: bool
+) -> dict[str, Any]:
     """`wish` is the request of `resource.join`, and the result its response."""
     deadline, key_check = time.monotonic() + _TIMEOUT_S, KeyCheck()
     text = f"did not answer in {_TIMEOUT_S} s: check that it runs, and that this node reaches it"

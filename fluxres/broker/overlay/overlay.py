@@ -8,15 +8,15 @@ from collections.abc import Callable
 import zmq
 
 from fluxres.broker.changed import Changed
-from fluxres.broker.downlinks import Downlinks
-from fluxres.broker.link import Kind, Link, pack_report
-from fluxres.broker.membership import Membership, Report
 from fluxres.broker.moduleclient import ModuleClient
-from fluxres.broker.pace import Pace, until_beat_s
+from fluxres.broker.overlay.downlinks import Downlinks
+from fluxres.broker.overlay.endpoints import Peer
+from fluxres.broker.overlay.heartbeat import Pace, until_beat_s
+from fluxres.broker.overlay.link import Kind, Link, pack_report
+from fluxres.broker.overlay.membership import Membership, Report
+from fluxres.broker.overlay.uplink import Uplink
 from fluxres.broker.router import Router
 from fluxres.broker.settings import Settings
-from fluxres.broker.uplink import Uplink
-from fluxres.broker.wiring import Peer
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 
@@ -34,7 +34,7 @@ class Overlay:
         self._loop = asyncio.get_running_loop()
         self._rank, self._timing = rank, settings.timing
         self.on_shutdown, self.on_failure = on_shutdown, on_failure
-        self.wiring, self.process = settings.wiring_of(rank), os.urandom(6).hex()
+        self.endpoints, self.process = settings.endpoints_of(rank), os.urandom(6).hex()
         self.hosts = settings.hosts  # Of every broker, in order of rank.
         self.grown_hosts: str | None = None  # The same, once ranks have been added.
         self.members = Membership(self._timing, self._loop.time())
@@ -77,12 +77,12 @@ class Overlay:
         self._tasks.append(asyncio.create_task(self._beat()))
         if self._up:
             self._tasks.append(asyncio.create_task(self._up.run()))
-            if not self.wiring.lasting:
+            if not self.endpoints.is_system_instance:
                 await self._up.attached.wait()
 
     def come_online(self) -> None:
         """Modules are loaded: count this rank as joined, and let its children in."""
-        if self.wiring.bind:
+        if self.endpoints.bind:
             self._down.listen(self._context)
         self.members.come_online(IdSet([self._rank]))
         self._report()
@@ -133,7 +133,7 @@ class Overlay:
         while True:
             await asyncio.sleep(until_beat_s(self._loop.time(), self._timing.heartbeat_s))
             paused_s = self.members.tick(self._loop.time())
-            if self.wiring.bind or self._rank == 0:  # A leaf has nobody to judge.
+            if self.endpoints.bind or self._rank == 0:  # A leaf has nobody to judge.
                 self._down.reconcile()
                 self._down.broadcast(Kind.HEARTBEAT)
             if self._up:
