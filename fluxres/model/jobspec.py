@@ -37,14 +37,14 @@ _VERTEX_KEYS = ("type", "count", "label", "unit")
 
 
 class Demand(NamedTuple):
-    """What a job asks a scheduler for: `slots` slots, each within one rank. Hashable."""
+    """What a job asks a scheduler for: `slots` slots, each of which lies within one rank."""
 
     slots: int = 1
-    cores: int = 1  # For each slot, as are the next two.
+    cores: int = 1  # Cores, GPUs and memory are for each slot.
     gpus: int = 0
     memory_bytes: int = 0
-    nodes: int = 0  # If not 0: exactly this many ranks, with equally many slots on each.
-    exclusive: bool = False  # Whole ranks: all their cores, GPUs and memory.
+    nodes: int = 0  # The number of ranks, each with equally many slots. 0 means any number.
+    exclusive: bool = False  # Whether the job takes all cores, GPUs and memory of its ranks.
     constraint: Constraint = Constraint()
 
 

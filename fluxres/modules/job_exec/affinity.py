@@ -62,7 +62,7 @@ class CpuMap:
     async def _find(self) -> list[list[int]]:
         """Forked ranks share a machine, and a nested instance keeps its parent's core ids."""
         context, settings = self._context, self._context.config.settings
-        if (above := context.tree.parent_rank) is not None and not settings.wiring:
+        if (above := context.tree.parent_rank) is not None and not settings.endpoints:
             return (await context.client.call(Cpus(), rank=above)).cpus
         if settings.parent:
             async with AsyncClient(settings.parent.uri) as parent:

@@ -11,11 +11,11 @@ from fluxres.shell.plan import LinkPlan
 def link_plan(settings: Settings, rank: int, watch: Watch) -> LinkPlan:
     if watch.endpoint:
         return LinkPlan(endpoint=watch.endpoint)
-    if wiring := settings.wiring:
-        own = wiring.connect if wiring.connect.startswith("tcp:") else ""
-        neighbour = own or next((peer.endpoint for peer in wiring.ancestors), "")
+    if endpoints := settings.endpoints:
+        own = endpoints.connect if endpoints.connect.startswith("tcp:") else ""
+        neighbour = own or next((peer.endpoint for peer in endpoints.ancestors), "")
         if neighbour.startswith("tcp:"):
             ports = IdSet.parse(settings.site.config.get("tbon", {}).get("shell-ports", ""))
-            bind = wiring.bind if own else ""
+            bind = endpoints.bind if own else ""
             return LinkPlan(0, "", neighbour, bind, (ports.first, ports.last) if ports else ())
     return LinkPlan(socket_path=f"{settings.rundir}/j{os.urandom(5).hex()}")
