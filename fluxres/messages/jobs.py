@@ -229,11 +229,12 @@ class Cancel(Rpc[Counted]):
 
 
 class Kill(Rpc[None]):
-    """Sends the tasks a signal. A job that has none yet is canceled."""
+    """Sends the tasks a signal."""
 
     topic = "job-manager.kill"
     id: int
     signum: int
+    or_cancel: bool = True  # Whether a job that has no tasks yet is canceled, or this refused.
 
 
 class Requeue(Rpc[None]):
@@ -342,6 +343,7 @@ class Stats(Rpc[Json]):
 class SchedUse(Rpc[None]):
     topic = "job-manager.sched-use"
     name: str
+    dry_run: bool = False  # Only see that it loads.
 
 
 class SchedState(Struct):

@@ -2,19 +2,30 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from fluxres.model.allocation import shares
 from fluxres.model.errors import brief
 from fluxres.model.fit import shortfall
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.model.jobspec import Demand, Jobspec
+from fluxres.model.jobid import format_job_ids
+from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import Nodes
-from fluxres.model.pools import Supply, impossible
+from fluxres.model.pools import Supply, Wants, impossible
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
 
 _MAX_LIST_CHARS = 200
+
+
+class Needs(Protocol):
+    """What a queued job asks for."""
+
+    @property
+    def demand(self) -> Demand: ...
+
+    @property
+    def pools(self) -> Wants: ...
 
 
 class Change(NamedTuple):
@@ -78,16 +89,16 @@ def _cut(text: str) -> str:
 
 
 def impact_of(
-    change: Change, running: Mapping[int, ResourceSet], queued: Mapping[int, Jobspec]
+    change: Change, running: Mapping[int, ResourceSet], queued: Mapping[int, Needs]
 ) -> Impact:
-    """`running` has the grant of each running job, and `queued` the jobspec of each other one."""
+    """`running` has the grant of each running job, and `queued` the needs of each other one."""
     overdrawn = _overdrawn_ranks(change.redefined, running) if change.redefined else {}
     ended = {id_: grant.ranks & change.lost for id_, grant in running.items()}
     shrunk = {id_: ranks for id_, ranks in overdrawn.items() if not ended[id_]}
     return Impact(
         *_jobs_and_hosts(ended, running),
         *_jobs_and_hosts(shrunk, running),
-        str(IdSet(_stranded(change, queued))),
+        format_job_ids(_stranded(change, queued)),
     )
 
 
@@ -97,7 +108,7 @@ def _jobs_and_hosts(
     places = {id_: running[id_].nodes.select(ranks) for id_, ranks in harmed.items() if ranks}
     if not places:
         return "", ""
-    return str(IdSet(places)), str(Nodes.union_of(places.values()).hosts.unique())
+    return format_job_ids(places), str(Nodes.union_of(places.values()).hosts.unique())
 
 
 def _overdrawn_ranks(after: ResourceSet, running: Mapping[int, ResourceSet]) -> dict[int, IdSet]:
@@ -118,7 +129,7 @@ def _overdrawn_ranks(after: ResourceSet, running: Mapping[int, ResourceSet]) -> 
     }
 
 
-def _stranded(change: Change, queued: Mapping[int, Jobspec]) -> Iterable[int]:
+def _stranded(change: Change, queued: Mapping[int, Needs]) -> Iterable[int]:
     @cache
     def lacks_nodes(demand: Demand) -> bool:
         return change.schedulable is not None and bool(shortfall(demand, change.schedulable))

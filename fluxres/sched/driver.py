@@ -87,12 +87,12 @@ class Driver:
         return waiting
 
     def prioritize(self, job_id: int, priority: int) -> None:
-        if job := self.plugin.queue.get(job_id):
+        if job := self._state.queue.get(job_id):
             self.submit(job._replace(priority=priority))
 
     def set_expiration(self, job_id: int, expiration: float) -> None:
         """To the plugin, the job ends and starts again with its new limit."""
-        if (placement := self.plugin.running.get(job_id)) is not None:
+        if (placement := self._state.running.get(job_id)) is not None:
             self.free(job_id)
             self.adopt(job_id, placement._replace(expiration=expiration))
 

@@ -181,11 +181,13 @@ class EventLog(Generic[S]):
         subject: int | None = None,
         attachment: Json | None = None,
         blobs: Sequence[Blob] = (),
+        timestamp: float | None = None,
     ) -> Record:
-        """Apply a fact to a mutable state now."""
+        """Apply a fact to a mutable state now. `timestamp` is for one that happened earlier."""
         assert not (self._definition.is_immutable or self._is_deciding), "post it to a draft"
         self._wake()
-        record = Record.of(self._last_number + 1, self._clock(), event, subject, attachment)
+        when = timestamp or self._clock()
+        record = Record.of(self._last_number + 1, when, event, subject, attachment)
         prepare(self._definition, self.state, record, blobs)
         self._apply(record)
         self._last_number = record.seq

@@ -9,10 +9,10 @@ from fluxres.cli.instance import graph_of
 from fluxres.cli.output import counts_json, print_json
 from fluxres.cli.resource import query
 from fluxres.cli.resource.formats import Preferences, add_format
-from fluxres.cli.resource.queues import Queues
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.template import Row, Template
 from fluxres.client import Client
+from fluxres.config.queues import Queues
 from fluxres.model import rankmap
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import warn
 from fluxres.cli.resource import past, saved
-from fluxres.cli.resource.queues import Queues
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
+from fluxres.config.queues import Queues
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
 from fluxres.wire.message import Json

@@ -1,0 +1,154 @@
+"""Serves the command that waits for a job: its news, and if asked, its output and input."""
+
+import asyncio
+import base64
+import contextlib
+import math
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+
+from fluxres.broker.context import Context
+from fluxres.broker.module import rpc, stream
+from fluxres.client.reconnect import Retry
+from fluxres.messages import exec as exec_msg
+from fluxres.messages.jobs import Attach, Ending, News, Stdin
+from fluxres.model.errors import InputError, quote
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.info.rows import row_of, tasks_of
+from fluxres.modules.job_manager.job import Attempt, Job, State
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.presence import Presence
+from fluxres.modules.job_manager.start import key_of
+from fluxres.wire import jobio
+
+# A response's number is its attempt's base, plus 1 for R, plus how much output has been read.
+_NUMBERS_PER_ATTEMPT = 2**40
+
+
+@dataclass
+class _Input:
+    """How much of its input an attempt has been given through `job-manager.stdin`."""
+
+    attempt: Attempt
+    offset: int = 0
+    last_number: int = 0
+    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Attachments:
+    def __init__(self, context: Context, jobs: Jobs, presence: Presence) -> None:
+        self._client, self._config = context.client, context.config
+        self._jobs, self._presence = jobs, presence
+        self._inputs: dict[int, _Input] = {}
+        jobs.on_ended.append(lambda job: self._inputs.pop(job.id, None))
+
+    @stream(Attach)
+    async def attach(self, attach: Attach) -> AsyncGenerator[News, None]:
+        job = await self._jobs.find(attach.id)
+        is_detached = job.submission.mode == ev.DETACHED
+        if attach.output and is_detached and job.state is not State.INACTIVE:
+            raise InputError(f"job {job.id} writes its output to a file: it cannot be attached")
+        number = attach.after or 0
+        with self._presence.of_client(job):
+            index = number // _NUMBERS_PER_ATTEMPT
+            while not (attach.output and is_detached):
+                while index >= len(job.attempts) and job.state < State.CLEANUP:
+                    await self._jobs.next_change(job)
+                if index >= len(job.attempts):
+                    break
+                number = max(number, index * _NUMBERS_PER_ATTEMPT)
+                async with contextlib.aclosing(
+                    self._follow(job, index, number, attach.output)
+                ) as news:
+                    async for item in news:
+                        number = item.number
+                        yield item
+                index += 1
+            if job.exception:
+                yield News(number, ending=Ending(job.result, job.reason))
+            await self._jobs.until_ended(job)
+            await self._jobs.settled()
+            yield News(number, finish=row_of(job))
+
+    async def _follow(
+        self, job: Job, index: int, number: int, with_output: bool
+    ) -> AsyncGenerator[News, None]:
+        """The news of one attempt, after response `number`."""
+        attempt, base = job.attempts[index], index * _NUMBERS_PER_ATTEMPT
+        while not (attempt.has_started or attempt.outcome):
+            await self._jobs.next_change(job)
+        if attempt.has_started and number == base:
+            yield await self._resources(job, index, number := base + 1)
+        if attempt.output and not with_output:
+            yield News(number, tasks=tasks_of(job, attempt))
+        elif attempt.output:
+            async with contextlib.aclosing(self._output(job, attempt, base + 1, number)) as output:
+                async for item in output:
+                    number = item.number
+                    yield item
+        told_failure = with_output
+        while not (attempt.outcome or job.exception):
+            if attempt.first_failure and not told_failure and attempt.allocation.ntasks > 1:
+                told_failure = True
+                yield News(number, failure=attempt.first_failure)
+            else:
+                await self._jobs.next_change(job)
+        if attempt.outcome and (job.state < State.CLEANUP or attempt is not job.attempts[-1]):
+            yield News(base + _NUMBERS_PER_ATTEMPT, requeued=attempt.reason)
+
+    async def _resources(self, job: Job, index: int, number: int) -> News:
+        settings = self._config.settings
+        return News(
+            number,
+            R=await self._jobs.resources_of(job, index),
+            simulated=settings.site.simulate,
+            spread=settings.endpoints is not None,
+        )
+
+    async def _output(
+        self, job: Job, attempt: Attempt, base: int, number: int
+    ) -> AsyncGenerator[News, None]:
+        """Pass on what the job's first rank has, until that ends or the rank is given up."""
+        assert attempt.output
+        retry = Retry(give_up_s=math.inf)
+        while True:
+            request = exec_msg.Output(key_of(job, attempt), number - base)
+            with contextlib.suppress(FileNotFoundError):  # That rank has no output of the job.
+                async with retry, self._client.call_stream(request, rank=attempt.output.rank) as rs:
+                    async for payload in rs:
+                        for stream_, _, data in jobio.unpack_output(payload):
+                            number += jobio.OUTPUT_HEADER.size + len(data)
+                            yield News(number, stream=stream_, data=data)
+                    return
+                if attempt.outcome is None:
+                    continue
+            return
+
+    @rpc(Stdin)
+    async def stdin(self, piece: Stdin) -> None:
+        job = await self._jobs.find_active(piece.id)
+        try:
+            data = base64.b64decode(piece.data, validate=True)
+        except ValueError:
+            raise InputError(f"the data {quote(piece.data)} is not base64: encode it") from None
+        if not (job.submission.stdin and (attempt := job.running) and attempt.output):
+            raise InputError(f"job {job.id} takes no input now: submit with stdin, and await its R")
+        if (fed := self._inputs.get(job.id)) is None or fed.attempt is not attempt:
+            fed = self._inputs[job.id] = _Input(attempt)
+        async with fed.one_at_a_time:
+            if not 0 < piece.number <= fed.last_number:
+                await self._feed(job, attempt, attempt.output.rank, fed.offset, data)
+                fed.offset, fed.last_number = (
+                    fed.offset + len(data),
+                    piece.number or fed.last_number,
+                )
+
+    async def _feed(self, job: Job, attempt: Attempt, rank: int, offset: int, data: bytes) -> None:
+        retry = Retry(give_up_s=math.inf)
+        for start in range(0, len(data) or 1, jobio.MAX_INPUT_BYTES):
+            part = data[start : start + jobio.MAX_INPUT_BYTES]
+            payload = jobio.pack_input(key_of(job, attempt), offset + start, part)
+            while attempt.outcome is None:
+                async with retry:
+                    await self._client.rpc(exec_msg.INPUT_TOPIC, payload, rank=rank)
+                    break

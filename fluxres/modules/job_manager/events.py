@@ -1,0 +1,318 @@
+"""The events of the job log, and the data that is attached to some of them.
+
+All of this is stored, so a change is a new store format. The first group is RFC 21's. Flux's
+clients pass over the others, which are our own.
+"""
+
+import functools
+import json
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from fluxres.model.constraint import Constraint, decode_constraint
+from fluxres.model.document import Field
+from fluxres.model.jobspec import Demand
+from fluxres.model.pools import Wants
+from fluxres.model.shell_options import PerResource
+from fluxres.store.events import Event, Record
+
+T = TypeVar("T")
+
+DETACHED, ATTACHED, HELD = "detached", "attached", "held"
+MODES = (DETACHED, ATTACHED, HELD)
+"""A job's output goes to a file; or to a client that must stay; or the job has no tasks."""
+
+# The types of exception that have a meaning to the job manager. Any other is the job's own fault.
+CANCEL, TIMEOUT, NODE_FAILURE, REQUEUE = "cancel", "timeout", "node-failure", "requeue"
+
+
+class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True):
+    """What the job manager must know of a jobspec. The jobs of one request share it.
+
+    The jobspec itself and the environment are blobs in the store, and are read when a job starts.
+    """
+
+    jobspec: str  # A digest, as is the next.
+    environment: str
+    first_id: int  # The jobs of the request have `count` ids from this one on.
+    count: int = 1
+    mode: str = DETACHED
+    stdin: bool = False
+    name: str = ""  # Empty if the job is called after its program.
+    program: str = ""
+    queue: str = ""
+    duration_s: float = 0.0
+    tasks: int = 1
+    per: PerResource | None = None  # If the tasks are counted for each node or core.
+    slots: int = 1
+    cores: int = 1
+    gpus: int = 0
+    memory_bytes: int = 0
+    nodes: int = 0
+    exclusive: bool = False
+    constraints: str = "{}"  # RFC 31, as JSON. It includes what the queue requires.
+    pools: Wants = ()
+    dependencies: tuple[str, ...] = ()  # Their descriptions.
+    requeue: int = 0
+    retry: int = 0
+    shares_output: bool = False  # Whether these jobs write to one file, which must be emptied.
+    appends: bool = False  # Whether a file that they may share must not be emptied at all.
+
+    @property
+    def demand(self) -> Demand:
+        return _demand_of(self)
+
+
+@functools.lru_cache(4096)
+def _demand_of(s: Submission) -> Demand:
+    amounts = s.slots, s.cores, s.gpus, s.memory_bytes, s.nodes, s.exclusive
+    return Demand(*amounts, _constraint_of(s.constraints))
+
+
+@functools.lru_cache(4096)
+def _constraint_of(text: str) -> Constraint:
+    return decode_constraint(Field(json.loads(text)))
+
+
+class Origin(Struct, omit_defaults=True):
+    """Attached to `submit` and to `jobspec-update`."""
+
+    submission: Submission
+    cc: int | None = None
+    item: str | None = None
+
+
+class Allocation(Struct, gc=False, omit_defaults=True):
+    """Attached to `alloc` and `realloc`: R, and the facts of it that a listing shows."""
+
+    ranks: str
+    nodelist: str
+    nnodes: int
+    ncores: int
+    ngpus: int
+    ntasks: int
+    starttime: float
+    expiration: float = 0.0  # 0 for none.
+    R: dict[str, Any] | None = None  # A job's state drops it once the attempt is over.
+
+
+class Output(Struct, gc=False, omit_defaults=True):
+    """Attached to `start` and `restart`: where the output goes."""
+
+    rank: int  # The rank that writes it.
+    stdout: str = ""  # A path. With neither this nor the default, it goes to the attached client.
+    stderr: str = ""
+    default_path: str = ""
+
+
+class Outcome(Struct, gc=False, omit_defaults=True):
+    """Attached to `finish` and `requeue`: how the tasks of an attempt ended."""
+
+    wait_status: int = 0
+    status: int = 0  # As a shell counts: a signal is 128 plus its number.
+    peak_memory_bytes: int | None = None
+    cpu_s: float | None = None
+    unconfirmed: str = ""  # The ranks on which the tasks are not known to be dead.
+
+
+def attachment_of(value: Struct) -> dict[str, Any]:
+    attachment: dict[str, Any] = msgspec.to_builtins(value)
+    return attachment
+
+
+def attached(record: Record, kind: type[T]) -> T:
+    return msgspec.convert(record.attachment, kind)
+
+
+class Submit(Event, frozen=True):
+    event_name = "submit"
+    userid: int
+    urgency: int
+    flags: int
+    version: int
+
+
+class Validate(Event, frozen=True):
+    event_name = "validate"
+
+
+class Invalidate(Event, frozen=True):
+    """The job is dropped, because the rest of its request could not be stored."""
+
+    event_name = "invalidate"
+
+
+class DependencyAdd(Event, frozen=True):
+    event_name = "dependency-add"
+    description: str
+
+
+class DependencyRemove(Event, frozen=True):
+    event_name = "dependency-remove"
+    description: str
+
+
+class Depend(Event, frozen=True):
+    event_name = "depend"
+
+
+class Priority(Event, frozen=True):
+    event_name = "priority"
+    priority: int
+
+
+class Urgency(Event, frozen=True):
+    event_name = "urgency"
+    urgency: int
+    userid: int
+    note: str = ""  # Why the job manager itself has held the job.
+
+
+class JobspecUpdate(Event, frozen=True):
+    event_name = "jobspec-update"
+    duration_s: float | None = field(default=None, name="attributes.system.duration")
+    queue: str | None = field(default=None, name="attributes.system.queue")
+    job_name: str | None = field(default=None, name="attributes.system.job.name")
+
+
+class Alloc(Event, frozen=True):
+    event_name = "alloc"
+
+
+class ResourceUpdate(Event, frozen=True):
+    event_name = "resource-update"
+    expiration: float
+
+
+class Start(Event, frozen=True):
+    event_name = "start"
+
+
+class JobException(Event, frozen=True):
+    """One of severity 0 is fatal."""
+
+    event_name = "exception"
+    type: str
+    severity: int
+    note: str
+    userid: int | None = None
+    wait_status: int = 0
+
+
+class Finish(Event, frozen=True):
+    event_name = "finish"
+    status: int  # A wait status.
+
+
+class Release(Event, frozen=True):
+    event_name = "release"
+    ranks: str
+    final: bool
+
+
+class Free(Event, frozen=True):
+    event_name = "free"
+
+
+class Clean(Event, frozen=True):
+    event_name = "clean"
+
+
+class TaskFailed(Event, frozen=True):
+    """The first task of an attempt that failed."""
+
+    event_name = "task-failed"
+    task: int
+    rank: int
+    host: str
+    wait_status: int
+
+
+class OutputMoved(Event, frozen=True):
+    """Another job made the default output file first, so this job's has another name."""
+
+    event_name = "output-moved"
+    path: str
+
+
+class Launch(Event, frozen=True):
+    """A held job starts the brokers of a child instance."""
+
+    event_name = "launch"
+    command: list[str]
+
+
+class Interrupt(Event, frozen=True):
+    """Takes the place of a fatal exception in a job that will run again. Its tasks are ended."""
+
+    event_name = "interrupt"
+    type: str
+    note: str
+    wait_status: int = 0
+
+
+class Requeue(Event, frozen=True):
+    """Takes the place of `finish` in a job that will run again. The job waits for resources."""
+
+    event_name = "requeue"
+    status: int  # A wait status.
+
+
+class Realloc(Event, frozen=True):
+    """`alloc`, for each attempt after the first."""
+
+    event_name = "realloc"
+
+
+class Restart(Event, frozen=True):
+    """`start`, for a job that has started before."""
+
+    event_name = "restart"
+
+
+# The events from here on belong to no job.
+
+
+class QueueStart(Event, frozen=True):
+    event_name = "queue-start"
+    start: bool
+    reason: str = ""
+
+
+class QueueEnable(Event, frozen=True):
+    event_name = "queue-enable"
+    enable: bool
+    reason: str = ""
+
+
+class SchedUse(Event, frozen=True):
+    """An admin has chosen a scheduler. An empty `choice` ends that."""
+
+    event_name = "sched-use"
+    choice: str = ""
+    configured: str = ""  # What sched.name was at the time.
+    run: str = ""  # When the broker had started that took the request.
+
+
+class Purge(Event, frozen=True):
+    """Ended jobs were dropped, with their events."""
+
+    event_name = "purge"
+    kept: int
+
+
+class SkipIds(Event, frozen=True):
+    """The ids below `next_id` may have been given out, in a history that this log lacks."""
+
+    event_name = "skip-ids"
+    next_id: int
+
+
+EVENTS = (
+    *(Submit, Validate, Invalidate, DependencyAdd, DependencyRemove, Depend, Priority, Urgency),
+    *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
+    *(TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
+    *(QueueStart, QueueEnable, SchedUse, Purge, SkipIds),
+)

@@ -1,0 +1,1 @@
+"""What readers ask about jobs. Nothing here posts an event."""

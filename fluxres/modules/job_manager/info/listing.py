@@ -1,0 +1,98 @@
+"""The requests that list jobs, or wait for them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+from itertools import islice
+from operator import attrgetter
+
+from fluxres.broker.context import Config
+from fluxres.broker.module import Request, rpc, stream
+from fluxres.messages import jobs as msg
+from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
+from fluxres.modules.job_manager.info import guests, waiting
+from fluxres.modules.job_manager.info.reasons import Reasons
+from fluxres.modules.job_manager.info.search import Search
+from fluxres.modules.job_manager.job import Job
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.sched.bookings import Bookings
+from fluxres.wire.message import Json
+
+MAX_WAITED = 1_000_000
+
+_DISK_PATIENCE_S = 2.0  # A listing waits this long for its facts to reach a disk that hangs.
+
+
+class Listing:
+    def __init__(
+        self, jobs: Jobs, bookings: Bookings, config: Config, reasons: Callable[[], Reasons]
+    ) -> None:
+        self._jobs, self._bookings, self._config, self._reasons = jobs, bookings, config, reasons
+
+    def _row_maker(self, request: Request) -> Callable[[Job], msg.Row]:
+        guests.check_may_list(request, self._config)
+        row_of = self._reasons().row_of
+        return row_of if request.is_owner else lambda job: guests.public_row(job, row_of(job))
+
+    @stream(msg.List, guests=True)
+    async def list_(self, query: msg.List, request: Request) -> AsyncGenerator[msg.Rows, None]:
+        row_of = self._row_maker(request)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_DISK_PATIENCE_S):
+                await self._jobs.settled()
+        name_of = attrgetter("name") if request.is_owner else guests.public_name
+        async for jobs in Search(self._jobs, query, name_of).pages():
+            yield msg.Rows([row_of(job) for job in jobs])
+
+    @stream(msg.Wait, guests=True)
+    async def wait(self, wait: msg.Wait, request: Request) -> AsyncGenerator[msg.Rows, None]:
+        row_of, ids = self._row_maker(request), range(wait.id, wait.id + wait.count)
+        if wait.count < 0:
+            raise InputError("the count of jobs to wait for must not be negative")
+        if wait.id < 1 or ids.stop > self._jobs.settings.next_id:
+            raise self._jobs.no_such_job(wait.id if wait.id < 1 else max(wait.id, ids.stop - 1))
+        if wait.count > MAX_WAITED:
+            raise InputError(f"one request may wait for up to {MAX_WAITED} jobs: name fewer")
+        pages = (waiting.in_order if wait.ordered else waiting.as_they_end)(self._jobs, ids)
+        async with contextlib.aclosing(pages):
+            async for jobs in pages:
+                await self._jobs.settled()
+                yield msg.Rows([row_of(job) for job in jobs])
+
+    @stream(msg.Watch, guests=True)
+    async def watch(self, watch: msg.Watch, request: Request) -> AsyncGenerator[msg.Overview, None]:
+        ranks = None if watch.ranks is None else IdSet.parse(watch.ranks, strict=False)
+        sent = None
+        while True:
+            while (now := self._overview(ranks, watch.rows, self._row_maker(request))) == sent:
+                await self._jobs.changed.wait()
+                await asyncio.sleep(max(watch.batch, waiting.MIN_BATCH_S))
+            yield (sent := now)
+
+    def _overview(
+        self, ranks: IdSet | None, rows: int, row_of: Callable[[Job], msg.Row]
+    ) -> msg.Overview:
+        jobs, grants = self._jobs, self._bookings.grants
+        held = {id_: grants[id_].ranks for id_ in sorted(jobs.running)}
+        if ranks is not None:
+            held = {id_: own & ranks for id_, own in held.items() if not own.isdisjoint(ranks)}
+        return msg.Overview(
+            queued=len(jobs.active) - len(jobs.running),
+            running=len(held),
+            submitted=jobs.settings.submitted,
+            busy=IdSet.union_of(held.values()),
+            jobs=[row_of(jobs.running[id_]) for id_ in islice(held, rows)],
+        )
+
+    @rpc(msg.Stats, guests=True)
+    def stats(self, _: msg.Stats, request: Request) -> Json:
+        guests.check_may_list(request, self._config)
+        return {
+            "active_jobs": len(self._jobs.active),
+            "inactive_jobs": self._jobs.settings.inactive,
+            "max_jobid": self._jobs.settings.next_id - 1,
+            # Flux's tools look for these. fluxres has neither a job journal nor housekeeping.
+            "journal": {"listeners": 0, "events": 0},
+            "housekeeping": {"running": {}, "config": {"release-after": -1.0, "command": ""}},
+        }

@@ -1,0 +1,126 @@
+"""What a queued job waits for. It is worked out when somebody asks."""
+
+from functools import cached_property
+
+from fluxres.messages.jobs import HOLD, Row
+from fluxres.model.allocation import unallocated
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import brief
+from fluxres.model.fit import shortfall
+from fluxres.model.jobspec import Demand
+from fluxres.model.nodes import name_ranks
+from fluxres.model.resources import ResourceSet
+from fluxres.model.timestamp import format_time
+from fluxres.model.windows import Window, overrun, ranks_in
+from fluxres.modules.job_manager import depend
+from fluxres.modules.job_manager.info.rows import row_of
+from fluxres.modules.job_manager.inventory import Inventory
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.sched.alloc import Allocator, Annotation
+from fluxres.modules.job_manager.start import Runs
+
+
+class Reasons:
+    """For one listing. Jobs with equal demands share one answer."""
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        inventory: Inventory,
+        allocator: Allocator,
+        runs: Runs,
+        no_scheduler: str,
+        now: float,
+    ) -> None:
+        """`no_scheduler` is what jobs wait for if no scheduler is ready, and else empty."""
+        self._jobs, self._inventory, self._allocator, self._runs = jobs, inventory, allocator, runs
+        self._no_scheduler, self._now = no_scheduler, now
+        self._known: dict[tuple[Demand, float], str] = {}
+
+    def row_of(self, job: Job) -> Row:
+        if job.state > State.SCHED:
+            is_stuck = (failure := self._jobs.log.failure) and self._runs.is_waiting_for_store(job)
+            return row_of(
+                job, f"waits for the store before it starts: {failure}" if is_stuck else ""
+            )
+        annotation = self._allocator.annotations.get(job.id, Annotation())
+        reason = self._held_back(job) or self._unscheduled(job, annotation)
+        if job.attempts:
+            reason += f"; attempt {len(job.attempts)} ended: {job.attempts[-1].reason}"
+        is_timed = len(job.dependencies) == 1 and job.urgency != HOLD
+        return row_of(job, reason, depend.begin_time(job) if is_timed else annotation.t_estimate)
+
+    def _held_back(self, job: Job) -> str:
+        """Why the scheduler is not asked about the job."""
+        if job.urgency == HOLD:
+            why = f", because {job.hold_note}" if job.hold_note else ""
+            return f"is held{why}: run 'fluxres job release {job.id}'"
+        if job.dependencies:
+            return depend.explain(job)
+        if not (queue := self._jobs.settings.start).start:
+            why = f": {brief(queue.reason, 200)}" if queue.reason else ""
+            return f"waits for the queue, which is stopped{why}"
+        return ""
+
+    def _unscheduled(self, job: Job, annotation: Annotation) -> str:
+        scheduler = self._allocator.link.name
+        return (
+            self._no_scheduler
+            or self._allocator.fault_with(job)
+            or self._lacking(job.submission.demand, job.submission.duration_s)
+            or annotation.reason
+            or (job is self._first and f"waits for an answer of the scheduler {scheduler}")
+            or "waits for its turn behind earlier jobs"
+        )
+
+    @cached_property
+    def _first(self) -> Job | None:
+        return next(filter(self._allocator.is_schedulable, self._jobs.active.values()), None)
+
+    @cached_property
+    def _up(self) -> ResourceSet:
+        return self._inventory.now.resources.select(self._inventory.now.up)
+
+    @cached_property
+    def _allocated(self) -> ResourceSet:
+        return self._allocator.bookings.allocated(self._up)
+
+    @cached_property
+    def _idle(self) -> ResourceSet:
+        return self._up.select(self._up.ranks - self._allocated.ranks)
+
+    @cached_property
+    def _free(self) -> ResourceSet:
+        return unallocated(self._up, self._allocated)
+
+    def _lacking(self, demand: Demand, duration_s: float) -> str:
+        """Empty if the demand could be met right now."""
+        if (key := (demand, duration_s)) not in self._known:
+            self._known[key] = self._work_out(demand, duration_s)
+        return self._known[key]
+
+    def _work_out(self, demand: Demand, duration_s: float) -> str:
+        now = self._inventory.now
+        if lack := self._inventory.lacking(demand):
+            if self._inventory.is_final:
+                return f"waits for nodes that are excluded: {lack}"
+            return f"waits for {name_ranks(now.missing)} to be discovered: {lack}"
+        if lack := shortfall(demand, self._up, "up"):
+            return f"waits for nodes that are down: {lack}"
+        room = self._idle if demand.exclusive else self._free
+        if not (room.ranks or demand.exclusive):
+            return "waits for resources: no core is free"
+        if lack := shortfall(demand, room, "idle" if demand.exclusive else "free"):
+            return f"waits for resources: {lack}"
+        ahead = overrun(now.maintenance, self._now, duration_s)
+        if ahead and shortfall(demand, room.select(room.ranks - ranks_in(ahead))):
+            return self._too_long(next(w for w in ahead if not w.ranks.isdisjoint(room.ranks)))
+        return ""
+
+    def _too_long(self, window: Window) -> str:
+        left = format_duration(int(max(window.start - self._now, 0)))
+        return (
+            f"it would run into maintenance {window.id} at {format_time(window.start)}: "
+            f"only a job with a time limit (-t) under {left} can start there"
+        )

@@ -1,0 +1,60 @@
+"""A job as a row of `fluxres jobs`. No I/O."""
+
+from fluxres.messages.jobs import Row, RowState, Tasks
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.job import Attempt, Job, State
+
+
+def row_state(job: Job) -> RowState:
+    if job.state is State.INACTIVE:
+        return job.result
+    return "running" if job.attempts and job.state >= State.RUN else "queued"
+
+
+def row_of(job: Job, reason: str = "", t_estimate: float | None = None) -> Row:
+    """`reason` and `t_estimate` are for a job that waits."""
+    asked, has_ended = job.submission, job.state is State.INACTIVE
+    attempt = job.attempts[-1] if job.attempts and job.state >= State.RUN else None
+    held = attempt.allocation if attempt else None
+    if has_ended:
+        reason = job.reason
+    elif ending := job.ending:
+        reason = f"ending: {ending.note}"
+    row = Row(
+        id=job.id,
+        state=row_state(job),
+        phase=job.state.name,
+        reason=reason,
+        status=job.status if has_ended else None,
+        name=job.name,
+        userid=job.userid,
+        cc=job.cc,
+        item=job.item,
+        queue=asked.queue,
+        urgency=job.urgency,
+        attempt=len(job.attempts) + (attempt is None),
+        ntasks=held.ntasks if held else asked.tasks,
+        nnodes=held.nnodes if held else asked.nodes,
+        ncores=held.ncores if held else asked.slots * asked.cores,
+        ngpus=held.ngpus if held else asked.slots * asked.gpus,
+        memory_bytes=asked.slots * asked.memory_bytes,
+        ranks=held.ranks if held else "",
+        nodelist=held.nodelist if held else "",
+        t_submit=job.t_submit,
+        t_estimate=t_estimate,
+        t_start=held.starttime if held else None,
+        t_end=job.t_end if has_ended else None,
+        expiration=(held.expiration or None) if held else None,
+        first_failure=attempt.first_failure if attempt else None,
+    )
+    if asked.pools:
+        row.pools, row.lease = dict(asked.pools), None
+    return row
+
+
+def tasks_of(job: Job, attempt: Attempt) -> Tasks | None:
+    if (output := attempt.output) is None or job.submission.mode == ev.HELD:
+        return None
+    stdout = output.stdout or output.default_path
+    key = job.id, attempt.allocation.starttime
+    return Tasks(output.rank, key, stdout, output.stderr or stdout)

@@ -1,0 +1,172 @@
+"""Takes jobs in: checks a request, and stores its jobs, all or none."""
+
+import errno
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from fluxres.broker.context import Config
+from fluxres.broker.module import Request, rpc
+from fluxres.config.queues import Queues
+from fluxres.messages.jobs import Submit, Submitted
+from fluxres.model.errors import InputError, quote
+from fluxres.model.idset import IdSet
+from fluxres.model.jobspec import Jobspec, decode_jobspec
+from fluxres.model.templates import ID_VALUES, values_in
+from fluxres.modules.job_manager import depend
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.slices import slices
+from fluxres.modules.job_manager.submission import split_environment, summarize
+from fluxres.modules.job_manager.table import MAX_ACTIVE_JOBS, JobTable
+from fluxres.store.eventlog import Draft
+from fluxres.store.events import Blob
+
+MAX_TASKS = 2**20
+MAX_JOBSPEC_BYTES = 4 * 2**20
+MAX_ITEM_BYTES = 2**16
+
+_JOBS_PER_COMMIT = 1000
+
+Check = Callable[[ev.Submission], Awaitable[None]]
+"""Another part's say in whether a job is accepted. It refuses by raising OSError."""
+
+_Copy = tuple[int | None, str | None]  # A job's id of --cc, and its item.
+
+
+def _copies_of(submit: Submit) -> list[_Copy]:
+    cc = IdSet.parse(submit.cc, strict=False)
+    if max(len(cc), len(submit.items or ())) > MAX_ACTIVE_JOBS:
+        raise _too_many()
+    if submit.items is None:
+        return [(id_, None) for id_ in cc] or [(None, None)]
+    if not submit.items or (cc and len(cc) != len(submit.items)):
+        raise InputError("there must be at least one item, and with cc, one for each of its ids")
+    for item in submit.items:
+        if "\0" in item or len(item) > MAX_ITEM_BYTES:
+            raise InputError(
+                f"the item {quote(item)} has a NUL, or over {MAX_ITEM_BYTES} characters: mend it"
+            )
+    return list(zip(cc or range(1, len(submit.items) + 1), submit.items, strict=True))
+
+
+def _shares_output(spec: Jobspec, copies: Sequence[_Copy]) -> bool:
+    """Whether several jobs write to one named file. A tag that has no value is refused."""
+    shares = False
+    for path in filter(None, (spec.stdout.path, spec.stderr.path)):
+        used = values_in(path, is_path=True)
+        for name, value, flag in zip(("cc", "item"), copies[0], ("--cc", "a sweep"), strict=True):
+            if name in used and value is None:
+                raise InputError(f"{quote(path)} has a tag that only {flag} fills: leave it out")
+        shares |= used.isdisjoint(ID_VALUES | {"cc", "item"})
+    return shares and len(copies) > 1
+
+
+def _too_many() -> OSError:
+    text = f"at most {MAX_ACTIVE_JOBS} jobs may be queued or running: submit fewer at once"
+    return OSError(errno.EAGAIN, text)
+
+
+class Ingest:
+    def __init__(self, jobs: Jobs, blobs: Blobs, config: Config, checks: Sequence[Check]) -> None:
+        self._jobs, self._blobs, self._config = jobs, blobs, config
+        self._checks = checks
+        self._next_id = 1  # It runs ahead of the log's while submissions are being stored.
+        self._in_flight = 0  # Jobs that have been accepted, and are not in the table yet.
+
+    @rpc(Submit)
+    async def submit(self, submit: Submit, request: Request) -> Submitted:
+        spec, copies = decode_jobspec(submit.jobspec), _copies_of(submit)
+        blobs = jobspec, environment = split_environment(submit.jobspec)
+        if len(jobspec.data) + len(environment.data) > MAX_JOBSPEC_BYTES:
+            raise InputError(f"the jobspec is over {MAX_JOBSPEC_BYTES} bytes: trim the environment")
+        if submit.mode not in ev.MODES:
+            raise InputError(f"no mode {quote(submit.mode)}: use one of {', '.join(ev.MODES)}")
+        if submit.mode == ev.HELD and (spec.requeue or spec.retry):
+            raise InputError("an allocation cannot run again: leave out --requeue and --retry")
+        base = ev.Submission(
+            jobspec.digest,
+            environment.digest,
+            first_id=0,
+            count=len(copies),
+            mode=submit.mode,
+            stdin=submit.stdin and submit.mode != ev.DETACHED,
+            shares_output=_shares_output(spec, copies),
+        )
+        submission = summarize(spec, Queues(self._config.site.config), base)
+        await self._check(submission)
+        event = ev.Submit(request.userid, submit.urgency, flags=0, version=1)
+        self._in_flight += len(copies)
+        outcome = await self._jobs.carry_out(self._store(event, submission, copies, blobs))
+        if isinstance(outcome, OSError):
+            raise outcome
+        return outcome
+
+    async def _check(self, submission: ev.Submission) -> None:
+        for check in self._checks:
+            await check(submission)
+        named = [
+            id_ for d in submission.dependencies if (id_ := depend.antecedent_of(d)) is not None
+        ]
+        if absent := set(named) - {job.id for job in await self._jobs.find_all(named)}:
+            raise InputError(f"a dependency names {self._jobs.no_such_job(min(absent)).strerror}")
+        if submission.tasks > MAX_TASKS:
+            raise InputError(f"the job has {submission.tasks} tasks, and the limit is {MAX_TASKS}")
+        if len(self._jobs.active) + self._in_flight + submission.count > MAX_ACTIVE_JOBS:
+            raise _too_many()
+
+    async def _store(
+        self,
+        event: ev.Submit,
+        submission: ev.Submission,
+        copies: list[_Copy],
+        blobs: Sequence[Blob],
+    ) -> Submitted | OSError:
+        """Many jobs take several commits. None of them leaves NEW until all are on disk."""
+        first = max(self._next_id, self._jobs.settings.next_id)
+        self._next_id, stored = first + len(copies), 0
+        origin = ev.attachment_of(ev.Origin(replace(submission, first_id=first)))
+
+        def post(first_id: int, some: list[_Copy], draft: Draft[JobTable]) -> None:
+            for id_, (cc, item) in enumerate(some, first_id):
+                attachment = origin if cc is None else origin | {"cc": cc, "item": item}
+                draft.post(event, subject=id_, attachment=attachment, blobs=blobs)
+
+        outcome: Submitted | OSError = Submitted(first, len(copies))
+        try:
+            async for some in slices(copies, _JOBS_PER_COMMIT):
+                await self._jobs.log.submit(partial(post, first + stored, some))
+                stored, self._in_flight = stored + len(some), self._in_flight - len(some)
+        except OSError as error:
+            self._in_flight -= len(copies) - stored
+            if self._next_id == first + len(copies):  # Nobody has heard of the unused ids.
+                self._next_id = first + stored
+            cause = self._jobs.log.failure or error.strerror
+            outcome = OSError(error.errno, f"nothing was submitted: {cause}")
+        for blob in blobs:
+            self._blobs.remember(blob.digest, blob.data)
+        new = [self._jobs.active[id_] for id_ in range(first, first + stored)]
+        async for jobs in self._jobs.paced(new):
+            for job in jobs:
+                self._admit(job, is_whole=stored == len(copies))
+        return outcome
+
+    def finish_admissions(self) -> None:
+        """After a restart. Jobs leave NEW in order, so a whole request still has its last job."""
+        active = self._jobs.active
+        new = [job for job in active.values() if job.state is State.NEW]
+        verdicts = [job.submission.first_id + job.submission.count - 1 in active for job in new]
+        for job, is_whole in zip(new, verdicts, strict=True):
+            self._admit(job, is_whole=is_whole)
+
+    def _admit(self, job: Job, *, is_whole: bool) -> None:
+        if not is_whole:
+            self._jobs.post(job, ev.Invalidate())
+            return
+        for description in job.submission.dependencies:
+            if description not in job.dependencies:
+                self._jobs.post(job, ev.DependencyAdd(description))
+        self._jobs.post(job, ev.Validate())

@@ -1,0 +1,184 @@
+"""The one way in which the parts find jobs, change them, and hear of changes."""
+
+import asyncio
+import errno
+import itertools
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from fluxres.broker.changed import Changed
+from fluxres.broker.context import Context
+from fluxres.model.errors import brief
+from fluxres.model.jobid import MAX_ID
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.slices import JOBS_PER_SLICE, slices
+from fluxres.modules.job_manager.table import JobTable, Settings, ended_job
+from fluxres.store.eventlog import EventLog
+from fluxres.store.events import Blob, Event, Record
+from fluxres.wire.message import Json
+
+T = TypeVar("T")
+
+_SLICES_PER_COMMIT = 16
+
+Review = Callable[[Job], None]
+"""A part's reaction to a job that has changed. It does whatever the job's present state asks.
+
+It does not learn which event changed the job, and may see a job twice. So after a restart, it is
+enough that every part reviews every active job.
+"""
+
+
+class Jobs:
+    def __init__(self, log: EventLog[JobTable], context: Context) -> None:
+        self.log, self._spawn = log, context.spawn
+        self.changed = Changed()  # Notified after any job has been reviewed.
+        self.on_all_reviewed: list[Callable[[], None]] = []
+        self.on_ended: list[Callable[[Job], object]] = []  # Each is called once for each job.
+        self.unstored: dict[int, Job] = {}  # Jobs that have ended, until that is on disk.
+        self._unreviewed: dict[int, Job] = {}
+        self._has_unreviewed = asyncio.Event()
+        self._watched: dict[int, asyncio.Event] = {}
+        log.on_stored.append(self._on_stored)
+
+    @property
+    def active(self) -> dict[int, Job]:
+        return self.log.state.active
+
+    @property
+    def running(self) -> dict[int, Job]:
+        return self.log.state.running
+
+    @property
+    def settings(self) -> Settings:
+        return self.log.state.settings
+
+    def post(
+        self,
+        job: Job,
+        event: Event,
+        attachment: Struct | None = None,
+        *,
+        timestamp: float | None = None,
+        blobs: Sequence[Blob] = (),
+    ) -> None:
+        """The job changes at once. The event is written, and the job reviewed, soon after."""
+        more = None if attachment is None else ev.attachment_of(attachment)
+        self.log.post(event, subject=job.id, attachment=more, blobs=blobs, timestamp=timestamp)
+        if isinstance(event, ev.Clean):
+            self.unstored[job.id] = job
+            for callback in self.on_ended:
+                callback(job)
+        self.review_soon(job)
+
+    def review_soon(self, job: Job) -> None:
+        self._unreviewed[job.id] = job
+        self._has_unreviewed.set()
+
+    async def review_changes(self, reviews: Sequence[Review]) -> None:
+        """Show each job that has changed to the parts, in their order.
+
+        A job is not shown again for what its own review posts. So a part must come after the
+        parts to whose events it reacts.
+        """
+        while True:
+            await self._has_unreviewed.wait()
+            for job in list(itertools.islice(self._unreviewed.values(), JOBS_PER_SLICE)):
+                for review in reviews:
+                    review(job)
+                del self._unreviewed[job.id]
+                if watched := self._watched.pop(job.id, None):
+                    watched.set()
+            self.changed.notify()
+            if self._unreviewed:
+                await asyncio.sleep(0)
+                continue
+            self._has_unreviewed.clear()
+            for callback in self.on_all_reviewed:
+                callback()
+
+    def watch(self, job: Job) -> asyncio.Event:
+        """An event that is set after the job's next review, if it is still active."""
+        if job.state is State.INACTIVE:
+            return asyncio.Event()
+        return self._watched.setdefault(job.id, asyncio.Event())
+
+    async def next_change(self, job: Job) -> None:
+        await self.watch(job).wait()
+
+    async def until_ended(self, job: Job) -> None:
+        while job.state is not State.INACTIVE:
+            await self.next_change(job)
+
+    async def settled(self) -> None:
+        """Wait until all that was posted is on disk, unless the disk fails."""
+        await self.log.stored(or_failed=True)
+
+    def check_writable(self) -> None:
+        """For a request whose change must not be acknowledged unless it will last."""
+        if self.log.failure:
+            raise OSError(errno.EIO, f"nothing was changed: {self.log.failure}")
+
+    async def carry_out(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run a change to many jobs to its end, even if the client that asked for it leaves."""
+        return await asyncio.shield(self._spawn(work))
+
+    async def paced(self, jobs: Iterable[Job]) -> AsyncIterator[list[Job]]:
+        """Slices of jobs to post events to. Reviews and the disk keep up, so memory is bounded."""
+        count = 0
+        async for some in slices(jobs):
+            yield some
+            if (count := count + 1) % _SLICES_PER_COMMIT == 0:
+                await self.settled()
+
+    def _on_stored(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if isinstance(record.event, ev.Clean) and record.subject:
+                self.unstored.pop(record.subject, None)
+
+    async def find(self, job_id: int) -> Job:
+        """An active job, or one that has ended and is still kept."""
+        if found := await self.find_all([job_id]):
+            return found[0]
+        raise self.no_such_job(job_id)
+
+    async def find_all(self, ids: Iterable[int]) -> list[Job]:
+        """Those of up to 1,000 jobs that exist, in the order given."""
+        found = {id_: self.active.get(id_) or self.unstored.get(id_) for id_ in ids}
+        if absent := [id_ for id_, job in found.items() if job is None and 0 < id_ <= MAX_ID]:
+            ended = await self.ended(f"subject IN ({','.join('?' * len(absent))})", absent)
+            found |= {job.id: job for job in ended}
+        return [job for job in found.values() if job]
+
+    async def ended(self, condition: str, values: Sequence[Any]) -> list[Job]:
+        """The jobs whose end is on disk, and whose row meets an SQL condition."""
+        rows = await self.log.query(f"SELECT job FROM derived WHERE {condition}", values)
+        return [ended_job(text) for (text,) in rows]
+
+    async def resources_of(self, job: Job, index: int) -> Json:
+        """The R of one of a job's attempts."""
+        allocation = job.attempts[index].allocation
+        if (r := allocation.R) is None:
+            await self.settled()
+            records = await self.log.read_subject(job.id)
+            grants = [r.attachment for r in records if isinstance(r.event, ev.Alloc | ev.Realloc)]
+            r = (grants[index] or {}).get("R") if index < len(grants) else None
+        if r is None:
+            return {}
+        return r | {"execution": r["execution"] | {"expiration": allocation.expiration}}
+
+    async def find_active(self, job_id: int) -> Job:
+        """If the job is active, this returns without a pause."""
+        job = self.active.get(job_id) or await self.find(job_id)
+        if job.state is State.INACTIVE:
+            raise OSError(errno.ESRCH, f"job {job_id} is over already: {job.result}")
+        if job.state is State.NEW:
+            raise OSError(errno.EAGAIN, f"job {job_id} is still being submitted: try again")
+        return job
+
+    def no_such_job(self, job_id: int) -> OSError:
+        hint = ", or it ended too long ago to be kept" if 0 < job_id < self.settings.next_id else ""
+        return OSError(errno.ENOENT, f"no job {brief(job_id)}{hint}: see 'fluxres jobs'")

@@ -1,0 +1,54 @@
+"""The steps of RFC 21 that wait for nothing, and the two ways in which an attempt can end."""
+
+from fluxres.messages.jobs import EXPEDITE
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.jobs import Jobs
+
+MAX_PRIORITY = 2**32 - 1
+
+
+def prioritize(jobs: Jobs, job: Job) -> None:
+    """As in Flux, the priority is the urgency, except that `expedite` comes before all."""
+    if job.state is State.DEPEND and not job.dependencies:
+        jobs.post(job, ev.Depend())
+    if job.state in (State.PRIORITY, State.SCHED) and job.priority is None:
+        jobs.post(job, ev.Priority(MAX_PRIORITY if job.urgency == EXPEDITE else job.urgency))
+
+
+def end_early(jobs: Jobs, job: Job, cause: ev.JobException, when: float | None = None) -> None:
+    """End a job for a cause. A job that has asked to run again after such a cause is requeued."""
+    if job.state >= State.CLEANUP or (job.ending and cause.type != ev.CANCEL):
+        return  # The first cause is the one that counts.
+    if job.running and job.may_run_again(cause.type):
+        jobs.post(job, ev.Interrupt(cause.type, cause.note, cause.wait_status), timestamp=when)
+    else:
+        jobs.post(job, cause, timestamp=when)
+
+
+def fail(jobs: Jobs, job: Job, type_: str, note: str) -> None:
+    end_early(jobs, job, ev.JobException(type_, 0, note))
+
+
+def conclude(jobs: Jobs, job: Job, outcome: ev.Outcome, when: float | None = None) -> None:
+    """The running attempt is over, and nothing is left of its tasks."""
+    runs_again = job.ending or (outcome.status and job.may_run_again("exec"))
+    if runs_again and not job.exception:
+        jobs.post(job, ev.Requeue(outcome.wait_status), outcome, timestamp=when)
+    elif job.exception and job.exception.wait_status:
+        jobs.post(job, ev.Finish(job.status << 8), outcome, timestamp=when)  # As RFC 21 asks.
+    else:
+        jobs.post(job, ev.Finish(outcome.wait_status), outcome, timestamp=when)
+
+
+def clean_up(jobs: Jobs, job: Job) -> None:
+    if job.state is not State.CLEANUP or job.running:
+        return
+    if job.attempts:
+        if not job.is_finished:  # It was ended while it waited for another attempt.
+            jobs.post(job, ev.Finish(job.attempts[-1].status << 8))
+        if not job.is_released:
+            jobs.post(job, ev.Release("all", final=True))
+        if not job.is_freed:
+            jobs.post(job, ev.Free())
+    jobs.post(job, ev.Clean())

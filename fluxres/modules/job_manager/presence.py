@@ -1,0 +1,62 @@
+"""An attached or held job needs its command. If the command goes away, the job is canceled."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager import lifecycle
+from fluxres.modules.job_manager.held import HeldJobs
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.jobs import Jobs
+
+GRACE_S = 3.0  # Time for a client to come back over a new link.
+
+
+class Presence:
+    def __init__(self, jobs: Jobs, held: HeldJobs, first_patience_s: float) -> None:
+        """The commands of jobs from before a restart have `first_patience_s` to come back."""
+        self._jobs, self._held = jobs, held
+        self._clients = Counter[int]()
+        self._timers: dict[int, asyncio.TimerHandle] = {}
+        for job in jobs.active.values():
+            self._await_client(job, first_patience_s)
+
+    def review(self, job: Job) -> None:
+        if job.state is not State.INACTIVE:
+            self._await_client(job, GRACE_S)
+        elif timer := self._timers.pop(job.id, None):
+            timer.cancel()
+
+    def _await_client(self, job: Job, patience_s: float) -> None:
+        is_needed = job.submission.mode != ev.DETACHED and job.state is not State.INACTIVE
+        if is_needed and not self._clients[job.id] and job.id not in self._timers:
+            if patience_s:
+                loop = asyncio.get_running_loop()
+                self._timers[job.id] = loop.call_later(patience_s, self._desert, job)
+            else:
+                self._desert(job)
+
+    def _desert(self, job: Job) -> None:
+        lifecycle.fail(self._jobs, job, ev.CANCEL, "the command that waited for it is gone")
+        self._held.take_back(job)
+
+    @contextlib.contextmanager
+    def of_client(self, job: Job) -> Iterator[None]:
+        self._clients[job.id] += 1
+        if timer := self._timers.pop(job.id, None):
+            timer.cancel()
+        try:
+            yield
+        finally:
+            self._clients[job.id] -= 1
+            if not self._clients[job.id]:
+                del self._clients[job.id]
+                self._await_client(job, GRACE_S)
+
+    def close(self) -> None:
+        """No timer may end a job that the next job manager has taken up."""
+        self._clients.update(self._jobs.active.keys())
+        for timer in self._timers.values():
+            timer.cancel()

@@ -1,0 +1,212 @@
+"""Gets resources for the jobs in SCHED. Each grant is checked, and made the job's or given back."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fluxres.broker.context import Context
+from fluxres.client.view import ResourceUpdate
+from fluxres.messages.jobs import HOLD
+from fluxres.model.allocation import count_tasks, shares
+from fluxres.model.document import Field
+from fluxres.model.errors import InputError, brief
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r, encode_r
+from fluxres.model.setops import intersection
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager import lifecycle
+from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.inventory import Inventory
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.sched import link
+from fluxres.modules.job_manager.sched.bookings import Bookings, check_in_time, check_no_excess
+from fluxres.modules.job_manager.submission import allocation_of
+from fluxres.store.events import Record
+from fluxres.wire.message import Json
+
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
+_MAX_NOTE_CHARS = 500
+
+
+class Annotation(NamedTuple):
+    """What the scheduler says of a job that waits."""
+
+    reason: str = ""
+    t_estimate: float | None = None
+
+
+class _Refusals(NamedTuple):
+    total: int = 0
+    text: str = ""  # Of the last one.
+    state: ResourceUpdate | None = None  # What the last one was judged by.
+    is_told: bool = False
+
+
+class Allocator:
+    def __init__(self, context: Context, jobs: Jobs, blobs: Blobs, inventory: Inventory) -> None:
+        self._jobs, self._inventory = jobs, inventory
+        self._config, self._clock, self._log = context.config, context.clock, context.log
+        self.link = link.SchedLink(context.services, blobs, self._default_queue, self._on_answer)
+        self.bookings = Bookings()
+        self.annotations: dict[int, Annotation] = {}
+        self._refusals: dict[int, _Refusals] = {}
+        self._resting: set[int] = set()  # Jobs that are asked for again only after a delay.
+        self._pauses = 0
+        self._paused_grants: dict[int, Field] = {}
+        for job in jobs.running.values():
+            allocation = job.attempts[-1].allocation
+            grant = decode_r(allocation.R)._replace(expiration=allocation.expiration)
+            self.bookings.book(job.id, grant)
+        jobs.log.on_stored.append(self._on_stored)
+
+    def is_schedulable(self, job: Job) -> bool:
+        return job.state is State.SCHED and job.urgency != HOLD and self._jobs.settings.start.start
+
+    def review(self, job: Job) -> None:
+        if not job.running and (grant := self.bookings.release(job.id)):
+            self.link.free(job.id, encode_r(grant))
+        if self.is_schedulable(job):
+            if job.id not in self._resting and job.id not in self._paused_grants:
+                self.link.ask(job)
+        else:
+            self.withdraw(job)
+
+    def withdraw(self, job: Job) -> None:
+        """Take back the request for a job. Its next review asks again, if it still waits."""
+        self.link.withdraw(job)
+        self.annotations.pop(job.id, None)
+        self._refusals.pop(job.id, None)
+        if answer := self._paused_grants.pop(job.id, None):
+            self.link.free(job.id, answer.get("R", {}).expect(dict))
+
+    def review_queue(self) -> None:
+        for job in self._jobs.active.values():
+            if job.state is State.SCHED:
+                self._jobs.review_soon(job)
+
+    def _on_stored(self, records: Sequence[Record]) -> None:
+        if any(isinstance(record.event, ev.QueueStart) for record in records):
+            self.review_queue()
+
+    def on_hello(self) -> None:
+        """A new scheduler knows nothing of what the one before it has said."""
+        self.link.hello()
+        self.annotations, self._paused_grants = {}, {}
+
+    def fault_with(self, job: Job) -> str:
+        """Empty after a mere race, which must not hide what the job waits for."""
+        refusals = self._refusals.get(job.id)
+        return refusals.text if refusals and refusals.is_told else ""
+
+    def pause(self) -> None:
+        """Grants wait until `resume`, so that no job starts while an admin's change is checked."""
+        self._pauses += 1
+
+    def resume(self) -> None:
+        self._pauses -= 1
+        if not self._pauses:
+            grants, self._paused_grants = self._paused_grants, {}
+            for job_id, answer in grants.items():
+                self._on_answer(job_id, link.SUCCESS, answer)
+
+    def _default_queue(self) -> str:
+        table: Json = self._config.site.config
+        for key in ("policy", "jobspec", "defaults", "system"):
+            table = table.get(key) or {}
+        return str(table.get("queue", ""))
+
+    def _on_answer(self, job_id: int, kind: int, answer: Field) -> None:
+        job = self._jobs.active.get(job_id)
+        if kind == link.SUCCESS:
+            self._on_grant(job_id, job, answer)
+        elif job is None:
+            return
+        elif kind == link.CANCEL:
+            self._jobs.review_soon(job)
+        elif kind == link.ANNOTATE:
+            with contextlib.suppress(InputError):
+                self._annotate(job, answer.get("annotations").get("sched", {}))
+        else:
+            note = answer.get("note", "it gave no reason").value
+            text = f"the scheduler {self.link.name} denied it: {note}"
+            lifecycle.fail(self._jobs, job, "alloc", brief(text, _MAX_NOTE_CHARS))
+
+    def _annotate(self, job: Job, notes: Field) -> None:
+        """RFC 27: a key that is absent keeps its value, and one that is null loses it."""
+        reason, t_estimate = self.annotations.get(job.id, Annotation())
+        if "reason_pending" in notes.expect(dict):
+            reason = brief(notes.get("reason_pending", "").text(), _MAX_NOTE_CHARS)
+        if "t_estimate" in notes.expect(dict):
+            t_estimate = notes.get("t_estimate", 0).number() or None
+        if self.is_schedulable(job):
+            self.annotations[job.id] = Annotation(reason, t_estimate)
+
+    def _on_grant(self, job_id: int, job: Job | None, answer: Field) -> None:
+        grant = ResourceSet()
+        try:
+            grant = decode_r(answer.get("R").value)
+            if job is None or not self.is_schedulable(job):  # Its review is still to come.
+                self.link.free(job_id, encode_r(grant))
+            elif self._pauses:
+                self._paused_grants[job_id] = answer
+            else:
+                self._accept(job, self._checked(job, grant))
+        except InputError as error:
+            self.link.free(job_id, encode_r(grant))
+            if job:
+                self._refuse(job, grant, error)
+
+    def _checked(self, job: Job, grant: ResourceSet) -> ResourceSet:
+        """The job's allocation, if the grant is sound. Otherwise this raises InputError."""
+        now, submission, start = self._inventory.now, job.submission, self._clock.time()
+        demand = submission.demand
+        whole = now.resources.select(grant.ranks)
+        if self.link.is_stock and demand.exclusive:  # Whole nodes come with their memory.
+            grant = grant._replace(memory=whole.memory)
+        self.bookings.check(demand, grant, whole, now.why)
+        if not self.link.is_stock:  # Fluxion's node-exclusive policies round up to whole nodes.
+            check_no_excess(demand, grant)
+        check_in_time(grant.ranks, now.maintenance, start, submission.duration_s)
+        # Names, layout and properties come from the canonical set, whatever the scheduler wrote.
+        return intersection(whole, grant._replace(nodes=whole.nodes))._replace(
+            memory=grant.memory,
+            properties={name: r for name, r in whole.properties.items() if name[0] != "+"},
+            starttime=start,
+            expiration=self.expiration_of(start, submission.duration_s),
+            nslots=demand.slots,
+            scheduling=None,
+        )
+
+    def expiration_of(self, start: float, duration_s: float) -> float:
+        """When a job must end: at its own limit, or with the instance. 0 is never."""
+        ends = (duration_s and start + duration_s, self._inventory.now.resources.expiration)
+        expiration = min(filter(None, ends), default=0.0)
+        return expiration and max(expiration, start + 1e-6)
+
+    def _accept(self, job: Job, grant: ResourceSet) -> None:
+        submission = job.submission
+        tasks = count_tasks(submission.demand, submission.tasks, shares(grant), submission.per)
+        allocation = allocation_of(grant, sum(tasks.values()))
+        self.bookings.book(job.id, grant)
+        event = ev.Realloc() if job.attempts else ev.Alloc()
+        self._jobs.post(job, event, allocation, timestamp=grant.starttime)
+
+    def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
+        """A grant may cross a drain. Two with no change between are a fault, told on stderr."""
+        before, now = self._refusals.get(job.id, _Refusals()), self._inventory.now
+        is_fault = before.state is now
+        text = f"refused what the scheduler {self.link.name} granted ({brief(grant)}): {error}"
+        self._refusals[job.id] = _Refusals(before.total + 1, text, now, before.is_told or is_fault)
+        if not before.total:
+            self._log.warning("job %d: %s", job.id, text)
+        elif is_fault and not before.is_told:
+            self._log.error("job %d: %s", job.id, text)
+        self._resting.add(job.id)
+        delay_s = min(_FIRST_RETRY_S * 2 ** min(before.total, 16), _LAST_RETRY_S)
+        asyncio.get_running_loop().call_later(delay_s, self._end_rest, job)
+
+    def _end_rest(self, job: Job) -> None:
+        self._resting.discard(job.id)
+        self._jobs.review_soon(job)

@@ -1,0 +1,144 @@
+"""Makes the job manager's parts, and starts them."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from functools import partial
+
+from fluxres.broker.context import Context
+from fluxres.broker.module import Module
+from fluxres.model.errors import count_of
+from fluxres.model.nodes import Nodes
+from fluxres.modules.job_manager import lifecycle, restore
+from fluxres.modules.job_manager.attach import Attachments
+from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.definition import DEFINITION
+from fluxres.modules.job_manager.depend import Dependencies
+from fluxres.modules.job_manager.exceptions import Exceptions
+from fluxres.modules.job_manager.held import HeldJobs
+from fluxres.modules.job_manager.impact import Impacts
+from fluxres.modules.job_manager.info.details import JobDetails
+from fluxres.modules.job_manager.info.listing import Listing
+from fluxres.modules.job_manager.info.reasons import Reasons
+from fluxres.modules.job_manager.ingest import Ingest
+from fluxres.modules.job_manager.inventory import Inventory
+from fluxres.modules.job_manager.jobs import Jobs, Review
+from fluxres.modules.job_manager.node_failures import RECOVERY_S, NodeFailures
+from fluxres.modules.job_manager.presence import Presence
+from fluxres.modules.job_manager.queue import Queue
+from fluxres.modules.job_manager.retention import Retention
+from fluxres.modules.job_manager.sched.alloc import Allocator
+from fluxres.modules.job_manager.sched.choice import SchedulerChoice
+from fluxres.modules.job_manager.sched.handshake import Handshake
+from fluxres.modules.job_manager.sched.process import SchedulerProcess
+from fluxres.modules.job_manager.singleton import Singletons
+from fluxres.modules.job_manager.start import Runs
+from fluxres.modules.job_manager.update import Updates
+from fluxres.store.disk import Disk, FileDisk
+from fluxres.store.eventlog import EventLog
+
+
+class JobManager(Module):
+    """Until there is a job or a scheduler, it has no file, no process and no view of resources."""
+
+    service = "job-manager"
+
+    def __init__(
+        self,
+        context: Context,
+        open_disk: Callable[[str], Disk] = FileDisk,
+        make_scheduler: Callable[[Context], SchedulerProcess] = SchedulerProcess,
+    ) -> None:
+        super().__init__(context)
+        disk = open_disk(os.path.join(context.statedir, DEFINITION.file))
+        self.jobs = Jobs(EventLog(DEFINITION, disk, context.clock.time, context.log), context)
+        self.inventory, self._scheduler = Inventory(context), make_scheduler(context)
+        self._closing = contextlib.AsyncExitStack()
+
+    async def start(self) -> None:
+        await self.jobs.log.open()
+        async with contextlib.AsyncExitStack() as closing:
+            if self.jobs.log.is_restored:
+                self._after_restore()
+            self.spawn(self.jobs.log.run())
+            closing.push_async_callback(self.jobs.log.close)
+            closing.push_async_callback(self._scheduler.stop)
+            await self._start_parts(closing)
+            self._closing = closing.pop_all()
+
+    async def stop(self) -> None:
+        await self._closing.aclose()
+
+    def _after_restore(self) -> None:
+        held, failed = restore.after_restore(self.jobs, self.context.clock.time())
+        if held or failed:
+            self.log.error(
+                "the job log was restored: %s failed, and %s may have run since, and so are held. "
+                "See 'fluxres jobs', and use 'fluxres job release' or 'fluxres cancel'",
+                count_of(failed, "running job"),
+                count_of(held, "queued job"),
+            )
+
+    async def _start_parts(self, closing: contextlib.AsyncExitStack) -> None:
+        context, jobs, inventory = self.context, self.jobs, self.inventory
+        serve, spawn, clock, config = context.serve, context.spawn, context.clock, context.config
+        blobs = Blobs(jobs.log)
+        self.allocator = allocator = Allocator(context, jobs, blobs, inventory)
+        choice = serve(SchedulerChoice(context, jobs, self._scheduler, allocator.link))
+        await choice.start()
+
+        runs = Runs(context, jobs, blobs)
+        held = serve(HeldJobs(jobs, runs, clock))
+        # Commands outlive a reload of this module, and rank 0 of a system instance.
+        may_return = context.tree.is_system_instance or context.tree.online
+        presence = Presence(jobs, held, RECOVERY_S if may_return else 0)
+        failures = NodeFailures(context, jobs, inventory, allocator.bookings, runs)
+        dependencies, retention = Dependencies(jobs, clock), Retention(context, jobs)
+        queue = serve(Queue(jobs))
+        checks = [
+            queue.check_enabled,
+            choice.check_scheduler,
+            runs.prepare,
+            inventory.check_feasible,
+        ]
+        ingest = serve(Ingest(jobs, blobs, config, checks))
+
+        def reasons() -> Reasons:
+            return Reasons(jobs, inventory, allocator, runs, choice.absence, clock.time())
+
+        serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
+        serve(Exceptions(jobs, runs))
+        serve(Updates(context, jobs, blobs, inventory, allocator))
+        serve(Attachments(context, jobs, presence))
+        serve(Impacts(context, jobs, allocator, inventory))
+        serve(Listing(jobs, allocator.bookings, config, reasons))
+        serve(JobDetails(jobs, blobs, reasons))
+
+        # A job that has changed passes through these, in the order of its life.
+        reviews: list[Review] = [
+            partial(lifecycle.prioritize, jobs),
+            runs.review,
+            held.review,
+            failures.review,
+            allocator.review,
+            partial(lifecycle.clean_up, jobs),
+            dependencies.review,
+            Singletons(jobs).review,
+            presence.review,
+        ]
+        ingest.finish_admissions()
+        for job in jobs.active.values():
+            jobs.review_soon(job)
+        if jobs.active:
+            inventory.follow()
+        loops = [jobs.review_changes(reviews), dependencies.run(), allocator.link.send_requests()]
+        loops += [runs.follow(), runs.send_orders(), runs.forget_finished()]
+        loops += [retention.run(), retention.follow_config(), failures.take_up(self._nodes())]
+        for loop in loops:
+            closing.callback(spawn(loop).cancel)
+        for part in (allocator.link, held, presence):
+            closing.callback(part.close)
+
+    def _nodes(self) -> Nodes:
+        site = self.context.config.site
+        return site.nodes if site.simulate else Nodes.numbered(self.context.tree.hosts)

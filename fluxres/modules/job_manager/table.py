@@ -1,0 +1,96 @@
+"""The state of the job log: the active jobs, and what admins have set. No I/O.
+
+A job leaves memory with its `clean` event. From then on it is a row of the store's derived table.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager import job as job_state
+from fluxres.modules.job_manager.job import Job, State
+from fluxres.store import jsontext
+from fluxres.store.events import Derived, Record
+
+MAX_ACTIVE_JOBS = 200_000
+
+
+class Settings(msgspec.Struct):
+    """All of the state that is no job's. Each checkpoint stores it whole."""
+
+    next_id: int = 1
+    submitted: int = 0
+    inactive: int = 0  # The ended jobs that are kept.
+    start: ev.QueueStart = ev.QueueStart(True)
+    enable: ev.QueueEnable = ev.QueueEnable(True)
+    scheduler: ev.SchedUse = ev.SchedUse()
+
+
+@dataclass
+class JobTable:
+    settings: Settings = field(default_factory=Settings)
+    active: dict[int, Job] = field(default_factory=dict)
+    running: dict[int, Job] = field(default_factory=dict)  # The active jobs that hold resources.
+
+    def restore(self, job_id: int, job: Job) -> None:
+        job.submission = job_state.shared(job.submission)
+        self.active[job_id] = job
+        if job.running:
+            self.running[job_id] = job
+
+
+def apply(table: JobTable, record: Record) -> JobTable:
+    settings, job_id = table.settings, record.subject
+    if job_id is None:
+        _apply_setting(settings, record)
+    elif isinstance(record.event, ev.Submit):
+        table.active[job_id] = job_state.submitted(job_id, record.event, record)
+        settings.next_id = max(settings.next_id, job_id + 1)
+        settings.submitted += 1
+    else:
+        job_state.apply(job := table.active[job_id], record)
+        if job.running:
+            table.running[job_id] = job
+        else:
+            table.running.pop(job_id, None)
+        if job.state is State.INACTIVE:
+            del table.active[job_id]
+            settings.inactive += isinstance(record.event, ev.Clean)
+    return table
+
+
+def _apply_setting(settings: Settings, record: Record) -> None:
+    match event := record.event:
+        case ev.QueueStart():
+            settings.start = event
+        case ev.QueueEnable():
+            settings.enable = event
+        case ev.SchedUse():
+            settings.scheduler = event
+        case ev.Purge():
+            settings.inactive = event.kept
+        case ev.SkipIds():
+            settings.next_id = max(settings.next_id, event.next_id)
+
+
+def _row_of_ended(table: JobTable, record: Record) -> tuple[Any, ...] | None:
+    if not isinstance(record.event, ev.Clean) or record.subject is None:
+        return None
+    job = table.active[record.subject]
+    return job.id, job.result, job.userid, job.t_end, jsontext.encode(job)
+
+
+ENDED_JOBS = Derived(
+    "CREATE TABLE derived (subject INTEGER PRIMARY KEY, result, userid, t_end, job);"
+    " CREATE INDEX by_end ON derived (t_end)",
+    _row_of_ended,
+)
+
+
+def ended_job(text: str) -> Job:
+    """The job in the column `job` of the derived table."""
+    job = jsontext.decode(text, Job)
+    job.state = State.INACTIVE
+    return job

@@ -1,0 +1,97 @@
+"""Changes to a job after its submission: its urgency, its time limit, its queue and its name."""
+
+import json
+
+from msgspec.structs import replace
+
+from fluxres.broker.context import Context
+from fluxres.broker.module import Request, rpc
+from fluxres.config.queues import Queues
+from fluxres.messages.jobs import Changes, OldUrgency, SetUrgency, Update
+from fluxres.model.duration import format_duration
+from fluxres.model.errors import InputError
+from fluxres.model.jobspec import decode_jobspec
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.blobs import Blobs, blob_of
+from fluxres.modules.job_manager.inventory import Inventory
+from fluxres.modules.job_manager.job import Attempt, Job
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.sched.alloc import Allocator
+from fluxres.modules.job_manager.sched.bookings import check_in_time
+from fluxres.modules.job_manager.submission import summarize
+from fluxres.wire.message import Json
+
+
+class Updates:
+    def __init__(
+        self, context: Context, jobs: Jobs, blobs: Blobs, inventory: Inventory, allocator: Allocator
+    ) -> None:
+        self._config, self._clock = context.config, context.clock
+        self._jobs, self._blobs = jobs, blobs
+        self._inventory, self._allocator = inventory, allocator
+
+    @rpc(SetUrgency)
+    async def set_urgency(self, change: SetUrgency, request: Request) -> OldUrgency:
+        job = await self._jobs.find_active(change.id)
+        if job.running or job.exception:
+            raise InputError(f"job {job.id} has started: only a job that waits has an urgency")
+        self._jobs.check_writable()
+        old = job.urgency
+        if change.urgency != old:
+            self._jobs.post(job, ev.Urgency(change.urgency, request.userid))
+        await self._jobs.settled()
+        return OldUrgency(old)
+
+    @rpc(Update)
+    async def update(self, update: Update) -> None:
+        if (changes := update.updates) == Changes():
+            raise InputError("there is nothing to update: give a duration, a queue or a name")
+        while True:  # Another request may change the job while this one reads and checks.
+            old = (await self._jobs.find_active(update.id)).submission
+            jobspec = _changed(json.loads(await self._blobs.read(old.jobspec)), changes)
+            blob, queues = blob_of(jobspec), Queues(self._config.site.config)
+            new = summarize(decode_jobspec(jobspec), queues, replace(old, jobspec=blob.digest))
+            if new.demand != old.demand:
+                await self._inventory.check_feasible(new)
+            if (job := await self._jobs.find_active(update.id)).submission is old:
+                break
+        self._jobs.check_writable()
+        if job.ending:
+            raise InputError(f"job {job.id} is ending: {job.ending.note}")
+        if job.running and new.queue != old.queue:
+            raise InputError(f"job {job.id} runs, so its queue cannot change: requeue it first")
+        if job.running and new.duration_s != old.duration_s:
+            self._set_time_limit(job, job.running, new.duration_s)
+        self._blobs.remember(blob.digest, blob.data)
+        event = ev.JobspecUpdate(changes.duration_s, changes.queue, changes.name)
+        self._jobs.post(job, event, ev.Origin(new), blobs=[blob])
+        self._allocator.withdraw(job)
+        await self._jobs.settled()
+
+    def _set_time_limit(self, job: Job, attempt: Attempt, duration_s: float) -> None:
+        start, grants = attempt.allocation.starttime, self._allocator.bookings.grants
+        expiration = self._allocator.expiration_of(start, duration_s)
+        if job.submission.mode == ev.HELD:
+            raise InputError(f"job {job.id}'s child instance has its time limit, and keeps it")
+        if duration_s and start + duration_s <= self._clock.time():
+            ran = format_duration(round(self._clock.time() - start, 1))
+            raise InputError(f"job {job.id} has run for {ran}: give a longer limit, or cancel it")
+        if expiration and (not duration_s or expiration < start + duration_s):
+            left = format_duration(int(expiration - start))
+            raise InputError(f"the instance ends {left} after job {job.id}'s start: ask for less")
+        if not 0 < duration_s <= (job.submission.duration_s or duration_s):
+            check_in_time(grants[job.id].ranks, self._inventory.now.maintenance, start, duration_s)
+        self._jobs.post(job, ev.ResourceUpdate(expiration))
+        grants[job.id] = grants[job.id]._replace(expiration=expiration)
+        self._allocator.link.set_expiration(job.id, expiration)
+
+
+def _changed(jobspec: Json, changes: Changes) -> Json:
+    system = jobspec["attributes"]["system"]
+    if changes.duration_s is not None:
+        system["duration"] = changes.duration_s
+    if changes.queue is not None:
+        system["queue"] = changes.queue
+    if changes.name is not None:
+        system["job"] = (system.get("job") or {}) | {"name": changes.name}
+    return jobspec
