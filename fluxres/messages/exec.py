@@ -158,11 +158,13 @@ class Settle(Rpc[None]):
     topic = "exec.settle"
 
 
-class CpusOfCores(Struct):
+class Devices(Struct):
     cpus: list[list[int]]  # The kernel's CPU numbers for each of hwloc's cores.
+    gpus: list[tuple[Any, ...]] = field(default_factory=list)  # Each a `topology.masks.Gpu`.
+    masks: dict[str, str] = field(default_factory=dict)  # Those in the broker's environment.
 
 
-class Cpus(Rpc[CpusOfCores]):
+class Cpus(Rpc[Devices]):
     topic = "exec.cpus"
 
 

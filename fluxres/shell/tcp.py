@@ -23,6 +23,8 @@ _PING_S = 1.0
 _LINGER_MS = 200
 _READS_PER_TURN = 64
 _ZAP_ENDPOINT = "inproc://zeromq.zap.01"
+_MONITOR_ENDPOINT = "inproc://monitor"
+_CONNECT_FAILED = zmq.EVENT_CLOSED | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 
 
 class _Socket:
@@ -83,10 +85,13 @@ class _Peer:
 
     def ping(self) -> None:
         if self._is_open and not self._link.send(*self._route, b""):
-            self._link.read()
-            if self._is_open:
-                self._is_open = False
-                self.on_message(("closed",))
+            self.hang_up()
+
+    def hang_up(self) -> None:
+        self._link.read()  # The peer's last messages come first.
+        if self._is_open:
+            self._is_open = False
+            self.on_message(("closed",))
 
     def close(self) -> None:
         self._is_open = False
@@ -105,6 +110,9 @@ class TcpConnection:
         dealer.reconnect_ivl, dealer.ipv6 = -1, "[" in address
         dealer.curve_serverkey = dealer.curve_publickey = public_key.encode()
         dealer.curve_secretkey = secret_key.encode()
+        dealer.monitor(_MONITOR_ENDPOINT, _CONNECT_FAILED)
+        self._monitor = _Socket(loop, self._context, zmq.PAIR, lambda _: self._peer.hang_up())
+        self._monitor.zmq.connect(_MONITOR_ENDPOINT)
         try:
             dealer.connect(address)
         except zmq.ZMQError as error:
@@ -125,6 +133,8 @@ class TcpConnection:
     def close(self) -> None:
         self._loop.cancel(self._ping)
         self._peer.close()
+        self._link.zmq.monitor(None, 0)
+        self._monitor.close()
         self._link.close()
         self._context.term()
 

@@ -3,19 +3,19 @@
 import os
 
 from fluxres.broker.settings import Settings
-from fluxres.model.idset import IdSet
+from fluxres.model.ports import parse_ports
 from fluxres.modules.job_exec.protocol import Watch
 from fluxres.shell.plan import LinkPlan
 
 
-def link_plan(settings: Settings, rank: int, watch: Watch) -> LinkPlan:
+def link_plan(settings: Settings, watch: Watch) -> LinkPlan:
     if watch.endpoint:
         return LinkPlan(endpoint=watch.endpoint)
     if endpoints := settings.endpoints:
         own = endpoints.connect if endpoints.connect.startswith("tcp:") else ""
         neighbour = own or next((peer.endpoint for peer in endpoints.ancestors), "")
         if neighbour.startswith("tcp:"):
-            ports = IdSet.parse(settings.site.config.get("tbon", {}).get("shell-ports", ""))
+            ports = settings.site.config.get("tbon", {}).get("shell-ports")
             bind = endpoints.bind if own else ""
-            return LinkPlan(0, "", neighbour, bind, (ports.first, ports.last) if ports else ())
+            return LinkPlan(0, "", neighbour, bind, parse_ports(ports) if ports else ())
     return LinkPlan(socket_path=f"{settings.rundir}/j{os.urandom(5).hex()}")

@@ -6,12 +6,13 @@ import errno
 import math
 import struct
 from collections.abc import Callable
+from functools import partial
 
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.client.reconnect import Retry
 from fluxres.messages.exec import Key, Prepare, Resize, Settle
 from fluxres.model.errors import InputError, describe
-from fluxres.modules.job_exec.affinity import CpuMap
+from fluxres.modules.job_exec.hardware import Hardware
 from fluxres.modules.job_exec.links import link_plan
 from fluxres.modules.job_exec.output import Outputs
 from fluxres.modules.job_exec.planning import NodeFacts
@@ -27,9 +28,9 @@ _AUDIT_FINISHED_S = 300.0  # Only for the rare run whose release was lost.
 
 
 class Node:
-    def __init__(self, context: Context, folder: str, shells: Shells, cpu_map: CpuMap) -> None:
+    def __init__(self, context: Context, folder: str, shells: Shells, hardware: Hardware) -> None:
         self.outputs = Outputs(folder, self._is_running)
-        self._context, self._shells, self._cpu_map = context, shells, cpu_map
+        self._context, self._shells, self._hardware = context, shells, hardware
         self._host = Host(context.rank, context.clock, shells, self.outputs, self._warn)
         self._born_at = context.clock.monotonic()
         self._runs: dict[Key, Run] = {}
@@ -40,6 +41,7 @@ class Node:
         self._warnings: RecentSet[str] = RecentSet()
         self._auditing: asyncio.Task[None] | None = None
         self._is_stopping = False
+        hardware.on_change = self._wake_beginning_runs
 
     def watch(self, watch: Watch, watcher: Callable[[Progress], None]) -> Run:
         """Start the run or take it up. `watcher` may be called before this returns."""
@@ -55,7 +57,7 @@ class Node:
         elif self._is_stopping:
             run.fail("node-failure", "its exec module was stopped")
             run.finish(KILLED._replace(all_dead=not watch.resume))
-        elif watch.resume or not self._cpu_map.may_start.is_set():
+        elif watch.resume or not self._may_start(watch):
             self._beginning[run] = self._context.spawn(self._begin_later(run, watch))
         else:
             run.begin(self._facts(watch))
@@ -91,13 +93,26 @@ class Node:
             settings.uri(rank),
             bool(settings.site.simulate),
             settings.open_files,
-            self._cpu_map.cpus_of_core,
-            link_plan(settings, rank, watch),
+            self._hardware.devices.cpus,
+            self._hardware.gpus,
+            partial(link_plan, settings, watch),
             self.outputs.path_of(watch.key),
         )
 
+    def _may_start(self, watch: Watch) -> bool:
+        """A run with GPUs waits for hwloc, since a guess could give two jobs one device."""
+        if self._hardware.is_known or watch.start is None:
+            return True
+        return self._hardware.is_overdue and not any(
+            "gpu" in entry["children"] for entry in watch.start.R["execution"]["R_lite"]
+        )
+
+    def _wake_beginning_runs(self) -> None:
+        for run in self._beginning:
+            run.changed.notify()
+
     async def _begin_later(self, run: Run, watch: Watch) -> None:
-        self._cpu_map.find()
+        self._hardware.find()
         if watch.resume and not await self._never_began(run.key):
             run.fail("node-failure", "its tasks did not survive a restart of the broker")
             await self._shells.await_predecessors()
@@ -105,7 +120,8 @@ class Node:
         else:
             if watch.start:
                 self._prepare_shells()
-                await self._cpu_map.may_start.wait()
+            while not (run.is_ending or self._may_start(watch)):
+                await run.changed.wait()
             run.begin(self._facts(watch))
         del self._beginning[run]
 
@@ -161,7 +177,7 @@ class Node:
 
     @rpc(Prepare)
     def prepare(self, _: Prepare) -> None:
-        self._cpu_map.find()
+        self._hardware.find()
         self._prepare_shells()
 
     def _prepare_shells(self) -> None:

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import pwd
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from fluxres.messages.exec import Start
@@ -25,6 +25,7 @@ from fluxres.model.templates import (
 )
 from fluxres.modules.job_exec.placement import NodePart, place
 from fluxres.shell.plan import LinkPlan, Plan, StreamPlan, TaskPlan
+from fluxres.topology.masks import GivenGpus
 
 DEFAULT_PATH = "fluxres-{id}.out"
 
@@ -37,7 +38,8 @@ class NodeFacts(NamedTuple):
     runs_all_ranks: bool  # Under --simulate, one shell on rank 0 runs every task.
     open_files: int  # The soft limit of a task whose jobspec sets none.
     cpus_of_core: Sequence[Sequence[int]]
-    link: LinkPlan  # How this run's shell would listen, or where it joins.
+    gpus: GivenGpus
+    make_link: Callable[[], LinkPlan]  # How this run's shell would listen, or where it joins.
     spool_path: str
 
 
@@ -46,16 +48,19 @@ class Planner:
 
     def __init__(self, start: Start, node: NodeFacts) -> None:
         self._start, self._node = start, node
-        self._spec, self._placement = spec, _ = place(start)
+        self.spec, self._placement = spec, _ = place(start)
         self._cwd = spec.cwd if spec.cwd.startswith("/") else os.path.abspath(spec.cwd)
         self._streams = [self._plan_stream(stream) for stream in (spec.stdout, spec.stderr)]
 
     def plan(self, time_left_s: float | None) -> Plan:
-        start, node, spec, placement = self._start, self._node, self._spec, self._placement
+        start, node, spec, placement = self._start, self._node, self.spec, self._placement
         ranks = placement.ranks if node.runs_all_ranks else [node.rank]
         parts, options = [placement.part(rank) for rank in ranks], spec.options
         is_limited = spec.demand.memory_bytes and not start.brokers
-        is_leader = not (node.runs_all_ranks or parts[0].number) and len(placement.ranks) > 1
+        has_peers = len(placement.ranks) > 1 and not node.runs_all_ranks
+        link = node.make_link() if has_peers else LinkPlan()
+        if has_peers and not parts[0].number:
+            link = link._replace(followers=len(placement.ranks) - 1)
         return Plan(
             job_id=start.key[0],
             size=placement.size,
@@ -80,7 +85,7 @@ class Planner:
             takes_input=start.stdin and not options.stdin,
             interactive=bool(options.pty and options.pty.interactive),
             pty_size=spec.pty_size,
-            link=node.link._replace(followers=len(placement.ranks) - 1) if is_leader else node.link,
+            link=link,
         )
 
     @functools.cached_property
@@ -90,7 +95,7 @@ class Planner:
         return id_values(start.key[0]) | {
             "cc": start.cc,
             "item": start.item,
-            "name": start.name or self._spec.name or os.path.basename(self._spec.command[0]),
+            "name": start.name or self.spec.name or os.path.basename(self.spec.command[0]),
             "user": _user_name(start.userid),
             "nnodes": placement.nnodes,
             "size": placement.size,
@@ -98,20 +103,20 @@ class Planner:
 
     @property
     def _has_tags(self) -> bool:
-        return any("{" in word for word in self._spec.command)
+        return any("{" in word for word in self.spec.command)
 
     @functools.cached_property
     def _command_is_per_task(self) -> bool:
-        return self._has_tags and any(map(_is_per_task, self._spec.command))
+        return self._has_tags and any(map(_is_per_task, self.spec.command))
 
     def _render_command(self, values: Values) -> list[str]:
-        return [render(word, values) for word in self._spec.command]
+        return [render(word, values) for word in self.spec.command]
 
     def _path(self, template: str, values: Values) -> str:
         return os.path.join(self._cwd, render(template, values, is_path=True))
 
     def _plan_stream(self, stream: Stream) -> StreamPlan:
-        start, pty = self._start, self._spec.options.pty
+        start, pty = self._start, self.spec.options.pty
         if stream.path:
             target = "task" if _is_per_task(stream.path, is_path=True) else "file"
         else:
@@ -120,7 +125,7 @@ class Planner:
         usual = "line" if could_mix and not (pty and pty.interactive) else "none"
         whole_lines = stream.label or (stream.buffer or usual) == "line"
         path = stream.path and self._path(stream.path, self._values)
-        append = self._spec.options.append or (
+        append = self.spec.options.append or (
             start.append and (start.attempt > 1 or _is_shared_by_jobs(stream.path))
         )
         return StreamPlan(target, path, stream.label, whole_lines, append)
@@ -132,14 +137,11 @@ class Planner:
         return _both_prefixes(named) | {"FLUXRES_JOB_ATTEMPT": str(start.attempt)} | start.variables
 
     def _plan_task(self, part: NodePart, index: int) -> TaskPlan:
-        spec, options = self._spec, self._spec.options
+        spec, options = self.spec, self.spec.options
         number, share = part.first_task + index, part.tasks[index]
         own = _both_prefixes({"TASK_RANK": number, "TASK_LOCAL_ID": index})
         own["FLUXRES_TASK_CORES"] = str(share.cores)
-        if options.gpu_affinity != "off":
-            own |= _gpu_variables(
-                (share if options.gpu_affinity == "per-task" else part.share).gpus
-            )
+        own |= self._gpu_variables(part, share)
         templates = [options.stdin] + [
             stream.path if plan.target == "task" else ""
             for stream, plan in zip((spec.stdout, spec.stderr), self._streams, strict=True)
@@ -159,6 +161,13 @@ class Planner:
             [template and self._path(template, values) for template in templates],
             pty is not None and (pty.tasks is None or number in pty.tasks),
         )
+
+    def _gpu_variables(self, part: NodePart, share: Share) -> Mapping[str, str]:
+        given, affinity = self._node.gpus, self.spec.options.gpu_affinity
+        if affinity == "off":
+            return given.masks  # The task sees what its broker does.
+        ids = share.gpus if affinity == "per-task" else part.share.gpus
+        return given.task_environment(ids, _environment(self._start.environment))
 
     def _cpus(self, cores: IdSet) -> list[int]:
         """Configured cores that this machine lacks are not bound."""
@@ -200,11 +209,6 @@ def _both_prefixes(named: Mapping[str, object]) -> dict[str, str]:
         if value is not None
         for prefix in ("FLUXRES", "FLUX")
     }
-
-
-def _gpu_variables(gpus: IdSet) -> dict[str, str]:
-    devices = ",".join(map(str, gpus))
-    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": devices or "-1"}
 
 
 @functools.lru_cache(maxsize=16)

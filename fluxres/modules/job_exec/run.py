@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from fluxres.broker.changed import Changed
 from fluxres.broker.clock import Clock
-from fluxres.messages.exec import Finished, Moved, Raised, Start, Started, TaskFailed
+from fluxres.messages.exec import Finished, Moved, Raised, Started, TaskFailed
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.size import format_size
 from fluxres.modules.job_exec.output import Outputs, SpoolReader
-from fluxres.modules.job_exec.placement import place
 from fluxres.modules.job_exec.planning import NodeFacts, Planner
 from fluxres.modules.job_exec.protocol import Progress, Watch
 from fluxres.modules.job_exec.shells import Shell, Shells
@@ -42,7 +41,7 @@ class Run:
         self._host, self._start, self._is_first = host, watch.start, not watch.endpoint
         self._shell: Shell | None = None
         self._spool: SpoolReader | None = None
-        self._is_ending = self._takes_input = False
+        self.is_ending = self._takes_input = False
         self._expiration = self._first_expiration = watch.expiration
         self._deadline = host.clock.monotonic() + watch.time_left_s
         self._seen_signals: set[float] = set()
@@ -70,9 +69,10 @@ class Run:
         return self._deadline - self._host.clock.monotonic() if self._expiration else None
 
     def end(self) -> None:
-        if not self._is_ending:
-            self._is_ending = True
+        if not self.is_ending:
+            self.is_ending = True
             self.send("end")
+            self.changed.notify()
 
     def send(self, *message: object) -> None:
         if self._shell:
@@ -83,27 +83,25 @@ class Run:
     def begin(self, facts: NodeFacts) -> None:
         """Start the shell. The caller knows that the run has never begun on this rank."""
         start, self._start = self._start, None
-        if self._is_ending or start is None:
+        if self.is_ending or start is None:
             self.finish(Result())
             return
         try:
-            plan = Planner(start, facts).plan(self._time_left_s())
+            planner = Planner(start, facts)
+            plan = planner.plan(self._time_left_s())
             self._shell = self._host.shells.start(plan, self._on_message)
         except (OSError, ValueError) as error:
-            self.fail("exec", f"cannot start a shell: {describe(error)}", 126 << 8)
+            self.fail("exec", f"cannot start the tasks: {describe(error)}", 126 << 8)
             self.finish(Result())
             return
         self._streams, self._memory_bytes = plan.streams, plan.memory_bytes
         self._takes_input = plan.takes_input and self._is_first
-        self._note_limit(start)
+        self._starttime: float = start.R["execution"].get("starttime", 0.0)
+        self._duration_s = planner.spec.duration_s
         if start.attached and self._is_first:
             self._spool = self._host.outputs.add(self.key, lambda size: self.send("allow", size))
         for message in self._early:
             self._shell.send(*message)
-
-    def _note_limit(self, start: Start) -> None:
-        self._starttime: float = start.R["execution"].get("starttime", 0.0)
-        self._duration_s = place(start)[0].duration_s
 
     def _on_message(self, message: Message) -> None:
         progress, key, now = self.progress, self.key, self._host.clock.time()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from fluxres.broker.module import Context, Module
-from fluxres.modules.job_exec.affinity import AskHwloc, CpuMap, ask_hwloc
 from fluxres.modules.job_exec.fanout import Relay
+from fluxres.modules.job_exec.hardware import AskHwloc, Hardware, ask_hwloc
 from fluxres.modules.job_exec.node import Node
 from fluxres.modules.job_exec.session import Session
 from fluxres.modules.job_exec.shells import ShellPool, Shells
@@ -21,13 +21,13 @@ class ExecModule(Module):
     ) -> None:
         super().__init__(context)
         folder = f"{context.config.settings.rundir}/exec-{context.rank}"
-        self._shells, self._cpu_map = shells(folder), CpuMap(context, hwloc)
-        self._node = Node(context, folder, self._shells, self._cpu_map)
+        self._shells, self._hardware = shells(folder), Hardware(context, hwloc)
+        self._node = Node(context, folder, self._shells, self._hardware)
 
     async def start(self) -> None:
         context, node = self.context, self._node
         relay = Relay(context, node)
-        for part in (self._cpu_map, node, node.outputs, relay):
+        for part in (self._hardware, node, node.outputs, relay):
             context.serve(part)
         if self.rank == 0:
             context.serve(Session(context, node, relay))

@@ -2,9 +2,10 @@
 
 import pytest
 
-from fluxres.messages.exec import Abandon, Finished, Leftover, Settle, Started
+from fluxres.messages.exec import Abandon, Finished, Forget, Leftover, Settle, Started
 from fluxres.model.idset import IdSet
 from tests.instance import PATIENCE_S
+from tests.modules.job_exec.counter import WITH_COUNTER
 from tests.modules.job_exec.manager import Manager, is_alive, nodes, numbers, order
 
 
@@ -94,3 +95,13 @@ def test_a_resumed_run_is_taken_up_or_started_but_never_run_twice(instance, tmp_
     assert kinds == {"running": "", "finished": "", "lost": "node-failure", "unsent": ""}
     assert jobs.wait(starts["finished"].key).time == finished.time
     assert [len(numbers(tmp_path / name)) for name in starts] == [count, count, 1, count]
+
+
+def test_a_job_costs_rank_0_messages_by_its_children_and_not_by_its_ranks(instance, tmp_path):
+    jobs = Manager(instance(*nodes(23), "--fanout", 2, env=WITH_COUNTER), tmp_path)
+    key = jobs.start("echo $FLUX_TASK_RANK; exit 1", ranks="1-22", each=4, output="out")
+    assert jobs.outcome(key) == (1, "", "")
+    jobs.send(Forget(key))
+    assert sorted(numbers(tmp_path / "out")) == list(range(88))
+    # The first rank's stream has up to 5, and each child's 3, with 3 more for CPUs and the release.
+    assert jobs.client.rpc("counter.take")["messages"] <= 5 + 2 * (3 + 3)
