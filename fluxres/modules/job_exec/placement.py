@@ -32,18 +32,18 @@ class Placement:
         grant = decode_r(json.loads(grant_json.rstrip(b"\0")))
         self._demand, self._per, self._shares = demand, per, shares(grant)
         self._nodes: Nodes = grant.nodes
-        self._counts = count_tasks(demand, tasks, self._shares, per)
+        self.counts = count_tasks(demand, tasks, self._shares, per)
         self._parts: dict[int, NodePart] = {}
-        self.ranks, self.size = IdSet(self._counts), sum(self._counts.values())
+        self.ranks, self.size = IdSet(self.counts), sum(self.counts.values())
         self.nnodes = len(self._shares)
         self._firsts, before = dict[int, tuple[int, int]](), 0
-        for index, (rank, count) in enumerate(self._counts.items()):
+        for index, (rank, count) in enumerate(self.counts.items()):
             self._firsts[rank], before = (index, before), before + count
 
     def part(self, rank: int) -> NodePart:
         if rank not in self._parts:
             (index, first_task), share = self._firsts[rank], self._shares[rank]
-            tasks = divide(self._demand, share, self._counts[rank], self._per)
+            tasks = divide(self._demand, share, self.counts[rank], self._per)
             host = self._nodes.host_of(rank)
             self._parts[rank] = NodePart(index, rank, host, share, first_task, tasks)
         return self._parts[rank]

@@ -11,6 +11,7 @@ from fluxres.messages.exec import Start
 from fluxres.model.allocation import Share
 from fluxres.model.document import Field
 from fluxres.model.environment import without_enclosing_job
+from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.jobspec import Jobspec
 from fluxres.model.jobspec_fields import variables
@@ -28,6 +29,7 @@ from fluxres.shell.plan import LinkPlan, Plan, StreamPlan, TaskPlan
 from fluxres.topology.masks import GivenGpus
 
 DEFAULT_PATH = "fluxres-{id}.out"
+MAX_TASKS_PER_SHELL = 16_384
 
 Values = dict[str, object]
 
@@ -55,6 +57,8 @@ class Planner:
     def plan(self, time_left_s: float | None) -> Plan:
         start, node, spec, placement = self._start, self._node, self.spec, self._placement
         ranks = placement.ranks if node.runs_all_ranks else [node.rank]
+        if (count := sum(map(placement.counts.__getitem__, ranks))) > MAX_TASKS_PER_SHELL:
+            raise InputError(f"one machine runs up to {MAX_TASKS_PER_SHELL} of them, not {count}")
         parts, options = [placement.part(rank) for rank in ranks], spec.options
         is_limited = spec.demand.memory_bytes and not start.brokers
         has_peers = len(placement.ranks) > 1 and not node.runs_all_ranks

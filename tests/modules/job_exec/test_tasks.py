@@ -90,6 +90,8 @@ def test_tasks_can_be_counted_for_each_core(jobs):
     options = {"per_resource": PerResource("core", 2)}
     lines = jobs.run("echo $FLUX_JOB_SIZE $FLUXRES_TASK_CORES", each=2, options=options)
     assert sorted(lines) == ["4 0", "4 0", "4 1", "4 1"]
+    key = jobs.start(options={"per_resource": PerResource("node", 2**24)})
+    assert "one machine runs up to 16384" in jobs.outcome(key)[2]
 
 
 def test_a_task_can_have_a_terminal(jobs):
