@@ -12,6 +12,7 @@ from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostfile import hosts_in
 from fluxres.model.hosttext import measure
 from fluxres.model.idset import parse_device_ids
+from fluxres.model.ports import parse_ports
 from fluxres.model.rformat import check_property
 from fluxres.model.size import parse_size
 
@@ -59,6 +60,7 @@ _FORMATS: dict[str, Callable[[str], object]] = {
     "hostlist": _check_hosts,
     "idset": parse_device_ids,
     "size": parse_size,
+    "ports": parse_ports,
     "path": _check_path,
     "host-prefix": _check_prefix,
     "duration": parse_typed_duration,

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fluxres.broker.link import Link
 from fluxres.broker.module import Module, rpc
+from fluxres.broker.overlay.link import Link
 
 HERE = Path(__file__).resolve().parent
 WITH_COUNTER = {"PYTHONPATH": str(HERE.parents[2]), "FLUXRES_RC_PATH": str(HERE / "rc")}
