@@ -137,6 +137,7 @@ class Attempt(Struct):
 
 class Details(Struct):
     row: Row
+    mode: str
     jobspec: Json  # As updates have left it. It has the environment only if that was asked for.
     R: Json | None
     tasks: Tasks | None

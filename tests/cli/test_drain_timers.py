@@ -8,7 +8,7 @@ import pytest
 from fluxres.model import IdSet, decode_r
 from tests.cluster.system import System, await_up, on
 from tests.instance import error_line, fluxres, wait_for
-from tests.modules.jobs.work import ended, nodes, row, submit
+from tests.modules.job_manager.work import ended, nodes, row, submit
 from tests.modules.resource.queries import order, reasons, status
 
 

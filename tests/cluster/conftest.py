@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.cluster.system import Command, System
-from tests.modules.jobs.work import Gate
+from tests.modules.job_manager.work import Gate
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from tests.cluster.system import await_up, departures, log_of, on
 from tests.instance import PATIENCE_S, error_line, wait_for
-from tests.modules.jobs.work import ended, is_alive, submit
+from tests.modules.job_manager.work import ended, is_alive, submit
 from tests.modules.resource.queries import await_status, order, reasons, status
 
 

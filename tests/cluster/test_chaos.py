@@ -17,7 +17,7 @@ from fluxres.client import Client
 from fluxres.model import IdSet
 from tests.cluster.system import timing
 from tests.instance import wait_for
-from tests.modules.jobs.work import await_all, jobspec, numbers
+from tests.modules.job_manager.work import await_all, jobspec, numbers
 from tests.modules.resource.queries import await_status, contexts, events, order, status
 
 FAULTS = int(os.environ.get("CHAOS_FAULTS", "6"))

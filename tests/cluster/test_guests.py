@@ -7,17 +7,17 @@ import time
 import urllib.request
 
 import pytest
+from fluxres.modules.jobs.service import JobsModule
+from tests.modules.jobs.work import ended, rows
 
 from fluxres.broker.builtins import BUILTINS
 from fluxres.config.guests import config_for_guests
-from fluxres.modules.jobs.service import JobsModule
 from fluxres.modules.metrics.service import MetricsModule
 from fluxres.modules.pool.service import PoolModule
 from fluxres.modules.resource.leader import Leader
 from tests.cluster.system import System
 from tests.errors import refused
 from tests.instance import PATIENCE_S, run, wait_for
-from tests.modules.jobs.work import ended, rows
 from tests.modules.pool.leasing import await_counts, pool
 from tests.modules.resource.queries import events, reasons
 from tests.shared import needs_flux

@@ -7,7 +7,7 @@ import pytest
 from fluxres.client import Client
 from tests.cluster.system import await_up, departures, on
 from tests.instance import PATIENCE_S, error_line
-from tests.modules.jobs.work import ended, nodes, row, submit
+from tests.modules.job_manager.work import ended, nodes, row, submit
 from tests.modules.resource.queries import await_status, contexts, order, reasons, status
 
 

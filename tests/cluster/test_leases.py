@@ -7,7 +7,7 @@ import pytest
 from tests.broker.test_credentials import NOBODY
 from tests.errors import refused
 from tests.instance import PATIENCE_S
-from tests.modules.jobs.work import is_alive
+from tests.modules.job_manager.work import is_alive
 from tests.modules.pool.leasing import acquire, await_counts, pool
 
 

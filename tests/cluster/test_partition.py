@@ -7,7 +7,7 @@ import pytest
 from tests.cluster.network import Network, is_possible
 from tests.cluster.system import await_up, departures, on, timing
 from tests.instance import PATIENCE_S
-from tests.modules.jobs.work import ended, is_alive, submit
+from tests.modules.job_manager.work import ended, is_alive, submit
 from tests.modules.resource.queries import await_status, order, reasons, status
 
 

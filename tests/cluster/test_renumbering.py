@@ -4,7 +4,7 @@ import re
 
 from tests.cluster.system import await_up, on
 from tests.instance import error_line
-from tests.modules.jobs.work import ended, submit
+from tests.modules.job_manager.work import ended, submit
 from tests.modules.resource.queries import await_status, order, reasons, status
 
 

@@ -4,7 +4,7 @@ from fluxres.client import resuming
 from fluxres.model import IdSet
 from tests.cluster.system import await_up, departures, on
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.jobs.work import await_all, ended, nodes, submit
+from tests.modules.job_manager.work import await_all, ended, nodes, submit
 from tests.modules.resource.queries import events, order
 
 TREE = ("--size", 15, "--fanout", 2, "--hosts", "n[0-14]", *nodes("n[0-14]", "0-1"))

@@ -8,7 +8,7 @@ import pytest
 from tests.cluster.system import await_up, on
 from tests.config.files import r_of
 from tests.instance import PATIENCE_S, error_line, wait_for
-from tests.modules.jobs.work import ended, is_alive, nodes, row, scheduler, states, submit
+from tests.modules.job_manager.work import ended, is_alive, nodes, row, scheduler, states, submit
 from tests.modules.resource.queries import order, status
 from tests.shared import needs_flux
 

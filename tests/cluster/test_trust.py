@@ -15,7 +15,7 @@ from fluxres.config.keys import Keys, read_keys, write_keys
 from tests.cluster.system import log_of
 from tests.errors import refused
 from tests.instance import PATIENCE_S, error_line, wait_for
-from tests.modules.jobs.work import jobspec, rows
+from tests.modules.job_manager.work import jobspec, rows
 from tests.modules.resource.queries import events, reasons, status
 
 NOBODY = 65534

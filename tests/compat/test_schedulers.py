@@ -13,7 +13,16 @@ from fluxres.sched import stock
 from fluxres.sched.harness import cluster
 from tests.errors import refused
 from tests.instance import error_line, fluxres, wait_for
-from tests.modules.jobs.work import Gate, await_all, ended, nodes, row, scheduler, states, submit
+from tests.modules.job_manager.work import (
+    Gate,
+    await_all,
+    ended,
+    nodes,
+    row,
+    scheduler,
+    states,
+    submit,
+)
 from tests.shared import CORPUS, needs_corpus, needs_flux
 
 TWO_NODES = "--size", 2, "--hosts", "n[0-1]", *nodes("n[0-1]", "0-1", gpus="0", memory="4G")

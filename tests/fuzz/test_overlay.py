@@ -15,7 +15,7 @@ from fluxres.wire.message import EVENT, REQUEST, RESPONSE, ROLE_OWNER, STREAMING
 from tests.cluster.system import System, await_up, timing
 from tests.fuzz.mutation import ROUNDS, SEED
 from tests.instance import PATIENCE_S
-from tests.modules.jobs.work import ended, submit
+from tests.modules.job_manager.work import ended, submit
 from tests.modules.resource.queries import await_status, order, status
 
 JUNK = [None, True, -1, 0, 1, 2, 4, 2**32, 2**64 - 1, 1.5, float("inf"), "", "x", "0-2", "0-999999"]

@@ -14,7 +14,7 @@ from fluxres.sched.harness import Harness, cluster
 from fluxres.sched.profile import MaintenanceProfile
 from fluxres.sched.topo import Topo
 from tests.instance import wait_for
-from tests.modules.jobs.work import ended, nodes, states, submit
+from tests.modules.job_manager.work import ended, nodes, states, submit
 
 
 def started(harness):

@@ -8,6 +8,8 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from fluxres.modules.jobs import base as jobs_base
+from fluxres.modules.jobs import schedproc
 from fluxres.modules.jobs.runner import Runner
 
 from fluxres.broker import broker
@@ -15,8 +17,6 @@ from fluxres.broker.overlay import downlinks, overlay, uplink
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Shape
 from fluxres.modules.exec import service as exec_service
-from fluxres.modules.jobs import base as jobs_base
-from fluxres.modules.jobs import schedproc
 from fluxres.modules.pool import desk, keeper
 from fluxres.modules.resource import agent
 from fluxres.modules.resource.history import alive

@@ -5,11 +5,11 @@ import errno
 import threading
 
 import pytest
+from fluxres.modules.jobs.joblog import JobLog
 
 from fluxres.broker.changed import Changed
 from fluxres.model.idset import EMPTY
 from fluxres.model.pools import Supply
-from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.pool.desk import Desk
 from fluxres.modules.pool.queue import Claim
 from fluxres.modules.resource.reslog import Reslog

@@ -79,16 +79,19 @@ class Attachments:
             await self._jobs.next_change(job)
         if attempt.has_started and number == base:
             yield await self._resources(job, index, number := base + 1)
-        if attempt.output and not with_output:
-            yield News(number, tasks=tasks_of(job, attempt))
-        elif attempt.output:
+        if attempt.output and with_output:
             async with contextlib.aclosing(self._output(job, attempt, base + 1, number)) as output:
                 async for item in output:
                     number = item.number
                     yield item
-        told_failure = with_output
-        while not (attempt.outcome or job.exception):
-            if attempt.first_failure and not told_failure and attempt.allocation.ntasks > 1:
+        told_tasks, told_failure = None, False  # Tasks are told again if the output file moves.
+        while True:
+            is_over = attempt.outcome or job.exception
+            if not with_output and (tasks := tasks_of(job, attempt)) != told_tasks:
+                yield News(number, tasks=(told_tasks := tasks))
+            elif is_over:
+                break
+            elif not (with_output or told_failure) and _has_lost_a_task(attempt):
                 told_failure = True
                 yield News(number, failure=attempt.first_failure)
             else:
@@ -152,3 +155,8 @@ class Attachments:
                 async with retry:
                     await self._client.rpc(exec_msg.INPUT_TOPIC, payload, rank=rank)
                     break
+
+
+def _has_lost_a_task(attempt: Attempt) -> bool:
+    """Whether one task has failed while others may go on."""
+    return attempt.first_failure is not None and attempt.allocation.ntasks > 1

@@ -102,9 +102,13 @@ class Output(Struct, gc=False, omit_defaults=True):
     """Attached to `start` and `restart`: where the output goes."""
 
     rank: int  # The rank that writes it.
-    stdout: str = ""  # A path. With neither this nor the default, it goes to the attached client.
+    stdout: str = ""  # A path, or empty for the attached client.
     stderr: str = ""
-    default_path: str = ""
+    default_path: str = ""  # The default file, if either stream goes there.
+
+    def moved_to(self, path: str) -> "Output":
+        streams = (path if old == self.default_path else old for old in (self.stdout, self.stderr))
+        return Output(self.rank, next(streams), next(streams), path)
 
 
 class Outcome(Struct, gc=False, omit_defaults=True):

@@ -194,7 +194,7 @@ def apply(job: Job, record: Record) -> None:
             failure = TaskFailure(event.task, event.rank, event.host, event.wait_status)
             job.attempts[-1].first_failure = failure
         case ev.OutputMoved() if output := job.attempts[-1].output:
-            output.default_path = event.path
+            job.attempts[-1].output = output.moved_to(event.path)
         case ev.Launch():
             job.attempts[-1].brokers = event.command
         case ev.Interrupt():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.instance import wait_for
-from tests.modules.jobs.work import ended, nodes, parent_of, submit
+from tests.modules.job_manager.work import ended, nodes, parent_of, submit
 
 MB = 2**20
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.instance import wait_for
-from tests.modules.jobs.work import ended, is_alive, nodes, numbers, parent_of, submit
+from tests.modules.job_manager.work import ended, is_alive, nodes, numbers, parent_of, submit
 
 DAEMONS = """
 sleep 1000 & echo $! >>daemons

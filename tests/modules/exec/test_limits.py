@@ -3,7 +3,7 @@
 import os
 import resource
 
-from tests.modules.jobs.work import ended, nodes, submit
+from tests.modules.job_manager.work import ended, nodes, submit
 
 
 def test_a_job_fails_with_the_reason_if_its_broker_cannot_hold_its_pipes(instance):

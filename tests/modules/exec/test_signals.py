@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.jobs.work import await_all, ended, nodes, rows, spawn, submit
+from tests.modules.job_manager.work import await_all, ended, nodes, rows, spawn, submit
 
 FOREVER = "echo ready; while :; do sleep 1000 & wait; done"
 

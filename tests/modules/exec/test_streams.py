@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.jobs.work import ended, nodes, rows, spawn
+from tests.modules.job_manager.work import ended, nodes, rows, spawn
 
 MB = 2**20
 

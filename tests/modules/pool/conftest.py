@@ -1,1 +1,1 @@
-from tests.modules.jobs.conftest import gate  # noqa: F401
+from tests.modules.job_manager.conftest import gate  # noqa: F401

@@ -8,7 +8,15 @@ import time
 import pytest
 
 from tests.instance import PATIENCE_S, environment, error_line, fluxres, wait_for
-from tests.modules.jobs.work import await_all, ended, is_alive, nodes, numbers, parent_of, row
+from tests.modules.job_manager.work import (
+    await_all,
+    ended,
+    is_alive,
+    nodes,
+    numbers,
+    parent_of,
+    row,
+)
 from tests.modules.pool.leasing import acquire, await_counts, pool, submit
 from tests.schemas.test_schemas import faults
 

@@ -7,7 +7,7 @@ import pytest
 from fluxres.client import resource_set
 from tests.cluster.system import System, await_up
 from tests.instance import error_line, wait_for
-from tests.modules.jobs.work import ended, states, submit
+from tests.modules.job_manager.work import ended, states, submit
 from tests.modules.resource.queries import order, reasons, status
 from tests.shared import ROOT, needs_flux
 

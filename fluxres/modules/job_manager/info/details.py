@@ -29,6 +29,7 @@ class JobDetails:
         outcome = last.outcome if last and not is_waiting else None
         return Details(
             row=self._reasons().row_of(job),
+            mode=job.submission.mode,
             jobspec=jobspec,
             R=await self._jobs.resources_of(job, len(attempts) - 1) or None
             if last and not is_waiting

@@ -55,6 +55,5 @@ def row_of(job: Job, reason: str = "", t_estimate: float | None = None) -> Row:
 def tasks_of(job: Job, attempt: Attempt) -> Tasks | None:
     if (output := attempt.output) is None or job.submission.mode == ev.HELD:
         return None
-    stdout = output.stdout or output.default_path
     key = job.id, attempt.allocation.starttime
-    return Tasks(output.rank, key, stdout, output.stderr or stdout)
+    return Tasks(output.rank, key, output.stdout, output.stderr)

@@ -1,7 +1,16 @@
 """Jobs while the modules that serve them are reloaded."""
 
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.jobs.work import await_all, ended, is_alive, nodes, row, spawn, states, submit
+from tests.modules.job_manager.work import (
+    await_all,
+    ended,
+    is_alive,
+    nodes,
+    row,
+    spawn,
+    states,
+    submit,
+)
 
 
 def test_running_and_queued_jobs_go_on(instance, gate, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.errors import refused
 from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
-from tests.modules.jobs.work import (
+from tests.modules.job_manager.work import (
     await_all,
     ended,
     jobspec,

@@ -7,7 +7,7 @@ import pytest
 
 from fluxres.model.constraint import parse_query
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.jobs.work import ended, is_alive, nodes, row, spawn, submit
+from tests.modules.job_manager.work import ended, is_alive, nodes, row, spawn, submit
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import pytest
 
 from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape
 from fluxres.model.constraint import parse_query
-from fluxres.model.jobspec import Demand, Jobspec
+from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import Nodes
-from fluxres.modules.jobs.ledger import Ledger, check_no_excess
+from fluxres.modules.job_manager.sched.bookings import Bookings, check_no_excess
 
 GB = 2**30
 
@@ -20,9 +20,8 @@ CLUSTER = on("0-2", "0-3", "0-1", 32)
 BUSY = on(0, "0", "0", 20)
 
 
-def check(ledger, grant, **demand):
-    spec = Jobspec(Demand(**demand), ("true",), demand.get("slots", 1))
-    ledger.check(spec, grant, CLUSTER, {"drained": IdSet([2])})
+def check(bookings, grant, **demand):
+    bookings.check(Demand(**demand), grant, CLUSTER.select(grant.ranks), {"drained": IdSet([2])})
 
 
 @pytest.mark.parametrize(
@@ -44,10 +43,10 @@ def check(ledger, grant, **demand):
     ],
 )
 def test_a_bad_grant_is_refused(grant, demand, text):
-    ledger = Ledger()
-    ledger.book(BUSY)
+    bookings = Bookings()
+    bookings.book(1, BUSY)
     with pytest.raises(InputError, match=text):
-        check(ledger, grant, **demand)
+        check(bookings, grant, **demand)
 
 
 @pytest.mark.parametrize(
@@ -63,18 +62,18 @@ def test_a_bad_grant_is_refused(grant, demand, text):
     ],
 )
 def test_a_grant_of_more_than_the_job_asks_for_is_refused(grant, demand):
-    check(Ledger(), grant, **demand)
+    check(Bookings(), grant, **demand)
     with pytest.raises(InputError, match="more than the job asks for"):
         check_no_excess(Demand(**demand), grant)
 
 
 def test_grants_add_up_and_are_given_back_one_by_one():
-    ledger, rest = Ledger(), on(0, "1-3", "1", 12)
-    ledger.book(BUSY)
-    check(ledger, rest)
-    ledger.book(rest)
-    assert ledger.allocated(CLUSTER) == on(0, "0-3", "0-1", 32)
-    ledger.release(BUSY)
-    assert ledger.allocated(CLUSTER) == rest
-    ledger.release(rest)
-    assert not ledger.allocated(CLUSTER).ranks
+    bookings, rest = Bookings(), on(0, "1-3", "1", 12)
+    bookings.book(1, BUSY)
+    check(bookings, rest)
+    bookings.book(2, rest)
+    assert bookings.allocated(CLUSTER) == on(0, "0-3", "0-1", 32)
+    assert bookings.release(1) == BUSY
+    assert bookings.allocated(CLUSTER) == rest
+    bookings.release(2)
+    assert not bookings.allocated(CLUSTER).ranks

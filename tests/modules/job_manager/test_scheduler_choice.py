@@ -3,7 +3,7 @@
 import pytest
 
 from tests.instance import error_line, wait_for
-from tests.modules.jobs.work import ended, nodes, scheduler, submit
+from tests.modules.job_manager.work import ended, nodes, scheduler, submit
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from fluxres.client._serving import next_requests, respond
 from fluxres.wire.message import json_payload
 from tests.errors import refused
 from tests.instance import wait_for
-from tests.modules.jobs.work import ended, nodes, row, scheduler, submit
+from tests.modules.job_manager.work import ended, nodes, row, scheduler, submit
 
 SUCCESS, ANNOTATE, DENY, CANCEL = range(4)
 

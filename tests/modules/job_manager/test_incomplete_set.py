@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.instance import run, wait_for
-from tests.modules.jobs.work import ended, nodes, row, submit
+from tests.modules.job_manager.work import ended, nodes, row, submit
 
 EAGER = """
 from fluxres.sched.fcfs import Fcfs

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.modules.jobs.work import Gate
+from tests.modules.job_manager.work import Gate
 
 
 @pytest.fixture

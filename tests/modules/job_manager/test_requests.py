@@ -5,7 +5,7 @@ import errno
 import pytest
 
 from tests.errors import refused
-from tests.modules.jobs.work import jobspec, nodes, states, submit
+from tests.modules.job_manager.work import jobspec, nodes, states, submit
 
 SPEC = jobspec()
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.errors import refused
 from tests.instance import error_line, wait_for
-from tests.modules.jobs import work
-from tests.modules.jobs.work import ended, nodes, numbers, row, scheduler, states, submit
+from tests.modules.job_manager import work
+from tests.modules.job_manager.work import ended, nodes, numbers, row, scheduler, states, submit
 
 GREEDY = """
 from fluxres.model import IdSet, Shape

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.instance import wait_for
-from tests.modules.jobs.work import await_all, ended, nodes, row, rows, submit
+from tests.modules.job_manager.work import await_all, ended, nodes, row, rows, submit
 
 SMALL, LARGE, NODE = 10 * 2**20, 15 * 2**30, 32 * 2**30
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.instance import wait_for
-from tests.modules.jobs.work import await_all, ended, is_alive, nodes, row, states, submit
+from tests.modules.job_manager.work import await_all, ended, is_alive, nodes, row, states, submit
 
 
 @pytest.mark.parametrize("cores", [100, 500])
