@@ -15,16 +15,18 @@ _ENDPOINT = re.compile(r"ipc://\S+|tcp://\S+:([0-9]{1,5})")
 
 
 class Bootstrap:
-    """A host may stand in several entries, and a later one's keys replace an earlier one's."""
+    """The hosts, tree and endpoints of a system instance.
+
+    A host may stand in several entries, and the keys of a later entry replace those of an earlier
+    one.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config, self._table = config, config.table["bootstrap"]
         entries = self._table.get("hosts", [])
-        try:
+        with config.checking("bootstrap.hosts"):
             lists = Hostlist.parse_all([entry["host"] for entry in entries])
             self.nodes = Nodes.numbered(_first_places(Hostlist.join(lists)))
-        except InputError as error:
-            raise self._fault(str(error)) from None
         self.ipv6: bool = self._table.get("enable_ipv6", False)
         self.tree = tree_of(config, CUSTOM)  # The `parent` keys draw a custom one.
         self._own: dict[str, dict[int, str]] = {"bind": {}, "connect": {}, "parent": {}}
@@ -78,7 +80,7 @@ class Bootstrap:
             self.endpoint(router, "bind")
 
     def ancestors(self, rank: int) -> list[int]:
-        """Nearest first."""
+        """A rank's parent, then that rank's parent, and so on up to rank 0."""
         chain = []
         while rank != 0:
             chain.append(rank := self._parent_of(rank))
@@ -88,7 +90,7 @@ class Bootstrap:
         return bool(self._own["bind"].get(rank) or self._table.get("default_bind"))
 
     def endpoint(self, rank: int, key: str) -> str:
-        """`key` is bind or connect."""
+        """The address at which a rank listens. `key` is "bind" or "connect"."""
         host = self.nodes.host_of(rank)
         own = self._own[key].get(rank)
         if (template := own or self._table.get(f"default_{key}")) is None:
@@ -113,7 +115,7 @@ class Bootstrap:
         return endpoint
 
     def keys(self) -> Keys | None:
-        """None only where every link is a UNIX socket."""
+        """The CURVE keys. They may be absent only if every link is a UNIX socket."""
         if path := self._table.get("curve_cert"):
             return read_keys(path)
         listeners = self.routers | IdSet([0] if self.nodes.ranks and self.has_endpoint(0) else [])
@@ -128,5 +130,5 @@ class Bootstrap:
 
 
 def _first_places(hosts: Hostlist) -> Hostlist:
-    """Each name once, where it first stands."""
+    """Keep each name once, where it first stands."""
     return Hostlist(dict.fromkeys(hosts)) if hosts.has_repeats else hosts

@@ -1,4 +1,4 @@
-"""Configured GPUs that CUDA_VISIBLE_DEVICES and its like keep from the brokers are left out."""
+"""Leaves out the configured GPUs that masks such as CUDA_VISIBLE_DEVICES hide from the brokers."""
 
 import contextlib
 from collections.abc import Mapping
@@ -14,13 +14,14 @@ from fluxres.topology.masks import MASKS, GivenGpus, Gpu
 def within_masks(
     merged: Merged, ranks: IdSet, hwloc: HwlocInput, environment: Mapping[str, str]
 ) -> Merged:
-    """`ranks` are those whose brokers inherit `environment`."""
+    """Apply the masks in `environment` to `ranks`, whose brokers inherit that environment."""
     shapes = merged.given.shapes
     configured = IdSet.union_of(shape.gpus for shape, held in shapes.items() if held & ranks)
     if not configured or not environment.keys() & MASKS:
         return merged
     gpus: tuple[Gpu, ...] = ()
-    with contextlib.suppress(InputError):  # The masks then speak for themselves.
+    # Without a probe, a mask's indices are taken for GPU ids.
+    with contextlib.suppress(InputError):
         gpus = probe_now(hwloc.file_for(ranks.first)).gpus
     given = GivenGpus(gpus, environment)
     if not given.cause or configured <= given.ids:

@@ -1,5 +1,7 @@
-"""The shape of the tree of brokers, as `tbon.topo` names it. Each rank has the parent that it has
-in Flux."""
+"""The shape of the tree of brokers, as `tbon.topo` names it.
+
+Ranks get the same parents as in Flux.
+"""
 
 import re
 from typing import NamedTuple
@@ -13,9 +15,11 @@ _MINCRIT_FANOUT = 1024
 
 
 class Tree(NamedTuple):
-    """`k` is a broker's children for kary, and rank 0's routers for mincrit. 0 gives a flat tree.
+    """A kind of tree, with its parameter.
 
-    A custom tree is flat too, except where the `parent` keys of [bootstrap] say otherwise.
+    For kary, `k` is the number of each broker's children. For mincrit, it is the number of routers
+    under rank 0. A `k` of 0 gives a flat tree. A custom tree is flat too, except where the `parent`
+    keys of [bootstrap] say otherwise.
     """
 
     kind: str
@@ -25,7 +29,7 @@ class Tree(NamedTuple):
         return self.kind if self.k is None else f"{self.kind}:{self.k}"
 
     def parent_of(self, rank: int, size: int) -> int:
-        """For any rank but 0. A parent's rank is always lower than its child's."""
+        """The parent of any rank but 0. A parent's rank is always lower than its child's."""
         if self.kind == "binomial":
             return rank & (rank - 1)
         if self.kind == "kary" and self.k:
@@ -35,7 +39,11 @@ class Tree(NamedTuple):
         return 0
 
     def _mincrit_routers(self, size: int) -> int:
-        """Unless K is given, the fewest that leave no broker too many children, but never one."""
+        """K if it is given.
+
+        Otherwise the fewest routers that leave no broker too many children, but never a single
+        router.
+        """
         if self.k is not None:
             return self.k
         if size - 1 <= _MINCRIT_FANOUT:

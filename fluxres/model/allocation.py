@@ -1,4 +1,4 @@
-"""What a grant gives each task, and what grants leave over."""
+"""Divides a grant among a job's tasks, and works out what the grants leave free."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,7 +23,7 @@ class Share(NamedTuple):
 
 
 def shares(resources: ResourceSet) -> dict[int, Share]:
-    """By rank, in order."""
+    """What a resource set has on each rank, in order of rank."""
     found: dict[int, Share] = {}
     for shape, memory, ranks in rankmap.cross(resources.shapes, resources.memory):
         if shape:
@@ -46,7 +46,7 @@ def is_exact(demand: "Demand", amounts: Iterable[tuple[int, int, int]]) -> bool:
 
 
 def place_tasks(demand: "Demand", tasks: int, grant: dict[int, Share]) -> dict[int, list[Share]]:
-    """Each rank's tasks. Raises InputError if the grant does not hold the demand."""
+    """The share of each task, by rank. Raises InputError if the grant does not hold the demand."""
     room = {
         rank: slots_in(demand, len(share.cores), len(share.gpus), share.memory_bytes)
         for rank, share in grant.items()
@@ -68,7 +68,7 @@ def place_tasks(demand: "Demand", tasks: int, grant: dict[int, Share]) -> dict[i
 
 
 def _divide(demand: "Demand", share: Share, count: int) -> list[Share]:
-    """A whole node is shared out among its tasks. Otherwise each gets one slot."""
+    """Give each task one slot. An exclusive job's node is instead shared out among its tasks."""
 
     def part(ids: IdSet, asked: int, place: int) -> IdSet:
         each = len(ids) // count if demand.exclusive else asked

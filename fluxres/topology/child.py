@@ -1,12 +1,15 @@
-"""The probe's child process. It writes one marshalled dict to stdout: the facts, or an error."""
+"""The probe's child process.
+
+It writes one marshalled dict to stdout, with the facts or an error.
+"""
 
 import marshal
 import os
 import resource
 
-from fluxres.topology import facts, xmltree
+from fluxres.topology import facts, reader, xmltree
 from fluxres.topology.drivers import drivers_here
-from fluxres.topology.errors import MEND_XML, ProbeError
+from fluxres.topology.errors import XML_ADVICE, ProbeError
 from fluxres.topology.libhwloc import Library, dlopen, ffi, open_library
 from fluxres.topology.xmltree import Element
 
@@ -14,7 +17,7 @@ _NOT_HARDWARE = ("HostName", "ProcessName")
 
 
 def main(parent_pid: str, bundled_path: str, source: str, xml_path: str) -> None:
-    """`source` is `file`, `binding` or `machine`."""
+    """`source` is `file` for XML, `machine` for all CPUs, or `binding` for the bound CPUs."""
     _die_with(int(parent_pid))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with open(os.dup(1), "wb") as out:
@@ -24,13 +27,13 @@ def main(parent_pid: str, bundled_path: str, source: str, xml_path: str) -> None
         except ProbeError as error:
             answer = {"error": str(error)}
         out.write(marshal.dumps(answer))
-    os._exit(0)  # Their exit handlers can be slow, too.
+    os._exit(0)  # Skips the GPU drivers' exit handlers, which can be slow.
 
 
 def _die_with(parent_pid: int) -> None:
     libc = dlopen(None)
     libc.prctl(libc.PR_SET_PDEATHSIG, ffi.cast("unsigned long", libc.SIGKILL))
-    if os.getppid() != parent_pid:  # It died before the request took hold.
+    if os.getppid() != parent_pid:  # The parent died before prctl took effect.
         os._exit(1)
 
 
@@ -54,10 +57,9 @@ def _probe(bundled_path: str, source: str, xml_path: str) -> dict[str, object]:
 
 
 def _load_file(path: str, bundled_path: str) -> Element:
-    from fluxres.topology import reader  # It imports json, which a live probe can do without.
-
     root = reader.read_topology(path)
-    # The file alone decides: the built-in parser, no plugins, and no tie to this machine.
+    # Only the file may decide the result. So use hwloc's built-in parser, load no plugins, and take
+    # nothing from this machine.
     os.environ.pop("HWLOC_THISSYSTEM_ALLOWED_RESOURCES", None)
     os.environ.update(
         HWLOC_LIBXML="0", HWLOC_PLUGINS_PATH="", HWLOC_THISSYSTEM="0", HWLOC_XML_VERBOSE="1"
@@ -67,7 +69,7 @@ def _load_file(path: str, bundled_path: str) -> Element:
         return library.export()
     if reader.is_newer(root):
         raise ProbeError(_explain_version(root, library, bundled_path))
-    raise ProbeError(f"hwloc refuses it: {MEND_XML}")
+    raise ProbeError(f"hwloc refuses it: {XML_ADVICE}")
 
 
 def _explain_version(root: Element, library: Library, bundled_path: str) -> str:

@@ -14,7 +14,10 @@ class Drivers:
         self._root = root
 
     def nvidia_uuid(self, address: str) -> str | None:
-        """The UUID of the card at a PCI address, empty if unknown. None if CUDA cannot use it."""
+        """The UUID of the card at a PCI address.
+
+        It is empty if it is unknown, and None if CUDA cannot use the card.
+        """
         facts = self._table(f"proc/driver/nvidia/gpus/{address}/information", ":")
         if facts.get("GPU Excluded") == "Yes":
             return None
@@ -54,7 +57,10 @@ class Drivers:
         return os.access(os.path.join(self._root, path), os.R_OK | os.W_OK)
 
     def _table(self, path: str, separator: str) -> dict[str, str]:
-        """Empty if the file cannot be read, which is how amdkfd hides a GPU."""
+        """Read a file of keys and values.
+
+        An unreadable file, which is how amdkfd hides a GPU, has none.
+        """
         try:
             with open(os.path.join(self._root, path), errors="replace") as file:
                 pairs = [line.partition(separator) for line in file]
@@ -64,7 +70,7 @@ class Drivers:
 
 
 def drivers_here() -> Drivers | None:
-    """None where hwloc's variables put a description in place of this machine."""
+    """This machine's drivers, or None if hwloc's variables describe another machine."""
     if root := os.environ.get("HWLOC_FSROOT"):
         return Drivers(root)
     is_described = os.environ.get("HWLOC_XMLFILE") or os.environ.get("HWLOC_SYNTHETIC")

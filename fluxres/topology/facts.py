@@ -1,4 +1,4 @@
-"""What hwloc's export says a node has, as plain values that can cross a pipe."""
+"""Reads a node's cores, GPUs and layout from hwloc's export, as values that can cross a pipe."""
 
 from fluxres.topology.drivers import Drivers
 from fluxres.topology.errors import ProbeError
@@ -12,8 +12,8 @@ Domains = list[tuple[list[int], list[int]]]
 def describe(usable: Element, whole: Element, drivers: Drivers | None) -> dict[str, object]:
     """The facts of `usable`, which is `whole` or the part of it that a CPU binding leaves.
 
-    Restriction moves the devices of a removed socket up the tree, where they would seem local to
-    the CPUs that remain. So locality is read from `whole`.
+    Which CPUs a device is near is read from `whole`. When hwloc removes a socket, it moves that
+    socket's devices up the tree, where they would seem near to the CPUs that remain.
     """
     pus = _cpusets(usable, "PU")
     cores = _cores(usable)
@@ -35,11 +35,12 @@ def describe(usable: Element, whole: Element, drivers: Drivers | None) -> dict[s
 
 def cpus_of_cores(xml: str) -> list[list[int]]:
     """The kernel's CPU numbers for each core id of an exported topology."""
-    return [[n for n in range(core.bit_length()) if core >> n & 1] for core in _cores(parse(xml))]
+    cores = _cores(parse(xml.encode()))
+    return [[n for n in range(core.bit_length()) if core >> n & 1] for core in cores]
 
 
 def _cores(root: Element) -> list[int]:
-    """hwloc exports in logical order. Without Core objects, each PU is a core."""
+    """The CPU set of each core, in order of id. If there are no Core objects, each PU is a core."""
     return _cpusets(root, "Core") or _cpusets(root, "PU")
 
 
@@ -48,18 +49,25 @@ def _objects(root: Element, kind: str) -> list[Element]:
 
 
 def _cpusets(root: Element, kind: str) -> list[int]:
-    """The CPU sets of the objects of one type, but for the empty ones."""
+    """The CPU sets of the objects of one type. Empty sets are left out."""
     return [cpuset for cpuset in map(_cpuset, _objects(root, kind)) if cpuset]
 
 
 def _cpuset(element: Element) -> int:
-    """hwloc writes 32-bit words, the highest first. A word of zeros may be left empty."""
+    """An object's CPUs as a bit mask.
+
+    hwloc writes 32-bit words, the highest first, and may leave a word of zeros empty.
+    """
     words = element.get("cpuset").replace("0xf...f", "0xffffffff").split(",")
     return int("".join(word.removeprefix("0x").zfill(8) for word in words), 16)
 
 
 def _domains(cpusets: list[int], cores: list[int], gpus: list[int]) -> Domains:
-    """NUMA nodes may share CPUs. A GPU goes to the first of the narrowest that cover its own."""
+    """The cores and GPUs in each of `cpusets`, which are sockets or NUMA nodes.
+
+    NUMA nodes may share CPUs, so a GPU goes to the narrowest one that has all the CPUs that the GPU
+    is near.
+    """
     domains: Domains = [
         ([id_ for id_, core in enumerate(cores) if core & cpuset], []) for cpuset in cpusets
     ]
@@ -73,7 +81,7 @@ def _domains(cpusets: list[int], cores: list[int], gpus: list[int]) -> Domains:
 
 
 def _disjoint(domains: Domains) -> Domains:
-    """Each core in its first socket only: faulty firmware can report packages that overlap."""
+    """Keep each core only in its first socket. Faulty firmware can report sockets that overlap."""
     taken: set[int] = set()
     kept = []
     for cores, gpus in domains:

@@ -42,9 +42,9 @@ class Device:
 
 
 def find_gpus(root: Element, drivers: Drivers | None) -> list[Device]:
-    """The devices that the drivers list, in order of PCI address, which no CPU binding changes.
+    """Find the devices that the drivers list, and number them in order of PCI address.
 
-    They are numbered in that order. Built-in graphics get no id on a node that has another GPU.
+    No CPU binding changes that order. Built-in graphics get no id on a node that has another GPU.
     """
     objects = list(_devices(root, None, root))
     seen = _seen_by_backends(objects)
@@ -62,7 +62,11 @@ def find_gpus(root: Element, drivers: Drivers | None) -> list[Device]:
 
 
 def _usable(seen: list[Device], unseen: list[Device], drivers: Drivers) -> list[Device]:
-    """A back end has opened the devices that it saw, except RSMI, which only reads /sys."""
+    """Keep the devices that this process may use.
+
+    A back end has opened each device that it saw, so those are usable. The exception is RSMI, which
+    only reads /sys.
+    """
     usable = list(seen)
     for gpu in (gpu for gpu in seen + unseen if gpu.vendor == NVIDIA):
         uuid = drivers.nvidia_uuid(gpu.address)
@@ -123,7 +127,10 @@ def _devices(parent: Element, pci: Element | None, near: Element) -> Iterator[tu
 
 
 def _seen_by_backends(devices: list[tuple[Element, Card]]) -> list[Device]:
-    """A card holds as many GPUs as the back end that sees the most partitions there."""
+    """The GPUs that hwloc's back ends saw, each once.
+
+    Back ends may disagree on a card's partitions, and the one that sees the most counts.
+    """
     by_card: dict[Card, dict[str, list[Element]]] = {}
     by_backend: dict[tuple[str, str], list[Card]] = {}
     for device, card in devices:
@@ -137,7 +144,8 @@ def _seen_by_backends(devices: list[tuple[Element, Card]]) -> list[Device]:
         for card, backends in by_card.items()
         for part in range(max(map(len, backends.values())))
     ]
-    # Devices without a PCI address are new only so far as their back end sees more than is known.
+    # A device without a PCI address may be one that is known already. It is added only if its back
+    # end sees more devices than are known.
     for (vendor, _), cards in by_backend.items():
         excess = len(cards) - sum(vendor == gpu.vendor for gpu in gpus)
         gpus += [Device(vendor, card) for card in cards if not card[0]][: max(excess, 0)]
@@ -145,7 +153,10 @@ def _seen_by_backends(devices: list[tuple[Element, Card]]) -> list[Device]:
 
 
 def _partition(card: Card, part: int, backends: dict[str, list[Element]]) -> Device:
-    """ROCm does not count by PCI address, but the number in a name such as rsmi2 is its own."""
+    """One partition of a card.
+
+    ROCm does not number its GPUs by PCI address, so their order is taken from names such as rsmi2.
+    """
     gpu = Device(_pci_ids(card[0])[:4], card)
     for device in (views[part] for views in backends.values() if part < len(views)):
         gpu.uuid = gpu.uuid or device.info("NVIDIAUUID")
@@ -174,7 +185,7 @@ def _vendor(device: Element, backend: str, card: Card) -> str:
 
 
 def _pci_ids(pci: Element | None) -> str:
-    """'10de:1db1', of a pci_type such as '0302 [10de:1db1] [10de:1212] a1'."""
+    """The vendor and device ids: '10de:1db1' for the pci_type '0302 [10de:1db1] [10de:1212] a1'."""
     return pci.get("pci_type").partition("[")[2][:9] if pci else ""
 
 

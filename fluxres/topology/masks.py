@@ -68,7 +68,7 @@ class GivenGpus:
 
     @property
     def placed_ids(self) -> IdSet:
-        """Those of `ids` whose card is known, and so their socket and NUMA node."""
+        """The ids of the GPUs whose card is known, and with it their socket and NUMA node."""
         return IdSet(id_ for id_, gpu in self._by_id.items() if gpu.tile)
 
     @property
@@ -91,7 +91,10 @@ class GivenGpus:
         return _numbered(_select(gpus, self.masks[CUDA]), taken)
 
     def _amd(self) -> list[Gpu]:
-        """ROCm's own mask comes first. HIP and OpenCL then count within what that one leaves."""
+        """The AMD GPUs that the masks leave.
+
+        ROCm's own mask applies first. HIP and OpenCL then count within what it leaves.
+        """
         gpus = sorted(self._of(AMD), key=lambda gpu: int(gpu.name))
         outer = self.masks.get(ROCR)
         left = gpus if outer is None else _select(gpus, outer)
@@ -104,7 +107,7 @@ class GivenGpus:
         return [gpu for gpu in given if gpu.vendor == AMD]
 
     def _intel(self) -> list[Gpu]:
-        """Level Zero skips the entries that it does not know, and reads on."""
+        """The Intel GPUs that the mask leaves. Level Zero skips entries that it does not know."""
         gpus = self._of(INTEL)
         if ZE not in self.masks:
             return gpus
@@ -114,7 +117,10 @@ class GivenGpus:
         return [gpu for gpu in gpus if entries & {gpu.name, gpu.tile if "." in gpu.tile else None}]
 
     def _undiscovered(self) -> list[Gpu]:
-        """The first mask that names any device is taken to be the one of this node's vendor."""
+        """The GPUs of a node where the probe found none.
+
+        The first mask that names any device is taken to be that of the node's vendor.
+        """
         possible = [
             Gpu(index, "", str(index)) for index in range(_MOST_GPUS * bool(self._in_force))
         ]

@@ -15,17 +15,18 @@ from fluxres.model.errors import brief, inert
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Domain, Shape
 from fluxres.topology import process
-from fluxres.topology.errors import MEND_XML, ProbeError
+from fluxres.topology.errors import XML_ADVICE, ProbeError
 from fluxres.topology.masks import MASKS, GivenGpus, Gpu
 
 __all__ = ["ProbeError", "Topology", "probe"]
 
 MAX_ANSWER_BYTES = 32 * 2**20
 
-_MAX_CHATTER_CHARS = 200
-_STOCK_ADVICE = "Failed to parse XML input"  # hwloc then blames its parser, whatever the cause.
+_MAX_STDERR_CHARS = 200
+# From these words on, hwloc blames its parser, whatever the cause was.
+_HWLOC_BOILERPLATE = "Failed to parse XML input"
 _BUNDLED_LIBRARIES = ("cmeel.prefix/lib/libhwloc.so.15", "cmeel.prefix/lib64/libhwloc.so.15")
-_MEND_MACHINE = "see what `lstopo` does here; HWLOC_COMPONENTS=-NAME turns off a faulty back end"
+_MACHINE_ADVICE = "see what `lstopo` does here; HWLOC_COMPONENTS=-NAME turns off a faulty back end"
 _BOOTSTRAP = (
     "import sys; sys.path += sys.argv[1:3]; "
     "from fluxres.topology.child import main; main(*sys.argv[3:])"
@@ -36,11 +37,11 @@ class Topology(NamedTuple):
     shape: Shape
     memory_bytes: int
     xml: str  # hwloc's export, without the names of the host and of the process.
-    gpus: tuple[Gpu, ...] = ()  # All that the drivers list, whatever masks there are.
+    gpus: tuple[Gpu, ...] = ()  # Every GPU that the drivers list, masked or not.
     can_see_gpus: bool = True  # Whether a GPU would have been found, had there been one.
 
     def masked(self, environment: Mapping[str, str]) -> "Topology":
-        """With only the GPUs that CUDA_VISIBLE_DEVICES and its like leave to a process."""
+        """Keep only the GPUs that variables such as CUDA_VISIBLE_DEVICES leave to a process."""
         if not self.gpus:
             return self
         given = GivenGpus(self.gpus, environment)
@@ -49,9 +50,10 @@ class Topology(NamedTuple):
 
 
 async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float) -> Topology:
-    """The topology in an XML file, or else this machine's.
+    """Read the topology in an XML file, or else this machine's.
 
-    `restrict` confines this machine's to the caller's CPU binding. A file is never restricted.
+    With `restrict`, this machine has only the CPUs to which the caller is bound. A file is never
+    restricted.
     """
     try:
         answer = await _ask_child(xml_path, restrict, timeout_s)
@@ -69,28 +71,28 @@ async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float
 
 
 async def _ask_child(xml_path: str | None, restrict: bool, timeout_s: float) -> dict[str, Any]:
-    mend = _MEND_MACHINE if xml_path is None else MEND_XML
+    advice = _MACHINE_ADVICE if xml_path is None else XML_ADVICE
     hidden = ("PYTHONPATH", *MASKS)  # Some back ends obey the masks, and others do not.
     env = {name: value for name, value in os.environ.items() if name not in hidden}
     try:
         async with asyncio.timeout(timeout_s):
             outcome = await process.run(_command(xml_path, restrict), env, MAX_ANSWER_BYTES)
     except TimeoutError:
-        raise ProbeError(f"hwloc gave no answer in {timeout_s:g} s: {mend}") from None
+        raise ProbeError(f"hwloc gave no answer in {timeout_s:g} s: {advice}") from None
     except process.OutputTooLarge:
         limit = f"{MAX_ANSWER_BYTES >> 20} MiB"
-        raise ProbeError(f"hwloc's answer is larger than the limit, {limit}: {mend}") from None
+        raise ProbeError(f"hwloc's answer is larger than the limit, {limit}: {advice}") from None
     except OSError as error:
         raise ProbeError(
             f"{sys.executable} did not start ({error.strerror}): "
             "check it, and the limits on processes and open files"
         ) from None
-    said = _last_words(outcome.stderr_tail)
+    said = _stderr_summary(outcome.stderr_tail)
     if outcome.status < 0:
         cause = signal.strsignal(-outcome.status)
-        raise ProbeError(f"hwloc died of signal {-outcome.status}, {cause}: {mend}{said}")
+        raise ProbeError(f"hwloc died of signal {-outcome.status}, {cause}: {advice}{said}")
     if outcome.status or not outcome.stdout:
-        raise ProbeError(f"hwloc exited with status {outcome.status} and no answer: {mend}{said}")
+        raise ProbeError(f"hwloc exited with status {outcome.status} and no answer: {advice}{said}")
     answer: dict[str, Any] = marshal.loads(outcome.stdout)
     if "error" in answer:
         raise ProbeError(answer["error"] + said)
@@ -98,7 +100,11 @@ async def _ask_child(xml_path: str | None, restrict: bool, timeout_s: float) -> 
 
 
 def _command(xml_path: str | None, restrict: bool) -> list[str]:
-    """The child sees the standard library, this package and cffi, and never the current folder."""
+    """The child's command line.
+
+    The child can import the standard library, this package and cffi, but nothing from the current
+    folder.
+    """
     backend = importlib.util.find_spec("_cffi_backend")
     if not backend or not backend.origin:
         raise ProbeError("cffi is not installed: run `pip install cffi`")
@@ -111,9 +117,12 @@ def _command(xml_path: str | None, restrict: bool) -> list[str]:
     return [sys.executable, flags, "-c", _BOOTSTRAP, *map(str, arguments)]
 
 
-def _last_words(stderr: bytes) -> str:
-    """hwloc names a cause, then may add a line of summary. A traceback ends with its cause."""
-    text = stderr.decode(errors="replace").partition(_STOCK_ADVICE)[0]
+def _stderr_summary(stderr: bytes) -> str:
+    """The last two lines of the child's stderr, for a message.
+
+    Both hwloc and a Python traceback name the cause there.
+    """
+    text = stderr.decode(errors="replace").partition(_HWLOC_BOILERPLATE)[0]
     lines = (line.strip("*^ ") for line in text.splitlines())
     words = "; ".join([line for line in lines if line][-2:])
-    return f" (it said: {brief(words, _MAX_CHATTER_CHARS)})" if words else ""
+    return f" (it said: {brief(words, _MAX_STDERR_CHARS)})" if words else ""

@@ -1,11 +1,10 @@
-"""Reads a user's hwloc XML file, and refuses what is no topology before libhwloc can see it."""
+"""Reads a user's hwloc XML file. A file that is no topology is refused before libhwloc sees it."""
 
-import json
 import os
 import stat
 
 from fluxres.topology import xmltree
-from fluxres.topology.errors import MEND_XML, ProbeError
+from fluxres.topology.errors import XML_ADVICE, ProbeError
 from fluxres.topology.xmltree import Element
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -29,13 +28,11 @@ def read_bytes(path: str) -> bytes:
 
 
 def read_topology(path: str) -> Element:
-    """The file's <topology>. A fault raises ProbeError, which leaves naming the file to others."""
+    """The file's <topology> element. A fault raises a ProbeError that does not name the file."""
     data = read_bytes(path)
-    # A byte that is not Unicode can only be in a label, and hwloc drops all but ASCII there.
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    if not text.strip():
-        raise ProbeError(f"it is empty: {MEND_XML}")
-    root = xmltree.parse(text)
+    if not data.strip():
+        raise ProbeError(f"it is empty: {XML_ADVICE}")
+    root = xmltree.parse(data)
     if root.tag != "topology":
         problem = f"its root is <{root.tag[:40]}>, not <topology>"
     elif not _is_version(root.attributes.get("version", "1.0")):
@@ -44,7 +41,7 @@ def read_topology(path: str) -> Element:
         problem = "it has no object of type PU, and so no core"
     else:
         return root
-    raise ProbeError(f"line {root.line}: not an hwloc topology, as {problem}: {MEND_XML}")
+    raise ProbeError(f"line {root.line}: not an hwloc topology, as {problem}: {XML_ADVICE}")
 
 
 def _is_version(text: str) -> bool:
@@ -53,12 +50,15 @@ def _is_version(text: str) -> bool:
 
 
 def is_newer(root: Element) -> bool:
-    """Whether only some releases of libhwloc 2 can read this topology, if any."""
+    """Whether the XML version is one that not every release of libhwloc 2 can read."""
     return int(root.get("version").partition(".")[0] or 1) > COMMON_VERSION
 
 
 def normalise(root: Element) -> str:
-    """The topology as text for libhwloc, which minds things that XML tools freely change."""
+    """Write the topology as libhwloc needs it.
+
+    Its parser depends on details that XML tools freely change, such as the order of attributes.
+    """
     root.attributes = {k: v for k, v in root.attributes.items() if k == "version"}
     for element in root.walk():
         element.children = [child for child in element.children if child.tag != "userdata"]

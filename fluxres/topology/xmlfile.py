@@ -1,4 +1,4 @@
-"""What can be learnt of an hwloc XML file before any broker starts, mostly without libhwloc."""
+"""Checks an hwloc XML file before any broker starts, in most cases without running libhwloc."""
 
 import asyncio
 import hashlib
@@ -7,7 +7,7 @@ import re
 
 from fluxres.model.errors import InputError, inert
 from fluxres.topology import reader
-from fluxres.topology.errors import MEND_XML
+from fluxres.topology.errors import XML_ADVICE
 from fluxres.topology.probe import ProbeError, probe
 from fluxres.topology.xmltree import Element
 
@@ -23,8 +23,8 @@ _IN_OBJECT = ("object", "info", "page_type", "userdata", "distances")
 def check_xml_file(path: str) -> None:
     """Raise InputError unless the file is a topology of a version that libhwloc reads.
 
-    Only a version above 2, or a file unlike those that hwloc writes, takes a probe to tell.
-    Call this outside any event loop.
+    A probe is run only for a version above 2, or for a file unlike those that hwloc writes. Call
+    this outside any event loop.
     """
     try:
         root = reader.read_topology(path)
@@ -42,7 +42,7 @@ def check_xml_file(path: str) -> None:
 
 def _check_cpus(root: Element, objects: list[Element]) -> None:
     def fault(element: Element, problem: str) -> ProbeError:
-        return ProbeError(f"line {element.line}: {problem}: {MEND_XML}")
+        return ProbeError(f"line {element.line}: {problem}: {XML_ADVICE}")
 
     pus = [element for element in objects if element.get("type").upper() == "PU"]
     for pu in pus:
@@ -74,7 +74,7 @@ def _looks_usual(element: Element, sets: list[str]) -> bool:
 
 
 def input_key(path: str) -> str:
-    """Equal for files of equal content. One that can't be read has a key of its own."""
+    """A key that is equal for files of equal content. An unreadable file has a key of its own."""
     try:
         return "content:" + hashlib.sha256(reader.read_bytes(path)).hexdigest()
     except ProbeError:

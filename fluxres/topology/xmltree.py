@@ -1,13 +1,14 @@
-"""XML as a bounded tree, and the plain spelling of it that every libhwloc reads.
+"""Parses XML into a tree of bounded size, and writes it in the form that every libhwloc reads.
 
-A libhwloc built without libxml2 reads only what hwloc itself writes: no comments, no single
-quotes, and seven escapes, each in one spelling. ElementTree writes others, and keeps no lines.
+A libhwloc that was built without libxml2 reads only what hwloc itself writes: no comments, no
+single quotes, and seven escapes, each in one spelling. ElementTree would not do here, since it
+writes other escapes and keeps no line numbers.
 """
 
 import pyexpat
 from collections.abc import Iterator
 
-from fluxres.topology.errors import MEND_XML, ProbeError
+from fluxres.topology.errors import XML_ADVICE, ProbeError
 
 MAX_DEPTH = 128
 MAX_ELEMENTS = 100_000
@@ -42,11 +43,13 @@ class Element:
             pending += reversed(element.children)
 
 
-def parse(text: str) -> Element:
-    """The root element. A fault raises ProbeError, whose message starts with the line."""
-    body = text.lstrip()
-    skipped_lines = text.count("\n", 0, len(text) - len(body))
-    parser = pyexpat.ParserCreate(intern=None)
+def parse(data: bytes) -> Element:
+    """Parse a document, and return its root. A fault raises a ProbeError that names the line."""
+    body = data.lstrip()  # XML allows nothing before its declaration.
+    skipped_lines = data.count(b"\n", 0, len(data) - len(body))
+    # A file that was saved again as UTF-16 still declares UTF-8. With an encoding given here, expat
+    # goes by the byte order mark and not by the declaration.
+    parser = pyexpat.ParserCreate("UTF-8", intern=None)
     stack, count = [Element("", {}, 0)], 0
 
     def line() -> int:
@@ -58,16 +61,16 @@ def parse(text: str) -> Element:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal count
         if len(stack) > MAX_DEPTH:
-            raise fault(f"elements nest deeper than the limit, {MAX_DEPTH}: {MEND_XML}")
+            raise fault(f"elements nest deeper than the limit, {MAX_DEPTH}: {XML_ADVICE}")
         if (count := count + 1) > MAX_ELEMENTS:
             raise fault(f"more elements than the limit, {MAX_ELEMENTS}: describe one node only")
         element = Element(tag, attributes, line())
         stack[-1].children.append(element)
         stack.append(element)
 
-    def characters(data: str) -> None:
+    def characters(text: str) -> None:
         if not stack[-1].children:  # hwloc has text in leaves only.
-            stack[-1].text += data
+            stack[-1].text += text
 
     def doctype(name: str, system_id: object, public_id: object, has_declarations: bool) -> None:
         if has_declarations:  # Entities and default attributes can expand without bound.
@@ -85,7 +88,7 @@ def parse(text: str) -> Element:
         cause = pyexpat.ErrorString(error.code).removeprefix("not well-formed (").rstrip(")")
         if len(stack) > 1 and error.code == _NO_ELEMENTS:
             cause = f"it ends inside the element that line {stack[-1].line} opens"
-        raise fault(f"not well-formed XML ({cause}): correct it, or {MEND_XML}") from None
+        raise fault(f"not well-formed XML ({cause}): correct it, or {XML_ADVICE}") from None
     return stack[0].children[0]
 
 
