@@ -26,7 +26,6 @@ from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
 from fluxres.config.tree import CUSTOM, DEFAULT_TREE, Tree, tree_of
-from fluxres.config.unused import FLUXION, UNLESS_FLUXION
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 
@@ -141,9 +140,8 @@ def _one_of_many(config: Config, tree: Tree, args: Args) -> tuple[Endpoints | No
 def completed(settings: Settings, sched: str | None) -> Settings:
     """With the modules imported, the warnings told, and a system instance's state folder."""
     if not (settings.endpoints and settings.endpoints.rank):
-        for warning in settings.site.warnings:
-            if not ((sched or settings.site.sched) == FLUXION and warning.endswith(UNLESS_FLUXION)):
-                warn(warning)
+        for warning in settings.site.warnings_for(sched):
+            warn(warning)
     if (endpoints := settings.endpoints) and endpoints.is_system_instance and endpoints.rank == 0:
         statedir = settings.statedir or default_statedir(endpoints.host, settings.rundir)
         settings = settings._replace(statedir=statedir)

@@ -17,7 +17,7 @@ from fluxres.config.pools import Pool, read_pools
 from fluxres.config.sched import read_sched
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
-from fluxres.config.unused import overruled
+from fluxres.config.unused import overruled, unread_by
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, inert
 from fluxres.model.hostlist import Hostlist
@@ -63,6 +63,14 @@ class Site(NamedTuple):
     @property
     def supplies(self) -> dict[str, Supply]:
         return {name: pool.supply for name, pool in self.pools.items()}
+
+    def warnings_for(self, scheduler: str | None) -> list[str]:
+        """The warnings that hold if `scheduler` runs in place of the one that the config names."""
+        if not scheduler:
+            return self.warnings
+        outdated = unread_by(self.sched, self.config)
+        kept = [warning for warning in self.warnings if warning not in outdated]
+        return kept + unread_by(scheduler, self.config)
 
     def following(self, new: "Site", excluded: IdSet) -> "Site":
         """The site after `config reload`.

@@ -5,8 +5,7 @@ from typing import Any
 
 Table = dict[str, Any]
 
-FLUXION = "flux:fluxion"
-UNLESS_FLUXION = f"unless the scheduler is {FLUXION}"
+_FLUXION = "flux:fluxion"
 FLUXION_TABLES = ("sched-fluxion-qmanager", "sched-fluxion-resource")
 # The tables of flux-config(5) that a folder which is shared with Flux may hold.
 FLUX_ONLY_TABLES = (
@@ -83,6 +82,12 @@ def overruled(table: Table, *, simulate: bool, verifies: bool, nested: bool) -> 
     hosts = table.get("bootstrap", {}).get("hosts", [])
     if topo != "custom" and any("parent" in entry for entry in hosts):
         yield 'ignoring the parent keys of bootstrap.hosts: tbon.topo is not "custom"'
-    names = [f"[{name}]" for name in FLUXION_TABLES if name in table]
-    if names and table.get("sched", {}).get("name", "").strip() != FLUXION:
-        yield f"ignoring {', '.join(names)} {UNLESS_FLUXION}"
+    yield from unread_by(table.get("sched", {}).get("name", ""), table)
+
+
+def unread_by(scheduler: str, table: Table) -> list[str]:
+    """A warning that names Fluxion's tables, unless `scheduler` is Fluxion."""
+    names = ", ".join(f"[{name}]" for name in FLUXION_TABLES if name in table)
+    if not names or scheduler.strip() == _FLUXION:
+        return []
+    return [f"ignoring {names} unless the scheduler is {_FLUXION}"]

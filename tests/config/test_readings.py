@@ -105,3 +105,5 @@ def test_a_second_graph_is_named():
 def test_fluxions_tables_are_used_when_the_config_chooses_it():
     text = "sched.name = 'flux:fluxion'\nsched-fluxion-qmanager.queue-policy = 'easy'"
     assert site_of(text).warnings == []
+    assert len(site_of(text).warnings_for("backfill")) == 1
+    assert site_of(text, "sched.name=fcfs").warnings_for("flux:fluxion") == []

@@ -1,8 +1,10 @@
+import functools
 import json
 import re
 
 import pytest
 from jsonschema import Draft202012Validator
+from referencing import Registry, Resource
 
 from fluxres import schemas
 from fluxres.model.errors import InputError
@@ -19,6 +21,16 @@ EXAMPLES = [
 ]
 
 
+@functools.cache
+def validator(reference):
+    """For a file, or a part of one: 'config.json', 'rpc.json#/$defs/resource.drain:request'."""
+    names = (path.name for path in (ROOT / "fluxres/schemas").glob("*.json"))
+    registry = Registry().with_resources(
+        (name, Resource.from_contents(schemas.load(name))) for name in names
+    )
+    return Draft202012Validator({"$ref": reference}, registry=registry)
+
+
 def faults(name, value):
     """An RPC is checked by its struct, or else by rpc-SERVICE.json or rpc.json."""
     topic, _, side = name.partition(":")
@@ -33,7 +45,7 @@ def faults(name, value):
     own = f"rpc-{name.partition('.')[0]}.json"
     rpcs = own if (ROOT / "fluxres/schemas" / own).exists() else "rpc.json"
     reference = f"{rpcs}#/$defs/{name}" if ":" in name else f"{name}.json"
-    return [error.message for error in schemas.validator(reference).iter_errors(value)]
+    return [error.message for error in validator(reference).iter_errors(value)]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "fluxres/schemas").glob("*.json")), ids=str)

@@ -6,11 +6,11 @@ import resource
 
 import pytest
 
-from fluxres import schemas
 from fluxres.model import IdSet
 from fluxres.modules.resource.sensing.verdicts import FLAPPING
 from tests.instance import wait_for
 from tests.modules.resource.queries import await_status, configured, events, order, reasons, status
+from tests.schemas.test_schemas import validator
 
 # Each rank runs the script that is named after its socket, and counts its runs.
 CHECK = "me=$0/${FLUXRES_URI##*-}; echo >>$me.runs; if [ -e $me ]; then . $me; fi"
@@ -124,14 +124,14 @@ def test_a_check_that_breaks_reaches_the_cap_and_says_so(site):
     [rank] = reasons(client)
     assert status(client)["up"] == str(IdSet.below(3) - IdSet.parse(rank))
     health = json.loads(site.running.cli("resource", "health", "--json", rank=2).stdout)
-    schemas.validator("rpc.json#/$defs/resource.health:response").validate(health)
+    validator("rpc.json#/$defs/resource.health:response").validate(health)
     assert (health["capped"], health["failing"]) == (status(client)["up"], "0-2")
     assert "raise health.max-drained" in site.running.cli("resource", "health").stdout
     assert site.running.cli("dmesg").stdout.count("has reached its cap of 1") == 1
     assert "health cap reached" in site.running.cli("resource", "status").stderr
     assert "health cap reached" in site.running.cli("top").stdout
     [event] = [event for event in events(client) if event["name"] == "health-cap"]
-    schemas.validator("event.json").validate(event)
+    validator("event.json").validate(event)
 
 
 def test_a_failure_that_cannot_be_stored_is_shown_and_drains_later(site):
