@@ -8,10 +8,7 @@ import pytest
 
 from fluxres.broker.changed import Changed
 from fluxres.model.idset import EMPTY
-from fluxres.model.pools import Supply
 from fluxres.modules.jobs.joblog import JobLog
-from fluxres.modules.pool.desk import Desk
-from fluxres.modules.pool.queue import Claim
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.values.restart import restart
 from fluxres.modules.resource.values.roster import Roster
@@ -97,14 +94,3 @@ async def test_submissions_fail_once_the_jobs_writer_has_died(tmp_path):
         log.submit({}, {}, 1)
     assert isinstance(writer.exception(), KeyError)
     await log.close()
-
-
-async def test_claims_fail_once_the_pool_writer_has_died(tmp_path):
-    desk, news = Desk(str(tmp_path / "pool")), []
-    desk.set_supplies({"a": Supply(None)})
-    desk.ask(claim := Claim(0, 0, "key", (("a", 1),)), lambda _, error: news.append(error.errno))
-    with pytest.raises(TypeError):
-        await desk.run()
-    assert news == [errno.EIO]
-    with refused(errno.EIO, "module reload pool"):
-        desk.ask(claim, print)

@@ -1,6 +1,5 @@
 """The pool module, on rank 0: who waits for a pool's items, and who holds them.
 
-A request goes `service` (or `jobdesk`, for jobs) -> `desk` -> `queue`, which decides -> `book`,
-which is stored. The supply is the resource module's. For a provider's pool, `lender` plans what
-to borrow, and `keeper` makes the calls.
+A request goes from `requests` (or `jobs`) to `leases`, which asks `queue` whom to serve and posts
+the events of `state`. `supplies` follows what the pools have, and a `borrower` calls a provider.
 """

@@ -12,12 +12,12 @@ class Loan:
     claim: str  # Our name for it, which is on disk before the provider hears it.
     item: str = ""
     stage: Literal["asking", "setup", "ready", "spoiled", "ending"] = "asking"
-    is_failing: bool = False  # Its last renewal did, or the last try to acquire it.
     is_owed: bool = False  # Whether the provider may think that we have it.
+    is_failing: bool = False  # Whether the last try to acquire or renew it failed.
 
 
 class Plan(NamedTuple):
-    needed: set[Loan]  # Those that nobody holds, and that are kept for those who wait.
+    needed: set[Loan]  # Loans that nobody holds, and that are kept for the claims that wait.
     wants_more: bool
 
 
@@ -27,7 +27,7 @@ def plan(
     """The oldest loans that work are needed first, so a trickle of jobs lets the rest go back.
 
     A drained item is kept while others are wanted, or the provider would lend the same again.
-    So is one whose set-up failed, until enough others are ready, or there is no other to try.
+    An item whose set-up failed is kept too, until enough others are ready or none is left to try.
     """
     lent = [loan for loan in loans if loan.item]
     free = [loan for loan in lent if loan.item not in held and loan.stage in ("setup", "ready")]

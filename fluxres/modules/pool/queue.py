@@ -19,7 +19,7 @@ Items = dict[str, list[str]]  # By pool.
 
 
 class Claim(NamedTuple):
-    """They sort in the order in which they are served."""
+    """A request for a lease. Claims sort in the order in which they are served."""
 
     since: float
     job: int  # 0 if it is not a job's.
@@ -46,7 +46,7 @@ class Queue:
                 del self._lines[claim.wants]
 
     def place(self, claim: Claim) -> int:
-        """From 1, among those that share a pool with it."""
+        """Its place, from 1, among the claims that share a pool with it."""
         pools = dict(claim.wants).keys()
         rivals = (line for wants, line in self._lines.items() if pools & dict(wants).keys())
         return 1 + sum(bisect_left(line, claim) for line in rivals)

@@ -1,43 +1,50 @@
-"""Sees each of a pool's loans through, in a task of its own: acquire, set up, renew, release."""
+"""Borrows a pool's items from its provider, a task for each: acquire, set up, renew, release."""
 
 import asyncio
 import contextlib
 import itertools
 import math
 import os
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from fluxres.broker.changed import Changed
-from fluxres.broker.module import Module
+from fluxres.broker.module import Context
 from fluxres.config.pools import Provider
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError
 from fluxres.model.pools import check_item
-from fluxres.modules.pool.desk import Desk
+from fluxres.modules.pool.leases import Leases
 from fluxres.modules.pool.loans import Loan, Plan, back_off_s
-from fluxres.modules.pool.provider import Answer, call
+from fluxres.modules.pool.provider import Answer
+from fluxres.modules.pool.state import Borrowed, Returned
 
 _GOODBYE_S = 5.0  # For all releases when the module stops. The rest wait for its next start.
 
 
-class Keeper:
-    def __init__(self, module: Module, desk: Desk, pool: str, on_items: Callable[[], None]) -> None:
+Call = Callable[[Provider, str, str, Loan], Awaitable[Answer]]  # As `provider.call`.
+
+
+class Borrower:
+    name: str  # The pool's, as the configuration spells it.
+    provider: Provider
+
+    def __init__(
+        self, context: Context, leases: Leases, pool: str, call: Call, on_items: Callable[[], None]
+    ) -> None:
         self.error = ""  # Of the provider's last call.
         self.loans: dict[Loan, asyncio.Task[None]] = {}  # Oldest first.
-        self._module, self._desk, self._pool, self._on_items = module, desk, pool, on_items
+        self._spawn, self._logger, self._now = context.spawn, context.log, context.clock.monotonic
+        self._leases, self._pool, self._call_provider, self._on_items = leases, pool, call, on_items
         self._plan, self._planned = Plan(set(), False), Changed()
         self._failed_setups, self._setup_failure, self._pause_until = 0, "", 0.0
-        for claim, stored in desk.book.loans.items():
-            if stored["pool"] == pool:
-                self.use(stored["spelled"], Provider(*stored["provider"]))
-                loan = Loan(claim, stored["item"], "ready" if stored["ready"] else "ending")
-                loan.is_owed = stored["owed"]
-                self._begin(loan)
+        for old in leases.state.loans.values():
+            if old.pool == pool:
+                self.name, self.provider = old.spelled, old.provider
+                self._begin(Loan(old.claim, old.item, "ready" if old.ready else "ending", old.owed))
 
-    def use(self, name: str, provider: Provider) -> None:
-        """`name` is the pool's, as the configuration spells it."""
-        self._name, self._provider = name, provider
+    @property
+    def items(self) -> tuple[str, ...]:
+        return tuple(loan.item for loan in self.loans if loan.stage == "ready")
 
     def follow(self, plan: Plan) -> None:
         self._plan = plan
@@ -46,10 +53,10 @@ class Keeper:
         self._planned.notify()
 
     def _is_held(self, loan: Loan) -> bool:
-        return loan.item in self._desk.book.held[self._pool]
+        return loan.item in self._leases.state.held[self._pool]
 
     def _begin(self, loan: Loan) -> None:
-        self.loans[loan] = self._module.spawn(self._live(loan))
+        self.loans[loan] = self._spawn(self._live(loan))
 
     async def _live(self, loan: Loan) -> None:
         if loan.stage == "asking":
@@ -65,7 +72,7 @@ class Keeper:
         """Every try has the same claim, so a service can tell a repeat from a new request."""
         await self._wait(self._pause_until, lambda: not self._plan.wants_more)
         self._store(loan)
-        await self._desk.log.stored()
+        await self._leases.log.stored()
         for tries in itertools.count(1):
             if not self._plan.wants_more:
                 break
@@ -77,11 +84,11 @@ class Keeper:
                 self._store(loan)
                 return
             loan.is_failing = True
-            self._desk.wake()
-            again_at = time.monotonic() + back_off_s(tries, self._provider.retry_s)
+            self._leases.wake()
+            again_at = self._now() + back_off_s(tries, self.provider.retry_s)
             await self._wait(again_at, lambda: not self._plan.wants_more)
         loan.stage = "ending"
-        self._desk.wake()
+        self._leases.wake()
 
     def _is_new(self, item: str) -> bool:
         try:
@@ -93,29 +100,29 @@ class Keeper:
         return True
 
     async def _keep(self, loan: Loan) -> str:
-        """Heartbeats, until nobody has wanted it for a while. Returns why it is lost, if it is.
+        """Renew the loan until nobody has wanted it for a while. Returns why it is lost, if it is.
 
         It is also renewed before each new holder, so that no job starts on a forgotten claim.
         """
-        desk, name, now = self._desk, (self._pool, loan.item), time.monotonic
-        setup = self._module.spawn(self._set_up(loan)) if loan.stage == "setup" else None
+        leases, name, now = self._leases, (self._pool, loan.item), self._now
+        setup = self._spawn(self._set_up(loan)) if loan.stage == "setup" else None
         renewed_at, idle_since, failures, failure = now(), math.inf, 0, ""
-        beat_at = now() + (self._provider.heartbeat_s if setup else 0)
+        beat_at = now() + (self.provider.heartbeat_s if setup else 0)
         try:
             while loan.stage != "spoiled" or loan in self._plan.needed:
-                provider, is_needed = self._provider, loan in self._plan.needed
+                provider, is_needed = self.provider, loan in self._plan.needed
                 is_free = loan.stage == "ready" and not self._is_held(loan)
                 is_idle = is_free and not is_needed
                 idle_since = min(idle_since, now()) if is_idle else math.inf
                 if is_idle or failures:
-                    desk.confirmed.discard(name)
+                    leases.confirmed.discard(name)
                 if now() >= idle_since + provider.linger_s:
                     break
                 lapse_at = renewed_at + provider.ttl_s if "renew" in provider.commands else math.inf
                 if now() >= lapse_at:
                     text = f"it was not renewed for {format_duration(provider.ttl_s)}: {failure}"
                     return text.removesuffix(": ")
-                is_awaited = is_free and is_needed and name not in desk.confirmed and not failures
+                is_awaited = is_free and is_needed and name not in leases.confirmed and not failures
                 if now() < beat_at and not is_awaited:
                     await self._wait(min(beat_at, lapse_at, idle_since + provider.linger_s))
                     continue
@@ -133,8 +140,8 @@ class Keeper:
                 else:
                     renewed_at, beat_at = began, began + provider.heartbeat_s
                     if is_free and not self._is_held(loan):
-                        desk.confirmed.add(name)
-                desk.wake()
+                        leases.confirmed.add(name)
+                leases.wake()
             return ""
         finally:
             if setup:
@@ -145,53 +152,47 @@ class Keeper:
         failure = (await self._call("setup", loan)).failure
         self._failed_setups = self._failed_setups + 1 if failure else 0
         if failure:
-            pause_s = back_off_s(self._failed_setups, self._provider.retry_s)
-            self._pause_until = time.monotonic() + pause_s
+            pause_s = back_off_s(self._failed_setups, self.provider.retry_s)
+            self._pause_until = self._now() + pause_s
         loan.stage = "spoiled" if failure else "ready"
         self._store(loan)
         self._on_items()
 
     def _withdraw(self, loan: Loan, loss: str) -> None:
-        """From now on it goes to nobody."""
+        """Offer the item to nobody any more. `loss` is why its holder must stop, if it must."""
         loan.stage = "ending"
-        self._desk.confirmed.discard((self._pool, loan.item))
+        self._leases.confirmed.discard((self._pool, loan.item))
         if loss:
-            self._module.log.warning("lost %s:%s: %s", self._pool, loan.item, loss)
-            self._desk.lose(self._pool, loan.item, loss)
+            self._logger.warning("lost %s:%s: %s", self._pool, loan.item, loss)
+            self._leases.lose(self._pool, loan.item, loss)
         self._store(loan)
         self._on_items()
 
     async def _give_back(self, loan: Loan) -> None:
         """After a ttl of failures, the service is left to take it back by itself."""
-        await self._desk.log.stored(or_failed=True)  # Or after a crash it would seem ours still.
-        give_up_at, failures = time.monotonic() + self._provider.ttl_s, 0
+        await self._leases.log.stored(or_failed=True)  # Or a restart would count it as ours.
+        give_up_at, failures = self._now() + self.provider.ttl_s, 0
         while loan.is_owed:
             answer, failures = await self._call("release", loan), failures + 1
             if not answer.failure or answer.is_gone:
                 break
-            if time.monotonic() >= give_up_at:
+            if self._now() >= give_up_at:
                 text = "pool %s: gave up releasing %s, of claim %s: check it at the provider"
-                self._module.log.error(text, self._pool, loan.item or "the item", loan.claim)
+                self._logger.error(text, self._pool, loan.item or "the item", loan.claim)
                 break
-            await asyncio.sleep(back_off_s(failures, self._provider.retry_s))
+            await asyncio.sleep(back_off_s(failures, self.provider.retry_s))
         del self.loans[loan]
-        self._desk.log.record("return", claim=loan.claim)
+        self._leases.log.post(Returned(loan.claim))
 
     def _store(self, loan: Loan) -> None:
-        self._desk.log.record(
-            "loan",
-            claim=loan.claim,
-            pool=self._pool,
-            spelled=self._name,
-            provider=self._provider,
-            item=loan.item,
-            ready=loan.stage == "ready",
-            owed=loan.is_owed or loan.stage == "asking",
+        is_ready, is_owed = loan.stage == "ready", loan.is_owed or loan.stage == "asking"
+        self._leases.log.post(
+            Borrowed(loan.claim, self._pool, self.name, self.provider, loan.item, is_ready, is_owed)
         )
 
     async def _call(self, action: str, loan: Loan) -> Answer:
-        """A set-up's failure is shown until one succeeds, though the calls between them do."""
-        answer = await call(self._provider, action, self._name, loan)
+        """A failed set-up stays the pool's error until another set-up succeeds."""
+        answer = await self._call_provider(self.provider, action, self.name, loan)
         if action == "setup":
             self._setup_failure = answer.failure
         self._note(answer.failure if not answer.is_gone else "")
@@ -200,25 +201,25 @@ class Keeper:
     def _note(self, failure: str) -> None:
         if (error := failure or self._setup_failure) != self.error:
             self.error = error
-            self._desk.wake()
+            self._leases.wake()
             if error:
-                self._module.log.warning("pool %s: %s", self._pool, error)
+                self._logger.warning("pool %s: %s", self._pool, error)
 
     async def _wait(self, until: float, is_over: Callable[[], bool] | None = None) -> None:
         """Without `is_over`, any new plan ends the wait."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(until - time.monotonic()):
+            async with asyncio.timeout(until - self._now()):
                 await self._planned.wait()
                 while is_over and not is_over():
                     await self._planned.wait()
 
-    async def stop(self, is_last: bool) -> None:
+    async def stop(self, ends_instance: bool) -> None:
         """Held items stay lent through a reload, or a restart of rank 0: their holders go on."""
         tasks = list(self.loans.values())
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        loans = [loan for loan in self.loans if is_last or not self._is_held(loan)]
+        loans = [loan for loan in self.loans if ends_instance or not self._is_held(loan)]
         for loan in loans:
             self._withdraw(loan, "the instance shut down" if self._is_held(loan) else "")
         with contextlib.suppress(TimeoutError):

@@ -1,0 +1,84 @@
+"""The pool service. rfc/pool.md is its contract."""
+
+from typing import Any
+
+from fluxres.model.pools import TTL_S
+from fluxres.wire.typed import Count, Rpc, Seconds, Struct
+
+
+class Progress(Struct, omit_defaults=True):
+    """The first response has `place` and `since`. The second is the grant, and has the rest."""
+
+    key: str
+    place: Count | None = None
+    since: float | None = None
+    items: dict[str, list[str]] | None = None
+    fence: Count | None = None
+    ttl: Seconds | None = None
+
+
+class Acquire(Rpc[Progress]):
+    topic = "pool.acquire"
+    pools: dict[str, Any]  # Counts. The handler checks them, since a bad one is EINVAL.
+    ttl: Seconds = TTL_S
+    key: str | None = None
+    holder: str | None = None
+    since: Seconds | None = None
+    held: bool = False
+    detached: bool = False
+
+
+class Check(Rpc[None]):
+    """Refuses what could never be granted."""
+
+    topic = "pool.check"
+    pools: dict[str, Any]
+
+
+class Renewed(Struct):
+    ttl: Seconds
+
+
+# A holder may send back a whole response of `acquire`, so these two pass over its other keys.
+class Renew(Rpc[Renewed], forbid_unknown_fields=False):
+    topic = "pool.renew"
+    key: str
+
+
+class Release(Rpc[None], forbid_unknown_fields=False):
+    topic = "pool.release"
+    key: str
+
+
+class LeaseRow(Struct, omit_defaults=True):
+    key: str
+    holder: str
+    job: int | None
+    items: list[str]
+    fence: Count
+    t_grant: float
+    lost: str = ""
+
+
+class PoolRow(Struct, omit_defaults=True):
+    size: Count
+    usable: Count
+    held: Count
+    waiting: Count
+    leases: list[LeaseRow]
+    items: list[str] | None = None  # This and `drained` are absent if the items have no names.
+    drained: dict[str, str] | None = None
+    provided: bool = False
+    error: str = ""
+
+
+class Pools(Struct):
+    pools: dict[str, PoolRow]
+
+
+class List(Rpc[Pools]):
+    topic = "pool.list"
+
+
+class Watch(Rpc[Pools]):
+    topic = "pool.watch"
