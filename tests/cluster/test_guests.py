@@ -12,7 +12,8 @@ from fluxres.broker.builtins import BUILTINS
 from fluxres.config.guests import config_for_guests
 from fluxres.modules.jobs.service import JobsModule
 from fluxres.modules.metrics.service import MetricsModule
-from fluxres.modules.pool.service import PoolModule
+from fluxres.modules.pool.jobs import JobRequests
+from fluxres.modules.pool.requests import Requests
 from fluxres.modules.resource.leader import Leader
 from tests.cluster.system import System
 from tests.errors import refused
@@ -109,9 +110,11 @@ def answer(client, topic):
 
 
 def test_every_method_that_is_open_to_guests_is_tried():
-    modules = {"job-manager": JobsModule, "metrics": MetricsModule, "pool": PoolModule}
+    modules = {"job-manager": JobsModule, "metrics": MetricsModule}
     modules |= BUILTINS | {"resource": Leader}
     topics = {f"{name}.{method}" for name, one in modules.items() for method in one.open_to_guests}
+    marked = (getattr(f, "method", None) for c in (Requests, JobRequests) for f in vars(c).values())
+    topics |= {method.topic("pool") for method in marked if method and method.guests}
     assert topics - REQUESTS.keys() == {"event.subscribe", "event.unsubscribe"}
 
 

@@ -69,8 +69,8 @@ class Aftermath:
             return f"cores stay booked: {booked}"
         if not all(request.done() for request in self._history.requests):
             return "a user's request is never answered"
-        desk = self._cluster.module("pool")._desk
-        if left := desk.book.leases or desk.queue.claims or desk.book.loans:
+        leases = self._cluster.module("pool").leases
+        if left := leases.state.leases or leases.queue.claims or leases.state.loans:
             return f"the pool module still has {left}"
         if self._cluster.lab.claims:
             return f"these were never given back: {self._cluster.lab.claims}"

@@ -1,6 +1,7 @@
 """The machines of one schedule. Each keeps a real broker running, as systemd would."""
 
 import functools
+from functools import partial
 
 from fluxres.broker import rc
 from fluxres.broker.broker import Broker
@@ -10,6 +11,7 @@ from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
 from fluxres.config.tree import tree_of
+from fluxres.modules.pool.service import PoolModule
 from fluxres.sched.loader import SHIPPED
 from tests.simulation import leases
 from tests.simulation.disk import Disk
@@ -90,7 +92,9 @@ class Node:
         self.process.spawn(self._main())
 
     async def _main(self):
-        self.broker = Broker(self.rank, self._settings)
+        disk, lab = self._cluster.disk, self._cluster.lab
+        pool = partial(PoolModule, open_disk=disk.open, call_provider=lab.call)
+        self.broker = Broker(self.rank, self._settings, modules={"pool": pool})
         try:
             await self.broker.run()
             self._world.note(self.process.name, "exits")

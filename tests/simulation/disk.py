@@ -5,6 +5,7 @@ import errno
 from functools import partial
 
 from fluxres.store.database import Database
+from fluxres.store.tables import IN_MEMORY, Tables
 
 
 class Disk:
@@ -20,6 +21,10 @@ class Disk:
             self.files[path].append([], None, None)
         return self.files[path]
 
+    def open(self, path):
+        """What a module gives its eventlog as a disk."""
+        return LogDisk(self, path, self.files.setdefault(path, Tables(IN_MEMORY)))
+
     def records(self, path):
         return self.files[path].read(0, 2**63) if path in self.files else []
 
@@ -32,7 +37,7 @@ class Disk:
         if self.failures:
             self.has_failed = True
             raise OSError(errno.EIO, f"cannot write to {path}: disk I/O error")
-        self._in_doubt.pop(path)()
+        return self._in_doubt.pop(path)()
 
     def crash(self):
         for path, write in self._in_doubt.items():
@@ -44,6 +49,24 @@ class Disk:
     def close(self):
         for database in self.files.values():
             database.close()
+
+
+class LogDisk:
+    def __init__(self, disk, path, tables):
+        self.path, self._disk, self._tables = path, disk, tables
+
+    async def load(self):
+        await asyncio.sleep(self._disk.world.span(0.0005, 0.02))
+        return self._tables.load()
+
+    async def commit(self, batch):
+        return await self._disk.commit(self.path, partial(self._tables.commit, batch))
+
+    async def read(self, reader):
+        return reader(self._tables)
+
+    async def close(self):
+        pass
 
 
 class Store:

@@ -17,7 +17,6 @@ from fluxres.modules.exec import service as exec_service
 from fluxres.modules.jobs import base as jobs_base
 from fluxres.modules.jobs import schedproc
 from fluxres.modules.jobs.runner import Runner
-from fluxres.modules.pool import desk, keeper
 from fluxres.modules.resource import agent
 from fluxres.modules.resource.history import alive
 from fluxres.store import store
@@ -70,7 +69,7 @@ def installed(cluster, history):
         _disk(patch.setattr, cluster.disk)
         _hwloc(patch.setattr, cluster.world)
         _children(patch.setattr, cluster, history.on_task_start)
-        _pools(patch.setattr, cluster.lab, history.uses)
+        _pools(patch.setattr, history.uses)
         level = logging.root.level
         logging.root.setLevel(logging.INFO)
         try:
@@ -109,8 +108,7 @@ def _disk(put, disk):
     put(alive, "keep_signing", lambda statedir: asyncio.sleep(0))
     put(alive, "last_sign", _nothing)
     put(alive, "sign_off", _nothing)
-    for module in (jobs_base, desk):
-        put(module, "os", _Except(os, path=_Except(os.path, exists=disk.files.__contains__)))
+    put(jobs_base, "os", _Except(os, path=_Except(os.path, exists=disk.files.__contains__)))
 
 
 def _hwloc(put, world):
@@ -124,14 +122,13 @@ def _hwloc(put, world):
     put(exec_service, "cpus_of_cores", lambda xml: [[core] for core in range(CORES)])
 
 
-def _pools(put, lab, uses):
+def _pools(put, uses):
     abandon = Runner.abandon
 
     def noted(runner, ranks):
         uses.given_up.update((runner.job.spec.command[0], rank) for rank in ranks)
         abandon(runner, ranks)
 
-    put(keeper, "call", lab.call)
     put(Runner, "abandon", noted)
 
 

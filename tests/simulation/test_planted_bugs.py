@@ -9,7 +9,7 @@ from fluxres.modules.exec.service import ExecModule
 from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.jobs.ledger import Ledger
 from fluxres.modules.jobs.schedlink import SchedLink
-from fluxres.modules.pool.desk import Desk
+from fluxres.modules.pool.leases import Leases
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.sensing.settler import Settler
 from fluxres.modules.resource.values import restart
@@ -93,14 +93,14 @@ def restart_fails_every_running_job(patch):
 
 
 def restart_forgets_leases(patch):
-    open_ = Desk.open
+    run = Leases.run
 
     async def forgetful(self):
-        await open_(self)
-        for key in list(self.book.leases):
+        for key in list(self.state.leases):
             self.release(key)
+        await run(self)
 
-    patch(Desk, "open", forgetful)
+    patch(Leases, "run", forgetful)
 
 
 async def _done():
