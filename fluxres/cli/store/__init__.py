@@ -12,7 +12,7 @@ from fluxres.cli.output import warn
 from fluxres.client import Client
 from fluxres.model.errors import InputError, inert
 from fluxres.modules.jobs import recovery as jobs
-from fluxres.modules.pool import recovery as pool
+from fluxres.modules.pool.state import POOL_LOG
 from fluxres.modules.resource.values import recovery as resource
 from fluxres.store import recovery
 from fluxres.store.backup import copy_store
@@ -20,13 +20,12 @@ from fluxres.store.events import Definition
 from fluxres.store.files import sync
 from fluxres.store.salvage import Salvage, salvage, write_store
 
-LOGS: tuple[Definition[Any], ...] = ()
+LOGS: tuple[Definition[Any], ...] = (POOL_LOG,)
 
 _DEFINITIONS = {definition.file: definition for definition in LOGS}
 _REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {  # For stores of untyped records.
     "resource.sqlite": resource.rebuild,
     "jobs.sqlite": jobs.rebuild,
-    "pool.sqlite": pool.rebuild,
 }
 _MAX_PROBLEMS_TOLD = 20
 
