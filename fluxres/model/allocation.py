@@ -1,4 +1,4 @@
-"""What a grant gives each task, and what grants leave over."""
+"""Divides a grant among a job's tasks, and works out what the grants leave free."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,7 +24,7 @@ class Share(NamedTuple):
 
 
 def shares(resources: ResourceSet) -> dict[int, Share]:
-    """By rank, in order."""
+    """What a resource set has on each rank, in order of rank."""
     found: dict[int, Share] = {}
     for shape, memory, ranks in rankmap.cross(resources.shapes, resources.memory):
         if shape:
