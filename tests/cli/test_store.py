@@ -161,6 +161,7 @@ def test_leases_are_backed_up_checked_and_recovered(instance, tmp_path):
         return json.loads(running.cli("jobs", "-a", "--json").stdout)[-1]["lease"]["fence"]
 
     with instance(*flags) as running:
+        fence(running)  # This grant goes into the store's first checkpoint.
         fence(running)
         running.cli("store", "backup", backup := tmp_path / "backup")
         latest = fence(running)
