@@ -11,12 +11,18 @@ from typing import Any, NamedTuple
 
 from fluxres.config.check import check_config, schema_of
 from fluxres.config.files import MAX_TOML_DEPTH, parse_toml, read_toml, toml_files
-from fluxres.config.unused import FLUX_ONLY_KEYS, FLUX_ONLY_TABLES, FLUXION_TABLES, flux_only
+from fluxres.config.unused import (
+    FLUX_ONLY_TABLES,
+    FLUXION_TABLES,
+    SHARED_TABLES,
+    flux_only,
+    is_flux_only,
+)
 from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, located, quote
 
 # No schema checks these tables: Flux and Fluxion know their keys.
 _UNCHECKED_TABLES = (*FLUX_ONLY_TABLES, *FLUXION_TABLES)
-FLUX_TABLES = (*_UNCHECKED_TABLES, "queues")
+FLUX_TABLES = (*_UNCHECKED_TABLES, *SHARED_TABLES, "queues")
 _PATH_KEYS = {
     "bootstrap": ("curve_cert",),
     "resource": ("path", "jgf", "scheduling"),
@@ -115,9 +121,9 @@ def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> Non
         for name, value in table.items()
         if name not in _UNCHECKED_TABLES or not isinstance(value, dict)
     }
-    for name, keys in FLUX_ONLY_KEYS.items():
-        if isinstance(given := ours.get(name), dict):
-            ours[name] = {key: value for key, value in given.items() if key not in keys}
+    for name, given in ours.items():
+        if isinstance(given, dict):
+            ours[name] = {key: value for key, value in given.items() if not is_flux_only(name, key)}
     with located(origin):
         check_config(ours)
         try:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fluxres.config.check import schema_of
+
 Table = dict[str, Any]
 
 _FLUXION = "flux:fluxion"
@@ -11,10 +13,8 @@ FLUXION_TABLES = ("sched-fluxion-qmanager", "sched-fluxion-resource")
 FLUX_ONLY_TABLES = (
     "archive",
     "content",
-    "exec",
     "heartbeat",
     "ingest",
-    "job-manager",
     "kvs",
     "modules",
     "pam",
@@ -23,8 +23,10 @@ FLUX_ONLY_TABLES = (
     "sdexec",
     "systemd",
 )
-# Flux's keys in tables that fluxres reads too.
-FLUX_ONLY_KEYS = {
+# Flux's tables of which fluxres reads a part. Each key that our schema lacks is left to Flux.
+SHARED_TABLES = ("exec", "job-manager")
+# Flux's keys in tables where any other unknown key is a mistake.
+_FLUX_ONLY_KEYS = {
     "tbon": ("fanout", "connect_timeout", "zmqdebug", "zmq_io_threads", "child_rcvhwm"),
     "access": ("roles",),
     "resource": ("journal-max",),
@@ -32,11 +34,18 @@ FLUX_ONLY_KEYS = {
 _QUEUE_KEYS = ("requires", "parent")
 
 
+def is_flux_only(name: str, key: str) -> bool:
+    """Whether only Flux acts on this key of the table `name`."""
+    if name in SHARED_TABLES:
+        return key not in schema_of([name])["properties"]
+    return key in _FLUX_ONLY_KEYS.get(name, ())
+
+
 def flux_only(table: Table) -> Iterator[str]:
     """The tables and keys that only Flux acts on."""
     yield from (f"[{name}]" for name in table if name in FLUX_ONLY_TABLES)
-    for name, keys in FLUX_ONLY_KEYS.items():
-        yield from (f"{name}.{key}" for key in table.get(name, {}) if key in keys)
+    for name in (*_FLUX_ONLY_KEYS, *SHARED_TABLES):
+        yield from (f"{name}.{key}" for key in table.get(name, {}) if is_flux_only(name, key))
     for name, queue in table.get("queues", {}).items():
         others = {key: value for key, value in queue.items() if key not in _QUEUE_KEYS}
         yield from _leaves(others, f"queues.{name}")
