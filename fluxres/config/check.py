@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from fluxres import schemas
+from fluxres.config.jobs import parse_grace
 from fluxres.model.duration import parse_retention, parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostfile import hosts_in
@@ -65,6 +66,7 @@ _FORMATS: dict[str, Callable[[str], object]] = {
     "host-prefix": _check_prefix,
     "duration": parse_typed_duration,
     "retention": parse_retention,
+    "grace": parse_grace,
     "property": lambda text: check_property(text.strip()),
 }
 

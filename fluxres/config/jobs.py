@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from fluxres.model.duration import parse_retention, parse_typed_duration
+from fluxres.model.errors import InputError, quote
 from fluxres.model.jobspec import MAX_GRACE_S
 
 
@@ -13,6 +14,12 @@ class JobSettings(NamedTuple):
     grace_s: float  # From SIGTERM to SIGKILL, for a job that sets none.
 
 
+def parse_grace(text: str) -> float:
+    if (grace_s := parse_typed_duration(text)) > MAX_GRACE_S:
+        raise InputError(f"{quote(text)} is too long a grace period: use 1h or less")
+    return grace_s
+
+
 def job_settings(table: dict[str, Any]) -> JobSettings:
     """`table` is a whole config that has passed its schema."""
     manager, kill_timeout = table.get("job-manager", {}), table.get("exec", {}).get("kill-timeout")
@@ -20,5 +27,5 @@ def job_settings(table: dict[str, Any]) -> JobSettings:
     return JobSettings(
         manager.get("inactive-num-limit", 1_000_000),
         math.inf if age_limit is None else parse_retention(age_limit),
-        2.0 if kill_timeout is None else min(parse_typed_duration(kill_timeout), MAX_GRACE_S),
+        2.0 if kill_timeout is None else parse_grace(kill_timeout),
     )

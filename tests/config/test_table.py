@@ -2,8 +2,10 @@
 
 import pytest
 
+from fluxres.config.jobs import job_settings
 from fluxres.config.site import load_site
 from fluxres.config.table import load_config
+from fluxres.model.errors import InputError
 from tests.config.files import entry, r_of, site_of, write
 from tests.model.graph.samples import site
 
@@ -50,6 +52,28 @@ def test_a_relative_path_starts_here_or_else_beside_the_file():
 def test_what_only_flux_uses_is_ignored_with_a_warning():
     text = "[kvs]\ngc-threshold = 1\n[tbon]\nzmqdebug = 1\n[resource]\njournal-max = 1"
     assert site_of(text).warnings == ["ignoring Flux's [kvs], tbon.zmqdebug, resource.journal-max"]
+
+
+def test_the_job_managers_keys_are_read_and_the_rest_of_their_tables_named():
+    found = site_of(
+        '[job-manager]\ninactive-age-limit = "2d"\ninactive-num-limit = 5\nplugins = []\n'
+        '[exec]\nkill-timeout = "1m"\nservice = "sdexec"'
+    )
+    assert job_settings(found.config) == (5, 2 * 86400, 60)
+    assert found.warnings == ["ignoring Flux's exec.service, job-manager.plugins"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("job-manager.inactive-age-limit=90", "90d"),
+        ("job-manager.inactive-num-limit=-1", "inactive-num-limit"),
+        ("exec.kill-timeout=2h", "1h or less"),
+    ],
+)
+def test_a_bad_key_of_the_job_manager_is_refused(setting, message):
+    with pytest.raises(InputError, match=message):
+        load_site(None, [setting])
 
 
 def test_an_empty_file_earns_a_warning():
