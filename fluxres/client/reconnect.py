@@ -1,6 +1,7 @@
 """Tries again through breaks that pass: a module's reload, a lost link, a restart of rank 0."""
 
 import errno
+import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -21,13 +22,21 @@ class Retry:
 
     It swallows an error that may pass, and pauses before the next attempt. It lets the error
     through once attempts have failed for `give_up_s` with no call of `reset` between them.
-    The loss of the client's own broker has a limit of its own, `restart_s`.
+    The loss of the client's own broker has a limit of its own, `restart_s`. No attempt follows
+    `deadline`, on the monotonic clock. With `every_error`, any OSError counts as one that may pass.
     """
 
     def __init__(
-        self, *, give_up_s: float = GIVE_UP_S, restart_s: float = 0.0, pause_s: float = 0.1
+        self,
+        *,
+        give_up_s: float = GIVE_UP_S,
+        restart_s: float = 0.0,
+        pause_s: float = 0.1,
+        deadline: float = math.inf,
+        every_error: bool = False,
     ) -> None:
-        self.give_up_s, self.restart_s, self._pause_s = give_up_s, restart_s, pause_s
+        self.give_up_s, self.restart_s = give_up_s, restart_s
+        self._pause_s, self._deadline, self._every_error = pause_s, deadline, every_error
         self._failing_since: float | None = None
 
     def reset(self) -> None:
@@ -37,12 +46,15 @@ class Retry:
     def _allows(self, error: object, now: float) -> bool:
         if not isinstance(error, OSError):
             return False
-        is_broker_gone = error.errno == errno.ECONNRESET or "unreachable" in facts_of(error)
-        if not is_broker_gone and error.errno not in _PASSING:
+        if self._every_error or error.errno in _PASSING:
+            limit_s = self.give_up_s
+        elif error.errno == errno.ECONNRESET or "unreachable" in facts_of(error):
+            limit_s = self.restart_s
+        else:
             return False
         if self._failing_since is None:
             self._failing_since = now
-        return now - self._failing_since < (self.restart_s if is_broker_gone else self.give_up_s)
+        return now < min(self._failing_since + limit_s, self._deadline)
 
     def __enter__(self) -> None:
         pass

@@ -22,9 +22,6 @@ from fluxres.wire.message import (
 )
 
 SYSTEM_SOCKET = "/run/fluxres/local"
-PASSING_ERRORS = (errno.ENOSYS, errno.EHOSTUNREACH)
-"""A module is reloading, or a link was lost: a stream that ends so can be opened again."""
-
 CONNECT_TIMEOUT_S = 30.0
 MAX_UNREAD_BYTES = 256 * 2**20
 _MESSAGE_OVERHEAD_BYTES = 256

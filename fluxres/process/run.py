@@ -62,12 +62,13 @@ async def run_command(
 
     If the command cannot be started, OSError says why. It is killed with all its descendants when
     the time is up, when this call is cancelled, and when this process dies. If it exits by itself,
-    what it left running is neither killed nor waited for. That takes a watchdog process, which a
-    program of ours that starts no others can do without, and then it alone is killed.
+    what it left running is neither killed nor waited for.
+
+    That takes a watchdog process. A helper program of ours can do without, to start sooner. Then
+    it alone is killed, and that happens also as soon as its output is truncated.
     """
     environment = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
     _check_text(argv, environment)
-    # The child holds the other end of `control`, so reading it ends when the child does.
     control, childs_end = socket.socketpair()
     with control, _Output(max_output_bytes) as stdout, _Output(max_output_bytes) as stderr:
         with childs_end, open(os.memfd_create("stdin"), "rb") as stdin_file:
@@ -90,8 +91,7 @@ async def run_command(
                 if watchdog:
                     status = await _ask_watchdog(control, argv, environment)
                 else:
-                    await asyncio.get_running_loop().sock_recv(control, 1)
-                    status = await _exit_status(child)
+                    status = await _wait_unwatched(child, control, stdout)
         except TimeoutError:
             if not deadline.expired():
                 raise
@@ -123,6 +123,18 @@ async def _ask_watchdog(control: socket.socket, argv: Sequence[str], env: dict[s
     if answer < 0:
         raise OSError(-answer, cannot_run(argv[0], OSError(-answer, os.strerror(-answer))))
     return os.waitstatus_to_exitcode(answer)
+
+
+async def _wait_unwatched(
+    child: subprocess.Popen[bytes], control: socket.socket, stdout: "_Output"
+) -> int | None:
+    """The end of `control` tells of the exit at once, unless a grandchild has inherited it."""
+    while child.poll() is None and not stdout.is_truncated:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_POLL_S):
+                await asyncio.get_running_loop().sock_recv(control, 1)
+                await _exit_status(child)
+    return child.returncode
 
 
 async def _exit_status(child: subprocess.Popen[bytes]) -> int:

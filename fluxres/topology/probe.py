@@ -1,6 +1,5 @@
 """Asks hwloc what a node has. libhwloc runs in a child, since GPU drivers leak, hang and crash."""
 
-import asyncio
 import importlib.util
 import marshal
 import os
@@ -14,7 +13,7 @@ import fluxres
 from fluxres.model.errors import brief, inert
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Domain, Shape
-from fluxres.topology import process
+from fluxres.process.run import run_command
 from fluxres.topology.errors import XML_ADVICE, ProbeError
 from fluxres.topology.masks import MASKS, GivenGpus, Gpu
 
@@ -73,21 +72,25 @@ async def probe(xml_path: str | None, *, restrict: bool = True, timeout_s: float
 async def _ask_child(xml_path: str | None, restrict: bool, timeout_s: float) -> dict[str, Any]:
     advice = _MACHINE_ADVICE if xml_path is None else XML_ADVICE
     hidden = ("PYTHONPATH", *MASKS)  # Some back ends obey the masks, and others do not.
-    env = {name: value for name, value in os.environ.items() if name not in hidden}
     try:
-        async with asyncio.timeout(timeout_s):
-            outcome = await process.run(_command(xml_path, restrict), env, MAX_ANSWER_BYTES)
-    except TimeoutError:
-        raise ProbeError(f"hwloc gave no answer in {timeout_s:g} s: {advice}") from None
-    except process.OutputTooLarge:
-        limit = f"{MAX_ANSWER_BYTES >> 20} MiB"
-        raise ProbeError(f"hwloc's answer is larger than the limit, {limit}: {advice}") from None
+        outcome = await run_command(
+            _command(xml_path, restrict),
+            timeout_s=timeout_s,
+            env=dict.fromkeys(hidden),
+            max_output_bytes=MAX_ANSWER_BYTES,
+            watchdog=False,
+        )
     except OSError as error:
         raise ProbeError(
             f"{sys.executable} did not start ({error.strerror}): "
             "check it, and the limits on processes and open files"
         ) from None
-    said = _stderr_summary(outcome.stderr_tail)
+    if outcome.truncated:
+        limit = f"{MAX_ANSWER_BYTES >> 20} MiB"
+        raise ProbeError(f"hwloc's answer is larger than the limit, {limit}: {advice}")
+    if outcome.status is None:
+        raise ProbeError(f"hwloc gave no answer in {timeout_s:g} s: {advice}")
+    said = _stderr_summary(outcome.stderr[-4096:])
     if outcome.status < 0:
         cause = signal.strsignal(-outcome.status)
         raise ProbeError(f"hwloc died of signal {-outcome.status}, {cause}: {advice}{said}")

@@ -93,3 +93,6 @@ async def test_without_a_watchdog_the_command_itself_is_still_bounded():
     given = {"env": {"HOME": None}, "watchdog": False}
     assert await shell("echo $HOME.; exit 3", **given) == Outcome(3, b".\n")
     assert await shell("exec sleep 600", timeout_s=0.1, **given) == Outcome(None)
+    assert await shell("exec yes", max_output_bytes=4, **given) == Outcome(
+        None, b"y\ny\n", b"", True
+    )

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fluxres.client.session import PASSING_ERRORS
 from fluxres.modules.pool.provider import Answer
 from tests.simulation.local import Client
 
@@ -72,7 +71,8 @@ class Holder:
                     await self._hold(client, request)
                 break
             except OSError as error:
-                if error.errno not in (*PASSING_ERRORS, errno.ECONNRESET, errno.ECONNREFUSED):
+                passing = (errno.ENOSYS, errno.EHOSTUNREACH, errno.ECONNRESET, errno.ECONNREFUSED)
+                if error.errno not in passing:
                     break
             await asyncio.sleep(0.5)
         self._done_at = 0

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from fluxres.topology import process
 from fluxres.topology.probe import ProbeError, probe
 from tests.shared import ROOT
 
@@ -102,17 +101,10 @@ async def test_the_child_dies_with_its_parent(stuck_hwloc):
     assert await until(lambda: not proc(pid, "maps"))
 
 
-async def test_output_past_the_limit_ends_the_child():
-    with pytest.raises(process.OutputTooLarge):
-        await process.run(["yes"], os.environ, 2**20)
-
-
-async def test_only_the_end_of_stderr_is_kept():
-    script = "seq 200000 >&2; echo answer; exit 3"
-    outcome = await process.run(["sh", "-c", script], os.environ, 100)
-    assert (outcome.status, outcome.stdout) == (3, b"answer\n")
-    assert outcome.stderr_tail.endswith(b"\n200000\n")
-    assert len(outcome.stderr_tail) < 10_000
+async def test_an_answer_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("fluxres.topology.probe.MAX_ANSWER_BYTES", 100)
+    with pytest.raises(ProbeError, match="larger than the limit"):
+        await probe(None, timeout_s=60)
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,12 @@
 
 import errno
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from fluxres.client import Client
 from fluxres.client.blocking import Stream
-from fluxres.client.resuming import GIVE_UP_S, RETRY_S, is_restartable, redial
-from fluxres.client.session import PASSING_ERRORS
+from fluxres.client.reconnect import GIVE_UP_S, Retry, is_restartable
 from fluxres.model.errors import inert
 from fluxres.wire.message import Json
 
@@ -21,35 +19,23 @@ class JobClient(Client):
 
     def __init__(self) -> None:
         super().__init__()
-        self._is_restartable = is_restartable(self)
-
-    def recover(self, error: OSError) -> None:
-        """Raises `error` unless the request is worth sending again."""
-        if error.errno == errno.ECONNRESET and self._is_restartable:
-            self.close()
-            redial(super().__init__, error)
-        elif error.errno not in PASSING_ERRORS:
-            raise error
+        self.restart_s = GIVE_UP_S if is_restartable(self) else 0.0
 
 
 def responses(
     client: JobClient, topic: str, request: Json, on_slow: Callable[[], None] | None = None
 ) -> Iterator[Json]:
     """The caller updates `request` as it goes, so that a new stream takes up where one broke."""
-    failures = 0
+    retry = Retry(restart_s=client.restart_s)
     while True:
-        try:
+        with retry:
+            client.reconnect_if_lost()
             stream = client.stream(topic, request)
             for response in _noting_delay(stream, on_slow) if on_slow else stream:
-                failures, on_slow = 0, None
+                retry.reset()
+                on_slow = None
                 yield response
             return
-        except OSError as error:
-            failures += 1
-            if failures * RETRY_S > GIVE_UP_S:
-                raise
-            client.recover(error)
-        time.sleep(RETRY_S)
 
 
 def insist(client: JobClient, topic: str, request: Json) -> None:

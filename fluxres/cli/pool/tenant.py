@@ -9,8 +9,7 @@ import sys
 import time
 
 from fluxres.client import Client, Stream
-from fluxres.client.resuming import GIVE_UP_S
-from fluxres.client.session import PASSING_ERRORS
+from fluxres.client.reconnect import GIVE_UP_S, Retry
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import brief
 from fluxres.model.pools import Wants
@@ -19,7 +18,6 @@ from fluxres.wire.message import Json
 _TICK_S = 0.05
 _SLOW_S = 2.0
 _RELEASE_S = 5.0
-_BROKER_GONE = (errno.ECONNRESET, errno.ECONNREFUSED, errno.ENOTCONN)
 
 
 class Tenant:
@@ -34,7 +32,8 @@ class Tenant:
         self._client: Client | None = None
         self._stream: Stream[Json] | None = None
         self._renewal: tuple[float, Stream[Json]] | None = None  # With the time when it was sent.
-        self._renew_at, self._broken_at, self._place = 0.0, math.inf, 0
+        self._renew_at, self._place = 0.0, 0
+        self._retry = Retry(pause_s=_TICK_S)
 
     def wait(self) -> Json:
         self._client = Client()
@@ -56,34 +55,29 @@ class Tenant:
 
     def _step(self) -> None:
         """Raises OSError if the lease is refused or lost."""
-        try:
-            with contextlib.suppress(TimeoutError):
-                self._listen()
-            with contextlib.suppress(TimeoutError):
-                self._renew()
-        except OSError as error:
-            if error.errno not in (*PASSING_ERRORS, *_BROKER_GONE):
+        # A request that was never queued fails at once, and a held lease is never given up.
+        patience_s = math.inf if self._lease else GIVE_UP_S if "since" in self._request else 0.0
+        self._retry.give_up_s = self._retry.restart_s = patience_s
+        with self._retry:
+            try:
+                with contextlib.suppress(TimeoutError):
+                    self._listen()
+                with contextlib.suppress(TimeoutError):
+                    self._renew()
+            except OSError:
+                self.hang_up()
                 raise
-            self._broken_at = min(self._broken_at, time.monotonic())
-            is_over = not self._lease and time.monotonic() > self._broken_at + GIVE_UP_S
-            if is_over or "since" not in self._request:
-                raise
-            self.hang_up()
-            time.sleep(_TICK_S)
 
     def _listen(self) -> None:
         if self._stream is None:
-            try:
-                self._client = self._client or Client()
-            except OSError as error:
-                raise OSError(errno.ENOTCONN, error.strerror) from None
+            self._client = self._client or Client()
             # Detached, since the command outlives this connection by a moment at least.
             request = self._request | {"held": self._lease is not None, "detached": True}
             self._stream = self._client.stream("pool.acquire", request)
         wait_s = 0 if self._renewal else self._renew_at - time.monotonic() if self._granted else 1
         if (response := self._stream.next(wait_s)) is None:
             raise OSError(errno.ENODATA, "the lease was released, or the instance shut down")
-        self._broken_at = math.inf
+        self._retry.reset()
         if "place" in response:
             self._place, self._request["since"] = response["place"], response["since"]
         else:

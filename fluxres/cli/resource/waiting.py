@@ -7,8 +7,7 @@ import sys
 from fluxres.cli.resource.impact import outlook
 from fluxres.client._tasks import until_one_ends
 from fluxres.client.aio import AsyncClient
-from fluxres.client.resuming import GIVE_UP_S, RETRY_S
-from fluxres.client.session import PASSING_ERRORS
+from fluxres.client.reconnect import GIVE_UP_S, Retry
 from fluxres.model.errors import InputError, brief, count_of
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
@@ -27,21 +26,15 @@ def wait_until_empty(ranks: str, hosts: str) -> None:
 
 
 async def _through_restarts(ranks: IdSet) -> None:
-    now = asyncio.get_running_loop().time
-    give_up, is_restartable = now() + GIVE_UP_S, False
+    retry = Retry()
     while True:
-        try:
-            async with AsyncClient() as client:
-                is_restartable = bool(int(await client.attribute("broker.restartable")))
-                for service in ("resource", "job-manager"):
-                    await client.rpc(f"{service}.ping")
-                give_up = float("inf")
-                return await _wait(client, ranks)
-        except OSError as error:
-            give_up = min(give_up, now() + GIVE_UP_S)
-            if now() > give_up or not (is_restartable or error.errno in PASSING_ERRORS):
-                raise
-        await asyncio.sleep(RETRY_S)
+        async with retry, AsyncClient() as client:
+            if int(await client.attribute("broker.restartable")):
+                retry.restart_s = GIVE_UP_S
+            for service in ("resource", "job-manager"):
+                await client.rpc(f"{service}.ping")
+            retry.reset()
+            return await _wait(client, ranks)
 
 
 async def _wait(client: AsyncClient, ranks: IdSet) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import math
 import os
 import shutil
 import signal
@@ -20,6 +21,7 @@ from rich.text import Text
 
 from fluxres.cli.top.feeds import Feeds
 from fluxres.cli.top.frame import frame
+from fluxres.client.reconnect import Retry
 from fluxres.client.session import CONNECT_TIMEOUT_S
 from fluxres.model.errors import describe
 
@@ -104,16 +106,16 @@ class _Screen:
 
     async def _reconnect(self, following: Awaitable[None]) -> None:
         """The last picture stays, marked as old, until there is a new one."""
-        marked = None
+        marked, retry = None, Retry(give_up_s=math.inf, pause_s=_RETRY_S, every_error=True)
         while True:
-            try:
-                await following
-            except OSError as error:
-                if marked is not self._board:
-                    marked = self._board
-                    since = time.strftime("%H:%M:%S")
-                    self._board.notice = f"out of date since {since}, retrying: {describe(error)}"
-            await asyncio.sleep(_RETRY_S)
+            async with retry:
+                try:
+                    await following
+                except OSError as error:
+                    if marked is not self._board:
+                        marked, since = self._board, time.strftime("%H:%M:%S")
+                        marked.notice = f"out of date since {since}, retrying: {describe(error)}"
+                    raise
             self._feeds = Feeds(self._on_news)
             following = self._feeds.follow()
 

@@ -1,74 +1,79 @@
 """Holds the parent's allocation, ends with it, and repeats the parent's drains here."""
 
-import asyncio
-import contextlib
+import math
+from functools import partial
 
 from fluxres.broker.module import Module
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.settings import Parent
 from fluxres.client.aio import AsyncClient
-from fluxres.client.session import PASSING_ERRORS
+from fluxres.client.reconnect import Retry, reopening_async
 from fluxres.model import rankmap
 from fluxres.model.errors import describe
 from fluxres.model.idset import EMPTY, IdSet
 
 _SOURCE = "parent"
-_RETRY_S = 0.2
 
 # Ranks here, by reason and by whether it is a stop. The reason is None where it is not known.
 Drains = dict[tuple[str | None, bool], IdSet]
 
 
 class ParentModule(Module):
+    """Does nothing unless this instance is nested in a job of another."""
+
     async def start(self) -> None:
-        if parent := self.broker.settings.parent:
-            self._client = await AsyncClient(parent.uri).connect()
-            self.spawn(self._hold(parent))
-            self.spawn(self._follow_drains(parent))
+        if parent := self.context.config.settings.parent:
+            client = await AsyncClient(parent.uri).connect()
+            self.spawn(DrainMirror(parent, client, self.context.client).run())
+            self.spawn(self._hold(client, parent.job)).add_done_callback(lambda _: client.close())
 
-    async def stop(self) -> None:
-        if self.broker.settings.parent:
-            for task in self.tasks:
-                task.cancel()
-            self._client.close()
-
-    async def _hold(self, parent: Parent) -> None:
-        why = ""
-        while not why:
-            try:
-                why = await self._until_ending(parent)
-            except OSError as error:
-                why = "" if error.errno in PASSING_ERRORS else describe(error)
-                await asyncio.sleep(0 if why else _RETRY_S)
+    async def _hold(self, client: AsyncClient, job: int) -> None:
+        try:
+            why = await _until_ending(client, job)
+        except OSError as error:
+            why = describe(error)
         self.log.warning("the allocation is ending: %s", why)
-        self.broker.stop(whole_tree=True)
+        self.context.lifecycle.stop(whole_tree=True)
 
-    async def _until_ending(self, parent: Parent) -> str:
-        async for news in self._client.stream("job-manager.attach", {"id": parent.job, "after": 0}):
-            if end := news.get("ending") or news.get("finish"):
-                return str(end["reason"] or end["state"])
-        return "the parent instance shut down"
 
-    async def _follow_drains(self, parent: Parent) -> None:
+async def _until_ending(client: AsyncClient, job: int) -> str:
+    """Stay attached to the parent's job, which keeps its allocation. Returns why it ends."""
+    attach = partial(client.stream, "job-manager.attach", {"id": job, "after": 0})
+    async for news in reopening_async(attach, Retry(give_up_s=math.inf)):
+        if end := news.get("ending") or news.get("finish"):
+            return str(end["reason"] or end["state"])
+    return "the parent instance shut down"
+
+
+class DrainMirror:
+    """Drains each rank of this instance for as long as the parent has drained its node."""
+
+    def __init__(self, parent: Parent, outer: AsyncClient, inner: ModuleClient) -> None:
+        self._parent, self._outer, self._inner = parent, outer, inner
+
+    async def run(self) -> None:
+        """Never gives up: if the parent is gone for good, this instance ends anyway."""
         applied: Drains | None = None
+        retry = Retry(give_up_s=math.inf, every_error=True)
         while True:
-            with contextlib.suppress(OSError):  # If the parent is gone for good, `_hold` ends all.
-                async with self._client.stream("resource.monitor") as changes:
-                    async for change in changes:
-                        ranks = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
-                        if not ranks.isdisjoint(parent.ranks):
-                            wanted = await self._drains_of(parent)
-                            before = await self._left_over() if applied is None else applied
-                            await self._apply(before, wanted)
-                            applied = wanted
-            await asyncio.sleep(_RETRY_S)
+            async with retry, self._outer.stream("resource.monitor") as changes:
+                async for change in changes:
+                    ranks = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
+                    if not ranks.isdisjoint(self._parent.ranks):
+                        wanted = await self._wanted()
+                        before = await self._left_over() if applied is None else applied
+                        await self._apply(before, wanted)
+                        applied = wanted
+                return  # The parent has shut down.
 
     async def _left_over(self) -> Drains:
         """The ranks that this module drained before it was reloaded, under other drains too."""
-        drained_by = (await self.caller.rpc("resource.summary"))["drained_by"]
+        drained_by = (await self._inner.rpc("resource.summary"))["drained_by"]
         return {(None, False): IdSet.parse(drained_by.get(_SOURCE, ""))}
 
-    async def _drains_of(self, parent: Parent) -> Drains:
-        status = await self._client.rpc("resource.status")
+    async def _wanted(self) -> Drains:
+        """The parent's drains, with its ranks turned into this instance's."""
+        parent, status = self._parent, await self._outer.rpc("resource.status")
         stopped = IdSet.parse(status["stopped"])
         ours = IdSet.from_ranges([(parent.first, parent.first + len(parent.ranks) - 1)])
         return rankmap.group(
@@ -83,6 +88,6 @@ class ParentModule(Module):
         for (reason, stop), ranks in after.items():
             if fresh := ranks - before.get((reason, stop), EMPTY):
                 request = common | {"targets": str(fresh), "reason": reason}
-                await self.caller.rpc("resource.down" if stop else "resource.drain", request)
+                await self._inner.rpc("resource.down" if stop else "resource.drain", request)
         if lifted := IdSet.union_of(before.values()) - IdSet.union_of(after.values()):
-            await self.caller.rpc("resource.undrain", common | {"targets": str(lifted)})
+            await self._inner.rpc("resource.undrain", common | {"targets": str(lifted)})

@@ -10,7 +10,6 @@ import sys
 import time
 from typing import Any
 
-from fluxres.broker.commands import run_command
 from fluxres.broker.module import Request, rpc
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, describe
@@ -19,6 +18,7 @@ from fluxres.model.timestamp import format_time
 from fluxres.modules.resource.history import alive
 from fluxres.modules.resource.keeper import Keeper
 from fluxres.modules.resource.views import guests
+from fluxres.process.run import run_command
 from fluxres.store.database import Record
 
 DEFAULT_ROWS, MAX_ROWS = 1000, 100_000
