@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
+from fluxres.model.jobspec import Demand, Dependency, Jobspec, encode_jobspec
 from tests.instance import PATIENCE_S, environment, wait_for
 
 
@@ -16,16 +16,17 @@ def nodes(hosts="n0", cores="0-3", **more):
     return "--conf", f"resource.config=[{{{entry}}}]"
 
 
-def jobspec(script="true", *, cwd="/", duration_s=0.0, output="", **demand):
-    demand, env = Demand(**demand), {"PATH": os.environ["PATH"]}
-    command = ("sh", "-c", script)
-    spec = Jobspec(demand, command, demand.slots, duration_s, str(cwd), env, output=output)
-    return encode_jobspec(spec)
+def jobspec(script="true", *, cwd="/", after=(), **more):
+    """`more` are fields of a Demand or a Jobspec. `after` has words such as afterok:1."""
+    demand = Demand(**{key: more.pop(key) for key in Demand._fields if key in more})
+    more.setdefault("environment", {"PATH": os.environ["PATH"]})
+    more["dependencies"] = tuple(Dependency(*word.split(":")) for word in after)
+    return encode_jobspec(Jobspec(demand, ("sh", "-c", script), demand.slots, cwd=str(cwd), **more))
 
 
-def submit(client, script="true", *, cc="", **spec):
+def submit(client, script="true", *, cc="", urgency=16, **spec):
     """The id of the first job."""
-    request = {"jobspec": jobspec(script, **spec), "cc": cc}
+    request = {"jobspec": jobspec(script, **spec), "cc": cc, "urgency": urgency}
     return client.rpc("job-manager.submit", request, timeout_s=PATIENCE_S)["id"]
 
 
@@ -36,7 +37,8 @@ def rows(client):
 
 
 def row(client, id_):
-    return next(row for row in rows(client) if row["id"] == id_)
+    [page] = client.stream("job-manager.list", {"ids": [id_]})
+    return page["jobs"][0]
 
 
 def states(client):
@@ -47,6 +49,16 @@ def ended(client, id_):
     """Wait for the job's end, and return its state and reason."""
     last = client.stream("job-manager.wait", {"id": id_}).next(PATIENCE_S)["jobs"][0]
     return last["state"], last["reason"]
+
+
+def events(client, id_):
+    return [
+        e for page in client.stream("job-manager.eventlog", {"id": id_}) for e in page["events"]
+    ]
+
+
+def event_names(client, id_):
+    return [event["name"] for event in events(client, id_)]
 
 
 def await_all(client):
