@@ -1,5 +1,6 @@
 """The ring of recent log messages that `fluxres dmesg` shows."""
 
+import contextlib
 import logging
 import sys
 import traceback
@@ -37,7 +38,8 @@ class LogBuffer(logging.Handler):
         }
         self.append(entry)
         if record.levelno >= logging.ERROR:
-            print(f"fluxres: rank {self._rank}: {inert(summary)}", file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):  # Its disk may be full, or its reader gone.
+                print(f"fluxres: rank {self._rank}: {inert(summary)}", file=sys.stderr, flush=True)
         if record.levelno >= logging.WARNING and self._rank != 0:
             self._forward(entry)
 
