@@ -20,7 +20,8 @@ TABLE = {
     "brokers": brokers.rows,
     "plot": plot.rows,
 }
-OTHERS = ("jgf", "jobs", "placement", "streams", "importing", "history")  # They print their own.
+# These print their own figures.
+OTHERS = ("jgf", "jobs", "backlog", "placement", "streams", "importing", "history")
 
 
 def _amount(value: float | None, unit: str = "") -> str:

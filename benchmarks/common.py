@@ -40,9 +40,15 @@ class Instance(NamedTuple):
     uri: str
     client: Client
 
+    def env(self) -> dict[str, str]:
+        return environment() | {"FLUXRES_URI": self.uri, "FLUX_URI": self.uri}
+
     def run(self, *command: str) -> str:
-        env = environment() | {"FLUXRES_URI": self.uri, "FLUX_URI": self.uri}
-        return subprocess.check_output(command, env=env, text=True)
+        return subprocess.check_output(command, env=self.env(), stdin=subprocess.DEVNULL, text=True)
+
+    def memory_mb(self) -> float:
+        """Rank 0's resident memory."""
+        return memory_mb(self.pid(0), "Rss")
 
     def pid(self, rank: int) -> int:
         return int(self.client.attribute("broker.pid", rank=rank))

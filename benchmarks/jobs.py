@@ -1,82 +1,122 @@
-"""The rate of `true` jobs and the time of a nested start, beside flux-core; and 500 jobs at once.
+"""Short jobs, beside xargs, HyperQueue and flux-core; a nested start; and 500 jobs at once.
 
-Run as `python -m benchmarks.jobs`. Each system is driven by its own commands, as a user would, in
-an instance of its own. The times include the commands' start, but not the instance's.
+Run as `python -m benchmarks.jobs`. Each system is driven as its users drive it, on this machine's
+own cores. The times include the commands' start, but not the instance's.
 """
 
 import argparse
-import shutil
+import contextlib
+import importlib.util
+import os
 import statistics
 import subprocess
-import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from benchmarks.common import FLUXRES, environment
+from benchmarks.common import FLUX, FLUXRES, SYSTEMS, Instance, instance, medians_s, time_s
 
-_TIMER = """
-import subprocess, sys, time
-for _ in range(int(sys.argv[1])):
-    start = time.perf_counter()
-    subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL, check=True)
-    print(time.perf_counter() - start)
-"""
+TRUE = "/bin/true"
+_FLUX_SHARE = 10  # flux-core gets a tenth of the jobs, so that its turn is no longer than ours.
 
-
-def times_s(start: list[str], command: list[str], repeats: int) -> list[float]:
-    """The time of each run of the command, all in one new instance."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = subprocess.check_output(
-            [*start, sys.executable, "-c", _TIMER, str(repeats), *command],
-            stdin=subprocess.DEVNULL,
-            env=environment(),
-            cwd=folder,
-        )
-    return [float(line) for line in output.split()]
+Batch = Callable[[int], object]  # Runs so many jobs of TRUE, and returns when all have ended.
 
 
-def median_s(program: str, words: str, repeats: int) -> float:
-    """On this machine's own cores. The first run warms the instance up, and is left out."""
-    return statistics.median(
-        times_s([program, "start"], [program, *words.split()], repeats + 1)[1:]
+def xargs(jobs: int) -> None:
+    command = ["xargs", "-n1", f"-P{os.cpu_count()}", TRUE]
+    subprocess.run(command, input=b"x\n" * jobs, check=True)
+
+
+def submit(running: Instance, program: str, jobs: int) -> None:
+    """No system writes an output file for each job."""
+    running.run(
+        program, "submit", "--quiet", f"--cc=1-{jobs}", "--output=/dev/null", "--wait", TRUE
     )
 
 
-def compare_rate(flux: str | None, jobs: int, repeats: int) -> None:
-    words = f"submit --quiet --cc=1-{jobs} --wait true"
-    ours = jobs / median_s(FLUXRES, words, repeats)
-    print(f"`true` jobs a second: fluxres {ours:.0f}", end="", flush=True)
-    if flux:
-        theirs = jobs / median_s(flux, words, repeats)
-        print(f", flux-core {theirs:.0f}: ratio {ours / theirs:.1f} (goal: 2 or more)", end="")
-    print()
+@contextlib.contextmanager
+def hyperqueue() -> Iterator[Batch]:
+    from hyperqueue import Job, LocalCluster
+
+    def run(jobs: int) -> None:
+        job = Job()
+        for _ in range(jobs):
+            job.program([TRUE], stdout=None, stderr=None)
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
+            client.wait_for_jobs([client.submit(job)])
+
+    with tempfile.TemporaryDirectory() as folder, LocalCluster(folder) as cluster:
+        cluster.start_worker()
+        client = cluster.client()
+        yield run
 
 
-def compare_nesting(flux: str | None, repeats: int) -> None:
-    words = "alloc -n1 true"
-    ours = median_s(FLUXRES, words, repeats)
-    print(f"nested start and end: fluxres {ours:.2f} s", end="", flush=True)
-    if flux:
-        theirs = median_s(flux, words, repeats)
-        print(f", flux-core {theirs:.2f} s: ratio {ours / theirs:.2f} (goal: 0.33 or less)", end="")
-    print()
+def compare_rates(jobs: int, turns: int, after: int) -> None:
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(instance(FLUXRES))
+        batches: dict[str, tuple[Batch, int]] = {
+            "fluxres": (partial(submit, ours, FLUXRES), jobs),
+            f"xargs -P{os.cpu_count()}": (xargs, jobs),
+        }
+        if importlib.util.find_spec("hyperqueue"):
+            batches["HyperQueue"] = stack.enter_context(hyperqueue()), jobs
+        else:
+            print("the package hyperqueue is not installed: HyperQueue is skipped")
+        if FLUX:
+            theirs = stack.enter_context(instance(FLUX))
+            batches["flux-core"] = partial(submit, theirs, FLUX), jobs // _FLUX_SHARE
+            batches["fluxres, by flux submit"] = partial(submit, ours, FLUX), jobs
+        for batch, _ in batches.values():
+            batch(10)  # Each system starts its workers.
+        _print_rates(batches, turns)
+        if after:
+            before_mb = ours.memory_mb()
+            submit(ours, FLUXRES, after)
+            print(f"after {after:,} more, rank 0 has {ours.memory_mb():.0f} MB ({before_mb:.0f}):")
+            _print_rates(batches, turns)
+
+
+def _print_rates(batches: dict[str, tuple[Batch, int]], turns: int) -> None:
+    times_s = medians_s([partial(batch, jobs) for batch, jobs in batches.values()], 1, turns)
+    rates = [jobs / taken_s for (_, jobs), taken_s in zip(batches.values(), times_s, strict=True)]
+    for name, rate in zip(batches, rates, strict=True):
+        print(
+            f"{name:>24}: {rate:5.0f} jobs a second; fluxres has {rates[0] / rate:.2f} times that"
+        )
+
+
+def compare_command(words: str, runs: int) -> None:
+    """From prompt to prompt. The first run warms the instance up, and is left out."""
+    medians = []
+    for program in SYSTEMS:
+        with instance(program) as running:
+            times_s = [
+                time_s(partial(running.run, program, *words.split())) for _ in range(runs + 1)
+            ]
+        medians.append(statistics.median(times_s[1:]))
+    peer = f", flux-core {medians[1]:.3f} s: {medians[1] / medians[0]:.1f} times" if FLUX else ""
+    print(f"`{words}`: fluxres {medians[0]:.3f} s{peer}")
 
 
 def time_wide_batch() -> None:
     """These are the instance's first jobs, so the scheduler's start counts too."""
-    start = [FLUXRES, "start", "--conf", 'resource.config=[{hosts="n0", cores="0-499"}]']
-    (wall_s,) = times_s(start, [FLUXRES, "submit", "--cc=1-500", "--wait", "sleep", "10"], 1)
-    print(f"500 jobs of `sleep 10` on 500 configured cores: {wall_s:.2f} s (goal: 12 or less)")
+    with instance(FLUXRES, "--conf", 'resource.config=[{hosts="n0", cores="0-499"}]') as running:
+        words = ["submit", "--cc=1-500", "--output=/dev/null", "--wait", "sleep", "10"]
+        wall_s = time_s(partial(running.run, FLUXRES, *words))
+    print(f"500 jobs of `sleep 10` on 500 configured cores: {wall_s:.2f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=300, help="in each batch of `true` jobs")
-    parser.add_argument("--repeats", type=int, default=3, help="runs, of which the median counts")
+    parser.add_argument("--jobs", type=int, default=2000, help="in each batch")
+    parser.add_argument("--turns", type=int, default=3, help="batches, of which the median counts")
+    parser.add_argument("--after", type=int, default=0, help="measure again after so many jobs")
     args = parser.parse_args()
-    if not (flux := shutil.which("flux")):
-        print("flux is not on PATH: flux-core is skipped, so there are no ratios")
-    compare_rate(flux, args.jobs, args.repeats)
-    compare_nesting(flux, args.repeats)
+    if not FLUX:
+        print("flux is not on PATH: flux-core is skipped")
+    compare_rates(args.jobs, args.turns, args.after)
+    compare_command("run true", 5 * args.turns)
+    compare_command("alloc -n1 true", args.turns)
     time_wide_batch()
 
 
