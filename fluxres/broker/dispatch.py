@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import re
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
 
@@ -16,6 +17,7 @@ from fluxres.wire.message import STREAMING, Json, Message, json_payload
 
 Reply = typed.Struct | Json | bytes | None
 
+_NUMBER_IN_TOPIC = re.compile(r"\.[0-9]{1,19}\.")
 _FAILED_STOP_S = 10.0  # A failed module's `stop` may wait for the very task that died.
 
 
@@ -37,9 +39,12 @@ class Dispatcher(Port):
         self.failure = ""  # Why the module has failed, if it has.
         self._pending: dict[str, _Pending] = {}
         self._stopping: asyncio.Task[None] | None = None
-        self._handlers = {
-            handler.method.topic(self.name): handler
-            for handler in handlers_of(module) + context.handlers
+        handlers = handlers_of(module) + context.handlers
+        self._handlers = {handler.method.topic(self.name): handler for handler in handlers}
+        # A topic may have both an `rpc` and a `stream`. The request's streaming flag then chooses.
+        self._by_flag = {
+            (handler.method.topic(self.name), bool(handler.method.window_bytes)): handler
+            for handler in handlers
         }
         self.services = {self.name, *(topic.partition(".")[0] for topic in self._handlers)}
         (ping,) = handlers_of(_Ping(context.rank))
@@ -78,10 +83,13 @@ class Dispatcher(Port):
         message, topic = request.message, request.message.topic
         if self.failure:
             raise self._failed()
-        if (handler := self._handlers.get(topic)) is None:
+        if topic not in self._handlers:  # Such as job-shell.12.stdin, for job-shell.*.stdin.
+            topic = _NUMBER_IN_TOPIC.sub(".*.", topic)
+        is_stream = bool(message.flags & STREAMING)
+        if (handler := self._by_flag.get((topic, is_stream)) or self._handlers.get(topic)) is None:
             raise OSError(
                 errno.ENOSYS,
-                f"the {message.service} service has no method {brief(topic)}: "
+                f"the {message.service} service has no method {brief(message.topic)}: "
                 f"if this command is newer than rank {self._context.rank}, upgrade fluxres there",
             )
         method = handler.method

@@ -30,6 +30,7 @@ class Start(_Order):
     attempt: int = 1
     variables: dict[str, str] = field(default_factory=dict)  # Such as a lease's.
     attached: bool = False  # Whether output that has no file goes to `exec.output`.
+    keep: bool = False  # Whether that output is kept, for any number of readers.
     stdin: bool = False  # Whether the tasks read what `exec.input` brings.
     default_grace_s: Seconds = 2.0  # For a jobspec that sets none.
     append: bool = False  # Keep files that jobs share; after the first attempt, all named files.
@@ -174,6 +175,15 @@ class Output(Rpc[bytes]):
     topic = "exec.output"
     key: Key
     offset: Count = 0  # The total size of the responses that the reader has had.
+    follow: bool = True  # If it is false, the stream ends with what has been written so far.
+
+
+class CloseInput(Rpc[None]):
+    """Ends the input of some tasks. The others go on reading."""
+
+    topic = "exec.close-input"
+    key: Key
+    tasks: IdSet
 
 
 class Resize(Rpc[None]):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from fluxres.model.constraint import Constraint, decode_constraint
 from fluxres.model.document import Field
 from fluxres.model.errors import brief
+from fluxres.model.jobfiles import JobFile, decode_files, encode_files
 from fluxres.model.jobspec_fields import MAX_COUNT as MAX_COUNT
 from fluxres.model.jobspec_fields import (
     known_keys,
@@ -27,7 +28,7 @@ MAX_GRACE_S = 3600.0
 
 _SYSTEM_KEYS = (
     *("duration", "cwd", "environment", "constraints", "queue", "dependencies"),
-    *("job", "scheduler", "shell", "fluxres"),
+    *("job", "scheduler", "shell", "files", "bank", "project", "fluxres"),
 )
 _OUR_KEYS = (
     *("memory", "output", "error", "label_io", "pools", "requeue", "retry", "umask", "grace"),
@@ -75,6 +76,9 @@ class Jobspec(NamedTuple):
     grace_s: float | None = None  # From SIGTERM to SIGKILL. None for the site's default.
     pty_size: tuple[int, int] = (24, 80)  # The rows and columns that a terminal starts with.
     options: ShellOptions = ShellOptions()
+    files: tuple[JobFile, ...] = ()
+    bank: str = ""  # This and the next are labels, which listings show.
+    project: str = ""
 
     @property
     def stdout(self) -> Stream:
@@ -127,6 +131,9 @@ def encode_jobspec(spec: Jobspec) -> dict[str, Any]:
         "job": spec.name and {"name": spec.name},
         "queue": spec.queue,
         "dependencies": [dependency._asdict() for dependency in spec.dependencies],
+        "files": encode_files(spec.files),
+        "bank": spec.bank,
+        "project": spec.project,
         "shell": options and {"options": options},
         "fluxres": given(ours) | {k: v for k, v in may_be_zero.items() if v is not None},
     }
@@ -182,6 +189,9 @@ def decode_jobspec(document: object) -> Jobspec:
         grace_s=None if grace.value is None else _decode_grace(grace),
         pty_size=_decode_pty_size(ours.get("pty_size", [24, 80])),
         options=options,
+        files=decode_files(system.get("files", {})),
+        bank=system.get("bank", "").text(),
+        project=system.get("project", "").text(),
     )
 
 

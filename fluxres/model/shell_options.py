@@ -16,17 +16,20 @@ from fluxres.model.jobspec_fields import (
     positive_count,
     variables,
 )
+from fluxres.model.size import parse_size
 
 RLIMITS = (
     *("as", "core", "cpu", "data", "fsize", "memlock", "msgqueue", "nice", "nofile"),
     *("nproc", "rss", "rtprio", "rttime", "sigpending", "stack"),
 )
 UNLIMITED = -1
+OUTPUT_LIMIT_BYTES, MAX_OUTPUT_LIMIT_BYTES = 64 * 2**20, 2**30  # For each stream that is kept.
 
 _OPTIONS = (
     *("output", "input", "per-resource", "rlimit", "signal", "pty", "exit-on-error"),
-    *("exit-timeout", "cpu-affinity", "gpu-affinity", "env-expand", "mpi"),
+    *("exit-timeout", "cpu-affinity", "gpu-affinity", "env-expand", "mpi", "verbose"),
 )
+_OUTPUT_OPTIONS = ("stdout", "stderr", "mode", "limit", "batch-timeout")
 _AFFINITIES = ("per-task", "on", "off")
 
 
@@ -70,6 +73,8 @@ class ShellOptions(NamedTuple):
     cpu_affinity: str = "per-task"  # Or "on", for all of the job's cores on the node, or "off".
     gpu_affinity: str = "per-task"
     env_expand: Mapping[str, str] = {}  # Variables whose values are templates.
+    output_limit_bytes: int = OUTPUT_LIMIT_BYTES
+    verbose: int = 0  # If it is not 0, `flux job attach` also tells where the tasks run.
 
 
 def encode_options(options: ShellOptions) -> dict[str, Any]:
@@ -79,6 +84,7 @@ def encode_options(options: ShellOptions) -> dict[str, Any]:
         "stdout": _encode_stream(options.stdout),
         "stderr": {"type": "kvs"} | stderr if options.stderr_apart else stderr,
         "mode": options.append and "append",
+        "limit": options.output_limit_bytes != OUTPUT_LIMIT_BYTES and options.output_limit_bytes,
     }
     per, warning, pty = options.per_resource, options.warning, options.pty
     timeout_s = options.exit_timeout_s
@@ -95,6 +101,7 @@ def encode_options(options: ShellOptions) -> dict[str, Any]:
             "cpu-affinity": options.cpu_affinity != "per-task" and options.cpu_affinity,
             "gpu-affinity": options.gpu_affinity != "per-task" and options.gpu_affinity,
             "env-expand": dict(options.env_expand),
+            "verbose": options.verbose,
         }
     )
 
@@ -124,7 +131,7 @@ def _encode_pty(pty: Pty) -> dict[str, Any]:
 def decode_options(table: Field) -> ShellOptions:
     if not known_keys(table, _OPTIONS).value:
         return ShellOptions()
-    output = known_keys(table.get("output", {}), ("stdout", "stderr", "mode", "batch-timeout"))
+    output = known_keys(table.get("output", {}), _OUTPUT_OPTIONS)
     input_ = known_keys(table.get("input", {}), ("stdin", "batch-timeout"))
     for streams in (output, input_):  # Nothing is held back, so every timeout is met.
         _seconds(streams.get("batch-timeout", 0))
@@ -146,7 +153,21 @@ def decode_options(table: Field) -> ShellOptions:
         cpu_affinity=one_of(table.get("cpu-affinity", "per-task"), *_AFFINITIES),
         gpu_affinity=one_of(table.get("gpu-affinity", "per-task"), *_AFFINITIES),
         env_expand=variables(table.get("env-expand", {})),
+        output_limit_bytes=_decode_limit(output.get("limit", OUTPUT_LIMIT_BYTES)),
+        verbose=table.get("verbose", 0).count(),
     )
+
+
+def _decode_limit(field: Field) -> int:
+    """A number without a unit counts bytes."""
+    text = str(field.value).strip()
+    try:
+        size_bytes = parse_size(f"{text}B" if text.isdecimal() else text)
+    except InputError as error:
+        field.fail(error)
+    if size_bytes > MAX_OUTPUT_LIMIT_BYTES:
+        field.fail("at most 1G is kept: write more than that to a file, with --output")
+    return size_bytes
 
 
 def _switch(field: Field) -> bool:

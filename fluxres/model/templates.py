@@ -21,6 +21,7 @@ ID_VALUES = frozenset({"id.dec", "id.f58", "id.hex", "id.dothex"})
 _MUSTACHE = {
     **{name: name for name in ("name", "nnodes", "size", *ID_VALUES, *NODE_VALUES, *TASK_VALUES)},
     **{f"job{name}": name for name in ID_VALUES},
+    "tmpdir": "tmpdir",
     "id": "id.f58",
     "jobid": "id.f58",
     "ntasks": "size",

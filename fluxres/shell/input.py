@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fluxres.shell.loop import Loop
+from fluxres.shell.plan import Piece
 
 
 class Input:
@@ -15,17 +16,21 @@ class Input:
     def __init__(self, loop: Loop, on_taken: Callable[[], None]) -> None:
         self._loop, self._on_taken = loop, on_taken
         self._is_terminal: dict[int, bool] = {}  # By descriptor.
+        self._tasks: dict[int, int] = {}  # Also by descriptor.
         self._unwritten: dict[int, memoryview] = {}
         self._is_in_a_line = False
 
-    def add(self, fd: int, *, is_terminal: bool) -> None:
+    def add(self, fd: int, task: int, *, is_terminal: bool) -> None:
         """Takes over the descriptor."""
         os.set_blocking(fd, False)
-        self._is_terminal[fd] = is_terminal
+        self._is_terminal[fd], self._tasks[fd] = is_terminal, task
 
-    def feed(self, data: bytes) -> None:
-        """Empty data ends the input."""
+    def feed(self, piece: Piece) -> None:
+        """Empty data ends the input. A list of tasks ends theirs."""
+        data, tasks = (piece, None) if isinstance(piece, bytes) else (b"", set(piece))
         for fd, is_terminal in list(self._is_terminal.items()):
+            if tasks is not None and self._tasks[fd] not in tasks:
+                continue
             if data or is_terminal:
                 self._unwritten[fd] = memoryview(data or self._end_of_file(fd))
             else:

@@ -7,6 +7,7 @@ run, until they exit or the job is ended. Last it waits until all output is writ
 import os
 from collections.abc import Callable
 
+from fluxres.shell import tmpdir
 from fluxres.shell.exits import ExitPolicy
 from fluxres.shell.input import Input
 from fluxres.shell.launch import CannotStart, Launcher
@@ -15,7 +16,7 @@ from fluxres.shell.loop import Loop
 from fluxres.shell.memory import MemoryLimit
 from fluxres.shell.output import Output
 from fluxres.shell.peers import Follower, Leader
-from fluxres.shell.plan import Message, Plan, Result, TaskPlan
+from fluxres.shell.plan import Message, Piece, Plan, Result, TaskPlan
 from fluxres.shell.spawn import changed_limits
 from fluxres.shell.tasks import Tasks
 
@@ -59,6 +60,8 @@ class Job:
 
     def _open(self) -> None:
         try:
+            if self._plan.tmpdir:
+                tmpdir.make(self._plan.tmpdir, self._plan.files)
             self._output.open(self._follower)
         except OSError as error:
             self._fail_to_start("output", CannotStart(_cannot_write(error.filename, error), 1))
@@ -126,7 +129,7 @@ class Job:
     def _signal(self, number: int) -> None:
         self.on_message(("signal", number))
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, data: Piece) -> None:
         self.on_message(("input", data))
 
     def _on_input_taken(self) -> None:
@@ -231,6 +234,8 @@ class Job:
         for part in (self._output, self._launcher, self._leader, self._follower, self._memory):
             if part:
                 part.close()
+        if self._plan.tmpdir:
+            tmpdir.remove(self._plan.tmpdir)
         if self._memory and self._memory.peak_bytes > result.peak_memory_bytes:
             result = result._replace(peak_memory_bytes=self._memory.peak_bytes)
         self._on_done(result)

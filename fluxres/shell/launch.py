@@ -88,7 +88,7 @@ class Launcher:
         else:
             reader, writer = os.pipe()
             theirs.append(reader)
-            self._input.add(writer, is_terminal=False)
+            self._input.add(writer, task.number, is_terminal=False)
         for stream in (STDOUT, STDERR):
             reader, writer = os.pipe()
             theirs.append(writer)
@@ -104,7 +104,7 @@ class Launcher:
         if task.paths[0]:
             theirs.append(self._open_input(task.paths[0]))
         elif self._takes_input(task):
-            self._input.add(os.dup(master), is_terminal=True)
+            self._input.add(os.dup(master), task.number, is_terminal=True)
         else:
             os.write(master, termios.tcgetattr(master)[6][termios.VEOF])
         return [theirs[-1], slave, slave]

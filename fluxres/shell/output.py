@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fluxres.shell.files import DefaultFile, OutputFile, Sink
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Plan, StreamPlan, TaskPlan
-from fluxres.shell.spool import WINDOW_BYTES, Spool
+from fluxres.shell.spool import WINDOW_BYTES, KeptSpool, Spool
 from fluxres.wire.jobio import STDERR, STDOUT
 
 _CHUNK_BYTES = 2**16  # Also the longest line that is kept whole.
@@ -71,6 +71,7 @@ class Output:
         self._files: dict[str, OutputFile] = {}
         self._default: DefaultFile | None = None
         self._spool: Spool | None = None
+        self._kept: KeptSpool | None = None
         self._pipes: set[_Pipe] = set()
         self._paused: set[_Pipe] = set()
 
@@ -97,6 +98,8 @@ class Output:
                 self.shared[stream] = self._open_file(plan.path, flags)
             elif plan.target == "default":
                 self.shared[stream] = self._default = self._default or self._make_default()
+            elif self._plan.keep_bytes:
+                self.shared[stream] = self._kept = self._kept or self._make_kept()
             else:
                 path = self._plan.spool_path
                 self._spool = self._spool or Spool(path, self._tell_broker, self._on_error)
@@ -108,6 +111,10 @@ class Output:
             file.open(flags)
             self._files[path] = file
         return self._files[path]
+
+    def _make_kept(self) -> KeptSpool:
+        os.makedirs(os.path.dirname(path := self._plan.spool_path), 0o700, exist_ok=True)
+        return KeptSpool(Spool(path, self._tell_broker, self._on_error), self._plan.keep_bytes)
 
     def _make_default(self) -> DefaultFile:
         def on_moved(path: str) -> None:
@@ -177,5 +184,5 @@ class Output:
     def close(self) -> None:
         for file in list(self._files.values()):
             file.close()
-        if self._spool:
-            self._spool.close()
+        if spool := self._spool or self._kept:
+            spool.close()

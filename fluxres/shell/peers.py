@@ -29,7 +29,7 @@ from typing import Protocol
 from fluxres.shell.channel import Channel, Connection
 from fluxres.shell.files import Sink
 from fluxres.shell.loop import Loop
-from fluxres.shell.plan import LinkPlan, Message
+from fluxres.shell.plan import LinkPlan, Message, Piece
 
 JOIN_TIMEOUT_S = 20.0
 
@@ -64,7 +64,7 @@ class Leader:
         self._hosts: dict[Connection, str] = {}  # The followers that have joined and are not done.
         self._owed: dict[Connection, int] = {}  # Credit that waits for room in a sink.
         self._feeding: set[Connection] = set()
-        self._input: bytes | None = None  # A piece that waits for all to join.
+        self._input: Piece | None = None  # A piece that waits for all to join.
         self._is_ending = False
         self._listener: Listener
         if plan.socket_path:
@@ -124,7 +124,7 @@ class Leader:
                 follower, size = self._owed.popitem()
                 follower.send("credit", size)
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: Piece) -> None:
         """`on_taken` is called once every follower has taken this."""
         self._input = data
         self._send_input()
@@ -162,7 +162,7 @@ class Follower:
         host: str,
         job: LinkedJob,
         on_welcome: Callable[[], None],
-        on_input: Callable[[bytes], None],
+        on_input: Callable[[Piece], None],
     ) -> None:
         self.is_done = False
         self._loop, self._address, self._job = loop, endpoint[0], job

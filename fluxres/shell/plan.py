@@ -8,6 +8,7 @@ To the shell:
     "end"                   SIGTERM, and SIGKILL after the grace period.
     "limit", seconds        The time that is left, or None for no limit.
     "input", data           The next piece of stdin, once the last was taken. Empty at its end.
+                            A list of tasks in its place ends the input of just those.
     "resize", rows, columns
     "allow", size           How large the spool may grow before the tasks must wait.
 
@@ -26,6 +27,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 Message = Sequence[Any]
+Piece = bytes | Sequence[int]  # Of stdin. See "input" above.
 
 
 class TaskPlan(NamedTuple):
@@ -80,6 +82,9 @@ class Plan(NamedTuple):
     default_path: str
     default_is_ours: bool  # Whether an earlier attempt of the job chose `default_path`.
     spool_path: str
+    keep_bytes: int  # If it is not 0, the spool keeps this much of each stream, and paces no task.
+    tmpdir: str  # Empty for none.
+    files: Sequence[tuple[str, int, bytes]]  # For the tmpdir: name, permissions and data.
     takes_input: bool
     interactive: bool  # Whether the input is for task 0's terminal alone.
     pty_size: Sequence[int]

@@ -128,8 +128,10 @@ def test_stderr_follows_stdout_unless_it_is_sent_elsewhere(output, ours, paths):
     ("given", "named"),
     [
         (document(core=1) | {"extra": 1}, "jobspec.extra"),
-        (document(core=1, system={"bank": "b"}), "system.bank"),
-        (document(core=1, system={"files": {"script": {}}}), "system.files"),
+        (document(core=1, system={"exec": {}}), "system.exec"),
+        (document(core=1, system={"files": {"../script": {}}}), "system.files"),
+        (document(core=1, system={"files": {"link": {"mode": 0o120777}}}), "link.mode"),
+        (with_options({"output": {"limit": "4G"}}), "output.limit"),
         (document(core=1, system={"fluxres": {"memroy": 1}}), "fluxres.memroy"),
         (document(core=1, system={"fluxres": {"output": "/dev/stderr"}}), "fluxres.output"),
         (document(core=1, system={"dependencies": [{"scheme": "a", "scope": "b"}]}), "scope"),

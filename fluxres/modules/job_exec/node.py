@@ -10,9 +10,10 @@ from functools import partial
 
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.client.reconnect import Retry
-from fluxres.messages.exec import Key, Prepare, Resize, Settle
+from fluxres.messages.exec import CloseInput, Key, Prepare, Resize, Settle
 from fluxres.model.errors import InputError, describe
 from fluxres.modules.job_exec.hardware import Hardware
+from fluxres.modules.job_exec.kept import KeptOutput
 from fluxres.modules.job_exec.links import link_plan
 from fluxres.modules.job_exec.output import Outputs
 from fluxres.modules.job_exec.planning import NodeFacts
@@ -29,7 +30,9 @@ _AUDIT_FINISHED_S = 300.0  # Only for the rare run whose release was lost.
 
 class Node:
     def __init__(self, context: Context, folder: str, shells: Shells, hardware: Hardware) -> None:
-        self.outputs = Outputs(folder, self._is_running)
+        kept = KeptOutput(f"{context.statedir}/output-{context.rank}")
+        self._folder = folder
+        self.outputs = Outputs(folder, kept, self._is_running)
         self._context, self._shells, self._hardware = context, shells, hardware
         self._host = Host(context.rank, context.clock, shells, self.outputs, self._warn)
         self._born_at = context.clock.monotonic()
@@ -96,7 +99,8 @@ class Node:
             self._hardware.devices.cpus,
             self._hardware.gpus,
             partial(link_plan, settings, watch),
-            self.outputs.path_of(watch.key),
+            self.outputs.path_of(watch.key, keep=bool(watch.start and watch.start.keep)),
+            f"{self._folder}/jobtmp-{watch.key[0]}",
         )
 
     def _may_start(self, watch: Watch) -> bool:
@@ -193,6 +197,10 @@ class Node:
         if len(data) > jobio.MAX_INPUT_BYTES:
             raise InputError(f"send up to {jobio.MAX_INPUT_BYTES} bytes of input at a time")
         await self._run_of(key).feed(offset, data)
+
+    @rpc(CloseInput)
+    async def close_input(self, request: CloseInput) -> None:
+        await self._run_of(request.key).close_input(request.tasks)
 
     @rpc(Resize)
     def resize(self, resize: Resize) -> None:

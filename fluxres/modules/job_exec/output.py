@@ -4,17 +4,16 @@ import asyncio
 import contextlib
 import errno
 import os
-import re
 import stat
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
-from pathlib import Path
 
 from fluxres.broker.changed import Changed
 from fluxres.broker.module import stream
 from fluxres.messages.exec import Key, Output, Read
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.shell.spool import SEGMENT_BYTES, WINDOW_BYTES, segment_path
+from fluxres.modules.job_exec.kept import KeptOutput
+from fluxres.shell.spool import SEGMENT_BYTES, WINDOW_BYTES, segment_path, spool_name, spool_sizes
 from fluxres.wire.jobio import OUTPUT_HEADER
 
 AWAY_BYTES = 64 * 2**20  # How much is spooled for a client that is away, before the tasks wait.
@@ -25,79 +24,36 @@ _KEEP_SENT_BYTES = 8 * 2**20  # More than can be on the way to a client.
 _AWAY_AFTER_S = 1.0
 _RESPONSE_BYTES = 2**18
 _FOLLOW_S = 0.1
-_SEGMENT_NAME = re.compile(r"([0-9]+)-([0-9.]+)\.output\.([0-9]+)")
 
 
 class SpoolReader:
-    """The broker's side of one `fluxres.shell.spool`. It paces the shell, and deletes files."""
+    """The broker's side of one `fluxres.shell.spool`."""
 
-    def __init__(
-        self, path: str, allow: Callable[[int], None], on_expiry: Callable[[], None]
-    ) -> None:
-        self._path, self._allow, self._on_expiry = path, allow, on_expiry
-        self._size = self._sent = self._deleted = self._readers = 0
-        self._allowed, self._is_complete = WINDOW_BYTES, False
-        self._changed = Changed()
-        self._timer: asyncio.TimerHandle | None = None
-        self._await_reader()
+    def __init__(self, path: str, on_complete: Callable[[int], None], size: int = 0) -> None:
+        """`on_complete` is given the final size."""
+        self._path, self._on_complete, self.size = path, on_complete, size
+        self._is_complete, self._changed = False, Changed()
 
     def grow(self, size: int) -> None:
-        self._size = size
+        self.size = size
         self._changed.notify()
 
     def complete(self) -> None:
         self._is_complete = True
         self._changed.notify()
-        self._await_reader()
+        self._on_complete(self.size)
 
-    def _await_reader(self) -> None:
-        """Set the timer for what happens if nobody reads."""
-        call_later = asyncio.get_running_loop().call_later
-        if self._timer:
-            self._timer.cancel()
-        if self._readers:
-            return
-        if self._is_complete:
-            keep_s = _KEEP_READ_S if 0 < self._size == self._sent else KEEP_UNREAD_S
-            self._timer = call_later(keep_s, self._expire)
-        else:
-            self._timer = call_later(_AWAY_AFTER_S, self._raise_limit, AWAY_BYTES)
-
-    def _raise_limit(self, ahead_bytes: int) -> None:
-        self._allowed = self._sent + ahead_bytes
-        self._allow(self._allowed)
-
-    def _expire(self) -> None:
-        self._delete_before(self._size + SEGMENT_BYTES)
-        self._on_expiry()
-
-    def _delete_before(self, offset: int) -> None:
-        while self._deleted + SEGMENT_BYTES <= offset:
-            with contextlib.suppress(OSError):
-                os.unlink(segment_path(self._path, self._deleted))
-            self._deleted += SEGMENT_BYTES
-
-    async def read(self, offset: int) -> AsyncGenerator[bytes, None]:
-        if offset > self._size:
-            raise InputError(f"the offset {offset} is beyond the {self._size} bytes of output")
-        self._readers += 1
-        self._await_reader()
-        try:
-            while offset < self._size or not self._is_complete:
-                if offset == self._size:
-                    await self._changed.wait()
-                    continue
-                if not (records := self._records_at(offset)):
-                    return  # The shell died in the middle of a record.
+    async def read(self, offset: int, follow: bool) -> AsyncGenerator[bytes, None]:
+        if offset > self.size:
+            raise InputError(f"the offset {offset} is beyond the {self.size} bytes of output")
+        while offset < self.size or (follow and not self._is_complete):
+            if offset == self.size:
+                await self._changed.wait()
+            elif records := self._records_at(offset):
                 offset += len(records)
-                self._sent = max(self._sent, offset)
-                self._delete_before(self._sent - _KEEP_SENT_BYTES)
-                if not WINDOW_BYTES // 2 < self._allowed - self._sent <= WINDOW_BYTES:
-                    self._raise_limit(WINDOW_BYTES)
                 yield records
-        finally:
-            self._readers -= 1
-            self._await_reader()
+            else:
+                return  # The shell died in the middle of a record.
 
     def _records_at(self, offset: int) -> bytes:
         """As many whole records as fit in a response, or else one."""
@@ -105,13 +61,13 @@ class SpoolReader:
         while end + OUTPUT_HEADER.size <= len(data):
             size = OUTPUT_HEADER.size + OUTPUT_HEADER.unpack_from(data, end)[2]
             if end + size > len(data):
-                is_long = not end and offset + size <= self._size
+                is_long = not end and offset + size <= self.size
                 return self._bytes_at(offset, size) if is_long else data[:end]
             end += size
         return data[:end]
 
     def _bytes_at(self, offset: int, most: int) -> bytes:
-        parts, end = [], min(offset + most, self._size)
+        parts, end = [], min(offset + most, self.size)
         while offset < end:
             size = min(end - offset, SEGMENT_BYTES - offset % SEGMENT_BYTES)
             try:
@@ -124,43 +80,110 @@ class SpoolReader:
         return b"".join(parts)
 
 
+class PacedSpool:
+    """The spool of an attached run. It paces the shell, and deletes what the client has had."""
+
+    def __init__(
+        self, path: str, allow: Callable[[int], None], on_expiry: Callable[[], None]
+    ) -> None:
+        self.reader = SpoolReader(path, self._on_complete)
+        self._path, self._allow, self._on_expiry = path, allow, on_expiry
+        self._sent = self._deleted = self._readers = 0
+        self._allowed, self._is_complete = WINDOW_BYTES, False
+        self._timer: asyncio.TimerHandle | None = None
+        self._await_reader()
+
+    def _on_complete(self, size: int) -> None:
+        self._is_complete = True
+        self._await_reader()
+
+    def _await_reader(self) -> None:
+        """Set the timer for what happens if nobody reads."""
+        call_later = asyncio.get_running_loop().call_later
+        if self._timer:
+            self._timer.cancel()
+        if self._readers:
+            return
+        if self._is_complete:
+            keep_s = _KEEP_READ_S if 0 < self.reader.size == self._sent else KEEP_UNREAD_S
+            self._timer = call_later(keep_s, self._expire)
+        else:
+            self._timer = call_later(_AWAY_AFTER_S, self._raise_limit, AWAY_BYTES)
+
+    def _raise_limit(self, ahead_bytes: int) -> None:
+        self._allowed = self._sent + ahead_bytes
+        self._allow(self._allowed)
+
+    def _expire(self) -> None:
+        self._delete_before(self.reader.size + SEGMENT_BYTES)
+        self._on_expiry()
+
+    def _delete_before(self, offset: int) -> None:
+        while self._deleted + SEGMENT_BYTES <= offset:
+            with contextlib.suppress(OSError):
+                os.unlink(segment_path(self._path, self._deleted))
+            self._deleted += SEGMENT_BYTES
+
+    async def read(self, offset: int, follow: bool) -> AsyncGenerator[bytes, None]:
+        self._readers += 1
+        self._await_reader()
+        try:
+            async for records in self.reader.read(offset, follow):
+                offset += len(records)
+                self._sent = max(self._sent, offset)
+                self._delete_before(self._sent - _KEEP_SENT_BYTES)
+                if not WINDOW_BYTES // 2 < self._allowed - self._sent <= WINDOW_BYTES:
+                    self._raise_limit(WINDOW_BYTES)
+                yield records
+        finally:
+            self._readers -= 1
+            self._await_reader()
+
+
 class Outputs:
     """The spools of this rank, which outlast their runs."""
 
-    def __init__(self, folder: str, is_running: Callable[[Key], bool]) -> None:
-        self._folder, self._is_running = folder, is_running
-        self._spools: dict[Key, SpoolReader] = {}
+    def __init__(self, folder: str, kept: KeptOutput, is_running: Callable[[Key], bool]) -> None:
+        self._folder, self._kept, self._is_running = folder, kept, is_running
+        self._spools: dict[Key, PacedSpool | SpoolReader] = {}  # Kept ones only while they grow.
         self._has_adopted = asyncio.Event()
 
-    def path_of(self, key: Key) -> str:
-        return f"{self._folder}/{key[0]}-{key[1]!r}.output"
+    def path_of(self, key: Key, *, keep: bool = False) -> str:
+        return self._kept.path_of(key) if keep else f"{self._folder}/{spool_name(key)}"
 
     def add(self, key: Key, allow: Callable[[int], None]) -> SpoolReader:
         forget = partial(self._spools.__delitem__, key)
-        self._spools[key] = SpoolReader(self.path_of(key), allow, forget)
-        return self._spools[key]
+        spool = self._spools[key] = PacedSpool(self.path_of(key), allow, forget)
+        return spool.reader
 
-    def adopt(self) -> None:
+    def add_kept(self, key: Key) -> SpoolReader:
+        def on_complete(size: int) -> None:
+            del self._spools[key]
+            self._kept.add(key, size)
+
+        spool = self._spools[key] = SpoolReader(self._kept.path_of(key), on_complete)
+        return spool
+
+    async def adopt(self) -> None:
         """Take up the spools of an earlier exec module, once its shells have exited."""
-        sizes: dict[Key, int] = {}
-        for path in Path(self._folder).glob("*.output.*"):
-            if name := _SEGMENT_NAME.fullmatch(path.name):
-                key = int(name[1]), float(name[2])
-                size = int(name[3]) * SEGMENT_BYTES + path.stat().st_size
-                sizes[key] = max(sizes.get(key, 0), size)
+        sizes = spool_sizes(self._folder) if os.path.isdir(self._folder) else {}
         for key in sizes.keys() - self._spools.keys():
             spool = self.add(key, lambda _: None)
             spool.grow(sizes[key])
             spool.complete()
+        await self._kept.load()
         self._has_adopted.set()
 
     @stream(Output)
     async def output(self, request: Output) -> AsyncGenerator[bytes, None]:
-        if request.key not in self._spools:
+        key, follow = request.key, request.follow
+        if key not in self._spools:
             await self._has_adopted.wait()
-        if (spool := self._spools.get(request.key)) is None:
-            raise OSError(errno.ENOENT, f"this rank keeps no output of job {request.key[0]}")
-        async with contextlib.aclosing(spool.read(request.offset)) as responses:
+        if (spool := self._spools.get(key)) is None:
+            if (size := self._kept.sizes.get(key)) is None:
+                raise OSError(errno.ENOENT, f"this rank keeps no output of job {key[0]}")
+            spool, follow = SpoolReader(self._kept.path_of(key), lambda _: None, size), False
+        async with contextlib.aclosing(spool.read(request.offset, follow)) as responses:
             async for response in responses:
                 yield response
 

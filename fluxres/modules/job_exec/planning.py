@@ -43,6 +43,7 @@ class NodeFacts(NamedTuple):
     gpus: GivenGpus
     make_link: Callable[[], LinkPlan]  # How this run's shell would listen, or where it joins.
     spool_path: str
+    tmpdir: str  # Where a job that needs a folder of its own has it.
 
 
 class Planner:
@@ -52,6 +53,7 @@ class Planner:
         self._start, self._node = start, node
         self.spec, self._placement = spec, _ = place(start)
         self._cwd = spec.cwd if spec.cwd.startswith("/") else os.path.abspath(spec.cwd)
+        self._tmpdir = node.tmpdir if start.keep or _needs_tmpdir(spec) else ""
         self._streams = [self._plan_stream(stream) for stream in (spec.stdout, spec.stderr)]
 
     def plan(self, time_left_s: float | None) -> Plan:
@@ -86,6 +88,9 @@ class Planner:
             or os.path.join(self._cwd, DEFAULT_PATH.format(id=start.key[0])),
             default_is_ours=bool(start.default_path),
             spool_path=node.spool_path,
+            keep_bytes=options.output_limit_bytes if start.keep else 0,
+            tmpdir=self._tmpdir,
+            files=spec.files,
             takes_input=start.stdin and not options.stdin,
             interactive=bool(options.pty and options.pty.interactive),
             pty_size=spec.pty_size,
@@ -103,6 +108,7 @@ class Planner:
             "user": _user_name(start.userid),
             "nnodes": placement.nnodes,
             "size": placement.size,
+            "tmpdir": self._tmpdir,
         }
 
     @property
@@ -138,6 +144,7 @@ class Planner:
         start, placement = self._start, self._placement
         named = {"URI": self._node.uri, "JOB_ID": start.key[0], "JOB_CC": start.cc}
         named |= {"JOB_SIZE": placement.size, "JOB_NNODES": placement.nnodes}
+        named["JOB_TMPDIR"] = self._tmpdir or None
         return _both_prefixes(named) | {"FLUXRES_JOB_ATTEMPT": str(start.attempt)} | start.variables
 
     def _plan_task(self, part: NodePart, index: int) -> TaskPlan:
@@ -183,6 +190,13 @@ def _bound_cores(start: Start, spec: Jobspec, part: NodePart, share: Share) -> I
     if start.brokers or spec.options.cpu_affinity == "off":
         return EMPTY
     return share.cores if spec.options.cpu_affinity == "per-task" else part.share.cores
+
+
+def _needs_tmpdir(spec: Jobspec) -> bool:
+    """To make and remove the folder would add much to the cost of a short job."""
+    paths = spec.stdout.path, spec.stderr.path, spec.options.stdin
+    templates = *spec.command, *paths, *spec.options.env_expand.values()
+    return bool(spec.files) or "{{tmpdir}}" in "".join(templates)
 
 
 def _is_per_task(template: str, *, is_path: bool = False) -> bool:

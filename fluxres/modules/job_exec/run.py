@@ -98,7 +98,10 @@ class Run:
         self._takes_input = plan.takes_input and self._is_first
         self._starttime: float = start.R["execution"].get("starttime", 0.0)
         self._duration_s = planner.spec.duration_s
-        if start.attached and self._is_first:
+        self._size = plan.size
+        if start.keep and self._is_first:
+            self._spool = self._host.outputs.add_kept(self.key)
+        elif start.attached and self._is_first:
             self._spool = self._host.outputs.add(self.key, lambda size: self.send("allow", size))
         for message in self._early:
             self._shell.send(*message)
@@ -166,14 +169,22 @@ class Run:
         for watcher in list(self.watchers):
             watcher(self.progress)
 
-    async def feed(self, offset: int, data: bytes) -> None:
-        """Returns once the piece before this one was taken, so that the next is ready in time."""
+    async def _until_input_is_taken(self) -> None:
         while self._is_input_on_its_way and not self.is_finished:
             await self.changed.wait()
         if self.is_finished:
             raise OSError(errno.EPIPE, f"job {self.key[0]} has ended")
         if not self._takes_input:
             raise InputError(f"job {self.key[0]} takes no input here: submit it with stdin")
+
+    async def close_input(self, tasks: IdSet) -> None:
+        await self._until_input_is_taken()
+        self._is_input_on_its_way = True
+        self.send("input", list(tasks & IdSet.from_ranges([(0, self._size - 1)])))
+
+    async def feed(self, offset: int, data: bytes) -> None:
+        """Returns once the piece before this one was taken, so that the next is ready in time."""
+        await self._until_input_is_taken()
         if offset > self._input_bytes:
             raise InputError(f"input is missing: go on from offset {self._input_bytes}")
         new = data[self._input_bytes - offset :]

@@ -35,7 +35,7 @@ class ExecModule(Module):
 
     async def _adopt_output(self) -> None:
         await self._shells.await_predecessors()
-        self._node.outputs.adopt()
+        await self._node.outputs.adopt()
 
     def running_jobs(self) -> list[int]:
         """The jobs that unloading this module would end."""
