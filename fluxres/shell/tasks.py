@@ -1,6 +1,7 @@
 """A job's processes on one node: the tasks, and everything that they start."""
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -15,6 +16,7 @@ GIVE_UP_S = 10.0  # On a process that SIGKILL does not end.
 
 _OTHERS_AFTER_S = 0.1  # Most processes end with their task by then, so /proc need not be read.
 _KILL_AGAIN_S = 0.1
+_SAME_END_S = 2.0  # A SIGTERM that a user sent so shortly before the end counts as the end's own.
 
 
 class Tasks:
@@ -32,29 +34,36 @@ class Tasks:
         self.result = Result()
         self._loop, self._grace_s = loop, grace_s
         self._on_exit, self._on_gone = on_exit, on_gone
-        self._warned_groups: set[int] | None = None  # Not None once the grace period has begun.
+        self._is_ending = False
+        self._warned_groups: set[int] = set()  # Those that got SIGTERM, at `_warned_at`.
+        self._warned_at = -math.inf
         self._give_up_at = 0.0
 
     def add(self, pid: int, task: TaskPlan) -> None:
         self.running[pid], self.are_gone = task, False
 
     def signal(self, number: int) -> None:
+        if number == signal.SIGTERM:
+            if self._is_ending:  # Many programs take a second SIGTERM as "quit now".
+                return
+            self._warned_groups, self._warned_at = set(self.running), time.monotonic()
         for group in self.running:
             with contextlib.suppress(OSError):
                 os.killpg(group, number)
 
     def end(self) -> None:
         """Every process gets SIGTERM once, and SIGKILL after the grace period."""
-        if self._warned_groups is None and not self.are_gone:
-            self._warned_groups = set(self.running)
-            self.signal(signal.SIGTERM)
+        if not self._is_ending and not self.are_gone:
+            if time.monotonic() - self._warned_at > _SAME_END_S:
+                self.signal(signal.SIGTERM)
+            self._is_ending = True
             self.signal(signal.SIGCONT)
             self._loop.after(min(_OTHERS_AFTER_S, self._grace_s), self._terminate_others)
             self._loop.after(self._grace_s, self._kill)
             self._give_up_at = time.monotonic() + self._grace_s + GIVE_UP_S
 
     def _terminate_others(self) -> None:
-        processes.terminate(processes.descendants(), self._warned_groups or ())
+        processes.terminate(processes.descendants(), self._warned_groups)
 
     def _kill(self) -> None:
         if time.monotonic() < self._give_up_at:

@@ -87,6 +87,13 @@ def test_whatever_a_job_started_gets_one_sigterm_and_the_grace_period(jobs, tmp_
     assert words_in(tmp_path / "out") == ["saved", "saved", "term", "term"]
 
 
+def test_a_sigterm_that_is_passed_on_is_not_repeated_as_the_job_ends(jobs, tmp_path):
+    key = start_checkpointers(jobs)
+    jobs.send(Signal(key, signal.SIGTERM))
+    assert jobs.outcome(key) == (143, "", "")
+    assert words_in(tmp_path / "out") == ["saved", "term"]
+
+
 @pytest.mark.parametrize("end", ["shutdown", "kill rank 0", "kill rank 1", "kill the supervisor"])
 def test_the_grace_period_holds_however_brokers_end(instance, tmp_path, end):
     flux = instance(*nodes(2))

@@ -1,0 +1,42 @@
+"""Jobs that real commands started, in an instance and in the instances nested in it."""
+
+import pytest
+
+from tests.instance import PATIENCE_S, fluxres, wait_for
+from tests.modules.job_exec.manager import await_death, nodes, numbers
+from tests.modules.job_exec.test_ending import CHECKPOINTER, DAEMONS, words_in
+from tests.modules.job_manager.work import ended
+
+IN_AN_ALLOCATION = ["alloc", "fluxres", "run"]
+IN_A_JOB = ["run", "fluxres", "start", "fluxres", "run"]
+
+
+@pytest.fixture
+def flux(instance):
+    return instance(*nodes(2))
+
+
+@pytest.mark.parametrize("command", [["run"], IN_AN_ALLOCATION], ids=lambda c: c[0])
+def test_nothing_outlives_a_killed_command(flux, gate, tmp_path, command):
+    process = flux.spawn(*command, "sh", "-c", f"cd {tmp_path}; {DAEMONS} {gate.script}")
+    pids = gate.await_tasks() + numbers(tmp_path / "daemons")
+    process.kill()
+    assert ended(flux.client(), 1) == ("canceled", "the command that waited for it is gone")
+    await_death(pids)
+
+
+@pytest.mark.parametrize("command", [IN_AN_ALLOCATION, IN_A_JOB], ids=lambda c: c[0])
+def test_a_nested_job_gets_one_sigterm_and_its_grace_period(flux, tmp_path, command):
+    (tmp_path / "program").write_text(CHECKPOINTER)
+    script = f"cd {tmp_path}; sh program; true"
+    process = flux.spawn(*command, "--output", tmp_path / "out", "sh", "-c", script)
+    wait_for(lambda: numbers(tmp_path / "ready"))
+    flux.cli("cancel", 1)
+    process.wait(PATIENCE_S)
+    assert words_in(tmp_path / "out") == ["saved", "term"]
+
+
+def test_two_instances_in_one_folder_keep_each_others_output(tmp_path):
+    for word in ("a", "b"):
+        fluxres("start", "fluxres", "submit", "--wait", "echo", word, cwd=tmp_path)
+    assert [(tmp_path / f"fluxres-1{n}.out").read_text() for n in ("", ".1")] == ["a\n", "b\n"]
