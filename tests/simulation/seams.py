@@ -8,6 +8,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from fluxres.modules.exec import service as exec_service
 from fluxres.modules.jobs import base as jobs_base
 from fluxres.modules.jobs import schedproc
 from fluxres.modules.jobs.runner import Runner
@@ -16,7 +17,6 @@ from fluxres.broker import broker
 from fluxres.broker.overlay import downlinks, overlay, uplink
 from fluxres.model.idset import IdSet
 from fluxres.model.shape import Shape
-from fluxres.modules.exec import service as exec_service
 from fluxres.modules.resource import agent
 from fluxres.modules.resource.history import alive
 from fluxres.store import store

@@ -3,12 +3,12 @@
 from functools import partial
 
 import pytest
+from fluxres.modules.exec.service import ExecModule
 from fluxres.modules.jobs.joblog import JobLog
 from fluxres.modules.jobs.ledger import Ledger
 from fluxres.modules.jobs.schedlink import SchedLink
 
 from fluxres.client.view import View
-from fluxres.modules.exec.service import ExecModule
 from fluxres.modules.pool.leases import Leases
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.sensing.settler import Settler
