@@ -76,5 +76,5 @@ def test_a_bad_jobspec_is_denied_and_an_unknown_topic_refused():
     manager = Manager()
     (denial,) = manager.send("alloc", id=1, priority=16, userid=0, jobspec={"version": 2})
     assert denial["type"] == 2 and "version" in denial["note"]
-    manager.protocol.receive(Message(REQUEST, "sched.expiration"))
+    manager.protocol.receive(Message(REQUEST, "sched.nosuch"))
     assert [response.number for response in manager.protocol.decide()] == [errno.ENOSYS]
