@@ -10,7 +10,7 @@ from fluxres.broker.launch.standalone import run_standalone
 from fluxres.broker.overlay.endpoints import configured_endpoints
 from fluxres.broker.settings import Settings
 from fluxres.cli import arguments, start
-from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.arguments import Args, Parser, add_conf, add_hwloc_xml
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
@@ -23,15 +23,11 @@ EXAMPLE = (
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add(
-        "--config", type=arguments.path, required=True, metavar="PATH", help="a TOML file or folder"
-    )
-    add(
-        "--statedir",
+    parser.add("--config PATH", "a TOML file or folder", type=arguments.path, required=True)
+    parser.add(
+        "--statedir DIR",
+        "rank 0's store (default: /var/lib/fluxres, or ~/.local/state/fluxres/HOST)",
         type=arguments.path,
-        metavar="DIR",
-        help="rank 0's store (default: /var/lib/fluxres, or ~/.local/state/fluxres/HOST)",
     )
     add_node(parser)
     start.add_sched(parser)
@@ -39,11 +35,10 @@ def configure(parser: Parser) -> None:
 
 
 def add_node(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--host", type=arguments.host, metavar="NAME", help="in place of this machine's name")
-    add("--rundir", type=arguments.path, metavar="DIR", help="the socket is DIR/local")
-    arguments.add_conf(parser)
-    arguments.add_hwloc_xml(parser)
+    parser.add("--host NAME", "in place of this machine's name", type=arguments.host)
+    parser.add("--rundir DIR", "the socket is DIR/local", type=arguments.path)
+    add_conf(parser)
+    add_hwloc_xml(parser)
 
 
 def run(args: Args) -> None:

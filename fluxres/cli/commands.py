@@ -1,4 +1,4 @@
-"""The table of commands. It imports a command's file only when that one is wanted."""
+"""The table of commands. A command's file is imported only when that command is needed."""
 
 import importlib
 from collections.abc import Callable
@@ -12,7 +12,7 @@ class Command(NamedTuple):
     file: str
 
     def load(self, name: str) -> tuple[Parser, Callable[[Args], int | None]]:
-        """The command's parser, and what runs it."""
+        """Import the command's file, and return its parser and its `run` function."""
         module = importlib.import_module(f"fluxres.cli.{self.file}")
         parser = Parser(name, module.__doc__ or "", module.EXAMPLE)
         module.configure(parser)
@@ -37,7 +37,7 @@ _RESOURCE: dict[str, Command | Group] = {
     "explain": Command(
         "say where a node's facts came from, and why it is down", "resource.explain"
     ),
-    "health": Command("show which nodes fail their health check", "resource.checks"),
+    "health": Command("show which nodes fail their health check", "resource.health"),
     "drain": Command("take nodes out of service, or list those that are", "resource.drain"),
     "undrain": Command("put nodes back into service", "resource.undrain"),
     "down": Command("drain nodes, and ask that their work stop now", "resource.down"),

@@ -27,6 +27,5 @@ def run(args: Args) -> None:
             when = datetime.datetime.fromtimestamp(entry["timestamp"], datetime.UTC)
             head = f"{when:%Y-%m-%dT%H:%M:%S.%fZ} {entry['name']}.{entry['level']}[{entry['rank']}]"
             first, *more = entry["message"].split("\n")
-            print(
-                inert(f"{head}: {first}"), *(f"    {inert(m)}" for m in more), sep="\n", flush=True
-            )
+            lines = [f"{head}: {first}", *(f"    {line}" for line in more)]
+            print(*map(inert, lines), sep="\n", flush=True)

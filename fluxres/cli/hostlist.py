@@ -7,9 +7,10 @@ A SOURCE is a host list, a host file such as ./hosts, '-' or 'stdin' (the defaul
 import contextlib
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.arguments import Args, Parser, host_file, whole_number
 from fluxres.cli.instance import brokers
 from fluxres.cli.output import print_json
 from fluxres.cli.resource.snapshot import Snapshot
@@ -33,37 +34,32 @@ _OPERATIONS: dict[str, Callable[[Hostlist, Hostlist], Hostlist]] = {
 
 
 def configure(parser: Parser) -> None:
-    add, sets = parser.add_argument, parser.add_mutually_exclusive_group()
-    add("sources", nargs="*", metavar="SOURCE", help="see above")
+    sets = parser.add_mutually_exclusive_group()
+    parser.add("sources SOURCE", "see above", nargs="*")
     for short, name, text in [
         ("-i", "intersect", "the hosts that all sources have"),
         ("-m", "minus", "the first source less the others, name for name"),
         ("-X", "xor", "the symmetric difference"),
     ]:
-        sets.add_argument(
-            short, f"--{name}", dest="op", action="store_const", const=name, help=text
-        )
+        options: dict[str, Any] = {
+            "dest": "op",
+            "action": "store_const",
+            "const": name,
+            "help": text,
+        }
+        parser.record(sets.add_argument(short, f"--{name}", **options))
     parser.add_flag("-u", "--union", "--unique", help="each host once, sorted")
     parser.add_flag("-S", "--sort", help="sort the result")
-    add("-x", "--exclude", metavar="HOSTS|IDS", help="leave out these hosts, or these places")
-    add(
-        "-n",
-        "--nth",
-        metavar="IDS",
-        help="only the hosts at these places; -IDS counts from the end",
+    parser.add("-x --exclude HOSTS|IDS", "leave out these hosts, or these places")
+    parser.add("-n --nth IDS", "only the hosts at these places; -IDS counts from the end")
+    parser.add(
+        "-L --limit N",
+        "only the first N hosts; -N for the last",
+        type=whole_number(-MAX_HOSTS, MAX_HOSTS),
     )
-    add(
-        "-L",
-        "--limit",
-        type=arguments.whole_number(-MAX_HOSTS, MAX_HOSTS),
-        metavar="N",
-        help="only the first N hosts; -N for the last",
-    )
-    add("-F", "--find", type=arguments.hostlist, metavar="HOSTS", help="print these hosts' places")
+    parser.add("-F --find HOSTS", "print these hosts' places", type=arguments.hostlist)
     parser.add_flag("-e", "--expand", help="print each name")
-    add(
-        "-d", "--delimiter", default=" ", metavar="S", help="between expanded names; takes \\n, \\t"
-    )
+    parser.add("-d --delimiter S", "between expanded names; takes \\n, \\t", default=" ")
     parser.add_flag("-c", "--count", help="print the number of hosts")
     parser.add_flag("-l", "--local", help="the default source is 'local'")
     parser.add_flag("-q", "--quiet", help="print nothing, and fail if the result is empty")
@@ -93,18 +89,19 @@ def run(args: Args) -> int:
 
 
 def _read(source: str) -> str:
+    """The text of the host list that a SOURCE stands for."""
     if source not in ("instance", "local", "avail", "available"):
-        return _typed("-" if source == "stdin" else source)
+        return _hosts_or_file("-" if source == "stdin" else source)
     with Client() as client:
         if source in ("instance", "local"):
             return str(brokers(client).hosts)
-        snapshot = Snapshot(client)
+        snapshot = Snapshot.fetch(client)
         return str(snapshot.nodes.hosts_of(snapshot.ranks("up")))
 
 
-def _typed(source: str) -> str:
-    """One word is kept whole, as in Flux, since scripts expand names such as n[1-3]:8050."""
-    if (text := arguments.host_file(source)) is not None:
+def _hosts_or_file(source: str) -> str:
+    """A typed list, or a file's. As in Flux one word is kept whole, for names like n[1-3]:8050."""
+    if (text := host_file(source)) is not None:
         return text
     if len(source.split()) > 1:
         return hosts_in(source)
@@ -114,7 +111,7 @@ def _typed(source: str) -> str:
 
 
 def _narrow(args: Args, hosts: Hostlist) -> Hostlist:
-    """In Flux's order: exclude, sort, limit, nth."""
+    """Apply --exclude, --union or --sort, --limit and --nth, in that order as Flux does."""
     if args.exclude is not None:
         hosts = _exclude(hosts, args.exclude)
     if args.union:
@@ -140,11 +137,11 @@ def _narrow(args: Args, hosts: Hostlist) -> Hostlist:
 
 
 def _exclude(hosts: Hostlist, text: str) -> Hostlist:
-    """Numbers are places, unless the list has hosts of those names."""
+    """Numbers in `text` are positions in the list, unless the list has hosts of those names."""
     try:
         places = IdSet.parse(text, strict=False)
     except InputError:
-        return hosts.without(Hostlist.parse(_typed(text)))
+        return hosts.without(Hostlist.parse(_hosts_or_file(text)))
     with contextlib.suppress(InputError):
         places = hosts.find(Hostlist.parse(text)) or places
     return hosts.select(IdSet.below(len(hosts)) - places)

@@ -12,7 +12,7 @@ from fluxres.broker.launch.standalone import run_standalone
 from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.settings import Settings
 from fluxres.cli import arguments, broker, start
-from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.client import Client
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
@@ -25,9 +25,8 @@ EXAMPLE = "fluxres join --host n4\nfluxres join --config /etc/fluxres/conf.d"
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--config", type=arguments.path, metavar="PATH", help="the system instance's config")
-    add("--rank", type=arguments.whole_number(1), metavar="N", help="ask for this rank")
+    parser.add("--config PATH", "the system instance's config", type=arguments.path)
+    parser.add("--rank N", "ask for this rank", type=whole_number(1))
     parser.add_flag("-f", "--force", help="replace a broker that is silent, even if jobs run there")
     broker.add_node(parser)
 

@@ -8,7 +8,7 @@ EXAMPLE = "fluxres keygen /etc/fluxres/curve.cert"
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("file", type=arguments.path, metavar="FILE", help="it must not exist yet")
+    parser.add("file FILE", "it must not exist yet", type=arguments.path)
 
 
 def run(args: Args) -> None:

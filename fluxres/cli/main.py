@@ -22,7 +22,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (InputError, OSError, UsageError) as error:
-        if isinstance(error, OSError):  # Or Python would try stdout again as it exits.
+        if isinstance(error, OSError):  # Otherwise Python retries a failed stdout as it exits.
             _flush_or_discard()
         if isinstance(error, BrokenPipeError):
             return 128 + signal.SIGPIPE
@@ -32,7 +32,10 @@ def main() -> int:
 
 
 def _fill_closed_streams() -> None:
-    """Or a socket would take a closed descriptor's number, and get what is meant for a terminal."""
+    """Open /dev/null in place of a closed stdin, stdout or stderr.
+
+    Otherwise a socket would take the free descriptor, and receive the command's output.
+    """
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
         name = ("stdin", "stdout", "stderr")[fd]
@@ -48,6 +51,7 @@ def _flush_or_discard() -> None:
 
 
 def _dispatch(name: str, entry: Command | Group, words: list[str]) -> int:
+    """Run the command that `words` name within `entry`, and return its exit status."""
     if isinstance(entry, Command):
         with lasting():
             parser, run = entry.load(name)

@@ -1,4 +1,4 @@
-"""What commands print: tables, JSON and warnings. Users' text in them stays text."""
+"""Prints tables, JSON and warnings. Control characters in users' text are spelled out."""
 
 import json
 import sys
@@ -14,22 +14,22 @@ from fluxres.wire.message import Json
 
 class Column(NamedTuple):
     title: str
-    width: int = 0  # The least. A longer value widens the whole column.
+    width: int = 0  # The minimum. A longer value widens the whole column.
     right: bool = False
 
 
 def print_table(
-    columns: Sequence[Column], rows: Iterable[Sequence[object]], *, header: bool
+    columns: Sequence[Column | str], rows: Iterable[Sequence[object]], *, header: bool = True
 ) -> None:
-    lines = [[column.title for column in columns]] if header else []
+    """Print rows in aligned columns. A plain title stands for a left-aligned column."""
+    layout = [Column(column) if isinstance(column, str) else column for column in columns]
+    lines = [[column.title for column in layout]] if header else []
     lines += [[inert(str(cell)) for cell in row] for row in rows]
-    widths = [max([c.width, *(len(line[i]) for line in lines)]) for i, c in enumerate(columns)]
+    widths = [max([c.width, *(len(line[i]) for line in lines)]) for i, c in enumerate(layout)]
     widths[-1] = 0
     for line in lines:
-        cells = zip(line, columns, widths, strict=True)
-        print(
-            " ".join(cell.rjust(w) if column.right else cell.ljust(w) for cell, column, w in cells)
-        )
+        cells = zip(line, layout, widths, strict=True)
+        print(*(cell.rjust(w) if column.right else cell.ljust(w) for cell, column, w in cells))
 
 
 def print_json(value: object) -> None:
@@ -40,8 +40,13 @@ def in_color(when: str) -> bool:
     return sys.stdout.isatty() if when == "auto" else when == "always"
 
 
+def tell(text: str) -> None:
+    """Print one line to stderr, under the program's name."""
+    print(f"fluxres: {inert(text)}", file=sys.stderr, flush=True)
+
+
 def warn(text: str) -> None:
-    print(f"fluxres: warning: {inert(text)}", file=sys.stderr)
+    tell(f"warning: {text}")
 
 
 def short_time(timestamp: float) -> str:
@@ -64,5 +69,6 @@ def counts_json(resources: ResourceSet) -> Json:
 
 
 def memory_range(resources: ResourceSet) -> str:
+    """The smallest and the largest memory of a node, such as 32G-64G."""
     sizes = sorted(resources.memory)
     return "-".join(dict.fromkeys(map(format_size, sizes[:1] + sizes[-1:])))

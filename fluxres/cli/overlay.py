@@ -39,7 +39,10 @@ def _label(nodes: Nodes, ranks: IdSet, health: str) -> str:
 
 
 def _branches(nodes: Nodes, children: dict[int, IdSet], torpid: IdSet) -> Iterator[str]:
-    """Each router has a line of its own, and sibling leaves of equal health share one."""
+    """The lines of the tree.
+
+    A rank with children has its own, and alike sibling leaves share one.
+    """
     routers = IdSet(children)
 
     def below(rank: int, indent: str) -> list[tuple[IdSet, str, bool]]:

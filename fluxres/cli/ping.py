@@ -16,17 +16,14 @@ _MAX_INTERVAL_S = 86400.0
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("target", metavar="TARGET", help="RANK, HOST, SERVICE or RANK!SERVICE")
-    add("-c", "--count", type=whole_number(1), metavar="N", help="stop after N (default: never)")
-    add("-i", "--interval", type=duration, default=1.0, metavar="TIME", help="default: 1s")
-    add(
-        "-p",
-        "--pad",
+    parser.add("target TARGET", "RANK, HOST, SERVICE or RANK!SERVICE")
+    parser.add("-c --count N", "stop after N (default: never)", type=whole_number(1))
+    parser.add("-i --interval TIME", "default: 1s", type=duration, default=1.0)
+    parser.add(
+        "-p --pad BYTES",
+        "add this much payload",
         type=whole_number(0, MAX_REQUEST_BYTES),
         default=0,
-        metavar="BYTES",
-        help="add this much payload",
     )
     parser.add_rank()
     parser.add_json()
@@ -43,11 +40,9 @@ def run(args: Args) -> None:
             start = time.perf_counter()
             reply = client.rpc(f"{service}.ping", {"seq": seq, "pad": "p" * args.pad}, rank=rank)
             time_ms = (time.perf_counter() - start) * 1000
-            rank_reached, route = reply.get("rank", "?"), reply.get("route", "")
+            reached, route = reply.get("rank", "?"), reply.get("route", "")
             if args.json:
-                print_json({"seq": seq, "rank": rank_reached, "route": route, "time_ms": time_ms})
+                print_json({"seq": seq, "rank": reached, "route": route, "time_ms": time_ms})
             else:
-                line = (
-                    f"{rank_reached}!{service}.ping pad={args.pad} seq={seq} time={time_ms:.3f} ms"
-                )
+                line = f"{reached}!{service}.ping pad={args.pad} seq={seq} time={time_ms:.3f} ms"
                 print(inert(f"{line} ({route})"), flush=True)

@@ -4,7 +4,7 @@ A system instance refuses while jobs run, and names them.
 """
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.client import Client
+from fluxres.cli.instance import ask
 
 EXAMPLE = "fluxres shutdown"
 
@@ -14,5 +14,4 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        client.rpc("broker.shutdown", {"force": args.force or None}, rank=0)
+    ask("broker.shutdown", {"force": args.force or None}, rank=0)

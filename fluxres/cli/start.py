@@ -20,7 +20,7 @@ from fluxres.broker.launch.start import run_instance
 from fluxres.broker.overlay.endpoints import Endpoints, configured_endpoints
 from fluxres.broker.settings import Settings
 from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
+from fluxres.cli.arguments import Args, Parser, UsageError, add_site, scheduler, whole_number
 from fluxres.cli.output import warn
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
@@ -39,33 +39,27 @@ fluxres start --simulate --config site.toml fluxres resource list"""
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add(
-        "-s",
-        "--size",
+    parser.add(
+        "-s --size N",
+        "the number of brokers (default: 1, or one for each task of mpiexec or srun)",
         type=whole_number(1, MAX_SIZE),
-        metavar="N",
-        help="the number of brokers (default: 1, or one for each task of mpiexec or srun)",
     )
-    add(
-        "--fanout",
+    parser.add(
+        "--fanout K",
+        f"the children of each broker (default: tbon.topo's, or {DEFAULT_TREE.k})",
         type=whole_number(1),
-        metavar="K",
-        help=f"the children of each broker (default: tbon.topo's, or {DEFAULT_TREE.k})",
     )
-    add("--config", type=arguments.path, metavar="PATH", help="a TOML file, or a folder of them")
-    arguments.add_site(parser)
-    add(
-        "--statedir",
+    parser.add("--config PATH", "a TOML file, or a folder of them", type=arguments.path)
+    add_site(parser)
+    parser.add(
+        "--statedir DIR",
+        "keep drains and the eventlog here, for the next start",
         type=arguments.path,
-        metavar="DIR",
-        help="keep drains and the eventlog here, for the next start",
     )
-    add(
-        "--quorum",
+    parser.add(
+        "--quorum N",
+        "run COMMAND once this many ranks have joined (default: all)",
         type=whole_number(1),
-        metavar="N",
-        help="run COMMAND once this many ranks have joined (default: all)",
     )
     add_sched(parser)
     add_renumber(parser)
@@ -74,11 +68,10 @@ def configure(parser: Parser) -> None:
 
 
 def add_sched(parser: Parser) -> None:
-    parser.add_argument(
-        "--sched",
-        type=arguments.scheduler,
-        metavar="NAME",
-        help="fcfs, backfill (default), topo, a plugin's name, a .py file, flux:NAME, or none",
+    parser.add(
+        "--sched NAME",
+        "fcfs, backfill (default), topo, a plugin's name, a .py file, flux:NAME, or none",
+        type=scheduler,
     )
 
 

@@ -1,6 +1,6 @@
-"""Flux's format strings: a line of fields, with columns that can vanish or widen, and a sort order.
+"""Flux's format strings: a line of fields, columns that can vanish or widen, and a sort order.
 
-A field is only ever a key of `headings`, so a format string reaches no attribute of anything.
+A field is only looked up in `headings`, so a format string cannot reach any object's attributes.
 """
 
 import re
@@ -8,7 +8,7 @@ import string
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from fluxres.cli.cell import Cell, is_blank
+from fluxres.cli.formatfield import FormatField, is_blank
 from fluxres.model.errors import InputError, quote
 
 Row = Mapping[str, object]
@@ -18,15 +18,19 @@ _PREFIX = re.compile(r"\?\+:|\?:|\+:")
 
 
 class _Piece(NamedTuple):
+    """Literal text and the field after it. The text may end in one of Flux's prefixes."""
+
     text: str
-    cell: Cell | None
+    field: FormatField | None
 
     @property
     def vanishes(self) -> bool:
+        """The prefix `?:` leaves the column out if all its values are blank."""
         return self.text.endswith(("?:", "?+:"))
 
     @property
     def widens(self) -> bool:
+        """The prefix `+:` makes the column as wide as its longest value."""
         return self.text.endswith("+:")
 
 
@@ -40,12 +44,13 @@ class Template:
             self.fields = {self._known(key.removeprefix("-")) for key in self._order}
         except ValueError as error:
             raise InputError(f"--format: {error}") from None
-        self.fields |= {cell.field for _, cell in self._pieces if cell}
+        self.fields |= {field.name for _, field in self._pieces if field}
 
     def _parse(self, text: str) -> Iterator[_Piece]:
-        for literal, field, spec, conversion in string.Formatter().parse(text):
-            name = field and self._known(field.removeprefix("0."))
-            yield _Piece(literal, Cell.parse(name, conversion or "", spec or "") if name else None)
+        for literal, typed, spec, conversion in string.Formatter().parse(text):
+            name = typed and self._known(typed.removeprefix("0."))
+            field = FormatField.parse(name, conversion or "", spec or "") if name else None
+            yield _Piece(literal, field)
 
     def _known(self, field: str) -> str:
         if field not in self._headings:
@@ -53,47 +58,51 @@ class Template:
         return field
 
     def drop(self, fields: Collection[str]) -> None:
-        """As in Flux, the space before a field goes with it, and any other text stays."""
+        """Remove these fields.
+
+        As in Flux, the space before a field goes too, and other text stays.
+        """
         kept = []
         for piece in self._pieces:
-            if not piece.cell or piece.cell.field not in fields:
+            if not piece.field or piece.field.name not in fields:
                 kept.append(piece)
             elif piece.text.strip() and not _PREFIX.fullmatch(piece.text.strip()):
                 kept.append(_Piece(piece.text, None))
         self._pieces = kept
 
     def appearance(self, row: Row) -> tuple[str, ...]:
-        """Equal for rows that would look alike, in the fields that they have."""
+        """A key that is equal for rows which print alike. Fields that `row` lacks are skipped."""
         return tuple(
-            (cell.bare() if piece.widens else cell).show(row[cell.field])
+            (field.bare() if piece.widens else field).show(row[field.name])
             for piece in self._pieces
-            if (cell := piece.cell) and cell.field in row
+            if (field := piece.field) and field.name in row
         )
 
     def print(self, rows: Sequence[Row], *, header: bool) -> None:
         pieces = self._fitted(rows, header=header)
         lines = [
-            "".join(text + (cell.show(row[cell.field]) if cell else "") for text, cell in pieces)
+            "".join(text + (field.show(row[field.name]) if field else "") for text, field in pieces)
             for row in self._sorted(rows)
         ]
         if header:
-            print("".join(t + (c.heading(self._headings[c.field]) if c else "") for t, c in pieces))
+            print("".join(t + (c.heading(self._headings[c.name]) if c else "") for t, c in pieces))
         for line in filter(str.strip, lines):
             print(line)
 
     def _fitted(self, rows: Sequence[Row], *, header: bool) -> list[_Piece]:
+        """The pieces, with the prefixes `?:` and `+:` applied to these rows."""
         if not any(piece.vanishes or piece.widens for piece in self._pieces):
             return self._pieces
         fitted = []
         for piece in self._pieces:
-            if (cell := piece.cell) and (piece.vanishes or piece.widens):
-                texts = map(cell.bare().show, [row[cell.field] for row in rows])
+            if (field := piece.field) and (piece.vanishes or piece.widens):
+                texts = map(field.bare().show, [row[field.name] for row in rows])
                 width = max((len(text) for text in texts if not is_blank(text)), default=0)
                 if piece.vanishes and not width:
                     continue
                 if piece.widens:
-                    cell = cell.widened(max(width, header * len(self._headings[cell.field])))
-            fitted.append(_Piece(_PREFIX.sub("", piece.text), cell))
+                    field = field.widened(max(width, header * len(self._headings[field.name])))
+            fitted.append(_Piece(_PREFIX.sub("", piece.text), field))
         return fitted
 
     def _sorted(self, rows: Sequence[Row]) -> Sequence[Row]:
@@ -105,7 +114,7 @@ class Template:
 
 
 def _sort_key(value: object) -> tuple[int, float, str]:
-    """What is missing comes first, then numbers, then text."""
+    """Missing values sort first, then numbers, then text."""
     if (text := str(value)) in ("", "-"):
         return 0, 0, ""
     try:

@@ -16,7 +16,10 @@ class Queues:
         return name in self._entries
 
     def listed(self, chosen: Collection[str], hidden: Collection[str]) -> list[str]:
-        """A virtual queue has its parent's nodes, so it is listed only when it is chosen."""
+        """The queues to show.
+
+        A virtual queue has its parent's nodes, so it shows only if chosen.
+        """
         return [
             name
             for name, entry in self._entries.items()

@@ -1,14 +1,15 @@
 """Shell completion: what is offered for a line, and Tab in real shells."""
 
 import json
+import re
 import shutil
 import signal
 
 import pytest
 
 from fluxres.cli.commands import FLUXRES, Group
-from fluxres.cli.completion import names
-from fluxres.cli.completion.offers import MAX_WORDS, complete
+from fluxres.cli.completion import lookup
+from fluxres.cli.completion.candidates import MAX_WORDS, complete
 from tests.cli.terminal import Terminal, needs_tmux
 from tests.instance import PATIENCE_S, fluxres
 from tests.model.graph.samples import site
@@ -34,8 +35,15 @@ def running(module_instance, tmp_path_factory):
 @pytest.fixture
 def offers(running, monkeypatch):
     monkeypatch.setenv("FLUXRES_URI", running.uri)
-    monkeypatch.setattr(names, "PATIENCE_S", PATIENCE_S)
+    monkeypatch.setattr(lookup, "TIMEOUT_S", PATIENCE_S)
     return lambda line: complete(f"fluxres {line}")
+
+
+def parser_of(line):
+    entry = FLUXRES
+    for word in line.split()[1:]:
+        entry = entry.members[word]
+    return entry.load(line)[0]
 
 
 def commands(entry=FLUXRES, line="fluxres"):
@@ -47,7 +55,12 @@ def commands(entry=FLUXRES, line="fluxres"):
 @pytest.mark.parametrize("line", commands())
 def test_each_command_and_its_flags_are_offered(line):
     assert line.split()[-1] in complete(line).words
-    assert "--help" in complete(f"{line} --").words
+    offered = complete(f"{line} -").words
+    usage = parser_of(line).format_usage()
+    assert {
+        "--help",
+        *re.findall(r"(?<![\w-])--?[\w-]+", usage.removeprefix(f"usage: {line}")),
+    } <= set(offered)
 
 
 @pytest.mark.parametrize(

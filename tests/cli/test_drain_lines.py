@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from fluxres.cli.resource import nodelines, saved
+from fluxres.cli.resource import statuslines, stdin
 from fluxres.cli.template import Template
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -27,15 +27,15 @@ DRAIN = {"reason": "fan", "timestamp": 1.0, "source": "admin", "userid": 0}
 def test_each_field_of_a_drain_tells_lines_apart(field, change):
     nodes = Nodes.numbered(Hostlist.parse("n[0-2]"))
     drains = enumerate([DRAIN, DRAIN | change, DRAIN])
-    lines = [nodelines.Line("drained", True, IdSet([rank]), drain) for rank, drain in drains]
+    lines = [statuslines.Line("drained", True, IdSet([rank]), drain) for rank, drain in drains]
 
     def hosts(shown):
         template = Template(f"{{{shown}}}", {shown: ""})
-        return [row["nodelist"] for row in nodelines.merged(lines, template, nodes)]
+        return [row["nodelist"] for row in statuslines.merged(lines, template, nodes)]
 
     assert hosts(field) == ["n[0,2]", "n1"]
     assert hosts("timestamp") == ["n[0-2]"]
 
 
 def test_a_saved_response_may_have_a_byte_order_mark():
-    assert saved.read_json(io.StringIO('\ufeff{"online": "0"}'), "stdin") == {"online": "0"}
+    assert stdin.read_json(io.StringIO('\ufeff{"online": "0"}'), "stdin") == {"online": "0"}

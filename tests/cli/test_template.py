@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fluxres.cli.cell import MAX_WIDTH
+from fluxres.cli.formatfield import MAX_WIDTH
 from fluxres.cli.template import Template
 from fluxres.model.errors import InputError
 

@@ -16,7 +16,7 @@ fluxres completion fish > ~/.config/fish/completions/fluxres.fish"""
 
 def configure(parser: Parser) -> None:
     shells = one_of(["bash", "zsh", "fish"])
-    parser.add_argument("shell", type=shells, metavar="SHELL", help="bash, zsh or fish")
+    parser.add("shell SHELL", "bash, zsh or fish", type=shells)
     parser.add_argument("--line", help=argparse.SUPPRESS)
 
 
@@ -24,9 +24,9 @@ def run(args: Args) -> None:
     if args.line is None:
         print(Path(__file__).with_name(f"fluxres.{args.shell}").read_text(), end="")
         return
-    from fluxres.cli.completion.offers import complete
+    from fluxres.cli.completion.candidates import complete
 
-    # What the scripts read: the kind of word, the word so far, then each word with its meaning.
+    # The scripts read the kind of completion, the word so far, and each candidate with its help.
     kind, typed, words = complete(args.line)
     print(kind, typed, sep="\n")
     for word, meaning in words.items():

@@ -1,16 +1,8 @@
 """Read a configuration as 'fluxres start' would, and say what it gives. Nothing is started."""
 
 from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.output import (
-    Column,
-    counts_json,
-    counts_line,
-    memory_range,
-    print_json,
-    print_table,
-    warn,
-)
+from fluxres.cli.arguments import Args, Parser, UsageError, add_site, whole_number
+from fluxres.cli.output import counts_json, counts_line, memory_range, print_json, print_table, warn
 from fluxres.config.site import Site, load_site
 from fluxres.model import rankmap
 from fluxres.model.errors import inert
@@ -22,18 +14,15 @@ EXAMPLE = "fluxres config check site.toml\nfluxres config check --conf resource.
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("path", nargs="?", type=arguments.path, metavar="PATH", help="a TOML file, or a folder")
-    add("--config", type=arguments.path, metavar="PATH", help="the same, as 'start' takes it")
-    add(
-        "-s",
-        "--size",
-        type=arguments.whole_number(1, MAX_PARTS),
+    parser.add("path PATH", "a TOML file, or a folder", nargs="?", type=arguments.path)
+    parser.add("--config PATH", "the same, as 'start' takes it", type=arguments.path)
+    parser.add(
+        "-s --size N",
+        "the number of brokers (default: 1)",
+        type=whole_number(1, MAX_PARTS),
         default=1,
-        metavar="N",
-        help="the number of brokers (default: 1)",
     )
-    arguments.add_site(parser)
+    add_site(parser)
     parser.add_flag("--simulate", help="check for 'start --simulate'")
     parser.add_json()
 
@@ -78,6 +67,7 @@ def run(args: Args) -> None:
 
 
 def _print_groups(site: Site) -> None:
+    """Print one row for each group of nodes with the same cores, GPUs and properties."""
     given = site.merged.given
     rows = []
     groups = list(rankmap.cross(given.ranks_by_ids(), given.ranks_by_properties()))
@@ -87,4 +77,4 @@ def _print_groups(site: Site) -> None:
         cells = [cores or "probe", gpus, memory_range(part), ",".join(names or ())]
         rows.append([ranks, *(cell or "-" for cell in cells), part.hosts])
     titles = ["RANKS", "CORES", "GPUS", "MEMORY", "PROPERTIES", "NODELIST"]
-    print_table([Column(title) for title in titles], rows, header=True)
+    print_table(titles, rows)

@@ -1,4 +1,4 @@
-"""`fluxres module`."""
+"""`fluxres module`: the arguments and the request that its commands share."""
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.instance import rank_of
@@ -7,7 +7,7 @@ from fluxres.wire.message import Json
 
 
 def add_name(parser: Parser) -> None:
-    parser.add_argument("name", type=str.strip, metavar="NAME", help="the module, such as resource")
+    parser.add("name NAME", "the module, such as resource", type=str.strip)
     parser.add_rank()
 
 
@@ -16,10 +16,10 @@ def add_name_and_force(parser: Parser) -> None:
     parser.add_flag("-f", "--force", help="go on even if that ends jobs, as unloading exec does")
 
 
-def ask(args: Args, topic: str, payload: Json | None = None) -> Json:
-    """Ask one broker: without a rank, a request would go upstream until some broker served it."""
+def ask_broker(args: Args, topic: str, payload: Json | None = None) -> Json:
+    """Ask the broker that --rank names. A request without a rank could be served upstream."""
     with Client() as client:
         rank = rank_of(client, args.rank)
-        return client.rpc(
-            topic, payload, rank=int(client.attribute("rank")) if rank is None else rank
-        )
+        if rank is None:
+            rank = int(client.attribute("rank"))
+        return client.rpc(topic, payload, rank=rank)

@@ -1,7 +1,7 @@
 """List a broker's modules, with the number of requests that each has open."""
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.module import ask
+from fluxres.cli.module import ask_broker
 from fluxres.cli.output import Column, print_json, print_table
 from fluxres.model.errors import inert
 
@@ -14,12 +14,12 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    modules = ask(args, "module.list")["mods"]
+    modules = ask_broker(args, "module.list")["mods"]
     if args.json:
         print_json(modules)
     else:
-        columns = [Column("MODULE"), Column("OPEN", right=True), Column("CLASS")]
-        print_table(columns, ([m["name"], m["requests"], m["path"]] for m in modules), header=True)
+        columns = ("MODULE", Column("OPEN", right=True), "CLASS")
+        print_table(columns, ([m["name"], m["requests"], m["path"]] for m in modules))
         for module in modules:
             if failure := module.get("failure"):
                 print(inert(f"{module['name']} has failed: {failure}. Reload it to mend it"))

@@ -1,7 +1,7 @@
 """Load a module on one broker. Its class comes from the rc files, or from an entry point."""
 
 from fluxres.cli.arguments import Args
-from fluxres.cli.module import add_name, ask
+from fluxres.cli.module import add_name, ask_broker
 
 EXAMPLE = "fluxres module load resource"
 
@@ -9,4 +9,4 @@ configure = add_name
 
 
 def run(args: Args) -> None:
-    ask(args, "module.load", {"name": args.name})
+    ask_broker(args, "module.load", {"name": args.name})

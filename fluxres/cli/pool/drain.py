@@ -1,7 +1,7 @@
 """Take named items of a pool out of service. A holder keeps its item, and nobody gets it next."""
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.resource import order
+from fluxres.cli.resource import request
 
 EXAMPLE = (
     "fluxres pool drain board b1,b2 bent pins\nfluxres pool drain --for 1h board b3 reflashing"
@@ -9,14 +9,14 @@ EXAMPLE = (
 
 
 def configure(parser: Parser) -> None:
-    order.add_items(parser)
-    order.add_modes(
+    request.add_items(parser)
+    request.add_modes(
         parser,
         "replace the drains of items that are drained already",
         "accept items that are drained already, and add this drain beside theirs",
     )
-    order.add_for(parser)
+    request.add_for(parser)
 
 
 def run(args: Args) -> None:
-    order.send_item_order(args, "drain")
+    request.change_pool_items(args, "drain")

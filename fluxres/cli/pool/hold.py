@@ -25,12 +25,11 @@ def _ttl(text: str) -> float:
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument(
-        "--ttl",
+    parser.add(
+        "--ttl TIME",
+        "how long the lease lasts while it cannot be renewed (default: 30s)",
         type=typed(_ttl),
         default=TTL_S,
-        metavar="TIME",
-        help="how long the lease lasts while it cannot be renewed (default: 30s)",
     )
     parser.add_rest(
         "words",

@@ -3,8 +3,8 @@
 import time
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.instance import ask
 from fluxres.cli.output import Column, print_json, print_table
-from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, brief
 from fluxres.model.pools import no_such_pool
@@ -19,20 +19,19 @@ _LEASES = (
     Column("FENCE", right=True),
     Column("TIME", 8, right=True),
     Column("ITEMS", 10),
-    Column("HOLDER"),
+    "HOLDER",
 )
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("names", nargs="*", metavar="POOL", help="only these pools")
+    parser.add("names POOL", "only these pools", nargs="*")
     parser.add_flag("-l", "--leases", help="a line for each lease")
-    parser.add_flag("-n", "--no-header", help="leave out the header")
+    parser.add_no_header()
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        pools = client.rpc("pool.list")["pools"]
+    pools = ask("pool.list")["pools"]
     spelled = {name.lower(): name for name in pools}
     for name in args.names:
         if name.strip().lower() not in spelled:

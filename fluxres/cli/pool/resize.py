@@ -4,8 +4,8 @@ Shrinking takes nothing away: nothing more is granted until what is held fits.
 """
 
 from fluxres.cli.arguments import Args, Parser, whole_number
+from fluxres.cli.instance import ask
 from fluxres.cli.output import print_json
-from fluxres.client import Client
 from fluxres.model.pools import MAX_SIZE
 
 EXAMPLE = "fluxres pool set licence 12"
@@ -13,12 +13,11 @@ EXAMPLE = "fluxres pool set licence 12"
 
 def configure(parser: Parser) -> None:
     parser.add_argument("name", metavar="POOL")
-    parser.add_argument("size", type=whole_number(0, MAX_SIZE), metavar="SIZE", help="0 or more")
+    parser.add("size SIZE", "0 or more", type=whole_number(0, MAX_SIZE))
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        reply = client.rpc("resource.supply", {"pool": args.name.strip(), "size": args.size})
+    reply = ask("resource.supply", {"pool": args.name.strip(), "size": args.size})
     if args.json:
         print_json(reply)

@@ -5,8 +5,7 @@ import sys
 
 from fluxres.cli.arguments import Args, Parser, one_of
 from fluxres.cli.output import print_json
-from fluxres.cli.r.documents import Input, print_r, read_one
-from fluxres.cli.r.encode import equal_nodes, probed
+from fluxres.cli.r.documents import Input, equal_nodes, print_r, probed, read_one
 from fluxres.model.byrank import encode_by_rank
 from fluxres.model.graph import write_jgf
 from fluxres.model.hostlist import Hostlist
@@ -16,13 +15,11 @@ EXAMPLE = "fluxres R convert --to jgf R.json > graph.json\nfluxres R convert --t
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: stdin")
-    parser.add_argument(
-        "-t",
-        "--to",
+    parser.add("file FILE", "default: stdin", nargs="?", default="-")
+    parser.add(
+        "-t --to FORMAT",
+        "R, jgf or by_rank (default: jgf for R, else R)",
         type=one_of(["R", "jgf", "by_rank"]),
-        metavar="FORMAT",
-        help="R, jgf or by_rank (default: jgf for R, else R)",
     )
     parser.add_flag("--keep-graph", help="put a JGF file's graph under R's scheduling key")
     parser.add_json()

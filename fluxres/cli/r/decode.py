@@ -14,14 +14,13 @@ _COUNTS = {"node": "nnodes", "core": "ncores", "gpu": "ngpus", "memory": "memory
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
     parser.add_flag("-s", "--short", help="print the short form: rank[0-3]/core[0-7]")
     parser.add_flag("-n", "--nodelist", help="print the hosts")
     parser.add_flag("-r", "--ranks", help="print the ranks")
-    add("-c", "--count", type=one_of(_COUNTS), metavar="TYPE", help=f"of {', '.join(_COUNTS)}")
-    add("-i", "--include", metavar="TARGETS", help="only these ranks or hosts")
-    add("-x", "--exclude", metavar="TARGETS", help="leave out these ranks or hosts")
-    add("-p", "--properties", metavar="NAME,...", help="only ranks with each NAME, and no ^NAME")
+    parser.add("-c --count TYPE", f"of {', '.join(_COUNTS)}", type=one_of(_COUNTS))
+    parser.add("-i --include TARGETS", "only these ranks or hosts")
+    parser.add("-x --exclude TARGETS", "leave out these ranks or hosts")
+    parser.add("-p --properties NAME,...", "only ranks with each NAME, and no ^NAME")
     add_files(parser)
 
 

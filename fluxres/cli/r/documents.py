@@ -7,17 +7,21 @@ from functools import reduce
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.output import warn
+from fluxres.cli.output import print_json, warn
 from fluxres.config.files import opened
+from fluxres.model import rankmap
 from fluxres.model.errors import InputError
 from fluxres.model.graph import Document, Graph, read_document, read_documents, write_jgf
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.model.setops import align
+from fluxres.model.shape import Shape
 
 
 class Input(NamedTuple):
+    """One document's resources, with its graph if it has one."""
+
     resources: ResourceSet
     graph: Graph | None = None
     is_r: bool = True
@@ -30,9 +34,7 @@ class Input(NamedTuple):
 
 
 def add_files(parser: Parser) -> None:
-    parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="R or JGF; without any, the documents on stdin"
-    )
+    parser.add("files FILE", "R or JGF; without any, the documents on stdin", nargs="*")
     parser.add_json()
 
 
@@ -43,6 +45,7 @@ def read_one(path: str) -> Input:
 
 
 def read_all(paths: Sequence[str], least: int = 1) -> list[Input]:
+    """Read every document in these files, or on stdin. Fewer than `least` is an error."""
     inputs: list[Input] = []
     for path in paths or ["-"]:
         _refuse_terminal(path)
@@ -56,8 +59,20 @@ def read_all(paths: Sequence[str], least: int = 1) -> list[Input]:
     return _joined_by_host(inputs)
 
 
+def probed(xml_path: str | None) -> tuple[Shape, int]:
+    """The cores and GPUs, and the bytes of memory, of an hwloc XML file or of this machine."""
+    from fluxres.config.hwloc import probe_now
+
+    return probe_now(xml_path)[:2]
+
+
+def equal_nodes(nodes: Nodes, shape: Shape, memory_bytes: int) -> ResourceSet:
+    memory = [(memory_bytes, nodes.ranks)] if memory_bytes else []
+    return ResourceSet(nodes, rankmap.group([(shape, nodes.ranks)]), rankmap.group(memory))
+
+
 def _joined_by_host(inputs: list[Input]) -> list[Input]:
-    """R decides a host's rank, and else the first JGF that has the host."""
+    """Give a host the same rank in every input: its rank in R, or else in the first JGF."""
     if all(one.is_r for one in inputs):
         return inputs
     nodes = Nodes.union_of(one.resources.nodes for one in inputs if one.is_r)
@@ -74,7 +89,7 @@ def _refuse_terminal(path: str) -> None:
 
 
 def carried_graph(inputs: Sequence[Input]) -> Graph | None:
-    """A graph that came inside R stays inside the result."""
+    """The graph for the result: the first one that came inside an R document."""
     graphs = [one.graph for one in inputs if one.is_r and one.graph]
     if graphs and any(other.hosts.without(graphs[0].hosts) for other in graphs[1:]):
         warn("only the first graph is kept: the hosts that it lacks will hang under its root")
@@ -85,8 +100,9 @@ def carried_graph(inputs: Sequence[Input]) -> Graph | None:
 
 
 def print_r(resources: ResourceSet, graph: Graph | None = None) -> None:
+    """Print R, with `graph` under its `scheduling` key. A graph is written in chunks."""
     if graph is None:
-        print(json.dumps(encode_r(resources)))
+        print_json(encode_r(resources))
         return
     r, scheduling = encode_r(resources._replace(scheduling=None)), resources.scheduling or {}
     kept = {key: value for key, value in scheduling.items() if key not in ("graph", "writer")}
@@ -100,5 +116,6 @@ def print_r(resources: ResourceSet, graph: Graph | None = None) -> None:
 
 
 def print_folded(args: Args, operation: Callable[[ResourceSet, ResourceSet], ResourceSet]) -> None:
+    """Combine the documents from left to right with `operation`, and print the result."""
     inputs = read_all(args.files, least=2)
     print_r(reduce(operation, (one.resources for one in inputs)), carried_graph(inputs))

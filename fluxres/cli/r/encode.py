@@ -3,15 +3,15 @@
 import socket
 
 from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.output import print_json
+from fluxres.cli.r.documents import equal_nodes, probed
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS, MAX_PARTS
 from fluxres.model.idset import EMPTY, IdSet, parse_device_ids
 from fluxres.model.nodes import Nodes
-from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import check_property, encode_r
 from fluxres.model.shape import Shape
 from fluxres.model.size import parse_size
@@ -22,28 +22,20 @@ fluxres R encode -H 'n[0-3]' --local"""
 
 
 def configure(parser: Parser) -> None:
-    add, ids = parser.add_argument, arguments.typed(parse_device_ids)
-    add("-r", "--ranks", type=arguments.idset, metavar="IDS", help="default: from 0, one per host")
-    add("-H", "--hosts", type=arguments.hostlist, metavar="HOSTLIST", help="default: this machine")
-    add(
-        "-c",
-        "--cores",
-        type=ids,
-        metavar="IDS",
-        help="such as 0-47 (default: 0, unless -g is given)",
-    )
-    add("-g", "--gpus", type=ids, metavar="IDS", help="such as 0-3")
-    add("-m", "--memory", type=arguments.typed(parse_size), metavar="SIZE", help="such as 32G")
-    add(
-        "-p",
-        "--property",
+    ids = typed(parse_device_ids)
+    parser.add("-r --ranks IDS", "default: from 0, one per host", type=arguments.idset)
+    parser.add("-H --hosts HOSTLIST", "default: this machine", type=arguments.hostlist)
+    parser.add("-c --cores IDS", "such as 0-47 (default: 0, unless -g is given)", type=ids)
+    parser.add("-g --gpus IDS", "such as 0-3", type=ids)
+    parser.add("-m --memory SIZE", "such as 32G", type=typed(parse_size))
+    parser.add(
+        "-p --property NAME[:TARGETS]",
+        "give all ranks, or some, a property",
         action="append",
         default=[],
-        metavar="NAME[:TARGETS]",
-        help="give all ranks, or some, a property",
     )
     parser.add_flag("-l", "--local", help="take cores, GPUs and memory from this machine")
-    add("-f", "--xml", type=arguments.path, metavar="FILE", help="take them from hwloc XML")
+    parser.add("-f --xml FILE", "take them from hwloc XML", type=arguments.path)
     parser.add_json()
 
 
@@ -62,17 +54,6 @@ def run(args: Args) -> None:
         properties.append((name, nodes.resolve(targets) if colon else nodes.ranks))
     resources = equal_nodes(nodes, shape, args.memory or memory)
     print_json(encode_r(resources._replace(properties=rankmap.group(properties))))
-
-
-def probed(xml_path: str | None) -> tuple[Shape, int]:
-    from fluxres.config.hwloc import probe_now
-
-    return probe_now(xml_path)[:2]
-
-
-def equal_nodes(nodes: Nodes, shape: Shape, memory_bytes: int) -> ResourceSet:
-    memory = [(memory_bytes, nodes.ranks)] if memory_bytes else []
-    return ResourceSet(nodes, rankmap.group([(shape, nodes.ranks)]), rankmap.group(memory))
 
 
 def _nodes(ranks: IdSet | None, hosts: Hostlist | None) -> Nodes:

@@ -11,7 +11,7 @@ EXAMPLE = "fluxres R rerank 'n[3,0-2]' R.json"
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("hosts", type=arguments.hostlist, metavar="HOSTLIST", help="the new order")
+    parser.add("hosts HOSTLIST", "the new order", type=arguments.hostlist)
     add_files(parser)
 
 

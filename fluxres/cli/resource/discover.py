@@ -5,12 +5,11 @@ the responses of resource.discover themselves, one on each line.
 """
 
 import itertools
-import json
 import sys
 from collections.abc import Iterable, Iterator
 
 from fluxres.cli.arguments import Args, Parser, one_of
-from fluxres.cli.instance import first_response, graph_of
+from fluxres.cli.instance import first_response, graph_in
 from fluxres.cli.output import print_json, warn
 from fluxres.client import Client, resuming
 from fluxres.model.errors import inert
@@ -29,15 +28,10 @@ _FORMATS = ("R", "by_rank", "xml", "jgf")
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add(
-        "-f",
-        "--format",
-        type=one_of(_FORMATS),
-        default="R",
-        help="R (default), by_rank, xml or jgf",
+    parser.add(
+        "-f --format FORMAT", "R (default), by_rank, xml or jgf", type=one_of(_FORMATS), default="R"
     )
-    add("-i", "--include", "--ranks", metavar="TARGETS", help="only these ranks or hosts")
+    parser.add("-i --include --ranks TARGETS", "only these ranks or hosts")
     parser.add_flag("--eager", help="print ranks as they get known")
     parser.add_flag("-F", "--follow", help="go on printing ranks that are added or replaced")
     parser.add_json()
@@ -77,16 +71,18 @@ def _responses(client: Client, request: Json) -> Iterator[Json]:
 
 
 def _print_whole(client: Client, form: str, pieces: Iterable[Json], pools: Json | None) -> None:
+    """Print the resources of all responses as one document."""
     if form == "jgf":
         from fluxres.model.graph import write_jgf
 
-        sys.stdout.writelines(write_jgf(union(map(decode_r, pieces)), graph_of(client)[0]))
+        graph, _ = graph_in(client.rpc("resource.graph"))
+        sys.stdout.writelines(write_jgf(union(map(decode_r, pieces)), graph))
     elif form == "R":
         print_json(with_pools(encode_r(union(map(decode_r, pieces))), pools))
     elif len(merged := {k: v for piece in pieces for k, v in piece.items()}) == 1 and form == "xml":
         print(*map(_inert_line, merged.popitem()[1].splitlines()), sep="\n")
     else:
-        print(json.dumps(merged))
+        print_json(merged)
 
 
 def _inert_line(line: str) -> str:

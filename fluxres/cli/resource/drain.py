@@ -8,9 +8,10 @@ import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError, deadline
 from fluxres.cli.output import print_json
-from fluxres.cli.resource import nodelines, order, query, saved
-from fluxres.cli.resource.formats import Preferences, add_format
+from fluxres.cli.resource import query, request, statuslines, stdin
+from fluxres.cli.resource.formats import FormatConfig, add_format
 from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.cli.resource.targets import LATE_S, add_targets
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY
 from fluxres.model.timestamp import format_time
@@ -23,64 +24,63 @@ fluxres resource drain -o full"""
 
 
 def configure(parser: Parser) -> None:
-    order.add_targets(parser)
-    order.add_modes(
+    add_targets(parser)
+    request.add_modes(
         parser,
         "replace the drains that admins have set on them, timers included; twice, the time too",
         "accept nodes that are drained already, and add this drain beside theirs",
     )
     parser.add_flag("-w", "--wait", help="return when no job runs on them any more")
-    parser.add_argument(
-        "--deadline",
-        type=deadline,
-        metavar="TIME",
-        help="end the jobs that still run then, such as 2h or 06:00",
+    parser.add(
+        "--deadline TIME", "end the jobs that still run then, such as 2h or 06:00", type=deadline
     )
-    order.add_for(parser)
+    request.add_for(parser)
     query.add_filters(parser)
     add_format(parser)
     parser.add_color()
 
 
 def run(args: Args) -> None:
-    is_order = args.wait or args.dry_run or args.deadline or args.duration is not None
-    if not (args.words or is_order) and args.under is None:
+    changes_nodes = args.wait or args.dry_run or args.deadline or args.duration is not None
+    if not (args.words or changes_nodes) and args.under is None:
         _list(args)
     elif args.include is not None or args.queue:
         flag = "--queue" if args.queue else "--include"
         raise UsageError(f"{flag} filters the list of drains: leave it out, or leave out TARGETS")
     else:
-        order.send_order(args, "drain", deadline=_seconds_until(args.deadline))
+        reply = request.change_targets(args, "drain", deadline=_seconds_until(args.deadline))
+        if args.json:
+            print_json(reply)
 
 
 def _seconds_until(deadline: float | None) -> float | None:
-    """Rank 0's clock counts them, so it need not agree with this one."""
+    """A deadline is sent as seconds from now, so that this clock need not agree with rank 0's."""
     if deadline is None:
         return None
-    if (left_s := deadline - time.time()) < -order.LATE_S:
+    if (left_s := deadline - time.time()) < -LATE_S:
         raise InputError(f"--deadline {format_time(deadline)} has passed: give a later one, or now")
     return max(left_s, 0.0)
 
 
 def _list(args: Args) -> None:
-    if (text := Preferences("drain").choose(args.format)) is None:
+    if (text := FormatConfig("drain").choose(args.format)) is None:
         return
-    template = nodelines.template_of(text, args)
-    snapshot = query.ask(args, saved.from_status).snapshot
+    template = statuslines.template_of(text, args)
+    snapshot = query.select(args, stdin.from_status).snapshot
     if args.json:
         print_json([line.to_json(snapshot.nodes) for line in _lines(snapshot) if line.ranks])
     else:
-        rows = nodelines.merged(_lines(snapshot), template, snapshot.nodes)
+        rows = statuslines.merged(_lines(snapshot), template, snapshot.nodes)
         template.print([row for row in rows if row["nnodes"]], header=not args.no_header)
 
 
-def _lines(snapshot: Snapshot) -> list[nodelines.Line]:
+def _lines(snapshot: Snapshot) -> list[statuslines.Line]:
     stopped, busy = snapshot.ranks("stopped"), snapshot.allocated.ranks
-    drained = nodelines.drained_ranks(snapshot) - stopped
+    drained = statuslines.drained_ranks(snapshot) - stopped
     states = {"draining": drained & busy, "drained": drained - busy, "stopped": stopped}
     return [
         line
         for state, ranks in states.items()
-        for line in nodelines.drain_lines(snapshot, state, ranks)
-        or [nodelines.Line(state, True, EMPTY)]
+        for line in statuslines.drain_lines(snapshot, state, ranks)
+        or [statuslines.Line(state, True, EMPTY)]
     ]

@@ -1,22 +1,20 @@
 """Show the resource eventlog, oldest first. With a state folder, it goes back across restarts."""
 
-import argparse
 import errno
 import json
 import math
 from collections.abc import Iterator
 
-from fluxres.cli.arguments import Args, Parser, one_of
+from fluxres.cli.arguments import Args, Parser, one_of, typed
+from fluxres.cli.eventformat import TIME_FORMATS, EventFormatter, compact_json
+from fluxres.cli.instance import nodes_in
 from fluxres.cli.output import in_color
-from fluxres.cli.resource.eventtext import TIME_FORMATS, EventText, compact_json
 from fluxres.cli.resource.query import add_include
 from fluxres.client import Client, resuming
 from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.eventlog import Event
-from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-from fluxres.model.nodes import Nodes
 
 EXAMPLE = """\
 fluxres resource eventlog -H -i n3
@@ -27,44 +25,37 @@ _FLOAT_TOLERANCE = 1e-5
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add(
-        "-f",
-        "--format",
-        type=one_of(["text", "json"]),
-        default="text",
-        help="text, or json: RFC 18",
+    parser.add(
+        "-f --format FORMAT", "text, or json: RFC 18", type=one_of(["text", "json"]), default="text"
     )
-    add("--json", dest="format", action="store_const", const="json", help="the same as -f json")
-    add(
-        "-T",
-        "--time-format",
+    parser.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="the same as -f json"
+    )
+    parser.add(
+        "-T --time-format FORMAT",
+        f"one of {', '.join(TIME_FORMATS)}",
         type=one_of(TIME_FORMATS),
         default="raw",
-        metavar="FORMAT",
-        help=f"one of {', '.join(TIME_FORMATS)}",
     )
     parser.add_flag("-H", "--human", help="the same as -f text -T human")
     parser.add_color()
     parser.add_flag("-F", "--follow", help="go on showing new events")
-    add("-w", "--wait", metavar="EVENT", help="follow until an event of this name has been shown")
-    add(
-        "-m",
-        "--match-context",
-        type=_pair,
+    parser.add("-w --wait EVENT", "follow until an event of this name has been shown")
+    parser.add(
+        "-m --match-context KEY=VALUE",
+        "wait for an EVENT with this in its context; VALUE is JSON, else a string",
+        type=typed(_pair),
         action="append",
         default=[],
-        metavar="KEY=VALUE",
-        help="wait for an EVENT with this in its context; VALUE is JSON, else a string",
     )
-    add("-t", "--timeout", metavar="TIME", help="fail after TIME")
+    parser.add("-t --timeout TIME", "fail after TIME")
     add_include(parser)
 
 
 def _pair(text: str) -> tuple[str, object]:
     key, equals, value = text.partition("=")
     if not (key and equals):
-        raise argparse.ArgumentTypeError(f"{quote(text)} is not KEY=VALUE")
+        raise InputError(f"{quote(text)} is not KEY=VALUE")
     try:
         return key, json.loads(value)
     except (ValueError, RecursionError):
@@ -74,7 +65,7 @@ def _pair(text: str) -> tuple[str, object]:
 def run(args: Args) -> None:
     follow, as_json = args.follow or bool(args.wait), args.format == "json" and not args.human
     timeout_s = parse_typed_duration(args.timeout) if args.timeout else math.inf
-    text = EventText("human" if args.human else args.time_format, color=in_color(args.color))
+    text = EventFormatter("human" if args.human else args.time_format, color=in_color(args.color))
     with Client() as client:
         events = _events(client, follow=follow, timeout_s=timeout_s)
         for event in events if args.include is None else _about(args.include, events):
@@ -104,16 +95,14 @@ def _events(client: Client, *, follow: bool, timeout_s: float) -> Iterator[Event
 
 
 def _about(targets: str, events: Iterator[Event]) -> Iterator[Event]:
-    """Each restart may give the hosts other ranks."""
+    """The events that concern `targets`. Their ranks are looked up again after each restart."""
     ranks, ever = IdSet(), False
     for event in events:
         context = event.context
         if event.name in ("restart", "truncate"):
-            nodes = Nodes(IdSet.parse(context["ranks"]), Hostlist.parse(context["nodelist"]))
-            ranks = nodes.resolve(targets, ignore_unknown=True)
+            ranks = nodes_in(context).resolve(targets, ignore_unknown=True)
         elif event.name == "join":
-            nodes = Nodes(IdSet.parse(context["idset"]), Hostlist.parse(context["nodelist"]))
-            ranks |= nodes.resolve(targets, ignore_unknown=True)
+            ranks |= nodes_in(context, "idset").resolve(targets, ignore_unknown=True)
         ever |= bool(ranks)
         if not ranks.isdisjoint(IdSet.parse(context.get("idset", context.get("ranks", "")))):
             yield event

@@ -1,9 +1,9 @@
 """Say why nodes are up or not, and which source gave each of their facts."""
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.instance import ask
 from fluxres.cli.output import Column, print_json, print_table, short_time
-from fluxres.cli.resource.people import person
-from fluxres.client import Client
+from fluxres.cli.users import user_of
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
 from fluxres.model.timestamp import format_time
@@ -22,13 +22,12 @@ _MEANINGS = {
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("targets", nargs="+", metavar="TARGETS", help="ranks or hosts")
+    parser.add("targets TARGETS", "ranks or hosts", nargs="+")
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        groups = client.rpc("resource.explain", {"targets": " ".join(args.targets)})["groups"]
+    groups = ask("resource.explain", {"targets": " ".join(args.targets)})["groups"]
     if args.json:
         print_json(groups)
         return
@@ -37,13 +36,13 @@ def run(args: Args) -> None:
         print("\n" * bool(place), end="")
         print(f"{group['nodelist']}, {name_ranks(IdSet.parse(group['ranks']))}: {verdict}")
         rows = [["", name, text] for name, text in _lines(group)]
-        print_table([Column("", 1), Column("", 10), Column("")], rows, header=False)
+        print_table([Column("", 1), Column("", 10), ""], rows, header=False)
 
 
 def _lines(group: Json) -> list[tuple[str, str]]:
     lines = [(cause, _MEANINGS[cause]) for cause in group["why"] if cause in _MEANINGS]
     for drain in group["drains"]:
-        who = f"{drain['source']} ({person(drain)}), {short_time(drain['timestamp'])}"
+        who = f"{drain['source']} ({user_of(drain)}), {short_time(drain['timestamp'])}"
         lines.append(("drained", f"by {who}: {drain['reason'] or 'no reason'}"))
         lines += [(key, format_time(drain[key])) for key in ("deadline", "until") if key in drain]
     for window in group.get("maintenance", ()):

@@ -1,13 +1,11 @@
 """Named formats: those that are built in, and those of the user's flux-resource config files."""
 
-import importlib
 import json
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Parser
-from fluxres.cli.output import warn
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, inert, quote
 
@@ -41,17 +39,16 @@ _BUILT_IN = {
 
 
 def add_format(parser: Parser) -> None:
-    parser.add_argument(
-        "-o",
-        "--format",
+    parser.add(
+        "-o --format FORMAT",
+        "a format string, such as '{state} {nodelist}', or a format's name; help lists those",
         default="default",
-        help="a format string, such as '{state} {nodelist}', or a format's name; help lists those",
     )
-    parser.add_flag("-n", "--no-header", help="leave out the header")
+    parser.add_no_header()
 
 
-class Preferences:
-    """What the config files say about one command."""
+class FormatConfig:
+    """The named formats of one command, and the queues that `list` hides."""
 
     def __init__(self, command: str) -> None:
         self._command = command
@@ -59,11 +56,11 @@ class Preferences:
         self.hidden_queues: list[str] = []
         for path in _config_files():
             try:
-                self._take(Field(_load(path) or {}))
+                self._merge(Field(_load(path) or {}))
             except (ValueError, RecursionError) as error:
                 raise InputError(f"{path}: {brief(error, 400)}") from None
 
-    def _take(self, document: Field) -> None:
+    def _merge(self, document: Field) -> None:
         for command, table in document.members():
             if command not in _BUILT_IN:
                 table.fail(f"no such table: use {', '.join(_BUILT_IN)}")
@@ -77,7 +74,10 @@ class Preferences:
                     value.fail("no such key: use formats, or in [list], hidden-queues")
 
     def choose(self, name: str) -> str | None:
-        """The format string that -o means. None if it asked about formats, and has its answer."""
+        """The format string for -o.
+
+        For `help` and `get-config=`, print the answer and return None.
+        """
         if name == "default":
             name = os.environ.get(f"FLUX_RESOURCE_{self._command.upper()}_FORMAT_DEFAULT", name)
         if "{" in name:
@@ -116,7 +116,7 @@ def _formats_in(table: Field, command: str) -> Iterator[tuple[str, Format]]:
 
 
 def _config_files() -> Iterator[str]:
-    """The weightiest comes last."""
+    """The paths of the flux-resource config files. A later one overrides an earlier one."""
     own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
     for base in reversed([own, *shared]):
@@ -132,21 +132,14 @@ def _config_files() -> Iterator[str]:
 def _load(path: str) -> object:
     with open(path, encoding="utf-8-sig") as file:
         text = file.read()
-    if path.endswith(".yaml"):
-        return _load_yaml(path, text)
     if path.endswith(".json"):
         return json.loads(text)
-    import tomllib
+    if path.endswith(".toml"):
+        import tomllib
 
-    return tomllib.loads(text)
+        return tomllib.loads(text)
+    import yaml
 
-
-def _load_yaml(path: str, text: str) -> object:
-    try:
-        yaml = importlib.import_module("yaml")
-    except ImportError:
-        warn(f"{path} is ignored: install PyYAML, or write it as TOML")
-        return None
     try:
         return yaml.safe_load(text)
     except yaml.YAMLError as error:

@@ -3,13 +3,12 @@
 Ranks mean today's hosts. A host that has left the instance can be named too.
 """
 
-from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.output import Column, print_json, print_table, warn
-from fluxres.cli.resource import past
-from fluxres.cli.resource.eventtext import compact_json
-from fluxres.cli.resource.people import person
-from fluxres.client import Client
+from fluxres.cli.arguments import Args, Parser, whole_number
+from fluxres.cli.eventformat import compact_json
+from fluxres.cli.instance import ask_history
+from fluxres.cli.output import print_json, print_table, warn
+from fluxres.cli.resource.timerange import MAX_ROWS, add_time_range, time_range
+from fluxres.cli.users import user_of
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -19,36 +18,25 @@ from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource history n2\nfluxres resource history 'n[1-4]' --since yesterday"
 
-_COLUMNS = [Column(title) for title in ("TIME", "EVENT", "NODELIST", "BY", "DETAIL")]
-_TOLD_ELSEWHERE = {
-    "seq",
-    "idset",
-    "nodelist",
-    "overwrite",
-    "source",
-    "userid",
-    "by",
-    "reason",
-    "flap_window",
-}
+_COLUMNS = ("TIME", "EVENT", "NODELIST", "BY", "DETAIL")
+# Keys of an event's context.
+_IN_OTHER_COLUMNS = ("idset", "nodelist", "source", "userid", "by", "reason")
+_NOT_IN_DETAIL = {*_IN_OTHER_COLUMNS, "seq", "overwrite", "flap_window"}
 _TIMES = ("deadline", "until", "start", "end")
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("targets", nargs="+", metavar="TARGETS", help="ranks or hosts")
-    past.add_time(parser, "--since", "such as -2d, yesterday or '2027-01-31 08:00'")
-    past.add_time(parser, "--until", "default: now")
-    rows = arguments.whole_number(1, past.MAX_ROWS)
-    add("--limit", type=rows, default=1000, metavar="N", help="the last N events (default: 1000)")
-    parser.add_flag("-n", "--no-header", help="leave out the header")
+    parser.add("targets TARGETS", "ranks or hosts", nargs="+")
+    add_time_range(parser, "such as -2d, yesterday or '2027-01-31 08:00'")
+    rows = whole_number(1, MAX_ROWS)
+    parser.add("--limit N", "the last N events (default: 1000)", type=rows, default=1000)
+    parser.add_no_header()
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    request = {"targets": " ".join(args.targets), "limit": args.limit} | past.window(args)
-    with Client() as client:
-        reply = past.ask(client, "resource.history", request)
+    request = {"targets": " ".join(args.targets), "limit": args.limit} | time_range(args)
+    reply = ask_history("resource.history", request)
     if reply["more"]:
         warn(f"--limit is {args.limit}: for earlier events, raise it or use --until")
     if args.json:
@@ -60,7 +48,7 @@ def run(args: Args) -> None:
 def _row(event: Json) -> list[str]:
     context = event["context"]
     entry, hosts = context.get("drain", context), brief(event["nodelist"], 40)
-    who = person(entry) if entry.get("source", "admin") == "admin" else entry["source"]
+    who = user_of(entry) if entry.get("source", "admin") == "admin" else entry["source"]
     return [format_time(event["timestamp"]), event["name"], hosts, who or "-", _detail(event)]
 
 
@@ -70,25 +58,25 @@ def _detail(event: Json) -> str:
         case "restart" if not context["ranks"]:
             return "the instance started without it"
         case "restart":
-            excluded = context.get("exclude") and f", with {context['exclude']} excluded"
-            ranks = name_ranks(IdSet.parse(context["ranks"]))
-            crash = (
-                time := context.get("last_alive")
-            ) and f", after a crash at {format_time(time)}"
-            return f"the instance started: {ranks}{excluded or ''}{crash or ''}"
+            parts = [f"the instance started: {name_ranks(IdSet.parse(context['ranks']))}"]
+            if excluded := context.get("exclude"):
+                parts.append(f"with {excluded} excluded")
+            if last_alive := context.get("last_alive"):
+                parts.append(f"after a crash at {format_time(last_alive)}")
+            return ", ".join(parts)
         case "stop":
             return "the instance stopped"
         case "exclude":
             asked = Hostlist.parse(event["nodelist"]).unique()
             freed = asked.without(Hostlist.parse(context["nodelist"]))
-            parts = {"excluded": asked.without(freed), "no longer excluded": freed}
-            return "; ".join(f"{words}: {brief(hosts)}" for words, hosts in parts.items() if hosts)
+            sides = {"excluded": asked.without(freed), "no longer excluded": freed}
+            return "; ".join(f"{words}: {brief(hosts)}" for words, hosts in sides.items() if hosts)
         case "truncate":
             if not (drain := context.get("drain")):
                 return "earlier events were dropped"
             since = format_time(drain["timestamp"])
             return f"earlier events were dropped; drained since {since}: {drain['reason']}"
-    notes = [_note(key, value) for key, value in context.items() if key not in _TOLD_ELSEWHERE]
+    notes = [_note(key, value) for key, value in context.items() if key not in _NOT_IN_DETAIL]
     if reason := context.get("reason"):
         return f"{reason} ({', '.join(notes)})" if notes else str(reason)
     return ", ".join(notes)

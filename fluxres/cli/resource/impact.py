@@ -1,7 +1,8 @@
-"""The jobs that run on some nodes, and what an order would mean for them."""
+"""The jobs that run on some nodes, and what a drain, removal or window would do to them."""
 
 import errno
 import time
+from typing import TypedDict
 
 from fluxres.cli.output import Column, print_table
 from fluxres.client import Client
@@ -11,11 +12,21 @@ from fluxres.model.idset import IdSet
 from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
-_COLUMNS = [Column("JOBID", 6, right=True), *map(Column, ("NAME", "NODELIST", "OUTLOOK"))]
+_COLUMNS = (Column("JOBID", 6, right=True), "NAME", "NODELIST", "OUTLOOK")
 
 
-def jobs_on(client: Client, ranks: str, stop: float | None) -> list[Json]:
-    """Each has `stopped`: whether it may still run at the time `stop`."""
+class Job(TypedDict):
+    """The keys of a running job that these commands read."""
+
+    id: int
+    name: str
+    nodelist: str
+    expiration: float | None
+    stopped: bool  # Added by `jobs_on`.
+
+
+def jobs_on(client: Client, ranks: str, stop: float | None) -> list[Job]:
+    """The jobs on these ranks. A job is marked `stopped` if it may still run at the time `stop`."""
     wanted = IdSet.parse(ranks)
     try:
         rows = [row for page in client.stream("job-manager.list") for row in page["jobs"]]
@@ -32,7 +43,7 @@ def jobs_on(client: Client, ranks: str, stop: float | None) -> list[Json]:
     ]
 
 
-def outlook(job: Json) -> str:
+def outlook(job: Job) -> str:
     if not job["expiration"]:
         return "no time limit"
     return f"at most {format_duration(int(max(job['expiration'] - time.time(), 0)))} left"
@@ -41,13 +52,14 @@ def outlook(job: Json) -> str:
 def show_impact(
     client: Client, action: str, nodes: Json, stop: float | None, *, is_quiet: bool
 ) -> Json:
-    """Work that still runs at the time `stop` is ended then."""
+    """Print the jobs on the `nodes` of a dry run's response, and return it with them added.
+
+    `stop` is the time at which the action would end the jobs that still run.
+    """
     jobs = jobs_on(client, nodes["ranks"], stop)
     if not is_quiet:
-        count = len(IdSet.parse(nodes["ranks"]))
-        print(
-            f"{action} {nodes['nodelist']}: {count_of(count, 'node')}, {count_of(len(jobs), 'job')}"
-        )
+        counts = count_of(len(IdSet.parse(nodes["ranks"])), "node"), count_of(len(jobs), "job")
+        print(f"{action} {nodes['nodelist']}: {', '.join(counts)}")
         when = f"at {format_time(stop)}" if stop and stop > time.time() else "now"
         rows = (
             [job["id"], brief(job["name"], 24), brief(job["nodelist"], 24), outlook(job) + fate]

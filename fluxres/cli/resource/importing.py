@@ -20,13 +20,13 @@ EXAMPLE = """\
 fluxres resource import --dry-run flux.log"""
 
 MAX_LINE_BYTES = 4 * 2**20
-MAX_EVENTS = 100_000  # Of those that matter: drains, undrains, restarts and snapshots.
+MAX_EVENTS = 100_000  # Only drains, undrains, restarts and snapshots count.
 
 _MAX_WARNINGS = 10
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", help="one JSON event on each line; - for stdin")
+    parser.add("file FILE", "one JSON event on each line; - for stdin")
     parser.add_flag("--dry-run", help="say what would change, and change nothing")
     parser.add_flag(
         "--skip-damaged", help="name the lines that cannot be read, and import the rest"
@@ -54,7 +54,7 @@ def run(args: Args) -> None:
 
 
 def _read(path: str, *, skip_damaged: bool) -> tuple[list[Entry], list[int]]:
-    """The entries that matter, and the numbers of the damaged lines."""
+    """The entries that bear on drains, and the numbers of the damaged lines."""
     entries, damaged, events = list[Entry](), list[int](), 0
     with opened(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
@@ -81,6 +81,7 @@ def _read(path: str, *, skip_damaged: bool) -> tuple[list[Entry], list[int]]:
 
 
 def _imported_before(client: Client) -> set[tuple[float, str]]:
+    """The time and name of each event that an earlier import took over."""
     known: set[tuple[float, str]] = set()
     with client.stream("resource.journal") as journal:
         for response in journal:
@@ -96,11 +97,8 @@ def _report(reply: Json, nodes: Nodes, verb: str) -> None:
     parts += [f"{reply['known']} were imported before"] if reply["known"] else []
     parts += [f"{len(reply['damaged'])} lines are damaged"] if reply["damaged"] else []
     print("; ".join(parts))
-    for key, title in [
-        ("drained", "drained"),
-        ("undrained", "undrained"),
-        ("kept", "kept as drained here"),
-    ]:
+    titles = {"drained": "drained", "undrained": "undrained", "kept": "kept as drained here"}
+    for key, title in titles.items():
         if ranks := IdSet.parse(reply[key]):
             print(f"{title}: {nodes.hosts_of(ranks)}")
     if reply["absent"]:

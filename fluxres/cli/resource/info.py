@@ -14,7 +14,7 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     states = query.parse_states(args.states or "all", query.SCHEDULER_STATES)
-    resources = query.ask_as_scheduler(args).snapshot.in_states(states)
+    resources = query.select_for_scheduler(args).snapshot.in_states(states)
     if args.json:
         print_json(counts_json(resources))
     elif resources.ranks or not query.skips_empty(args):

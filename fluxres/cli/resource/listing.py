@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.instance import graph_of
+from fluxres.cli.instance import ask, graph_in
 from fluxres.cli.output import counts_json, print_json
 from fluxres.cli.resource import query
-from fluxres.cli.resource.formats import Preferences, add_format
+from fluxres.cli.resource.formats import FormatConfig, add_format
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.template import Row, Template
-from fluxres.client import Client
 from fluxres.config.queues import Queues
 from fluxres.model import rankmap
 from fluxres.model.idset import IdSet
@@ -40,11 +39,11 @@ _HEADINGS = {
 class _Line(NamedTuple):
     state: str
     resources: ResourceSet
-    queue: str | None = None  # Given for an empty set, whose properties can't tell it.
+    queue: str | None = None  # Set for an empty line, which has no properties to name a queue by.
 
 
 class _Labels:
-    """The fields that tell lines apart. The others add up."""
+    """Makes the fields that distinguish lines. The other fields are summed when lines merge."""
 
     def __init__(self, queues: Queues, chosen: list[str], hidden: list[str]) -> None:
         self._queues = queues
@@ -75,7 +74,7 @@ def run(args: Args) -> None:
         raise UsageError("--tree needs an instance's graph: leave out --from-stdin")
     states = query.parse_states(args.states, query.SCHEDULER_STATES)
     if args.tree:
-        _print_tree(query.ask_as_scheduler(args).snapshot, states)
+        _print_tree(query.select_for_scheduler(args).snapshot, states)
     elif args.json:
         _print_json(args, states)
     else:
@@ -83,7 +82,7 @@ def run(args: Args) -> None:
 
 
 def _print_json(args: Args, states: list[str]) -> None:
-    snapshot, rows = query.ask_as_scheduler(args).snapshot, []
+    snapshot, rows = query.select_for_scheduler(args).snapshot, []
     for state in states:
         resources = snapshot.in_states([state])
         parts = resources.split(resources.ranks_by_properties().values())
@@ -95,16 +94,16 @@ def _print_json(args: Args, states: list[str]) -> None:
 
 
 def _print_table(args: Args, states: list[str]) -> None:
-    preferences = Preferences("list")
-    if (text := preferences.choose(args.format)) is None:
+    formats = FormatConfig("list")
+    if (text := formats.choose(args.format)) is None:
         return
     template = Template(text, _HEADINGS)
-    snapshot, queues = query.ask_as_scheduler(args, with_queues=True)
-    labels = _Labels(queues, args.queue, preferences.hidden_queues)
+    snapshot, queues = query.select_for_scheduler(args, with_queues=True)
+    labels = _Labels(queues, args.queue, formats.hidden_queues)
     # As in Flux, a lone field such as {properties} gives one line for everything.
-    telling = template.fields if len(template.fields) > 1 else template.fields & {"state"}
+    key_fields = template.fields if len(template.fields) > 1 else template.fields & {"state"}
     lines = sorted(
-        _lines(snapshot, states, labels, telling),
+        _lines(snapshot, states, labels, key_fields),
         key=lambda line: (states.index(line.state), next(iter(line.resources.ranks), math.inf)),
     )
     rows = [
@@ -116,10 +115,12 @@ def _print_table(args: Args, states: list[str]) -> None:
 
 
 def _lines(
-    snapshot: Snapshot, states: list[str], labels: _Labels, telling: set[str]
+    snapshot: Snapshot, states: list[str], labels: _Labels, key_fields: set[str]
 ) -> Iterator[_Line]:
+    """One line for each set of values that `key_fields` take."""
+
     def key(state: str, names: Collection[str], queue: str | None = None) -> tuple[str, ...]:
-        return tuple(text for f, text in labels.of(state, names, queue).items() if f in telling)
+        return tuple(text for f, text in labels.of(state, names, queue).items() if f in key_fields)
 
     alike: dict[tuple[str, ...], list[_Line]] = {}
     for state in states:
@@ -153,11 +154,10 @@ def _print_tree(snapshot: Snapshot, states: list[str]) -> None:
 
     from fluxres.model.graph import draw_tree
 
-    # A node is drawn whole, under its first label here, so a busy one is not called free.
+    # A node gets the first of these labels that fits it, so a partly busy one is not called free.
     order = sorted(states, key=("down", "allocated", "free", "up", "all").index)
     ranks = {state: snapshot.in_states([state]).ranks for state in order}
-    with Client() as client:
-        graph, width = graph_of(client)[0], shutil.get_terminal_size().columns
+    graph, _ = graph_in(ask("resource.graph"))
     shown = snapshot.in_states(["all"]).select(IdSet.union_of(ranks.values()))
-    for line in draw_tree(shown, graph, ranks, width):
+    for line in draw_tree(shown, graph, ranks, shutil.get_terminal_size().columns):
         print(line)

@@ -1,12 +1,12 @@
 """Print which ranks are up and which are down, and then each change, until the instance ends."""
 
-import argparse
 import itertools
 import time
 
-from fluxres.cli.arguments import Args, Parser, duration, whole_number
+from fluxres.cli.arguments import Args, Parser, duration, typed, whole_number
 from fluxres.cli.output import print_json
 from fluxres.client import Client, resuming
+from fluxres.model.errors import InputError
 from fluxres.model.pools import Supply
 from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
@@ -15,21 +15,20 @@ EXAMPLE = "fluxres resource monitor\nfluxres resource monitor --batch 5s --json"
 
 
 def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--batch", type=duration, default=0.0, metavar="TIME", help="merge the changes within TIME")
-    add("-c", "--count", type=whole_number(1), metavar="N", help="stop after N responses")
-    add("--since", type=_place, metavar="EPOCH:SEQ", help="begin with the changes since then")
+    parser.add("--batch TIME", "merge the changes within TIME", type=duration, default=0.0)
+    parser.add("-c --count N", "stop after N responses", type=whole_number(1))
+    parser.add("--since EPOCH:SEQ", "begin with the changes since then", type=typed(_cursor))
     parser.add_json()
 
 
-def _place(text: str) -> Json:
+def _cursor(text: str) -> Json:
     epoch, colon, seq = text.strip().partition(":")
     if not colon:
-        raise argparse.ArgumentTypeError("write EPOCH:SEQ, as --json gives them")
+        raise InputError("write EPOCH:SEQ, as --json gives them")
     return {"epoch": epoch, "seq": whole_number(0, 2**63)(seq)}
 
 
-def _plans(response: Json) -> list[str]:
+def _pools_and_windows(response: Json) -> list[str]:
     pools = [
         f"{name} {Supply.from_json(supply).usable}"
         for name, supply in response.get("pools", {}).items()
@@ -55,5 +54,5 @@ def run(args: Args) -> None:
             parts = [time.strftime("%H:%M:%S"), f"seq {response['seq']}:"]
             parts += [f"up {response['up']}"] if response["up"] else []
             parts += [f"down {response['down']} ({why})"] if response["down"] else []
-            parts += _plans(response)
+            parts += _pools_and_windows(response)
             print(*parts, *([] if parts[2:] else ["no rank changed"]), flush=True)

@@ -1,13 +1,14 @@
-"""The flags that the queries share, and the snapshot and queues that those ask for."""
+"""The flags that the queries share, and the snapshot and queues that they select."""
 
 import errno
 import sys
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.arguments import Args, Parser, suggesting
+from fluxres.cli.instance import ask_history
 from fluxres.cli.output import warn
-from fluxres.cli.resource import past, saved
+from fluxres.cli.resource import stdin
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
 from fluxres.config.queues import Queues
@@ -18,42 +19,33 @@ from fluxres.wire.message import Json
 SCHEDULER_STATES = ("free", "allocated", "up", "down", "all")
 
 
-class Answer(NamedTuple):
+class Selection(NamedTuple):
     snapshot: Snapshot
     queues: Queues
 
 
 def add_include(parser: Parser) -> None:
-    parser.add_argument("-i", "--include", metavar="TARGETS", help="only these ranks or hosts")
+    parser.add("-i --include TARGETS", "only these ranks or hosts")
 
 
 def add_filters(parser: Parser) -> None:
     add_include(parser)
-    parser.add_argument(
-        "-q",
-        "--queue",
+    parser.add(
+        "-q --queue QUEUE,...",
+        "only the nodes of these queues",
         action="extend",
         type=lambda text: text.split(","),
         default=[],
-        metavar="QUEUE,...",
-        help="only the nodes of these queues",
     )
     parser.set_defaults(from_stdin=False, config_file=None)
 
 
 def add_selection(parser: Parser, states: Collection[str], default: str) -> None:
-    action = parser.add_argument(
-        "-s",
-        "--states",
-        "--state",
-        default=default,
-        metavar="STATE,...",
-        help=f"of {', '.join(states)}" + (default and f" (default: {default})"),
-    )
-    action.__dict__["offers"] = states  # For the shell's completion.
+    help = f"of {', '.join(states)}" + (default and f" (default: {default})")
+    parser.add("-s --states --state STATE,...", help, default=default, type=suggesting(states, str))
     add_filters(parser)
     parser.add_flag("--from-stdin", help="read a saved response, and ask no instance")
-    parser.add_argument("--config-file", metavar="FILE", help="take the queues from this JSON")
+    parser.add("--config-file FILE", "take the queues from this JSON")
     parser.add_json()
 
 
@@ -67,7 +59,7 @@ def skips_empty(args: Args) -> bool:
 
 
 def parse_states(text: str, valid: Collection[str]) -> list[str]:
-    """A wrong state is no usage error, since Flux exits with 1 for it."""
+    """The states that -s names. A wrong one is an InputError, because Flux exits with 1 for it."""
     states = list(dict.fromkeys(text.lower().replace(",", " ").split() or [text]))
     for state in states:
         if state not in valid:
@@ -79,40 +71,44 @@ def name_states(valid: Collection[str]) -> str:
     return f"valid states: {','.join(valid)}"
 
 
-def ask(
+def select(
     args: Args,
     from_saved: Callable[[Json], Json],
     *,
     with_queues: bool = False,
     with_drains: bool = True,
     at: float | None = None,
-) -> Answer:
+) -> Selection:
+    """Get the snapshot, as it is now or as it was `at`, and apply --queue and --include to it."""
     config: Json = {}
     if args.config_file:
         with open(args.config_file, encoding="utf-8") as file:
-            config = saved.read_json(file, args.config_file)
+            config = stdin.read_json(file, args.config_file)
     if args.from_stdin:
-        snapshot = Snapshot(from_saved(saved.read_json(sys.stdin, "stdin")))
+        snapshot = Snapshot(from_saved(stdin.read_json(sys.stdin, "stdin")))
     else:
         with Client() as client:
-            then = at is not None and past.ask(client, "resource.status-at", {"time": at})
-            snapshot = Snapshot(then or client, with_drains=with_drains)
+            if at is None:
+                snapshot = Snapshot.fetch(client, with_drains=with_drains)
+            else:
+                snapshot = Snapshot(ask_history("resource.status-at", {"time": at}))
             if (with_queues or args.queue) and not args.config_file:
                 config = _config_of(client)
-    if doubt := snapshot.status.get("allocated_error"):
-        warn(f"{doubt}. Until then, every node counts as allocated")
+    if snapshot.allocated_error:
+        warn(f"{snapshot.allocated_error}. Until then, every node counts as allocated")
     queues = Queues(config)
     if args.queue:
         snapshot.shown &= IdSet.union_of(queues.ranks(q, snapshot.every) for q in args.queue)
     if args.include:
         snapshot.include(args.include)
-    return Answer(snapshot, queues)
+    return Selection(snapshot, queues)
 
 
-def ask_as_scheduler(args: Args, *, with_queues: bool = False) -> Answer:
-    answer = ask(args, saved.from_sched_status, with_queues=with_queues, with_drains=False)
-    answer.snapshot.tell_of_unknown(fail_if_all=True)
-    return answer
+def select_for_scheduler(args: Args, *, with_queues: bool = False) -> Selection:
+    """Like `select`, for the queries that count resources and show no drains."""
+    selection = select(args, stdin.from_sched_status, with_queues=with_queues, with_drains=False)
+    selection.snapshot.warn_of_unknown(fail_if_all=True)
+    return selection
 
 
 def _config_of(client: Client) -> Json:

@@ -14,7 +14,7 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     states = query.parse_states(args.states, query.SCHEDULER_STATES)
-    snapshot = query.ask_as_scheduler(args).snapshot
+    snapshot = query.select_for_scheduler(args).snapshot
     document = encode_r(snapshot.in_states(states))
     if not snapshot.has_hosts:
         del document["execution"]["nodelist"]

@@ -9,11 +9,9 @@ import os
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.changes import print_changes
-from fluxres.cli.instance import graph_of
+from fluxres.cli.instance import ask, graph_in
 from fluxres.cli.output import print_json
-from fluxres.cli.r.documents import Input, read_one
-from fluxres.cli.r.encode import equal_nodes, probed
-from fluxres.client import Client
+from fluxres.cli.r.documents import Input, equal_nodes, probed, read_one
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError, inert
 from fluxres.model.idset import IdSet
@@ -24,7 +22,7 @@ EXAMPLE = "fluxres resource reload --dry-run R.json\nfluxres resource reload --s
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", help="R or JGF; - for stdin")
+    parser.add("file FILE", "R or JGF; - for stdin")
     parser.add_flag("-x", "--xml", help="FILE is a folder with RANK.xml for the ranks to keep")
     parser.add_flag("--shrink", help="remove the hosts that FILE lacks, if that harms no job")
     parser.add_flag("-f", "--force", help="go on even if that harms jobs, or removes every host")
@@ -42,8 +40,7 @@ def run(args: Args) -> None:
         "shrink": args.shrink or None,
         "dry_run": args.dry_run or None,
     }
-    with Client() as client:
-        reply = client.rpc("resource.reload", request)
+    reply = ask("resource.reload", request)
     if args.json:
         print_json(reply)
     else:
@@ -51,11 +48,10 @@ def run(args: Args) -> None:
 
 
 def _read_topologies(folder: str) -> Input:
-    """Files of equal content share one probe."""
+    """The resources of the RANK.xml files in a folder. Files of equal content share one probe."""
     from fluxres.topology.xmlfile import input_key
 
-    with Client() as client:
-        nodes = graph_of(client)[1]
+    _, nodes = graph_in(ask("resource.graph"))
     paths = {rank: os.path.join(folder, f"{rank}.xml") for rank in nodes.ranks}
     inputs = rankmap.group(
         (input_key(p), IdSet([r])) for r, p in paths.items() if os.path.exists(p)

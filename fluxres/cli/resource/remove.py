@@ -6,22 +6,25 @@ A removal that would end running jobs, or leave queued ones unable to run, is re
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import print_json
-from fluxres.cli.resource import order
+from fluxres.cli.resource.request import change_nodes
+from fluxres.cli.resource.targets import add_targets, require_targets, targets_and_reason
+from fluxres.cli.users import sudo_user
 from fluxres.client import Client
 
 EXAMPLE = "fluxres resource remove n4 sent back to the vendor"
 
 
 def configure(parser: Parser) -> None:
-    order.add_targets(parser)
+    add_targets(parser)
     parser.add_flag("-f", "--force", help="go on even if jobs fail by it")
+    parser.set_defaults(wait=False)
 
 
 def run(args: Args) -> None:
-    order.check_targets(args)
+    require_targets(args)
     with Client() as client:
-        request = order.targets_of(client, args) | order.who() | {"force": args.force or None}
-        reply = order.on_nodes(client, args, "remove", request)
+        request = targets_and_reason(client, args) | sudo_user() | {"force": args.force or None}
+        reply = change_nodes(client, args, "remove", request)
     if args.json:
         print_json(reply)
     elif args.dry_run and (stranded := reply.get("impact", {}).get("stranded")):

@@ -9,11 +9,10 @@ import sys
 import time
 from collections.abc import Iterator
 
-from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
+from fluxres.cli.instance import ask_history
 from fluxres.cli.output import Column, print_json, print_table
-from fluxres.cli.resource import past
-from fluxres.client import Client
+from fluxres.cli.resource.timerange import MAX_ROWS, add_time_range, time_range
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import inert
 from fluxres.model.timestamp import format_time
@@ -28,13 +27,11 @@ _HOURS = Column("NODE-HOURS", right=True)
 
 
 def configure(parser: Parser) -> None:
-    past.add_time(parser, "--since", "such as -7d or 2027-01-01 (default: 30 days before --until)")
-    past.add_time(parser, "--until", "default: now")
-    parser.add_argument(
-        "--top",
-        type=arguments.whole_number(1, past.MAX_ROWS),
-        metavar="N",
-        help="list so many reasons and nodes (default: 10, or 1000 in JSON and CSV)",
+    add_time_range(parser, "such as -7d or 2027-01-01 (default: 30 days before --until)")
+    parser.add(
+        "--top N",
+        "list so many reasons and nodes (default: 10, or 1000 in JSON and CSV)",
+        type=whole_number(1, MAX_ROWS),
     )
     parser.add_json()
     parser.add_flag("--csv", help="print CSV")
@@ -46,24 +43,25 @@ def run(args: Args) -> None:
     if args.since is None:
         args.since = max(0, (time.time() if args.until is None else args.until) - 30 * 86400)
     top = args.top or (1000 if args.json or args.csv else 10)
-    with Client() as client:
-        report = past.ask(client, "resource.report", {"top": top} | past.window(args))
+    report = ask_history("resource.report", {"top": top} | time_range(args))
     if args.json:
         print_json(report)
     elif args.csv:
-        rows = ([_as_text(c) if isinstance(c, str) else c for c in row] for row in _rows(report))
+        rows = (map(_as_text, row) for row in _csv_rows(report))
         csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
     else:
         _print(report, args.since)
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet takes a cell that begins with one of these for a formula."""
+def _as_text(cell: object) -> object:
+    """Put a quote before text that a spreadsheet would take for a formula."""
+    if not isinstance(cell, str):
+        return cell
     text = inert(cell)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _rows(report: Json) -> Iterator[list[object]]:
+def _csv_rows(report: Json) -> Iterator[list[object]]:
     yield ["section", "name", "reason", "value", "unit"]
     for name in ("since", "until"):
         yield ["summary", name, "", format_time(report[name]), "local time"]
@@ -84,24 +82,19 @@ def _rows(report: Json) -> Iterator[list[object]]:
 
 
 def _print(report: Json, asked_since: float) -> None:
-    hours = report["node_hours"]
-    print_table([Column("", 15), Column("")], _summary(report, asked_since), header=False)
-    if report["by_reason"]:
-        print()
-        print_table(
-            [_HOURS, Column("SHARE", right=True), Column("CAUSE"), Column("REASON")],
-            (
-                [_figure(h := e["node_hours"]), f"{h / hours['lost']:.1%}", _cause(e), e["reason"]]
-                for e in report["by_reason"]
-            ),
-            header=True,
-        )
-        print()
-        print_table(
-            [_HOURS, Column("OUTAGES", right=True), Column("WORST NODES")],
-            ([_figure(n["node_hours"]), n["outages"], n["host"]] for n in report["worst_nodes"]),
-            header=True,
-        )
+    print_table([Column("", 15), ""], _summary(report, asked_since), header=False)
+    if not report["by_reason"]:
+        return
+    lost = report["node_hours"]["lost"]
+    reasons = (
+        [_hours(e["node_hours"]), f"{e['node_hours'] / lost:.1%}", _cause(e), e["reason"]]
+        for e in report["by_reason"]
+    )
+    nodes = ([_hours(n["node_hours"]), n["outages"], n["host"]] for n in report["worst_nodes"])
+    print()
+    print_table([_HOURS, Column("SHARE", right=True), "CAUSE", "REASON"], reasons)
+    print()
+    print_table([_HOURS, Column("OUTAGES", right=True), "WORST NODES"], nodes)
 
 
 def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:
@@ -122,15 +115,15 @@ def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:
             parts = (f"{_percent(hours[kind] / hours['total'])} {kind}" for kind in _KINDS)
             headline += f" (lost: {', '.join(parts)})"
         yield "Availability", headline
-    amounts = f"{_figure(hours['lost'])} lost of {_figure(hours['total'])}"
+    amounts = f"{_hours(hours['lost'])} lost of {_hours(hours['total'])}"
     if hours["lost"]:
-        amounts += f" ({', '.join(f'{_figure(hours[kind])} {kind}' for kind in _KINDS)})"
+        amounts += f" ({', '.join(f'{_hours(hours[kind])} {kind}' for kind in _KINDS)})"
     yield "Node-hours", amounts
     if down_s := report["not_running_s"]:
         parts = (f"{format_duration(report[f'not_running_{kind}_s'])} {kind}" for kind in _KINDS)
         yield "Rank 0 down", f"{format_duration(down_s)} ({', '.join(parts)})"
     if hours["excluded"]:
-        yield "Not counted", f"{_figure(hours['excluded'])} node-hours of excluded nodes"
+        yield "Not counted", f"{_hours(hours['excluded'])} node-hours of excluded nodes"
     repair = report["time_to_repair"]
     yield "Outages", f"{report['outages']}, of which {repair['repairs']} were repaired"
     if repair["repairs"]:
@@ -144,10 +137,10 @@ def _cause(entry: Json) -> str:
 
 
 def _percent(share: float) -> str:
-    """A loss must not look like nothing."""
+    """A share as a percentage. A tiny loss is rounded up, so that it does not show as zero."""
     return f"{max(share, 0.00001):.3%}" if share else "0%"
 
 
-def _figure(hours: float) -> str:
-    """A second must not look like nothing."""
+def _hours(hours: float) -> str:
+    """A number of hours, with enough digits that one second does not show as zero."""
     return f"{hours:,.2f}" if hours >= 0.1 else f"{hours:.6f}" if hours else "0"

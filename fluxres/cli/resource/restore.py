@@ -4,22 +4,21 @@ A node takes jobs again once its broker runs: start it with 'fluxres broker' or 
 """
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.instance import ask
 from fluxres.cli.output import print_json
-from fluxres.cli.resource import order
-from fluxres.client import Client
+from fluxres.cli.users import sudo_user
 from fluxres.model.errors import inert
 
 EXAMPLE = "fluxres resource status -s removed\nfluxres resource restore n4"
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("targets", metavar="TARGETS", help="ranks (0-3,7) or hosts (n[0-3])")
+    parser.add("targets TARGETS", "ranks (0-3,7) or hosts (n[0-3])")
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        reply = client.rpc("resource.restore", {"targets": args.targets} | order.who())
+    reply = ask("resource.restore", {"targets": args.targets} | sudo_user())
     if args.json:
         print_json(reply)
     elif reply["offline"]:

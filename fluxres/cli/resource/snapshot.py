@@ -1,7 +1,8 @@
-"""One `resource.status` response, from which the queries take their rows."""
+"""One `resource.status` response, decoded. The queries take their rows from it."""
 
 import functools
 from collections.abc import Iterable
+from typing import TypedDict
 
 from fluxres.cli.instance import first_response
 from fluxres.cli.output import warn
@@ -16,26 +17,45 @@ from fluxres.model.rformat import decode_r
 from fluxres.wire.message import Json
 
 
+class Drain(TypedDict, total=False):
+    """A drain, as `resource.status` gives it."""
+
+    timestamp: float
+    reason: str
+    source: str
+    userid: int
+    by: str
+    deadline: float
+    until: float
+
+
 class Snapshot:
-    def __init__(self, source: Client | Json, *, with_drains: bool = True) -> None:
-        if isinstance(source, Client):
-            source = first_response(source.stream("resource.status", {"drains": with_drains}))
-        self.status = source
-        self.every = decode_r(self.status["R"])
-        self.has_hosts = not self.status.get("nameless")
-        allocated = decode_r(self.status["allocated"])
+    """The resources, and the ranks in each state. Filters narrow `shown`."""
+
+    def __init__(self, status: Json) -> None:
+        self._status = status
+        self.every = decode_r(status["R"])
+        self.has_hosts = not status.get("nameless")
+        allocated = decode_r(status["allocated"])
         self.allocated = allocated._replace(
             properties=rankmap.group(rankmap.restrict(self.every.properties, allocated.ranks)),
             starttime=self.every.starttime,
             expiration=self.every.expiration,
         )
-        self.removed = IdSet.parse(self.status.get("removed", ""))
+        self.removed = IdSet.parse(status.get("removed", ""))
         self.nodes = self.every.nodes.select(self.every.ranks - self.removed)
         self.shown = self.nodes.ranks
+        self.allocated_error: str = status.get("allocated_error", "")  # Why jobs are not known.
+        self.is_imported: bool = status.get("imported", False)  # These two are for a past time.
+        self.was_running: bool = status.get("running", True)
         self._parse = functools.cache(IdSet.parse)
 
+    @classmethod
+    def fetch(cls, client: Client, *, with_drains: bool = True) -> "Snapshot":
+        return cls(first_response(client.stream("resource.status", {"drains": with_drains})))
+
     def include(self, targets: str) -> None:
-        """As in Flux, a filter may name what is not there."""
+        """Show only these ranks or hosts. As in Flux, an unknown one is no error."""
         self.shown &= self.nodes.resolve(targets, ignore_unknown=True)
         self.removed &= self.every.nodes.resolve(targets, ignore_unknown=True)
         try:
@@ -46,14 +66,18 @@ class Snapshot:
             warn(f"--include: {brief(self.every.nodes.hosts_of(self.removed))} was removed")
 
     def ranks(self, key: str) -> IdSet:
-        return self._parse(self.status.get(key, "")) & self.shown
+        """The shown ranks that the response lists under `key`, such as `up` or `torpid`."""
+        return self._parse(self._status.get(key, "")) & self.shown
 
     @functools.cached_property
-    def drains(self) -> list[tuple[IdSet, Json]]:
-        return [(IdSet.parse(text), drain) for text, drain in self.status["drain"].items()]
+    def drains(self) -> list[tuple[IdSet, Drain]]:
+        return [(IdSet.parse(text), drain) for text, drain in self._status["drain"].items()]
 
     def in_states(self, states: Iterable[str]) -> ResourceSet:
-        """What a scheduler sees: the known ranks that are not excluded."""
+        """The resources in any of these scheduler states.
+
+        Excluded and unknown ranks are in none.
+        """
         every = self.shown - self.ranks("exclude") - self.ranks("unknown")
         up, states = self.ranks("up"), set(states)
         if {"free", "allocated"} <= states:
@@ -66,11 +90,11 @@ class Snapshot:
             part = self.allocated.select(every - whole.ranks if "allocated" in states else EMPTY)
         return part.updated(whole) if part.ranks else whole
 
-    def tell_of_unknown(self, *, fail_if_all: bool) -> None:
-        """Counts that leave ranks out must say so."""
+    def warn_of_unknown(self, *, fail_if_all: bool) -> None:
+        """Name the ranks whose resources are not known, since the counts leave them out."""
         unexplained = unknown = self.ranks("unknown") - self.ranks("exclude")
         problems = []
-        for text, reason in self.status.get("probe_errors", {}).items():
+        for text, reason in self._status.get("probe_errors", {}).items():
             if ranks := IdSet.parse(text) & unknown:
                 problems.append(f"{name_ranks(ranks)}: {reason}")
                 unexplained -= ranks

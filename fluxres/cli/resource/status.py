@@ -1,17 +1,16 @@
 """Show nodes as an admin sees them. A state with a * and the mark ✗ mean that they are offline."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 
-from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.output import print_json, warn
-from fluxres.cli.resource import nodelines, past, query, saved
-from fluxres.cli.resource.checks import CAPPED
-from fluxres.cli.resource.formats import Preferences, add_format
-from fluxres.cli.resource.nodelines import Line
+from fluxres.cli.arguments import Args, Parser, UsageError, past_time
+from fluxres.cli.instance import ask
+from fluxres.cli.output import print_json, tell, warn
+from fluxres.cli.resource import query, statuslines, stdin
+from fluxres.cli.resource.formats import FormatConfig, add_format
+from fluxres.cli.resource.health import CAP_WARNING
 from fluxres.cli.resource.snapshot import Snapshot
-from fluxres.client import Client
+from fluxres.cli.resource.statuslines import Line
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
 
@@ -21,10 +20,10 @@ fluxres resource status -s drained,offline -o long
 fluxres resource status --at 'yesterday 6pm'"""
 
 _DRAINS = ("draining", "drained")
-_CHECKS = ("unknown", "pending")  # Flux lacks them, so they get an empty line only if named.
-_ALL = ("avail", "exclude", "allocated", "torpid", "housekeeping", *_CHECKS, *_DRAINS)
-_SIDES = ("online", "offline")
-_WORDS = (*_ALL, "stopped", "removed", "drain", *_SIDES, "all")
+_NOT_READY = ("unknown", "pending")  # Flux lacks these, so an empty one shows only if named.
+_ALL = ("avail", "exclude", "allocated", "torpid", "housekeeping", *_NOT_READY, *_DRAINS)
+_LIVENESS = ("online", "offline")
+_STATE_NAMES = (*_ALL, "stopped", "removed", "drain", *_LIVENESS, "all")
 _PAST_FORMAT = (
     "{state:>12} {color_up}{up:>3}{color_off} {nnodes:>6} "
     "?:{timestamp!d:%b%d %R::<12} ?+:{source:<6} ?+:{user:<8} ?+:{reason:<6.60+} {nodelist}"
@@ -32,55 +31,56 @@ _PAST_FORMAT = (
 
 
 def configure(parser: Parser) -> None:
-    query.add_selection(parser, _WORDS, "")
+    query.add_selection(parser, _STATE_NAMES, "")
     add_format(parser)
     parser.add_color()
     parser.add_flag("--skip-empty", help="leave out the states named by -s that have no node")
-    past.add_time(parser, "--at", "as it was then, such as -2h or 'yesterday 6pm'")
+    parser.add("--at TIME", "as it was then, such as -2h or 'yesterday 6pm'", type=past_time)
 
 
 def run(args: Args) -> None:
     if args.states == "help":
-        print(f"fluxres: {query.name_states(_WORDS)}", file=sys.stderr)
+        tell(query.name_states(_STATE_NAMES))
         return
-    words = set(query.parse_states(args.states, _WORDS) if args.states else ())
-    if (text := Preferences("status").choose(args.format)) is None:
+    words = set(query.parse_states(args.states, _STATE_NAMES) if args.states else ())
+    if (text := FormatConfig("status").choose(args.format)) is None:
         return
     if args.at is not None:
         if args.from_stdin:
             raise UsageError("--at asks an instance: leave out --from-stdin")
         text = _PAST_FORMAT if args.format == "default" else text
-    template = nodelines.template_of(text, args)
-    snapshot = query.ask(args, saved.from_status, at=args.at).snapshot
+    template = statuslines.template_of(text, args)
+    snapshot = query.select(args, stdin.from_status, at=args.at).snapshot
     if args.at is not None:
-        _tell_of_gaps(snapshot, words)
+        _warn_of_gaps(snapshot, words)
     elif not args.from_stdin:
-        _tell_of_cap(snapshot)
-    snapshot.tell_of_unknown(fail_if_all=False)
+        _warn_of_cap(snapshot)
+    snapshot.warn_of_unknown(fail_if_all=False)
     lines = [*_lines(snapshot, words), *_removed_lines(snapshot, words)]
     shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
     if args.json:
-        by_drain = args.at is not None  # No other command tells of the drains of that time.
+        by_drain = args.at is not None  # No other command shows the drains of a past time.
         print_json(list(_json_rows(lines, snapshot, shown_if_empty, by_drain=by_drain)))
         return
-    rows = nodelines.merged(lines, template, snapshot.every.nodes)
+    rows = statuslines.merged(lines, template, snapshot.every.nodes)
     template.print(
         [row for row in rows if row["nnodes"] or row["status"] in shown_if_empty],
         header=not args.no_header,
     )
 
 
-def _tell_of_cap(snapshot: Snapshot) -> None:
-    if snapshot.status["drain"]:  # The cap is never below one node.
-        with contextlib.suppress(OSError), Client() as client:  # Flux lacks the request.
-            if client.rpc("resource.health")["capped"]:
-                warn(CAPPED)
+def _warn_of_cap(snapshot: Snapshot) -> None:
+    if snapshot.drains:  # The health check cannot reach its cap without draining a node.
+        with contextlib.suppress(OSError):  # A Flux broker does not serve this request.
+            if ask("resource.health")["capped"]:
+                warn(CAP_WARNING)
 
 
-def _tell_of_gaps(snapshot: Snapshot, words: set[str]) -> None:
-    if snapshot.status["imported"]:
+def _warn_of_gaps(snapshot: Snapshot, words: set[str]) -> None:
+    """Say what the history does not know about the time of --at."""
+    if snapshot.is_imported:
         warn("that time is from an imported log, which tells only of drains")
-    elif not snapshot.status["running"]:
+    elif not snapshot.was_running:
         warn("the instance was not running then, so every node shows as offline")
     if words & {"allocated", "draining"}:
         warn("history has no jobs, so no node shows as allocated or draining")
@@ -98,38 +98,39 @@ def _json_rows(
 
 
 def _states(words: set[str]) -> list[str]:
-    if words <= set(_SIDES):
+    """The states that the words of -s stand for, in the order in which they are printed."""
+    if words <= set(_LIVENESS):
         return [state for state in _ALL if state != "allocated"]
     meant = words.union(_ALL if "all" in words else (), _DRAINS if "drain" in words else ())
     return [state for state in (*_ALL, "stopped") if state in meant]
 
 
 def _lines(snapshot: Snapshot, words: set[str]) -> Iterator[Line]:
-    """Empty ones too: they decide where a merged line stands."""
+    """The lines of the chosen states. Empty lines are kept: they fix a merged line's position."""
     states, ranks_in = _states(words), _ranks_by_state(snapshot)
-    sides = {side == "online": snapshot.ranks(side) for side in _SIDES if side in words}
-    sides = sides or {side == "online": snapshot.ranks(side) for side in _SIDES}
+    sides = {side == "online": snapshot.ranks(side) for side in _LIVENESS if side in words}
+    sides = sides or {side == "online": snapshot.ranks(side) for side in _LIVENESS}
     ranks_in["torpid"] -= IdSet.union_of(ranks_in[state] for state in _DRAINS if state in states)
     for state in states:
         ranks = ranks_in[state]
         if state in (*_DRAINS, "stopped"):
-            lines = nodelines.drain_lines(snapshot, state, ranks) or [Line(state, True, EMPTY)]
+            lines = statuslines.drain_lines(snapshot, state, ranks) or [Line(state, True, EMPTY)]
             yield from (line for line in lines if line.online in sides)
-        elif ranks or state in words or state not in _CHECKS:
+        elif ranks or state in words or state not in _NOT_READY:
             yield from (Line(state, online, ranks & side) for online, side in sides.items())
 
 
 def _removed_lines(snapshot: Snapshot, words: set[str]) -> list[Line]:
-    """Removed nodes are in no other state, so a plain `-s offline` leaves them out."""
+    """The line of removed nodes. They are in no other state, so `-s offline` leaves them out."""
     is_asked = not words or words & {"removed", "all"}
     return [Line("removed", False, snapshot.removed)] if is_asked and snapshot.removed else []
 
 
 def _ranks_by_state(snapshot: Snapshot) -> dict[str, IdSet]:
-    drained, busy = nodelines.drained_ranks(snapshot), snapshot.allocated.ranks & snapshot.shown
+    drained, busy = statuslines.drained_ranks(snapshot), snapshot.allocated.ranks & snapshot.shown
     states = {state: snapshot.ranks(state) for state in ("exclude", "torpid", "stopped")}
     rest = snapshot.shown - drained - states["exclude"] - states["torpid"]
-    for state in _CHECKS:
+    for state in _NOT_READY:
         states[state] = snapshot.ranks(state) & snapshot.ranks("online") & rest
         rest -= states[state]
     states |= {"drained": drained - busy, "draining": drained & busy, "allocated": busy}

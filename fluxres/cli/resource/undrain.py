@@ -5,7 +5,11 @@ names the nodes that stay out for those causes. --overrule lifts their drains to
 """
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.resource import order
+from fluxres.cli.output import print_json, warn
+from fluxres.cli.resource import request
+from fluxres.cli.resource.targets import add_targets
+from fluxres.model.errors import brief
+from fluxres.model.idset import IdSet
 
 EXAMPLE = """\
 fluxres resource undrain 'n[1-2]' fan replaced
@@ -14,11 +18,9 @@ fluxres resource undrain --overrule n7 the check is wrong"""
 
 
 def configure(parser: Parser) -> None:
-    order.add_targets(parser)
-    order.add_modes(parser, "accept nodes that are not drained", "the same as --force")
-    parser.add_argument(
-        "--only", metavar="REASON", help="lift only the admins' drains that have this reason"
-    )
+    add_targets(parser)
+    request.add_modes(parser, "accept nodes that are not drained", "the same as --force")
+    parser.add("--only REASON", "lift only the admins' drains that have this reason")
     parser.add_flag(
         "--overrule", help="also lift the drains of windows, failed checks and a parent instance"
     )
@@ -26,4 +28,13 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    order.send_order(args, "undrain", only=args.only, overrule=args.overrule or None, held=True)
+    keys = {"only": args.only, "overrule": args.overrule or None, "held": True}
+    reply = request.change_targets(args, "undrain", **keys)
+    still_drained = reply.get("held", [])
+    for nodes in still_drained:
+        warn(f"{brief(nodes['nodelist'], 200)} stays out: {nodes['why']}")
+    if still_drained and args.only is None:  # With --only, the admin meant other drains to stay.
+        ranks = IdSet.union_of(IdSet.parse(nodes["ranks"]) for nodes in still_drained)
+        warn(f"to overrule that, run 'fluxres resource undrain --overrule {ranks}'")
+    if args.json:
+        print_json(reply)

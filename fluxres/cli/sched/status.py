@@ -1,8 +1,8 @@
 """Say which scheduler runs, and as which process. The default one starts with the first job."""
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.instance import ask
 from fluxres.cli.output import print_json
-from fluxres.client import Client
 from fluxres.model.errors import inert
 
 EXAMPLE = "fluxres sched status"
@@ -13,8 +13,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        status = client.rpc("job-manager.sched-status")
+    status = ask("job-manager.sched-status")
     if args.json:
         print_json(status)
         return

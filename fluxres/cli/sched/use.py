@@ -5,20 +5,18 @@ config's sched.name changes. A start with --sched overrules it for that run.
 """
 
 from fluxres.cli.arguments import Args, Parser, scheduler
-from fluxres.client import Client
+from fluxres.cli.instance import ask
 
 EXAMPLE = "fluxres sched use topo\nfluxres sched use ./mine.py"
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument(
-        "name",
+    parser.add(
+        "name NAME",
+        "fcfs, backfill, topo, a plugin, a file, flux:sched-simple, flux:fluxion, or none",
         type=scheduler,
-        metavar="NAME",
-        help="fcfs, backfill, topo, a plugin, a file, flux:sched-simple, flux:fluxion, or none",
     )
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        client.rpc("job-manager.sched-use", {"name": args.name})
+    ask("job-manager.sched-use", {"name": args.name})

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fluxres.cli.resource.people import person
+from fluxres.cli.users import user_of
 from fluxres.client.view import ResourceUpdate, View
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
@@ -49,7 +49,7 @@ class Drain(NamedTuple):
 
     @classmethod
     def of(cls, entry: Json) -> "Drain":
-        by = person(entry) if entry["source"] == "admin" else entry["source"]
+        by = user_of(entry) if entry["source"] == "admin" else entry["source"]
         return cls(entry["reason"], by, entry["timestamp"] // 60)
 
 

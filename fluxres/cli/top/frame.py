@@ -4,7 +4,7 @@ import time
 
 from rich.text import Text
 
-from fluxres.cli.resource.checks import CAPPED
+from fluxres.cli.resource.health import CAP_WARNING
 from fluxres.cli.top.board import BUSY, Board, State
 from fluxres.cli.top.nodemap import PARTLY_BUSY, lay_out, paint
 from fluxres.cli.top.tables import Table, tables
@@ -23,7 +23,7 @@ def frame(board: Board, width: int, height: int, now: float) -> list[Text]:
     if notice := board.notice or ("" if board.update.complete else _STARTING):
         lines.append(Text(fit(notice, width), "bold red"))
     if board.is_capped:
-        lines.append(Text(fit(CAPPED, width), "bold red"))
+        lines.append(Text(fit(CAP_WARNING, width), "bold red"))
     lines += [*paint(layout, states), *_legend(states, layout.scale, width)]
     below = tables(board, states, now)
     for table, count in zip(below, _shares(below, height - len(lines)), strict=True):

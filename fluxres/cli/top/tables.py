@@ -8,11 +8,11 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
-from fluxres.cli.cell import LAST_DATE
+from fluxres.cli.formatfield import LAST_DATE
 from fluxres.cli.output import short_time
-from fluxres.cli.resource.people import person
 from fluxres.cli.top.board import NOT_READY, OFFLINE, TORPID, Board, State
 from fluxres.cli.top.text import fit, pad
+from fluxres.cli.users import user_of
 from fluxres.model.idset import IdSet
 from fluxres.model.windows import Window
 from fluxres.wire.message import Json
@@ -105,7 +105,7 @@ def _drains(board: Board) -> Iterator[Cells]:
 
 
 def _window(board: Board, window: Window) -> Cells:
-    start, by = "now" if window.begun else _when(window.start), person(window._asdict())
+    start, by = "now" if window.begun else _when(window.start), user_of(window._asdict())
     return _hosts(board, window.ranks), start, _when(window.end), by, window.reason
 
 
@@ -122,7 +122,7 @@ def _pool(name: str, pool: Json) -> Cells:
 def _job(job: Json, now: float) -> Cells:
     left = _span(job["expiration"] - now) if job["expiration"] else "-"
     ran = _span(now - job["t_start"])
-    return job["id"], job["name"], person(job), ran, left, job["nodelist"]
+    return job["id"], job["name"], user_of(job), ran, left, job["nodelist"]
 
 
 def _event(board: Board, event: Json, now: float) -> Cells:

@@ -8,10 +8,11 @@ A window is refused if a running job may not end in time, unless --force is give
 import contextlib
 import time
 
-from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.arguments import Args, Parser, UsageError, future_time, span
 from fluxres.cli.output import print_json, warn
-from fluxres.cli.resource import order
-from fluxres.cli.resource.impact import jobs_on, show_impact
+from fluxres.cli.resource.impact import Job, jobs_on, show_impact
+from fluxres.cli.resource.targets import LATE_S, add_targets, require_targets, targets_and_reason
+from fluxres.cli.users import sudo_user
 from fluxres.client import Client
 from fluxres.model.errors import InputError, brief, count_of
 from fluxres.model.timestamp import format_time, parse_time
@@ -22,20 +23,19 @@ fluxres resource maintenance add 'n[0-15]' --start 22:00 --end 01:30 firmware"""
 
 
 def configure(parser: Parser) -> None:
-    order.add_targets(parser)
-    parser.late_flags = {*parser.late_flags, "--json", "--under", "--force"}
-    add = parser.add_argument
-    add("--start", "--at", type=order.moment, metavar="TIME", help="such as now, +2h or 22:00")
-    add("--end", "--until", metavar="TIME", help="a time of day is the first after the start")
-    add("--duration", "--for", type=order.span, metavar="TIME", help="in place of --end")
+    add_targets(parser)
+    parser.late_flags |= {"--json", "--under", "--force"}
+    parser.add("--start --at TIME", "such as now, +2h or 22:00", type=future_time)
+    parser.add("--end --until TIME", "a time of day is the first after the start")
+    parser.add("--duration --for TIME", "in place of --end", type=span)
     parser.add_flag("-f", "--force", help="plan it even if it will end jobs that run now")
 
 
 def run(args: Args) -> None:
-    order.check_targets(args)
+    require_targets(args)
     times = _times(args)
     with Client() as client:
-        request = order.targets_of(client, args) | times | order.who()
+        request = targets_and_reason(client, args) | times | sudo_user()
         request |= {"dry_run": args.dry_run, "force": args.force}
         window = client.rpc("resource.maintenance-add", request)
         when = f"from {format_time(window['start'])} to {format_time(window['end'])}"
@@ -45,16 +45,16 @@ def run(args: Args) -> None:
         else:
             if not args.json:
                 print(f"maintenance {window['id']}: {window['nodelist']}, {when}", flush=True)
-            jobs = []
-            with contextlib.suppress(OSError):  # The window stands, whether or not jobs are known.
-                jobs = jobs_on(client, window["ranks"], window["start"])
-            if late := [str(job["id"]) for job in jobs if job["stopped"]]:
-                warn(
-                    f"{count_of(len(late), 'job')} may still run at its start, and would be ended "
-                    f"then: {brief(', '.join(late))}"
-                )
+            with contextlib.suppress(OSError):  # The window is planned, even if jobs are not known.
+                _warn_of_jobs(jobs_on(client, window["ranks"], window["start"]))
     if args.json:
         print_json(window)
+
+
+def _warn_of_jobs(jobs: list[Job]) -> None:
+    if late := [str(job["id"]) for job in jobs if job["stopped"]]:
+        count, ids = count_of(len(late), "job"), brief(", ".join(late))
+        warn(f"{count} may still run at its start, and would be ended then: {ids}")
 
 
 def _times(args: Args) -> dict[str, float]:
@@ -62,14 +62,12 @@ def _times(args: Args) -> dict[str, float]:
         raise UsageError(
             "give --start, and either --duration or --end: such as --start 22:00 --duration 2h"
         )
-    if args.start < time.time() - order.LATE_S:
+    if args.start < time.time() - LATE_S:
         raise InputError(f"--start {format_time(args.start)} has passed: give a later time, or now")
     if args.end is None:
         return {"start": args.start, "end": args.start + args.duration}
     try:
-        return {
-            "start": args.start,
-            "end": parse_time(args.end, time.time(), ahead=True, base=args.start),
-        }
+        end = parse_time(args.end, time.time(), ahead=True, base=args.start)
     except InputError as error:
         raise UsageError(f"--end: {error}") from None
+    return {"start": args.start, "end": end}

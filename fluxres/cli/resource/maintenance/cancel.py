@@ -1,20 +1,19 @@
 """Call maintenance windows off. One that has begun ends now, and its drain is lifted."""
 
 from fluxres.cli.arguments import Args, Parser, whole_number
+from fluxres.cli.instance import ask
 from fluxres.cli.output import print_json
-from fluxres.cli.resource.order import who
-from fluxres.client import Client
+from fluxres.cli.users import sudo_user
 
 EXAMPLE = "fluxres resource maintenance cancel 3"
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("ids", nargs="+", type=whole_number(1), metavar="ID", help="as listed")
+    parser.add("ids ID", "as listed", nargs="+", type=whole_number(1))
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        reply = client.rpc("resource.maintenance-cancel", {"ids": args.ids} | who())
+    reply = ask("resource.maintenance-cancel", {"ids": args.ids} | sudo_user())
     if args.json:
         print_json(reply)

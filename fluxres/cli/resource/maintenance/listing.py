@@ -1,9 +1,9 @@
 """List the maintenance windows that are under way or ahead."""
 
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.output import Column, print_json, print_table
-from fluxres.cli.resource.people import person
-from fluxres.client import Client
+from fluxres.cli.instance import ask
+from fluxres.cli.output import print_json, print_table
+from fluxres.cli.users import user_of
 from fluxres.model.errors import brief
 from fluxres.model.timestamp import format_time
 
@@ -13,13 +13,12 @@ _TITLES = ("ID", "STATE", "START", "END", "BY", "NODELIST", "REASON")
 
 
 def configure(parser: Parser) -> None:
-    parser.add_flag("-n", "--no-header", help="leave out the header")
+    parser.add_no_header()
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        windows = client.rpc("resource.maintenance-list")["maintenance"]
+    windows = ask("resource.maintenance-list")["maintenance"]
     if args.json:
         print_json(windows)
         return
@@ -28,10 +27,10 @@ def run(args: Args) -> None:
             window["id"],
             "active" if window["begun"] else "ahead",
             *(format_time(window[key]) for key in ("start", "end")),
-            person(window),
+            user_of(window),
             window["nodelist"],
             brief(window["reason"], 300),
         ]
         for window in windows
     )
-    print_table([Column(title) for title in _TITLES], rows, header=not args.no_header)
+    print_table(_TITLES, rows, header=not args.no_header)

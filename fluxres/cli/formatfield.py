@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fluxres.model.errors import InputError, inert, quote
 
 MAX_WIDTH = 4096
-LAST_DATE = 2.5e11  # Calendars end soon after. A later time is shown as a number.
+LAST_DATE = 2.5e11  # Python's dates end soon after this. A later time is shown as a number.
 
 _ISO_TIME = "%FT%T"
 _BLANKS = ("", "0s", "0.0", "0:00:00")
@@ -44,8 +44,8 @@ def _date(timestamp: float, layout: str = _ISO_TIME) -> str:
     return datetime.datetime.fromtimestamp(timestamp).strftime(layout) if timestamp else ""
 
 
-_OF_ANY: dict[str, Callable[[Any], Any]] = {"": lambda v: v, "s": str, "r": repr, "a": ascii}
-_OF_NUMBERS: dict[str, Callable[[float], str]] = {
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda v: v, "s": str, "r": repr, "a": ascii}
+_NUMBER_CONVERSIONS: dict[str, Callable[[float], str]] = {
     "d": _date,
     "D": _date,
     "F": _duration,
@@ -54,8 +54,10 @@ _OF_NUMBERS: dict[str, Callable[[float], str]] = {
 }
 
 
-class Cell(NamedTuple):
-    field: str
+class FormatField(NamedTuple):
+    """A parsed `{name!conversion:spec}`. The parts of the spec are those of Python's `format`."""
+
+    name: str
     conversion: str = ""
     time_layout: str = _ISO_TIME
     fill: str = ""
@@ -69,9 +71,9 @@ class Cell(NamedTuple):
     mark: str = ""  # A value that was cut ends in a plus sign.
 
     @classmethod
-    def parse(cls, field: str, conversion: str, spec: str) -> "Cell":
-        if conversion not in _OF_ANY and conversion not in _OF_NUMBERS:
-            known = ", ".join(filter(None, [*_OF_NUMBERS, *_OF_ANY]))
+    def parse(cls, field: str, conversion: str, spec: str) -> "FormatField":
+        if conversion not in _CONVERSIONS and conversion not in _NUMBER_CONVERSIONS:
+            known = ", ".join(filter(None, [*_NUMBER_CONVERSIONS, *_CONVERSIONS]))
             raise InputError(f"no conversion {quote(conversion)} for {field}: use one of {known}")
         if any(len(n) > 9 or int(n) > MAX_WIDTH for n in re.findall("[0-9]+", spec)):
             raise InputError(f"{field} is too wide: the limit is {MAX_WIDTH}")
@@ -80,11 +82,12 @@ class Cell(NamedTuple):
             raise InputError(f"bad spec {quote(spec)} for {field}: write one such as <10.10+")
         return cls(field, conversion, layout or _ISO_TIME, **match.groupdict(""))
 
-    def bare(self) -> "Cell":
-        """Without padding or cutting."""
-        return Cell(self.field, self.conversion, self.time_layout)
+    def bare(self) -> "FormatField":
+        """The same field without padding or cutting."""
+        return FormatField(self.name, self.conversion, self.time_layout)
 
-    def widened(self, least: int) -> "Cell":
+    def widened(self, least: int) -> "FormatField":
+        """The same field with room for `least` characters, which it then does not cut."""
         width, precision = max(least, int(self.width or 0)), self.precision
         if int(precision or 0) and self.kind in ("", "s"):
             precision = str(max(width, int(precision)))
@@ -98,24 +101,24 @@ class Cell(NamedTuple):
             return self._pad(self._convert(inert(value) if isinstance(value, str) else value))
         except (ValueError, TypeError, OverflowError):
             raise InputError(
-                f"--format: {self.field} is {quote(value)}, which its conversion or spec "
+                f"--format: {self.name} is {quote(value)}, which its conversion or spec "
                 "does not fit: change or drop them"
             ) from None
 
     def _convert(self, value: Any) -> object:
-        if self.conversion in _OF_ANY:
-            return _OF_ANY[self.conversion](value)
+        if self.conversion in _CONVERSIONS:
+            return _CONVERSIONS[self.conversion](value)
         if value == "":
             return ""
         if self.conversion == "d":
             return _date(value, self.time_layout)
-        return _OF_NUMBERS[self.conversion](value)
+        return _NUMBER_CONVERSIONS[self.conversion](value)
 
     def _pad(self, value: object) -> str:
         if self.dash:
             value = "-" if is_blank(str(value)) else str(value)
         spec = self.fill + self.align + self.flags + self.width
-        if value != "":  # A missing number is only padding.
+        if value != "":  # A missing number is padded, and not formatted.
             spec += self.commas + (self.precision and f".{self.precision}") + self.kind
         text = format(value, spec)
         return f"{text[:-1]}+" if self.mark and len(text) < len(str(value)) else text

@@ -1,4 +1,4 @@
-"""A saved response of `resource.status` or `resource.sched-status`, in place of an instance's."""
+"""Reads --from-stdin: a saved response of `resource.status` or `resource.sched-status`."""
 
 import json
 from typing import IO
@@ -23,8 +23,9 @@ def read_json(file: IO[str], origin: str) -> Json:
 
 
 def from_status(document: Json) -> Json:
+    """Check a saved `resource.status` response, and fill in the keys that it lacks."""
     root = Field(document)
-    status: Json = {"R": _named(root, "R"), "drain": {}}
+    status: Json = {"R": _r_with_hosts(root, "R"), "drain": {}}
     for key in ("online", "offline", "exclude", "torpid", "stopped", "pending", "unknown"):
         status[key] = str(root.get(key, "").idset())
     for ranks, drain in root.get("drain", {}).members():
@@ -32,26 +33,27 @@ def from_status(document: Json) -> Json:
             "timestamp": drain.get("timestamp").number(),
             "reason": drain.get("reason", "").text(),
         }
-    return status | {"allocated": _named(root, "allocated")}
+    return status | {"allocated": _r_with_hosts(root, "allocated")}
 
 
 def from_sched_status(document: Json) -> Json:
+    """Turn a saved `resource.sched-status` response into one of `resource.status`."""
     root = Field(document)
     hosts = root.get("all").get("execution").get("nodelist", None)
-    every, down = _named(root, "all"), _named(root, "down")
+    every, down = _r_with_hosts(root, "all"), _r_with_hosts(root, "down")
     return {
         "R": every,
         "up": str(decode_r(every).ranks - decode_r(down).ranks),
-        "allocated": _named(root, "allocated"),
+        "allocated": _r_with_hosts(root, "allocated"),
         "nameless": hosts.value is None,
     }
 
 
-def _named(root: Field, key: str) -> Json:
-    """Old documents of R have no host names, and get stand-ins."""
+def _r_with_hosts(root: Field, key: str) -> Json:
+    """The R under `key`. R without a nodelist gets placeholder host names."""
     if (r := root.get(key, None)).value is None:
         return encode_r(ResourceSet())
     execution = r.get("execution")
     ranks = IdSet.union_of(entry.get("rank").idset() for entry in execution.get("R_lite").items())
-    stand_ins = {"nodelist": [f"rank[{ranks}]"] if ranks else []}
-    return r.expect(dict) | {"execution": stand_ins | execution.expect(dict)}
+    placeholders = {"nodelist": [f"rank[{ranks}]"] if ranks else []}
+    return r.expect(dict) | {"execution": placeholders | execution.expect(dict)}

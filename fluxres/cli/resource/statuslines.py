@@ -1,13 +1,13 @@
-"""Nodes as an admin sees them: the lines that `status` and the list of drains print."""
+"""The lines that `resource status` and the list of drains print."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args
 from fluxres.cli.output import in_color
-from fluxres.cli.resource.people import person
-from fluxres.cli.resource.snapshot import Snapshot
+from fluxres.cli.resource.snapshot import Drain, Snapshot
 from fluxres.cli.template import Row, Template
+from fluxres.cli.users import user_of
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
@@ -35,14 +35,16 @@ _DRAIN_FIELDS = ("reason", "timestamp", "source", "deadline", "until")
 
 
 class Line(NamedTuple):
+    """Ranks that share a state and, if they are drained, a drain."""
+
     state: str
     online: bool
     ranks: IdSet
-    drain: Json | None = None
+    drain: Drain | None = None
 
     def labels(self) -> dict[str, object]:
-        """The fields that tell lines apart. The others add up."""
-        drain = self.drain or {}
+        """The fields that distinguish lines. The other fields are summed when lines merge."""
+        drain = self.drain or Drain()
         return {
             "state": self.state if self.online else f"{self.state}*",
             "statex": self.state,
@@ -50,7 +52,7 @@ class Line(NamedTuple):
             "up": "✔" if self.online else "✗",
             "up.ascii": "y" if self.online else "n",
             **{key: drain.get(key, "") for key in _DRAIN_FIELDS},
-            "user": person(drain),
+            "user": user_of(drain),
             "color_up": _Escape("01;32" if self.online else "01;31"),
             "color_off": _Escape("0;0"),
         }
@@ -62,11 +64,12 @@ class Line(NamedTuple):
             "nnodes": len(self.ranks),
             "ranks": str(self.ranks),
             "nodelist": str(nodes.hosts_of(self.ranks)),
-        } | (self.drain or {})
+            **(self.drain or {}),
+        }
 
 
 class _Escape(NamedTuple):
-    """Not a string, so that it is printed as it is."""
+    """A terminal's color code. It is no `str`, because a template would spell a string out."""
 
     code: str
 
@@ -89,7 +92,7 @@ def drained_ranks(snapshot: Snapshot) -> IdSet:
 
 
 def drain_lines(snapshot: Snapshot, state: str, ranks: IdSet) -> list[Line]:
-    """One for each drain among `ranks`, in order of first rank."""
+    """One line for each drain that holds some of `ranks`, in order of first rank."""
     online = snapshot.ranks("online")
     lines = [
         Line(state, is_online, part, drain)
@@ -101,9 +104,9 @@ def drain_lines(snapshot: Snapshot, state: str, ranks: IdSet) -> list[Line]:
 
 
 def merged(lines: Iterable[Line], template: Template, nodes: Nodes) -> Iterator[Row]:
-    """Lines that would look alike become one. As in Flux, its hosts are then sorted by name."""
+    """Merge the lines that would print alike. As in Flux, merged hosts are sorted by name."""
     alike: dict[tuple[str, ...], list[Line]] = {}
-    groups: dict[object, list[Line]] = {}  # The same, by a key that is quicker to make.
+    groups: dict[object, list[Line]] = {}  # A cache of `alike`, by a cheaper key.
     of_drain = [key for key in _DRAIN_FIELDS if key in template.fields]
     of_drain += ["by", "userid"] if "user" in template.fields else []
     for line in lines:
@@ -115,7 +118,7 @@ def merged(lines: Iterable[Line], template: Template, nodes: Nodes) -> Iterator[
         ranks = IdSet.union_of(line.ranks for line in group)
         if len(ranks) == sum(len(line.ranks) for line in group):
             hosts = nodes.hosts_of(ranks)
-        else:  # A rank is named once for each line that has it.
+        else:  # Some rank is in several lines. As in Flux, it is named once for each.
             hosts = Hostlist.join(nodes.hosts_of(line.ranks) for line in group)
         if len(hosts) > 1 and (len(group) > 1 or group[0].drain):
             hosts = hosts.sorted()

@@ -1,4 +1,8 @@
-"""A reason needs no quotes, so it would swallow whatever else is typed after the targets."""
+"""Catches typing mistakes that would otherwise end up in the reason of a drain.
+
+A reason needs no quotes, so it takes in whatever follows the targets: a late flag, a second host,
+or the second word of a time.
+"""
 
 import functools
 import re
@@ -6,39 +10,37 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise, takewhile
 
 from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.cli.instance import nodes_in
 from fluxres.client import Client
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostlist import Hostlist
-from fluxres.model.idset import IdSet
-from fluxres.model.nodes import Nodes
 from fluxres.model.timestamp import parse_time
 
-Find = Callable[[str], Iterable[object]]  # What a word names. It may raise if that is nothing.
+Find = Callable[[str], Iterable[object]]  # Looks up the targets that a word names. It may raise.
 
-_MAX_WORDS = 1000  # Of a reason, that are tried as targets.
+_MAX_WORDS = 1000  # So many words of a reason are tried as targets.
 _TIME_FLAGS = ("--deadline", "--for", "--duration", "--start", "--at", "--end", "--until")
 
 
-def guard_reason(parser: Parser) -> None:
-    """An order must not go ahead without these flags. Flux's short ones stay text."""
+def allow_late_flags(parser: Parser) -> None:
+    """Accept --dry-run, --wait and times after the targets too. Flux's short flags stay text."""
     parser.late_flags = {"--dry-run", "--wait", *_TIME_FLAGS}
     parser.check_rest = _refuse_split_times
 
 
-def refuse_slips(args: Args, words: list[str], targets: str, find: Find) -> None:
+def check_reason(args: Args, words: list[str], targets: str, find: Find) -> None:
     """Refuse a reason, given as its `words`, that looks like flags or like more targets."""
     if args.is_verbatim or not words:
         return
-    for word in words:
-        if re.fullmatch(r"(--|[\u2013\u2014])[A-Za-z][\w=-]*|-w", word):  # Mail makes long dashes.
+    for word in words:  # A command that was pasted from mail may have a long dash for --.
+        if re.fullmatch(r"(--|[\u2013\u2014])[A-Za-z][\w=-]*|-w", word):
             raise UsageError(
                 f"{quote(word)} looks like a flag, and would be part of the reason: put flags "
                 "first (see --help), or put -- before a reason that has such a word"
             )
     named = list(takewhile(lambda word: _found(find, word, targets), words[:_MAX_WORDS]))
     # A host may be called "spare", and then a reason may well begin with that word.
-    is_slip = named == words or any(char.isdigit() for word in named for char in word)
-    if is_slip and not _found(find, ",".join(named), targets) <= _found(find, targets, targets):
+    is_mistake = named == words or any(char.isdigit() for word in named for char in word)
+    if is_mistake and not _found(find, ",".join(named), targets) <= _found(find, targets, targets):
         joined = ",".join([targets, *" ".join(named).replace(",", " ").split()])
         raise UsageError(
             f"{quote(' '.join(named))} would be taken as the reason, not as targets: write "
@@ -47,7 +49,7 @@ def refuse_slips(args: Args, words: list[str], targets: str, find: Find) -> None
 
 
 def _found(find: Find, word: str, targets: str) -> set[object]:
-    """Empty if `word` is no target. After hosts, a number is text, such as that of a ticket."""
+    """The targets that `word` names. After host names, a number is text, such as a ticket's."""
     if _is_ranks(word) and not _is_ranks(targets):
         return set()
     try:
@@ -61,13 +63,8 @@ def _is_ranks(word: str) -> bool:
 
 
 def host_finder(client: Client) -> Find:
-    """It asks the instance once, when it is first used."""
-
-    @functools.cache
-    def nodes() -> Nodes:
-        summary = client.rpc("resource.summary")
-        return Nodes(IdSet.parse(summary["ranks"]), Hostlist.parse(summary["nodelist"]))
-
+    """Looks up ranks and hosts. The instance is asked once, at the first lookup."""
+    nodes = functools.cache(lambda: nodes_in(client.rpc("resource.summary")))
     return lambda word: nodes().resolve(word)
 
 
@@ -82,7 +79,7 @@ def item_finder(items: Iterable[str]) -> Find:
 
 
 def _refuse_split_times(typed: list[str]) -> None:
-    """`--start sat 6am` would mean midnight, for the reason "6am"."""
+    """Refuse `--start sat 6am`, which would mean midnight with the reason "6am"."""
     words = [part for word in takewhile("--".__ne__, typed) for part in word.split("=", 1)]
     for (flag, value), (_, more) in pairwise(pairwise(words)):
         if flag not in _TIME_FLAGS or not more[:1].isalnum():

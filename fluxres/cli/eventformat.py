@@ -1,10 +1,10 @@
-"""An event as one line for people, laid out and colored as Flux does."""
+"""Formats an event as one line of text, laid out and colored as Flux does."""
 
 import datetime
 import json
 import math
 
-from fluxres.cli.cell import LAST_DATE
+from fluxres.cli.formatfield import LAST_DATE
 from fluxres.model.errors import inert
 from fluxres.model.eventlog import Event
 
@@ -16,14 +16,14 @@ _BOLD, _GREEN, _YELLOW, _BLUE, _MAGENTA, _GRAY, _PLAIN = (
 
 
 def compact_json(value: object) -> str:
-    """Letters of any script stay. What a terminal might obey is escaped, as JSON escapes it."""
+    """JSON without spaces. Letters of any script stay, and control characters are escaped."""
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
-class EventText:
+class EventFormatter:
     def __init__(self, time_format: str, *, color: bool) -> None:
         self._time_format, self._color = time_format, color
         self._origin = -math.inf  # The time from which offsets count.
@@ -46,7 +46,7 @@ class EventText:
         if self._time_format == "iso":
             zone = f"{local:%z}" if local.utcoffset() else "Z"
             return self._paint(_GREEN, f"{local:%FT%T}.{int(timestamp % 1 * 1e6):06}{zone}")
-        # Imported history may step back, and then gets a date of its own.
+        # An event within a minute of the last date shows an offset. Imported ones may be earlier.
         if abs(elapsed := round(timestamp, 6) - self._origin) < 60:
             return self._paint(_GREEN, f"[{elapsed:+11.6f}]")
         self._origin = round(timestamp, 6)

@@ -1,4 +1,4 @@
-"""Names that only the running instance knows. Without a quick answer there are none."""
+"""Asks the running instance for the names of its hosts, racks, pools and items."""
 
 import errno
 import itertools
@@ -6,23 +6,25 @@ import signal
 from collections.abc import Iterable
 from typing import NoReturn
 
+from fluxres.cli.instance import graph_in, nodes_in
 from fluxres.client import Client
-from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-from fluxres.model.nodes import Nodes
 
-PATIENCE_S = 1.5
+TIMEOUT_S = 1.5
 
 _MAX_NAMES = 200_000
 
 
-def ask(command: str, kinds: set[str], plain: list[str]) -> list[str]:
-    """`kinds` are the words of an argument's metavar, and `plain` the arguments before it."""
+def names_for(command: str, kinds: set[str], plain: list[str]) -> list[str]:
+    """The names that fit an argument. There are none if the instance does not answer in time.
+
+    `kinds` are the words of the argument's metavar, and `plain` are the arguments before it.
+    """
     source = next((source for kind, source in _SOURCES.items() if kind in kinds), None)
-    if source is None or command.startswith("R "):  # Those name the hosts of a file.
+    if source is None or command.startswith("R "):  # The R tools take the hosts of a file.
         return []
-    signal.signal(signal.SIGALRM, _give_up)  # It also ends a wait to connect.
-    signal.setitimer(signal.ITIMER_REAL, PATIENCE_S)
+    signal.signal(signal.SIGALRM, _give_up)  # A signal also interrupts the wait to connect.
+    signal.setitimer(signal.ITIMER_REAL, TIMEOUT_S)
     try:
         with Client() as client:
             return list(itertools.islice(source(client, command, plain), _MAX_NAMES))
@@ -38,16 +40,14 @@ def _give_up(*_: object) -> NoReturn:
 
 def _hosts(client: Client, command: str, plain: list[str]) -> Iterable[str]:
     summary = client.rpc("resource.summary")
-    nodes = Nodes(IdSet.parse(summary["ranks"]), Hostlist.parse(summary["nodelist"]))
+    nodes = nodes_in(summary)
     if command == "resource undrain":
         return nodes.hosts_of(IdSet.union_of(map(IdSet.parse, summary["drained_by"].values())))
     return nodes.hosts
 
 
 def _vertices(client: Client, command: str, plain: list[str]) -> Iterable[str]:
-    from fluxres.client.resources import compact_graph
-
-    graph = compact_graph(client.rpc("resource.graph"))
+    graph, _ = graph_in(client.rpc("resource.graph"))
     if graph is None:
         return ()
     above = graph.ancestry([end for one, _ in graph.placements for end in one.neighbours], set())

@@ -3,8 +3,8 @@
 import shlex
 
 from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.instance import ask
 from fluxres.cli.output import Column, print_json, print_table, short_time
-from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import inert
 from fluxres.model.hostlist import Hostlist
@@ -13,7 +13,7 @@ from fluxres.model.nodes import Nodes
 
 EXAMPLE = "fluxres resource health"
 
-CAPPED = "health cap reached, so failing nodes stay up: see 'fluxres resource health'"
+CAP_WARNING = "health cap reached, so failing nodes stay up: see 'fluxres resource health'"
 
 _STATES = ("passing", "pending", "failing", "never_passed", "drained", "flapping", "capped")
 
@@ -23,15 +23,14 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    with Client() as client:
-        status = client.rpc("resource.health")
+    status = ask("resource.health")
     if args.json:
         print_json(status)
         return
     if check := status["check"]:
         period, timeout = map(format_duration, (check["period"], check["timeout"]))
         last = short_time(check["last"]) if check["last"] else "none yet"
-        if "command" in check:  # Guests do not get it.
+        if "command" in check:  # Guests are not told the command.
             print(f"check: {inert(shlex.join(check['command']))}")
         print(f"every {period}, timeout {timeout}, cap {check['cap']}, last result {last}")
     else:
@@ -43,12 +42,12 @@ def run(args: Args) -> None:
 
     states = [state for state in _STATES if status.get(state)]
     if rows := [(state.replace("_", " "), *cells(status[state])) for state in states]:
-        columns = [Column("STATE", 8), Column("NNODES", right=True), Column("NODELIST")]
+        columns = (Column("STATE", 8), Column("NNODES", right=True), "NODELIST")
         print()
-        print_table(columns, rows, header=True)
+        print_table(columns, rows)
     if faults := [(cells(fault["idset"])[1], fault["output"]) for fault in status["faults"]]:
         print()
-        print_table([Column("NODELIST"), Column("LAST OUTPUT")], faults, header=True)
+        print_table(["NODELIST", "LAST OUTPUT"], faults)
     if status.get("never_passed"):
         print("\nA node that has never passed gets no job, whatever the cap")
     if status["capped"]:

@@ -1,6 +1,7 @@
-"""What may stand at the end of a command line, by the commands' own parsers.
+"""Finds the words that could complete a command line, from the commands' own parsers.
 
-An argument's metavar says what it is: see `_value` here, and `_SOURCES` in names.py.
+An argument's metavar says what kind of value it takes: see `_value` here, and `_SOURCES` in
+lookup.py.
 """
 
 import argparse
@@ -11,28 +12,31 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from fluxres.cli import arguments
+from fluxres.cli.arguments import scheduler
 from fluxres.cli.commands import FLUXRES, Command, Group
-from fluxres.cli.completion import names
+from fluxres.cli.completion import lookup
 
-MAX_WORDS = 99  # From 100 on, bash asks before it lists them.
+MAX_WORDS = 99  # With 100 candidates or more, bash asks before it lists them.
 
 
-class Offer(NamedTuple):
-    kind: str  # words, stems (beginnings of words), or the shell's files, folders or commands.
+class Candidates(NamedTuple):
+    kind: (
+        str  # words, stems (prefixes of words), or for the shell to find: files, folders, commands
+    )
     typed: str
-    words: Mapping[str, str] = {}  # Each begins with `typed`, and has its meaning.
+    words: Mapping[str, str] = {}  # Each candidate begins with `typed`, and maps to its help.
 
 
-def complete(line: str) -> Offer:
-    """`line` ends at the cursor."""
+def complete(line: str) -> Candidates:
+    """The candidates for the last word of `line`, which ends at the cursor."""
     *before, typed = _split(line)
     if not typed.isprintable():
-        return Offer("words", "")
+        return Candidates("words", "")
     return _after(before[1:], typed)
 
 
 def _split(line: str) -> list[str]:
-    """The last word is the one being typed. It may be empty, or have an open quote."""
+    """Split a line as a shell does. The last word may be empty, or have an open quote."""
     lexer = shlex.shlex(f"{line}x", posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     words: list[str] = []
@@ -43,7 +47,8 @@ def _split(line: str) -> list[str]:
     return [*words[:-1], words[-1][:-1]]
 
 
-def _after(before: list[str], typed: str) -> Offer:
+def _after(before: list[str], typed: str) -> Candidates:
+    """The candidates for `typed`, given the words between `fluxres` and it."""
     entry: Command | Group = FLUXRES
     before = before[1:] if before[:1] == ["help"] else before
     path: list[str] = []
@@ -53,15 +58,16 @@ def _after(before: list[str], typed: str) -> Offer:
             flags = {"--help": ""} | ({} if path else {"--version": ""})
             return _matching(typed, flags if typed.startswith("-") else members)
         if not (key := entry.find(before.pop(0))):
-            return Offer("words", typed)
+            return Candidates("words", typed)
         entry = entry.members[key]
         path.append(key)
     name = " ".join(path)
     return _in_command(name, entry.load(name)[0], before, typed)
 
 
-def _in_command(name: str, parser: arguments.Parser, before: list[str], typed: str) -> Offer:
-    flags = {f: a for f, a in parser._option_string_actions.items() if a.help != argparse.SUPPRESS}
+def _in_command(name: str, parser: arguments.Parser, before: list[str], typed: str) -> Candidates:
+    """The candidates for `typed`, given the command's arguments before it."""
+    flags = {f: a for f, a in parser.flags.items() if a.help != argparse.SUPPRESS}
     plain: list[str] = []
     wants_value, flags_ended = None, False
     for word in before:
@@ -69,10 +75,10 @@ def _in_command(name: str, parser: arguments.Parser, before: list[str], typed: s
             wants_value = None
         elif flags_ended or not word.startswith("-"):
             plain.append(word)
-            flags_ended |= bool(parser._rest) and len(plain) > parser._words_before_rest
+            flags_ended |= bool(parser.rest_name) and len(plain) > parser.words_before_rest
         elif word == "--":
             flags_ended = True
-        elif parser._takes_next(word, "-"):
+        elif parser.takes_next(word, "-"):
             wants_value = flags.get(word if word.startswith("--") else f"-{word[-1]}")
     if wants_value:
         return _value(name, wants_value, _metavar(wants_value), plain, "", typed)
@@ -82,16 +88,16 @@ def _in_command(name: str, parser: arguments.Parser, before: list[str], typed: s
             return _value(name, flags[flag], _metavar(flags[flag]), plain, f"{flag}=", typed)
         return _matching(typed, {flag: action.help or "" for flag, action in flags.items()})
     at = len(plain)
-    for action in (action for action in parser._actions if not action.option_strings):
+    for action in parser.positionals:
         if at == 0 or action.nargs in ("*", "+"):
             metavars = _metavar(action).split()
             metavar = metavars[min(at, len(metavars) - 1)]
             if (given := at - len(metavars) + 1) > 0 and "COMMAND" in metavar:
                 ours = os.path.basename(plain[-given]) == "fluxres"
-                return _after(plain[-given:][1:], typed) if ours else Offer("files", typed)
+                return _after(plain[-given:][1:], typed) if ours else Candidates("files", typed)
             return _value(name, action, metavar, plain, "", typed)
         at -= 1
-    return Offer("words", typed)
+    return Candidates("words", typed)
 
 
 def _metavar(action: argparse.Action) -> str:
@@ -100,29 +106,28 @@ def _metavar(action: argparse.Action) -> str:
 
 def _value(
     name: str, action: argparse.Action, metavar: str, plain: list[str], lead: str, typed: str
-) -> Offer:
+) -> Candidates:
+    """The candidates for an argument's value. Each starts with `lead`, such as `--format=`."""
     kinds = set(re.findall("[A-Z]+", metavar))
-    if kinds & {"FILE", "PATH"} or (action.type is arguments.scheduler and "/" in typed):
-        return Offer("files", typed)
+    if kinds & {"FILE", "PATH"} or (action.type is scheduler and "/" in typed):
+        return Candidates("files", typed)
     if kinds & {"DIR", "COMMAND"}:
-        return Offer("folders" if "DIR" in kinds else "commands", typed)
+        return Candidates("folders" if "DIR" in kinds else "commands", typed)
     lead = typed[: max(len(lead), typed.rfind(",") + 1)]
     if lead.count("[") > lead.count("]"):
-        return Offer("words", typed)
-    choices = getattr(action, "offers", None) or getattr(action.type, "choices", None)
-    if action.type is arguments.scheduler:
-        choices = ("backfill", "fcfs", "topo", "none")
-    found: Iterable[str] = choices or names.ask(name, kinds, plain)
+        return Candidates("words", typed)
+    suggestions = getattr(action.type, "suggestions", None)
+    found: Iterable[str] = suggestions or lookup.names_for(name, kinds, plain)
     already = set(re.split("[,=]", lead))
     return _matching(typed, {f"{lead}{word}": "" for word in found if word not in already})
 
 
-def _matching(typed: str, words: Mapping[str, str]) -> Offer:
-    """Too many words are cut to as long a beginning as leaves few enough to choose from."""
+def _matching(typed: str, words: Mapping[str, str]) -> Candidates:
+    """The words that begin with `typed`. If there are too many, their prefixes are offered."""
     found = {w: meaning for w, meaning in words.items() if w.startswith(typed) and w.isprintable()}
     if len(found) <= MAX_WORDS:
-        return Offer("words", typed, found)
+        return Candidates("words", typed, found)
     length = len(typed) + 1
     while len({word[: length + 1] for word in found}) <= MAX_WORDS:
         length += 1
-    return Offer("stems", typed, {word[:length]: "" for word in found})
+    return Candidates("stems", typed, {word[:length]: "" for word in found})

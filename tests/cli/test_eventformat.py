@@ -4,14 +4,14 @@ import time
 
 import pytest
 
-from fluxres.cli.resource.eventtext import EventText
+from fluxres.cli.eventformat import EventFormatter
 from fluxres.model.eventlog import Event
 
 NOON = time.mktime((2024, 3, 5, 12, 0, 0, 0, 0, -1))
 
 
 def times(form, *timestamps):
-    text = EventText(form, color=False)
+    text = EventFormatter(form, color=False)
     return [text.line(Event(timestamp, "e", {})).removesuffix(" e") for timestamp in timestamps]
 
 
