@@ -1,10 +1,12 @@
 import pytest
 
 from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape
+from fluxres.model.allocation import shares
 from fluxres.model.constraint import parse_query
 from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import Nodes
-from fluxres.modules.job_manager.sched.bookings import Bookings, check_no_excess
+from fluxres.modules.job_manager.sched.bookings import Bookings
+from fluxres.modules.job_manager.sched.grants import check_no_excess, check_suits
 
 GB = 2**30
 
@@ -21,7 +23,9 @@ BUSY = on(0, "0", "0", 20)
 
 
 def check(bookings, grant, **demand):
-    bookings.check(Demand(**demand), grant, CLUSTER.select(grant.ranks), {"drained": IdSet([2])})
+    whole = CLUSTER.select(grant.ranks)
+    check_suits(Demand(**demand), grant, whole, {"drained": IdSet([2])})
+    bookings.check_free(shares(grant), shares(whole))
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,10 @@ from typing import NamedTuple
 from fluxres.broker.context import Context
 from fluxres.client.view import ResourceUpdate
 from fluxres.messages.jobs import HOLD
-from fluxres.model.allocation import count_tasks, shares
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
-from fluxres.model.setops import intersection
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import lifecycle
 from fluxres.modules.job_manager.blobs import Blobs
@@ -21,8 +19,8 @@ from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.sched import link
-from fluxres.modules.job_manager.sched.bookings import Bookings, check_in_time, check_no_excess
-from fluxres.modules.job_manager.submission import allocation_of
+from fluxres.modules.job_manager.sched.bookings import Bookings, check_in_time
+from fluxres.modules.job_manager.sched.grants import Grant, Grants
 from fluxres.store.events import Record
 from fluxres.wire.message import Json
 
@@ -49,7 +47,7 @@ class Allocator:
         self._jobs, self._inventory = jobs, inventory
         self._config, self._clock, self._log = context.config, context.clock, context.log
         self.link = link.SchedLink(context.services, blobs, self._default_queue, self._on_answer)
-        self.bookings = Bookings()
+        self.bookings, self._grants = Bookings(), Grants()
         self.annotations: dict[int, Annotation] = {}
         self._refusals: dict[int, _Refusals] = {}
         self._resting: set[int] = set()  # Jobs that are asked for again only after a delay.
@@ -79,7 +77,7 @@ class Allocator:
         self.annotations.pop(job.id, None)
         self._refusals.pop(job.id, None)
         if answer := self._paused_grants.pop(job.id, None):
-            self.link.free(job.id, answer.get("R", {}).expect(dict))
+            self.link.free(job.id, encode_r(_resources_in(answer)))
 
     def review_queue(self) -> None:
         for job in self._jobs.active.values():
@@ -144,40 +142,26 @@ class Allocator:
             self.annotations[job.id] = Annotation(reason, t_estimate)
 
     def _on_grant(self, job_id: int, job: Job | None, answer: Field) -> None:
-        grant = ResourceSet()
         try:
-            grant = decode_r(answer.get("R").value)
             if job is None or not self.is_schedulable(job):  # Its review is still to come.
-                self.link.free(job_id, encode_r(grant))
+                self.link.free(job_id, encode_r(_resources_in(answer)))
             elif self._pauses:
                 self._paused_grants[job_id] = answer
             else:
-                self._accept(job, self._checked(job, grant))
+                self._accept(job, self._checked(job, answer.get("R").expect(dict)))
         except InputError as error:
-            self.link.free(job_id, encode_r(grant))
+            self.link.free(job_id, encode_r(offer := _resources_in(answer)))
             if job:
-                self._refuse(job, grant, error)
+                self._refuse(job, offer, error)
 
-    def _checked(self, job: Job, grant: ResourceSet) -> ResourceSet:
+    def _checked(self, job: Job, r: Json) -> Grant:
         """The job's allocation, if the grant is sound. Otherwise this raises InputError."""
-        now, submission, start = self._inventory.now, job.submission, self._clock.time()
-        demand = submission.demand
-        whole = now.resources.select(grant.ranks)
-        if self.link.is_stock and demand.exclusive:  # Whole nodes come with their memory.
-            grant = grant._replace(memory=whole.memory)
-        self.bookings.check(demand, grant, whole, now.why)
-        if not self.link.is_stock:  # Fluxion's node-exclusive policies round up to whole nodes.
-            check_no_excess(demand, grant)
-        check_in_time(grant.ranks, now.maintenance, start, submission.duration_s)
-        # Names, layout and properties come from the canonical set, whatever the scheduler wrote.
-        return intersection(whole, grant._replace(nodes=whole.nodes))._replace(
-            memory=grant.memory,
-            properties={name: r for name, r in whole.properties.items() if name[0] != "+"},
-            starttime=start,
-            expiration=self.expiration_of(start, submission.duration_s),
-            nslots=demand.slots,
-            scheduling=None,
-        )
+        now, duration_s, start = self._inventory.now, job.submission.duration_s, self._clock.time()
+        grant = self._grants.check(r, job.submission, now, is_stock=self.link.is_stock)
+        self.bookings.check_free(grant.shares, grant.whole)
+        if now.maintenance:
+            check_in_time(grant.resources.ranks, now.maintenance, start, duration_s)
+        return grant.during(start, self.expiration_of(start, duration_s))
 
     def expiration_of(self, start: float, duration_s: float) -> float:
         """When a job must end: at its own limit, or with the instance. 0 is never."""
@@ -185,13 +169,10 @@ class Allocator:
         expiration = min(filter(None, ends), default=0.0)
         return expiration and max(expiration, start + 1e-6)
 
-    def _accept(self, job: Job, grant: ResourceSet) -> None:
-        submission = job.submission
-        tasks = count_tasks(submission.demand, submission.tasks, shares(grant), submission.per)
-        allocation = allocation_of(grant, sum(tasks.values()))
-        self.bookings.book(job.id, grant)
+    def _accept(self, job: Job, grant: Grant) -> None:
+        self.bookings.book(job.id, grant.resources, grant.shares)
         event = ev.Realloc() if job.attempts else ev.Alloc()
-        self._jobs.post(job, event, allocation, timestamp=grant.starttime)
+        self._jobs.post(job, event, grant.allocation, timestamp=grant.allocation.starttime)
 
     def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
         """A grant may cross a drain. Two with no change between are a fault, told on stderr."""
@@ -210,3 +191,11 @@ class Allocator:
     def _end_rest(self, job: Job) -> None:
         self._resting.discard(job.id)
         self._jobs.review_soon(job)
+
+
+def _resources_in(answer: Field) -> ResourceSet:
+    """Nothing, if the scheduler's R cannot be read."""
+    try:
+        return decode_r(answer.get("R").value)
+    except InputError:
+        return ResourceSet()
