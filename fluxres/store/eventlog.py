@@ -39,6 +39,7 @@ RESERVED_BLOCK = 1_000_000
 _COMMANDS_PER_COMMIT, _DECIDED_PER_COMMIT, _FACTS_PER_COMMIT = 128, 2000, 5000
 _SUBJECTS_PER_DROP = 500
 _RETRY_S = 1.0
+_LINGER_S = 0.005
 _PATIENCE_S = 0.5  # For how long an observer waits for a commit, before it overtakes that.
 
 
@@ -76,6 +77,7 @@ class EventLog(Generic[S]):
         self._committing: list[_Request] = []
         self._observers: dict[Callable[[Draft[S]], None], None] = {}  # An ordered set.
         self._unstored: list[Record] = []  # Facts.
+        self._lingering: asyncio.TimerHandle | None = None
         self._last_number = self._reserved = self._events_since_checkpoint = 0
         self._needs_checkpoint = self._has_void_events = False
         self._is_deciding = self._has_begun = self._is_closing = False
@@ -185,7 +187,11 @@ class EventLog(Generic[S]):
     ) -> Record:
         """Apply a fact to a mutable state now. `timestamp` is for one that happened earlier."""
         assert not (self._definition.is_immutable or self._is_deciding), "post it to a draft"
-        self._wake()
+        self._check_writer()
+        if type(event) not in self._definition.may_linger:
+            self._work.set()
+        elif self._lingering is None:
+            self._lingering = asyncio.get_running_loop().call_later(_LINGER_S, self._work.set)
         when = timestamp or self._clock()
         record = Record.of(self._last_number + 1, when, event, subject, attachment)
         prepare(self._definition, self.state, record, blobs)
@@ -205,6 +211,8 @@ class EventLog(Generic[S]):
         last = self._unstored[-1].seq if self._unstored else 0
         while self.stored_seq < last and not (or_failed and self.failure):
             self._check_writer()
+            if self._lingering:
+                self._work.set()
             await self._attempted.wait()
 
     async def truncate(self, seq: int, replacement: Record | None = None) -> None:
@@ -260,17 +268,23 @@ class EventLog(Generic[S]):
     async def _write_until_closed(self) -> None:
         while True:
             self._work.clear()
+            if self._lingering:
+                self._lingering.cancel()
+                self._lingering = None
             self._run_observers()
             await self._commit()
-            is_behind = self._unstored or self._has_void_events
+            may_rest = self._lingering and not self._is_closing
+            is_behind = (self._unstored and not may_rest) or self._has_void_events
             if self._requests or ((is_behind or self._observers) and not self.failure):
                 await asyncio.sleep(0)
             elif self._is_closing:
                 break
-            else:
+            elif is_behind or self._observers:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_RETRY_S if is_behind or self._observers else None):
+                    async with asyncio.timeout(_RETRY_S):
                         await self._work.wait()
+            else:
+                await self._work.wait()
         if self._reserved and not self.failure:
             with contextlib.suppress(OSError):  # Give back the unused numbers.
                 await self._disk.commit(Batch(reserved=self._last_number))

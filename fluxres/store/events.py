@@ -106,6 +106,8 @@ class Definition(Generic[S]):
     empty: Callable[[], S]
     apply: Callable[[S, Record], S]  # A mutable state changes itself, and returns itself.
     is_immutable: bool = False
+    # These facts wait a few milliseconds to share a commit, unless somebody awaits the disk.
+    may_linger: frozenset[type[Event]] = frozenset()
 
     # The checkpoint. It is MessagePack, and `unpack` must read that of every earlier format.
     pack: Callable[[S], Json]

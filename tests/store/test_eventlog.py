@@ -231,3 +231,26 @@ async def test_a_crash_loses_nothing_that_was_stored_whatever_the_disk_did(disk,
             await log.submit(lambda draft: None)
             await log.stored()
             expected = copy.deepcopy(log.state)
+
+
+async def test_facts_that_may_linger_share_a_commit_unless_somebody_waits(disk):
+    definition = dataclasses.replace(TASKS, may_linger=frozenset({Step}))
+    now = asyncio.get_running_loop().time
+    async with running(definition, disk) as log:
+        log.post(Add("a"), 1)
+        await log.stored()
+        before = len(disk.batches)
+        for _ in range(3):
+            log.post(Step(), 1)
+            await asyncio.sleep(0.001)
+        assert len(disk.batches) == before
+        await log.changed()
+        assert [len(batch.events) for batch in disk.batches[before:]] == [3]
+
+        start = now()
+        log.post(Step(), 1)
+        await log.stored()
+        assert now() - start < 0.002 and log.stored_seq == 5
+        log.post(Step(), 1)
+    async with running(definition, disk) as log:
+        assert log.stored_seq == 6

@@ -16,6 +16,7 @@ DEFINITION: Definition[JobTable] = Definition(
     pack=lambda table: ev.attachment_of(table.settings),
     unpack=lambda head: JobTable(msgspec.convert(head, Settings)),
     is_immutable=False,
+    may_linger=frozenset({ev.Start, ev.Finish, ev.Release, ev.Free, ev.Clean}),
     keeps_history=True,
     events_per_checkpoint=10_000,
     entry=lambda table, job_id: table.active.get(job_id),
