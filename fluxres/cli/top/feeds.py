@@ -17,6 +17,7 @@ from fluxres.model.nodes import Nodes
 from fluxres.wire.message import Json
 
 _BATCH_S = 0.25
+_WATCH_JOBS = {"rows": MAX_ROWS, "batch": _BATCH_S}
 _SILENT_S = 6.0  # Three heartbeats.
 _DRAIN_EVENTS = ("drain", "undrain", "health-cap", "reconfigure")
 _LOOK_BACK = 3 * MAX_ROWS  # Events, of which many are not shown.
@@ -43,8 +44,8 @@ class Feeds:
                 self._pulses(),
                 self._refresh(self._graph_is_stale, self._graph),
                 self._refresh(self._drains_are_stale, self._drains),
-                self._optional("jobs", "job-manager.watch", self._take_jobs),
-                self._optional("pools", "pool.watch", self._take_pools),
+                self._optional("jobs", "job-manager.watch", _WATCH_JOBS, self._take_jobs),
+                self._optional("pools", "pool.watch", {}, self._take_pools),
             )
         raise OSError(errno.ENODATA, "the instance has shut down")
 
@@ -112,9 +113,11 @@ class Feeds:
         self.board.is_capped = bool((await self._client.rpc("resource.health"))["capped"])
         self._heard("drains")
 
-    async def _optional(self, part: str, topic: str, take: Callable[[Json], None]) -> None:
+    async def _optional(
+        self, part: str, topic: str, payload: Json, take: Callable[[Json], None]
+    ) -> None:
         try:
-            async for response in self._client.stream(topic, {"rows": MAX_ROWS, "batch": _BATCH_S}):
+            async for response in self._client.stream(topic, payload):
                 take(response)
                 self._heard(part)
         except OSError as error:
