@@ -9,7 +9,7 @@ from tests.instance import run
 from tests.modules.resource.queries import configured
 from tests.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("rfc/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("rfc/*.md"))]
 
 
 def blocks(page, language):
@@ -35,13 +35,13 @@ def test_every_link_has_its_target(page):
 )
 def test_the_api_examples(instance, number, output):
     running = instance("--size", 2, *configured("n[0-1]"))
-    code = blocks("docs/api.md", "python")[number]
+    code = blocks("docs/use/api.md", "python")[number]
     assert run(sys.executable, "-c", code, env=running.env()).stdout == output
 
 
 def test_the_module_example(instance, tmp_path):
-    (tmp_path / "site_clock.py").write_text(blocks("docs/instances.md", "python")[0])
-    (tmp_path / "clock.toml").write_text(blocks("docs/instances.md", "toml")[0])
+    (tmp_path / "site_clock.py").write_text(blocks("docs/use/instances.md", "python")[0])
+    (tmp_path / "clock.toml").write_text(blocks("docs/use/instances.md", "toml")[0])
     env = {"PYTHONPATH": str(tmp_path), "FLUXRES_RC_PATH": str(tmp_path)}
     client = instance("--size", 2, env=env).client(1)
     assert client.rpc("clock.now")["rank"] == 0

@@ -1,4 +1,4 @@
-"""What a broker module is written against. docs/instances.md has an example."""
+"""What a broker module is written against. docs/use/instances.md has an example."""
 
 import asyncio
 from collections.abc import Coroutine

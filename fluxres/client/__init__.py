@@ -1,4 +1,4 @@
-"""Blocking and asyncio clients. See docs/api.md."""
+"""Blocking and asyncio clients. See docs/use/api.md."""
 
 from typing import TYPE_CHECKING
 

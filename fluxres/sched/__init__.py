@@ -1,4 +1,4 @@
-"""The base class of scheduler plugins, and the schedulers that ship. See docs/scheduler.md.
+"""The base class of scheduler plugins, and the schedulers that ship. See docs/develop/scheduler.md.
 
 `main` loads a plugin in a process of its own. `shell` and `protocol` connect it to an instance, as
 `harness` connects it to a test, and both pass it news through `driver`. A plugin takes jobs from

@@ -57,7 +57,7 @@ def test_many_events_make_one_pass():
 
 
 def test_the_page_shows_the_example_and_its_test_passes(monkeypatch):
-    page = (ROOT / "docs" / "scheduler.md").read_text()
+    page = (ROOT / "docs/develop/scheduler.md").read_text()
     plugin, test = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
     assert plugin == (ROOT / "examples" / "shortest.py").read_text()
     assert plugin.count("\n") <= 30

@@ -1,4 +1,4 @@
-"""The most that a document may hold. docs/graph.md lists these."""
+"""The most that a document may hold. docs/admin/graph.md lists these."""
 
 MAX_FILE_BYTES = 2**31
 MAX_VALUE_CHARS = 2**22  # For one vertex, for one edge, and for all the rest together.

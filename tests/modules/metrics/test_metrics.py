@@ -109,7 +109,9 @@ def test_promtool_accepts_the_metrics_and_the_rules(full):
 def test_the_rules_and_the_manual_name_the_metrics_that_exist(full):
     served = set(re.findall(r"^# TYPE (\w+)", full.page(), re.M))
     assert set(re.findall(r"fluxres_\w+", (RULES / "alerts.yml").read_text())) <= served
-    assert set(re.findall(r"`(fluxres_\w+)", (ROOT / "docs/metrics.md").read_text())) == served
+    assert (
+        set(re.findall(r"`(fluxres_\w+)", (ROOT / "docs/admin/metrics.md").read_text())) == served
+    )
 
 
 def test_idle_clients_make_way_for_a_scrape(full):
