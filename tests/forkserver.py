@@ -19,9 +19,9 @@ def load(with_modules):
         import jsonschema  # noqa: F401
 
         import fluxres.cli.start
-        from fluxres.broker import rc
+        from fluxres.broker import loader, rc
 
-        rc.import_all(rc.read_rc())
+        loader.import_all(rc.read_rc())
     return fluxres.cli.main.main
 
 

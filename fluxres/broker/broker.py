@@ -2,19 +2,20 @@
 
 import asyncio
 import contextlib
-import errno
-import logging
 import os
-import socket
 from collections.abc import Mapping
 
 from fluxres.broker.attributes import attributes_of
-from fluxres.broker.builtins import BUILTINS
-from fluxres.broker.clock import SYSTEM_CLOCK, Clock
+from fluxres.broker.builtins.clients import ClientService
+from fluxres.broker.builtins.facts import AttrService, ConfigService
+from fluxres.broker.builtins.modules import ModuleService
+from fluxres.broker.builtins.process import BrokerService
+from fluxres.broker.builtins.tree import OverlayService
 from fluxres.broker.connection import Connection
 from fluxres.broker.context import Config, Context, Lifecycle
 from fluxres.broker.dispatch import Dispatcher
 from fluxres.broker.logbuffer import LogBuffer
+from fluxres.broker.machine import THIS_MACHINE, Machine
 from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.modulehost import ModuleFactory, ModuleHost
 from fluxres.broker.overlay.heartbeat import until_beat_s
@@ -22,7 +23,6 @@ from fluxres.broker.overlay.overlay import Overlay
 from fluxres.broker.services import LocalServices
 from fluxres.broker.settings import Settings
 from fluxres.broker.tree import Tree
-from fluxres.store.lock import lock_folder
 from fluxres.wire import strict
 from fluxres.wire.message import (
     EVENT,
@@ -35,7 +35,6 @@ from fluxres.wire.message import (
     json_payload,
 )
 
-_BACKLOG = 4096
 _PULSE_S = 2.0
 _FLUSH_TIMEOUT_S = 0.5
 _SHUTDOWN_TOPICS = ("broker.shutdown", "broker.shutdown" + strict.SUFFIX)
@@ -47,15 +46,23 @@ class Broker:
         rank: int,
         settings: Settings,
         *,
-        clock: Clock = SYSTEM_CLOCK,
+        machine: Machine = THIS_MACHINE,
         modules: Mapping[str, ModuleFactory] | None = None,
     ) -> None:
         """`modules` has factories to use, by name, in place of the classes that rc files name."""
-        self.rank, self._clock, self.started_at = rank, clock, clock.time()
+        self.rank, self._machine, self.started_at = rank, machine, machine.clock.time()
         self.config, self.lifecycle = Config(settings), Lifecycle()
         self.stop = self.lifecycle.stop
+        endpoints = settings.endpoints_of(rank)
         self.overlay = Overlay(
-            rank, settings, lambda: self.stop(whole_tree=True), self.lifecycle.fail
+            endpoints,
+            settings.hosts,
+            settings.timing,
+            settings.quorum,
+            machine.network(endpoints),
+            machine.clock,
+            on_shutdown=lambda: self.stop(whole_tree=True),
+            on_failure=self.lifecycle.fail,
         )
         self.router = self.overlay.router
         self.modules = ModuleHost(rank, settings.rc, self.router, self._new_context, modules or {})
@@ -91,7 +98,7 @@ class Broker:
             name=name,
             rank=self.rank,
             client=ModuleClient(self.new_name(), self.router),
-            clock=self._clock,
+            clock=self._machine.clock,
             config=self.config,
             attributes=lambda: attributes_of(self.settings, self.overlay, self.started_at),
             tree=Tree(self.overlay),
@@ -100,6 +107,18 @@ class Broker:
             broker=self,
         )
 
+    def _register_builtins(self) -> None:
+        new = self._new_context
+        for builtin in (
+            AttrService(new("attr")),
+            BrokerService(new("broker"), self.logs),
+            ClientService(new("event"), self.router, self.clients),
+            ConfigService(new("config")),
+            ModuleService(new("module"), self.modules),
+            OverlayService(new("overlay"), self.overlay),
+        ):
+            Dispatcher(builtin, builtin.context, self.router).register()
+
     def _role_of(self, uid: int) -> int:
         if uid == os.getuid() or (uid == 0 and self.settings.allows("allow-root-owner")):
             return ROLE_OWNER
@@ -107,10 +126,8 @@ class Broker:
 
     async def run(self) -> None:
         """Serve until stopped. A failure to start raises OSError or InputError."""
-        logging.basicConfig(level=logging.INFO, handlers=[self.logs], force=True)
-        for name, kind in BUILTINS.items():
-            context = self._new_context(name)
-            Dispatcher(kind(context), context, self.router).register()
+        self._machine.capture_logs(self.logs)
+        self._register_builtins()
         async with contextlib.AsyncExitStack() as later:
             later.push_async_callback(self._close_clients)
             later.push_async_callback(
@@ -118,7 +135,7 @@ class Broker:
             )
             later.push_async_callback(self._announce_stop)
             if self.rank == 0:
-                later.callback(os.close, lock_folder(self.settings.statedir))
+                later.enter_context(self._machine.lock(self.settings.statedir))
             later.push_async_callback(
                 lambda: self.modules.remove_all(shutting_down=self.lifecycle.ends_instance)
             )
@@ -133,20 +150,9 @@ class Broker:
 
     async def _serve(self) -> None:
         await self.overlay.attach()
-        listener = socket.socket(socket.AF_UNIX)
-        path = self.settings.socket_path(self.rank)
-        try:
-            listener.bind(path)
-        except OSError as error:
-            text = f"cannot make the socket {path}: {error.strerror or error}. Use another --rundir"
-            raise OSError(error.errno or errno.ENAMETOOLONG, text) from None
-        os.chmod(path, 0o777)  # Who is admitted is decided by peer credentials.
-        listener.listen(_BACKLOG)  # An early client waits there until the modules are loaded.
-        server = await asyncio.get_running_loop().create_unix_server(
+        server = await self._machine.listen(
+            self.settings.socket_path(self.rank),
             lambda: Connection(self.new_name(), self.router, self.clients, self._role_of),
-            sock=listener,
-            backlog=_BACKLOG,
-            start_serving=False,
         )
         try:
             await self.modules.load_rc()

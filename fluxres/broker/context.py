@@ -11,12 +11,12 @@ from fluxres.broker.clock import Clock
 from fluxres.broker.handlers import Handler, handlers_of
 from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.services import LocalServices
+from fluxres.broker.settings import Settings
 from fluxres.broker.tree import Tree
 from fluxres.config.site import Site
 
 if TYPE_CHECKING:
     from fluxres.broker.broker import Broker
-    from fluxres.broker.settings import Settings
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 class Config:
     """The broker's settings, of which `site` changes when the configuration is reloaded."""
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings, self.reloaded = settings, Changed()
 
     @property
@@ -43,11 +43,16 @@ class Lifecycle:
     def __init__(self) -> None:
         self.stopping, self.modules_stopped = asyncio.Event(), asyncio.Event()
         self.ends_instance = False  # The whole tree was told to stop, and not this rank alone.
+        self.has_left = False  # This rank was removed from the instance.
         self.failure: OSError | None = None
 
     def stop(self, *, whole_tree: bool) -> None:
         """Without `whole_tree`, this rank alone leaves, and its children attach further up."""
         self.ends_instance |= whole_tree
+        self.stopping.set()
+
+    def leave(self) -> None:
+        self.has_left = True
         self.stopping.set()
 
     def fail(self, error: OSError) -> None:

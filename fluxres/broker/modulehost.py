@@ -5,7 +5,7 @@ import errno
 import logging
 from collections.abc import Callable, Mapping, Sequence
 
-from fluxres.broker import rc
+from fluxres.broker import loader, rc
 from fluxres.broker.context import Context
 from fluxres.broker.dispatch import Dispatcher
 from fluxres.broker.module import Module
@@ -79,7 +79,8 @@ class ModuleHost:
 
     def _find_class(self, name: str) -> type[Module]:
         try:
-            return rc.find_class(name, self._entries[name].target if name in self._entries else "")
+            entry = self._entries.get(name)
+            return loader.find_class(name, entry.target if entry else "")
         except InputError as error:
             raise OSError(errno.ENOENT, str(error)) from None
 

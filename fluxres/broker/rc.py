@@ -1,21 +1,17 @@
-"""Which modules start on which ranks: the rc folder, a site's drop-ins, and entry points."""
+"""Which modules start on which ranks: the rc folder, and a site's drop-ins."""
 
-import importlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import fluxres
-from fluxres._heap import lasting
-from fluxres.broker.module import Module
 from fluxres.config.files import read_toml, toml_files
 from fluxres.model.document import Field
-from fluxres.model.errors import InputError, quote
+from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 
 SITE_FOLDER = "/etc/fluxres/rc.d"
-ENTRY_POINT_GROUP = "fluxres.modules"
 
 _KEYS = ("name", "class", "ranks", "load")
 
@@ -65,33 +61,3 @@ def entries_for(entries: Sequence[Entry], rank: int) -> dict[str, Entry]:
             before = chosen.get(entry.name, entry)
             chosen[entry.name] = entry._replace(target=entry.target or before.target)
     return chosen
-
-
-def find_class(name: str, target: str) -> type[Module]:
-    if not target:
-        from importlib.metadata import entry_points
-
-        if not (points := entry_points(group=ENTRY_POINT_GROUP, name=name)):
-            raise InputError(
-                f"no module {quote(name)}: name its class in an rc file, or install a package "
-                f"that has it as a '{ENTRY_POINT_GROUP}' entry point"
-            )
-        target = points[name].value
-    path, _, attribute = target.partition(":")
-    try:
-        found = getattr(importlib.import_module(path), attribute)
-    except Exception as error:
-        raise InputError(f"cannot import module {name} from {quote(target)}: {error!r}") from None
-    if not (isinstance(found, type) and issubclass(found, Module)):
-        raise InputError(f"module {name}: {quote(target)} must be a subclass of Module")
-    return found
-
-
-def import_all(entries: list[Entry]) -> None:
-    """Before the fork, so that brokers share the pages, and a fault is told once."""
-    with lasting():
-        for entry in entries:
-            if entry.load and (
-                entry.target or not any(e.target for e in entries if e.name == entry.name)
-            ):
-                find_class(entry.name, entry.target)

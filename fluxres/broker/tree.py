@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from fluxres.broker.overlay.membership import Report
+from fluxres.broker.overlay.overlay import Overlay
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-
-if TYPE_CHECKING:
-    from fluxres.broker.overlay.overlay import Overlay
 
 __all__ = ["Report", "Tree"]
 
@@ -17,11 +14,10 @@ __all__ = ["Report", "Tree"]
 class Tree:
     """One module's view. A broker knows the ranks at and below itself, so rank 0 knows all."""
 
-    def __init__(self, overlay: "Overlay") -> None:
+    def __init__(self, overlay: Overlay) -> None:
         self.changed = overlay.members_changed  # Notified after each report.
-        self.is_system_instance = (
-            overlay.endpoints.is_system_instance
-        )  # Its brokers outlive rank 0.
+        # In a system instance, brokers outlive rank 0, and each can be started again.
+        self.is_system_instance = overlay.endpoints.is_system_instance
         self._overlay = overlay
         self._listeners: list[Callable[[Report], None]] = []
 

@@ -12,7 +12,7 @@ import resource
 import socket
 import sys
 
-from fluxres.broker import rc
+from fluxres.broker import loader, rc
 from fluxres.broker.launch.folders import default_statedir
 from fluxres.broker.launch.pmi import Pmi, refuse_bare_srun
 from fluxres.broker.launch.rendezvous import meet
@@ -139,7 +139,7 @@ def completed(settings: Settings, sched: str | None) -> Settings:
         statedir = settings.statedir or default_statedir(endpoints.host, settings.rundir)
         settings = settings._replace(statedir=statedir)
     entries = rc.read_rc()
-    rc.import_all(entries)
+    loader.import_all(entries)
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return settings._replace(rc=entries, sched=sched or "", open_files=open_files)
 

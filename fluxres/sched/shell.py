@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Callable
 
 from fluxres.client import AsyncClient, watch_resources
 from fluxres.client._serving import next_requests, respond
@@ -18,13 +19,13 @@ from fluxres.sched.protocol import Protocol
 
 async def serve(plugin: Plugin, uri: str | None, name: str) -> None:
     async with AsyncClient(uri) as client:
-        await _Shell(client, plugin).run(name)
+        await Shell(client, plugin, time.time).run(name)
 
 
-class _Shell:
-    def __init__(self, client: AsyncClient, plugin: Plugin) -> None:
+class Shell:
+    def __init__(self, client: AsyncClient, plugin: Plugin, clock: Callable[[], float]) -> None:
         self._client, self._plugin, self._driver = client, plugin, Driver(plugin)
-        self._protocol = Protocol(self._driver)
+        self._protocol, self._clock = Protocol(self._driver), clock
         self._changed = asyncio.Event()
 
     async def run(self, name: str) -> None:
@@ -39,7 +40,7 @@ class _Shell:
             async for update in updates:
                 if update.added and self._plugin.wants_graph:
                     await self._fetch_graph()
-                self._driver.set_time(time.time())
+                self._driver.set_time(self._clock())
                 self._driver.update(update)
                 self._changed.set()
 
@@ -53,7 +54,7 @@ class _Shell:
         await self._shake_hands(name)
         while True:
             requests = await next_requests(self._client)
-            self._driver.set_time(time.time())
+            self._driver.set_time(self._clock())
             for request in requests:
                 self._protocol.receive(request)
             self._changed.set()
@@ -66,16 +67,16 @@ class _Shell:
         await self._client.rpc("service.add", {"service": "sched"})
         async with self._client.stream("job-manager.sched-hello") as jobs:
             async for job in jobs:
-                self._driver.set_time(time.time())
+                self._driver.set_time(self._clock())
                 self._driver.adopt(job["id"], decode_r(job["R"]))
         await self._client.rpc("job-manager.sched-ready", {"mode": "unlimited", "name": name})
 
     async def _decide(self) -> None:
         while True:
-            wait_s = self._driver.next_pass - time.time()
+            wait_s = self._driver.next_pass - self._clock()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(wait_s if wait_s < math.inf else None):
                     await self._changed.wait()
             self._changed.clear()
-            self._driver.set_time(time.time())
+            self._driver.set_time(self._clock())
             respond(self._client, self._protocol.decide())

@@ -10,13 +10,13 @@ import pytest
 import zmq
 import zmq.asyncio
 
+from fluxres.broker.clock import SYSTEM_CLOCK
 from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.overlay.link import Kind
+from fluxres.broker.overlay.membership import Timing
+from fluxres.broker.overlay.network import ZmqNetwork
 from fluxres.broker.overlay.overlay import Overlay
-from fluxres.broker.settings import Settings
-from fluxres.config.site import site_of
-from fluxres.config.table import load_config
-from fluxres.config.tree import CUSTOM
+from fluxres.model.hostlist import Hostlist
 
 
 def stall():
@@ -30,8 +30,8 @@ async def test_an_attempt_that_failed_before_its_welcome_makes_no_link(caplog):
     caplog.set_level(logging.INFO)
     root = Peer(0, f"ipc://@{uuid.uuid4()}")
     endpoints = Endpoints(1, "n1", (root,), is_system_instance=True, waits_for_parent=False)
-    site, ends = site_of(load_config(None, []), size=2), []
-    overlay = Overlay(1, Settings(site, 2, CUSTOM, 1, endpoints=endpoints), ends.clear, ends.append)
+    hosts, network, ends = Hostlist.parse("n[0-1]"), ZmqNetwork(endpoints), []
+    overlay = Overlay(endpoints, hosts, Timing(), 1, network, SYSTEM_CLOCK, ends.clear, ends.append)
     welcome = msgpack.packb((Kind.WELCOME, [root], None))
     with zmq.Context() as context, context.socket(zmq.ROUTER) as parent:
         parent.linger = 0

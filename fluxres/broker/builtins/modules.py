@@ -1,14 +1,22 @@
-"""The requests of `fluxres module`."""
+"""The requests of `fluxres module`. A caller that hangs up never leaves a module half loaded."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Awaitable
+from typing import Protocol, runtime_checkable
 
 from fluxres.broker.impact import refusal
-from fluxres.broker.module import Module, Request, rpc
+from fluxres.broker.module import Context, Module, rpc
+from fluxres.broker.modulehost import ModuleHost
+from fluxres.messages.broker import (
+    ListModules,
+    LoadedModule,
+    LoadedModules,
+    LoadModule,
+    ReloadModule,
+    RemoveModule,
+)
 from fluxres.model.impact import name_jobs
 from fluxres.model.jobid import format_job_ids
-from fluxres.wire.message import Json
 
 
 @runtime_checkable
@@ -19,46 +27,41 @@ class RunsJobs(Protocol):
 
 
 class ModuleService(Module):
-    open_to_guests = ("list",)
+    def __init__(self, context: Context, host: ModuleHost) -> None:
+        super().__init__(context)
+        self._host = host
 
-    @rpc("list")
-    def names(self, request: Request) -> Json:
-        return {
-            "mods": [
-                {
-                    "name": name,
-                    "path": f"{type(port.module).__module__}:{type(port.module).__name__}",
-                    "requests": len(port.answering),
-                    "failure": port.failure,
-                }
-                for name, port in self.broker.modules.loaded.items()
+    @rpc(ListModules, guests=True)
+    def names(self, _: ListModules) -> LoadedModules:
+        return LoadedModules(
+            [
+                LoadedModule(name, _path_of(type(port.module)), len(port.answering), port.failure)
+                for name, port in self._host.loaded.items()
             ]
-        }
+        )
 
-    @rpc("load")
-    def load(self, request: Request) -> Awaitable[None]:
-        return _to_its_end(self.broker.modules.load(request.get("name", str)))
+    @rpc(LoadModule)
+    def load(self, ask: LoadModule) -> Awaitable[None]:
+        return asyncio.shield(self._host.load(ask.name))
 
-    @rpc("remove")
-    def remove(self, request: Request) -> Awaitable[None]:
-        return _to_its_end(self._unload(request, self.broker.modules.remove))
+    @rpc(RemoveModule)
+    def remove(self, ask: RemoveModule) -> Awaitable[None]:
+        self._spare_jobs(ask)
+        return asyncio.shield(self._host.remove(ask.name))
 
-    @rpc("reload")
-    def reload(self, request: Request) -> Awaitable[None]:
-        return _to_its_end(self._unload(request, self.broker.modules.reload))
+    @rpc(ReloadModule)
+    def reload(self, ask: ReloadModule) -> Awaitable[None]:
+        self._spare_jobs(ask)
+        return asyncio.shield(self._host.reload(ask.name))
 
-    async def _unload(self, request: Request, unload: Callable[[str], Awaitable[None]]) -> None:
-        name, force = request.get("name", str), request.get("force", bool, False)
-        port = self.broker.modules.loaded.get(name)
+    def _spare_jobs(self, ask: RemoveModule) -> None:
+        port = self._host.loaded.get(ask.name)
         module = port.module if port else None
-        if not force and isinstance(module, RunsJobs) and (jobs := module.running_jobs()):
-            effect = (
-                f"end {name_jobs(format_job_ids(jobs))} on {self.broker.overlay.endpoints.host}"
-            )
-            raise refusal(f"unloading {name}", [effect])
-        await unload(name)
+        if not ask.force and isinstance(module, RunsJobs) and (jobs := module.running_jobs()):
+            host = self.context.attributes()["hostname"]
+            effect = f"end {name_jobs(format_job_ids(jobs))} on {host}"
+            raise refusal(f"unloading {ask.name}", [effect])
 
 
-def _to_its_end(work: Coroutine[Any, Any, None]) -> Awaitable[None]:
-    """A caller that hangs up must not leave a module half loaded."""
-    return asyncio.shield(work)
+def _path_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__name__}"

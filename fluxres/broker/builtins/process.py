@@ -1,11 +1,11 @@
 """The broker's own process: its end, and its log."""
 
-import time
 from collections.abc import AsyncGenerator
 
 from fluxres.broker.impact import refusal, starts_paused
-from fluxres.broker.logbuffer import MAX_ENTRY_CHARS
-from fluxres.broker.module import Module, Request, rpc, stream
+from fluxres.broker.logbuffer import MAX_ENTRY_CHARS, LogBuffer
+from fluxres.broker.module import Context, Module, rpc, stream
+from fluxres.messages.broker import Dmesg, Leave, LogEntry, Shutdown
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.impact import Change
@@ -13,48 +13,53 @@ from fluxres.wire.message import Json
 
 
 class BrokerService(Module):
-    @rpc("shutdown")
-    async def shutdown(self, request: Request) -> None:
-        """Answers once the store is closed, so that the caller may start on it again at once."""
+    def __init__(self, context: Context, logs: LogBuffer) -> None:
+        super().__init__(context)
+        self._logs = logs
+
+    @rpc(Shutdown)
+    async def shutdown(self, ask: Shutdown) -> None:
         if self.rank != 0:
             raise InputError("broker.shutdown is for rank 0: send it there")
-        if (
-            request.get("force", bool, False)
-            or not self.broker.overlay.endpoints.is_system_instance
-        ):
+        if ask.force or not self.context.tree.is_system_instance:
             await self._stop_instance()
             return
-        everywhere = Change(lost=IdSet.below(len(self.broker.overlay.hosts)))
+        everywhere = Change(lost=IdSet.below(len(self.context.tree.hosts)))
         async with starts_paused(self.context, everywhere, force=False) as impact:
             if effects := impact.effects():
                 raise refusal("the shutdown", effects)
             await self._stop_instance()
 
     async def _stop_instance(self) -> None:
-        self.broker.stop(whole_tree=True)
-        await self.broker.stopped_modules.wait()
+        self.context.lifecycle.stop(whole_tree=True)
+        await self.context.lifecycle.modules_stopped.wait()
 
-    @rpc("leave")
-    def leave(self, request: Request) -> None:
-        """This broker alone stops. Its children attach further up."""
+    @rpc(Leave)
+    def leave(self, _: Leave) -> None:
         if self.rank == 0:
             raise InputError("rank 0 cannot leave: use broker.shutdown")
-        self.broker.stop(whole_tree=False)
+        self.context.lifecycle.leave()
 
-    @stream("dmesg")
-    async def dmesg(self, request: Request) -> AsyncGenerator[Json, None]:
-        follow, buffer, sent = request.get("follow", bool, False), self.broker.logs, 0
+    @stream(Dmesg)
+    async def dmesg(self, ask: Dmesg) -> AsyncGenerator[Json, None]:
+        logs, sent = self._logs, 0
         while True:
-            entries, sent = buffer.since(sent), buffer.count
+            entries, sent = logs.since(sent), logs.count
             for entry in entries:
                 yield entry
-            if not follow:
+            if not ask.follow:
                 return
-            while buffer.count == sent:
-                await buffer.changed.wait()
+            while logs.count == sent:
+                await logs.changed.wait()
 
-    @rpc("log")
-    def append(self, request: Request) -> None:
-        timestamp = min(request.get("timestamp", float), time.time())
-        texts = {k: request.get(k, str)[:MAX_ENTRY_CHARS] for k in ("level", "name", "message")}
-        self.broker.logs.append({"timestamp": timestamp, "rank": request.get("rank", int)} | texts)
+    @rpc(LogEntry)
+    def append(self, entry: LogEntry) -> None:
+        self._logs.append(
+            {
+                "timestamp": min(entry.timestamp, self.context.clock.time()),
+                "rank": entry.rank,
+                "level": entry.level[:MAX_ENTRY_CHARS],
+                "name": entry.name[:MAX_ENTRY_CHARS],
+                "message": entry.message[:MAX_ENTRY_CHARS],
+            }
+        )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import fluxres
 from fluxres.broker.moduleclient import ModuleClient
+from fluxres.messages.broker import Identify
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 
@@ -57,6 +58,6 @@ async def holder_of(rank: int, caller: ModuleClient) -> str | None:
     """The process that answers for the rank now. A link that is open but dead gives None."""
     try:
         async with asyncio.timeout(_CHALLENGE_S):
-            return str((await caller.rpc("overlay.identify", rank=rank))["process"])
+            return (await caller.call(Identify(), rank=rank)).process
     except OSError:
         return None

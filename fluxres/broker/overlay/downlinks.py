@@ -5,22 +5,21 @@ import errno
 import json
 import logging
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import zmq
 
+from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.overlay import admission
 from fluxres.broker.overlay.admission import Hello
-from fluxres.broker.overlay.curve import secure_server
-from fluxres.broker.overlay.endpoints import Peer
-from fluxres.broker.overlay.handshake import HANDSHAKE_FAILED
-from fluxres.broker.overlay.link import Kind, Link, Packet, Socket, unpack, unpack_report
-from fluxres.broker.overlay.membership import Report
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
+from fluxres.broker.overlay.link import Kind, Link, Packet, unpack, unpack_report
+from fluxres.broker.overlay.membership import Membership, Report
+from fluxres.broker.overlay.network import Network, Socket
+from fluxres.broker.router import Router
 from fluxres.model.errors import brief, describe
+from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-
-if TYPE_CHECKING:
-    from fluxres.broker.overlay.overlay import Overlay
 
 # ZeroMQ says that some connection closed, but not whose. A send to that peer fails once the
 # socket has caught up, which takes a moment.
@@ -31,39 +30,37 @@ _LINGER_MS = 500
 _log = logging.getLogger("overlay")
 
 
+class Owner(Protocol):
+    """What the links to the children need of the overlay."""
+
+    endpoints: Endpoints
+    router: Router
+    caller: ModuleClient
+    members: Membership
+    hosts: Hostlist
+    grown_hosts: str | None
+
+    @property
+    def ancestors(self) -> list[Peer]: ...
+
+    def changed(self) -> None: ...
+
+
 class Downlinks:
     """A child's routing id is RANK.INCARNATION."""
 
-    def __init__(self, overlay: "Overlay") -> None:
+    def __init__(self, overlay: Owner, network: Network) -> None:
+        self.versions: dict[int, str] = {}  # Of fluxres, for each child that has attached.
         self._overlay, self._router, self._members = overlay, overlay.router, overlay.members
-        self._loop = asyncio.get_running_loop()
+        self._network, self._loop = network, asyncio.get_running_loop()
         self._links: dict[int, tuple[int, Link]] = {}  # By rank, with the incarnation.
         self._socket: Socket | None = None
-        self._doorkeeper: Socket | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._roll_calls: list[asyncio.TimerHandle] = []
         self._quiet_until: dict[int, float] = {}  # For each kind of failed handshake.
 
-    def listen(self, context: zmq.Context[Any]) -> None:
-        endpoints = self._overlay.endpoints
-        socket = self._socket = Socket(context, zmq.ROUTER, self._on_frames)
-        socket.zmq.router_mandatory = True  # Or else it drops packets in silence.
-        socket.zmq.backlog, socket.zmq.ipv6, socket.zmq.use_fd = (
-            4096,
-            endpoints.ipv6,
-            endpoints.bind_fd,
-        )
-        if endpoints.keys:
-            self._doorkeeper = secure_server(socket.zmq, endpoints.keys)
-        socket.watch(zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED, self._on_event)
-        try:
-            socket.zmq.bind(endpoints.bind)
-        except zmq.ZMQError as error:
-            raise OSError(
-                error.errno,
-                f"cannot listen on {endpoints.bind}: {zmq.strerror(error.errno or 0)}. Check that "
-                "no other broker runs here, and that `bind` names an interface of this machine",
-            ) from None
+    def listen(self) -> None:
+        self._socket = self._network.listen(self._on_frames, self._on_event)
 
     def toward(self, rank: int) -> Link | None:
         child = self._members.child_toward(rank)
@@ -84,7 +81,7 @@ class Downlinks:
             self._quiet_until[event] = self._loop.time() + _STRANGER_LOG_S
             if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:
                 _log.error("refused a peer that has the wrong CURVE key, or none")
-            elif self._doorkeeper:  # A peer without a key may see the mismatch before we do.
+            elif self._overlay.endpoints.keys:  # A peer without one may see that before we do.
                 _log.warning("a peer hung up in the handshake: it died, or has no CURVE key")
 
     def _on_frames(self, frames: list[bytes]) -> None:
@@ -142,7 +139,7 @@ class Downlinks:
             return
         self.reconcile()
         link = Link(rank, self._router, lambda packet: self._send(rank, incarnation, packet))
-        self._links[rank] = incarnation, link
+        self._links[rank], self.versions[rank] = (incarnation, link), hello.software
         self._router.children.append(link)
         keys = overlay.endpoints.keys
         here = Peer(self._router.rank, overlay.endpoints.connect, keys.public if keys else "")
@@ -188,6 +185,6 @@ class Downlinks:
             task.cancel()
         for _, link in self._links.values():
             link.flush()
-        for socket in filter(None, (self._socket, self._doorkeeper)):
-            socket.close(_LINGER_MS)
+        if self._socket:
+            self._socket.close(_LINGER_MS)
         self._socket = None

@@ -86,6 +86,10 @@ class Socket:
         self._loop.add_reader(self.zmq.fileno(), self.read)
         self._read_soon()
 
+    @property
+    def is_closed(self) -> bool:
+        return self.zmq.closed
+
     def watch(self, events: int, on_event: Callable[[int], None]) -> None:
         """Report what happens to this socket's connections."""
         endpoint = f"inproc://monitor.{self._loop.time()}.{id(self)}"

@@ -5,18 +5,17 @@ import logging
 import os
 from collections.abc import Callable
 
-import zmq
-
 from fluxres.broker.changed import Changed
+from fluxres.broker.clock import Clock
 from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.overlay.downlinks import Downlinks
-from fluxres.broker.overlay.endpoints import Peer
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.overlay.heartbeat import Pace, until_beat_s
 from fluxres.broker.overlay.link import Kind, Link, pack_report
-from fluxres.broker.overlay.membership import Membership, Report
+from fluxres.broker.overlay.membership import Membership, Report, Timing
+from fluxres.broker.overlay.network import Network
 from fluxres.broker.overlay.uplink import Uplink
 from fluxres.broker.router import Router
-from fluxres.broker.settings import Settings
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 
@@ -26,27 +25,30 @@ _log = logging.getLogger("broker")
 class Overlay:
     def __init__(
         self,
-        rank: int,
-        settings: Settings,
+        endpoints: Endpoints,
+        hosts: Hostlist,
+        timing: Timing,
+        quorum: int,
+        network: Network,
+        clock: Clock,
         on_shutdown: Callable[[], None],
         on_failure: Callable[[OSError], None],
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._rank, self._timing = rank, settings.timing
+        self._rank, self._timing, self._network = (rank := endpoints.rank), timing, network
         self.on_shutdown, self.on_failure = on_shutdown, on_failure
-        self.endpoints, self.process = settings.endpoints_of(rank), os.urandom(6).hex()
-        self.hosts = settings.hosts  # Of every broker, in order of rank.
+        self.endpoints, self.process = endpoints, os.urandom(6).hex()
+        self.hosts = hosts  # Of every broker, in order of rank.
         self.grown_hosts: str | None = None  # The same, once ranks have been added.
         self.members = Membership(self._timing, self._loop.time())
         self.listeners: list[Callable[[Report], None]] = []
         self.members_changed = Changed()
         self.has_quorum = False  # Known on rank 0 only. It never reverts.
-        self._quorum = settings.quorum
+        self._quorum = quorum
         self.router = Router(rank, self._toward)
         self.caller = ModuleClient(f"{rank}.{self.process}.0", self.router)
-        self._context = zmq.Context()
-        self._down = Downlinks(self)
-        self._up = Uplink(self, self._context) if rank else None
+        self._down = Downlinks(self, network)
+        self._up = Uplink(self, network, clock) if rank else None
         self._tasks: list[asyncio.Task[None]] = []
         self._pace = Pace()
         self._report_due: asyncio.TimerHandle | None = None
@@ -64,6 +66,9 @@ class Overlay:
 
     def _toward(self, rank: int) -> Link | None:
         return self._down.toward(rank)
+
+    def version_of(self, child: int) -> str:
+        return self._down.versions[child]
 
     def next_hop(self, rank: int) -> int:
         """The neighbour on the way to `rank`; this broker if that is it, or there is no way."""
@@ -83,7 +88,7 @@ class Overlay:
     def come_online(self) -> None:
         """Modules are loaded: count this rank as joined, and let its children in."""
         if self.endpoints.bind:
-            self._down.listen(self._context)
+            self._down.listen()
         self.members.come_online(IdSet([self._rank]))
         self._report()
 
@@ -148,4 +153,4 @@ class Overlay:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._context.term()  # Waits, briefly, until the last packets have left.
+        self._network.close()

@@ -3,19 +3,16 @@
 import asyncio
 import errno
 import logging
-import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Protocol
 
-import zmq
-
+from fluxres.broker.clock import Clock
 from fluxres.broker.overlay.admission import Hello
-from fluxres.broker.overlay.curve import secure_client
-from fluxres.broker.overlay.endpoints import Peer
+from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.overlay.handshake import HANDSHAKE_FAILED, KeyCheck
-from fluxres.broker.overlay.link import Kind, Link, Packet, Socket, unpack
-
-if TYPE_CHECKING:
-    from fluxres.broker.overlay.overlay import Overlay
+from fluxres.broker.overlay.link import Kind, Link, Packet, unpack
+from fluxres.broker.overlay.network import Network, Socket
+from fluxres.broker.router import Router
 
 _WELCOME_TIMEOUT_S = 5.0
 _PARENT_PATIENCE_S = 1.0  # At boot, before a node settles for an ancestor further up.
@@ -27,16 +24,30 @@ _HANG_UP_PATIENCE_S = 30.0  # Behind a proxy, a rank 0 that is gone hangs up and
 _log = logging.getLogger("overlay")
 
 
+class Owner(Protocol):
+    """What the link to the parent needs of the overlay."""
+
+    endpoints: Endpoints
+    process: str
+    router: Router
+    on_shutdown: Callable[[], None]
+    on_failure: Callable[[OSError], None]
+
+    def on_attach(self, grown_hosts: str | None) -> None: ...
+
+    def grow(self, hosts: str) -> None: ...
+
+
 class Uplink:
     """Each attachment is a new incarnation, so nothing of an older one is taken for it."""
 
-    def __init__(self, overlay: "Overlay", context: zmq.Context[Any]) -> None:
+    def __init__(self, overlay: Owner, network: Network, clock: Clock) -> None:
         self.ancestors = list(overlay.endpoints.ancestors)  # Nearest first.
         self.link: Link | None = None
         self.attached = asyncio.Event()
         self.linger_ms = _LINGER_MS  # How long a goodbye may take to leave.
-        self._overlay, self._router, self._context = overlay, overlay.router, context
-        self._loop = asyncio.get_running_loop()
+        self._overlay, self._router, self._network = overlay, overlay.router, network
+        self._clock, self._loop = clock, asyncio.get_running_loop()
         self._ended: asyncio.Future[str] = self._loop.create_future()
         self._incarnation = 0
         self._key_check, self._handshake_event = KeyCheck(), 0
@@ -44,6 +55,12 @@ class Uplink:
         self._unreached: set[int] = set()  # The ancestors that were logged since the last link.
 
     async def run(self) -> None:
+        try:
+            await self._stay_attached()
+        except OSError as error:
+            self._overlay.on_failure(error)
+
+    async def _stay_attached(self) -> None:
         endpoints, delay_s = self._overlay.endpoints, _FIRST_RETRY_S
         timeout_s = _PARENT_PATIENCE_S if endpoints.is_system_instance else None
         await self._attach(self.ancestors[0], timeout_s, endpoints.waits_for_parent)
@@ -100,22 +117,14 @@ class Uplink:
 
     def _dial(self, peer: Peer, patient: bool) -> Socket:
         endpoints = self._overlay.endpoints
-        self._incarnation = max(time.time_ns(), self._incarnation + 1)
-        socket = Socket(self._context, zmq.DEALER, lambda f: self._receive(socket, peer.rank, f[0]))
-        socket.zmq.routing_id = b"%d.%d" % (endpoints.rank, self._incarnation)
-        socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max = 4, 100
-        socket.zmq.ipv6 = endpoints.ipv6
-        secure_client(socket.zmq, endpoints.keys, peer.key)
-        ends = zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED
-        ends |= 0 if patient else zmq.EVENT_CONNECT_RETRIED
-        socket.watch(ends, lambda event: self._on_close(socket, event))
-        try:
-            socket.zmq.connect(peer.endpoint)
-        except zmq.ZMQError as error:
-            text = f"cannot connect to {peer.endpoint}: {zmq.strerror(error.errno or 0)}"
-            self._overlay.on_failure(
-                OSError(error.errno, f"{text}. Correct rank {peer.rank}'s `connect`")
-            )
+        self._incarnation = max(int(self._clock.time() * 1e9), self._incarnation + 1)
+        socket: Socket = self._network.dial(
+            peer,
+            b"%d.%d" % (endpoints.rank, self._incarnation),
+            lambda frames: self._receive(socket, peer.rank, frames[0]),
+            lambda event: self._on_close(socket, event),
+            patient,
+        )
         socket.send((Kind.HELLO, *Hello.ours(endpoints.host, self._overlay.process)))
         return socket
 
@@ -167,7 +176,7 @@ class Uplink:
             self.ancestors = [reached, *ancestors[1:]]
 
     def _send(self, socket: Socket, packet: Packet) -> None:
-        if not socket.send(packet) and not socket.zmq.closed:
+        if not socket.send(packet) and not socket.is_closed:
             self._end("its queue is full")
 
     def _on_close(self, socket: Socket, event: int) -> None:

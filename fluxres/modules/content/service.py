@@ -7,11 +7,10 @@ from collections.abc import AsyncGenerator
 import msgpack
 
 from fluxres.broker.module import Module, Request, rpc, stream
+from fluxres.messages.content import MAX_BLOBS_PER_FETCH, Fetch
 from fluxres.model.errors import InputError, brief, describe
 from fluxres.modules.content.cache import Cache, digest_of
 from fluxres.wire.message import Json
-
-MAX_BLOBS_PER_FETCH = 256
 
 _Outcome = asyncio.Future[bytes | str]  # The blob, or why it cannot be had.
 
@@ -35,13 +34,10 @@ class ContentModule(Module):
         finally:
             self._cache.release(digest)
 
-    @stream("fetch")
-    async def fetch(self, request: Request) -> AsyncGenerator[bytes, None]:
-        """For each of `blobs`, {digest: holder's rank}, msgpack of [digest, blob or error text]."""
-        blobs = request.get("blobs", dict)
-        if len(blobs) > MAX_BLOBS_PER_FETCH or any(
-            type(rank) is not int or not digest.isascii() for digest, rank in blobs.items()
-        ):
+    @stream(Fetch)
+    async def fetch(self, fetch: Fetch, request: Request) -> AsyncGenerator[bytes, None]:
+        blobs = fetch.blobs
+        if len(blobs) > MAX_BLOBS_PER_FETCH or not all(map(str.isascii, blobs)):
             raise InputError(f"blobs must map up to {MAX_BLOBS_PER_FETCH} digests to ranks")
         asker = (request.message.routes or ("",))[0].partition(".")[0]
         batches: dict[int, dict[str, int]] = {}
@@ -55,8 +51,8 @@ class ContentModule(Module):
 
     def _seek(self, digest: str, holder: int, batches: dict[int, dict[str, int]]) -> _Outcome:
         outcome: _Outcome = asyncio.get_running_loop().create_future()
-        hop = self.broker.overlay.next_hop(holder)
-        from_above = hop == self.broker.overlay.parent_rank
+        hop = self.context.tree.next_hop(holder)
+        from_above = hop == self.context.tree.parent_rank
         if (blob := self._cache.get(digest)) is not None:
             outcome.set_result(blob)
         elif hop == self.rank or (from_above and holder != 0):
@@ -73,9 +69,9 @@ class ContentModule(Module):
         problem = f"rank {hop} left it out"
         self._counts["requests"] += 1
         try:
-            async with self.caller.stream("content.fetch", {"blobs": batch}, rank=hop) as responses:
+            async with self.context.client.call_stream(Fetch(batch), rank=hop) as responses:
                 async for response in responses:
-                    digest, blob = msgpack.unpackb(response.payload or b"")
+                    digest, blob = msgpack.unpackb(response)
                     outcome = self._accept(hop, digest, blob)
                     due.remove(digest)
                     self._arriving.pop((digest, from_above)).set_result(outcome)

@@ -1,30 +1,26 @@
 """The health module on every rank: runs the check that it is given, and words its failure."""
 
-from fluxres.broker.module import Module, Request, rpc
+from fluxres.broker.module import Module, rpc
+from fluxres.messages.health import CheckResult, RunCheck
 from fluxres.model.duration import format_duration
-from fluxres.model.errors import InputError, describe, quote
+from fluxres.model.errors import describe, quote
 from fluxres.modules.health import nhc
 from fluxres.process.run import Outcome, run_command
-from fluxres.wire.message import Json
 
 MAX_OUTPUT_BYTES = 2000  # Fits in a drain's reason even if each byte becomes U+FFFD.
 
 
 class HealthModule(Module):
-    # Whether a check has passed here. Rank 0 forgets that when it restarts, and so is told again.
     _has_passed = False
 
-    @rpc("run")
-    async def run(self, request: Request) -> Json:
-        command, timeout_s = request.get("command", list), request.get("timeout", float)
-        if not all(isinstance(word, str) for word in command):
-            raise InputError("health.run: the command must be an array of strings")
-        fault = await self._check(command, timeout_s)
+    @rpc(RunCheck)
+    async def run(self, check: RunCheck) -> CheckResult:
+        fault = await self._check(check.command, check.timeout)
         self._has_passed |= not fault
-        return {"fault": fault, "has_passed": self._has_passed}
+        return CheckResult(fault, self._has_passed)
 
     async def _check(self, command: list[str], timeout_s: float) -> str:
-        uri = self.broker.settings.uri(self.rank)
+        uri = self.context.uri
         try:
             outcome = await run_command(
                 command,

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
-from fluxres.broker.module import Module
+from fluxres.broker.module import Context
 from fluxres.model.errors import InputError, describe
 
 MAX_CONNECTIONS = 32
@@ -22,8 +22,8 @@ _CHUNK_BYTES = 2**16
 
 
 class Server:
-    def __init__(self, module: Module, page: Callable[[], Awaitable[bytes]]) -> None:
-        self._spawn, self._page = module.spawn, page
+    def __init__(self, context: Context, page: Callable[[], Awaitable[bytes]]) -> None:
+        self._spawn, self._page = context.spawn, page
         self._answering: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}  # The oldest first.
         self._making: asyncio.Task[tuple[HTTPStatus, bytes]] | None = None
         self._good_until = 0.0

@@ -14,12 +14,10 @@ _ANSWER_S = 3.0
 
 
 class MetricsModule(Module):
-    open_to_guests = ("stats-get",)
-
     _server: "Server | None" = None
 
     async def start(self) -> None:
-        if settings := self.broker.settings.site.metrics:
+        if settings := self.context.config.site.metrics:
             from fluxres.modules.metrics import exposition, http
 
             async def page() -> bytes:
@@ -27,20 +25,20 @@ class MetricsModule(Module):
                 # With series for each node, this takes too long for the loop.
                 return await asyncio.to_thread(exposition.render, facts)
 
-            self._server = http.Server(self, page)
+            self._server = http.Server(self.context, page)
             await self._server.listen(settings.host, settings.port)
 
     async def stop(self) -> None:
         if self._server:
             self._server.close()
 
-    @rpc("stats-get")
+    @rpc("stats-get", guests=True)
     def stats(self, request: Request) -> Json:
         return {"urls": self._server.urls if self._server else []}
 
     async def _gather(self, per_node: bool) -> dict[str, Json | None]:
         async with asyncio.timeout(_ANSWER_S):
-            summary = await self.caller.rpc("resource.summary")
+            summary = await self.context.client.rpc("resource.summary")
         questions = {
             "jobs": self._ask("job-manager.watch", {"rows": 0}),
             "pools": self._ask("pool.list"),
@@ -55,8 +53,9 @@ class MetricsModule(Module):
 
     async def _ask(self, topic: str, payload: Json | None = None) -> Json | None:
         """The first response. A module that is not loaded, or is stuck, leaves its series out."""
+        client = self.context.client
         try:
-            async with asyncio.timeout(_ANSWER_S), self.caller.stream(topic, payload) as responses:
+            async with asyncio.timeout(_ANSWER_S), client.stream(topic, payload) as responses:
                 return (await anext(responses)).json()
         except OSError as error:
             if error.errno != errno.ENOSYS:

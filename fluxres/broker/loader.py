@@ -1,0 +1,40 @@
+"""Imports the classes of modules: those that rc files name, and entry points."""
+
+import importlib
+
+from fluxres._heap import lasting
+from fluxres.broker.module import Module
+from fluxres.broker.rc import Entry
+from fluxres.model.errors import InputError, quote
+
+ENTRY_POINT_GROUP = "fluxres.modules"
+
+
+def find_class(name: str, target: str) -> type[Module]:
+    if not target:
+        from importlib.metadata import entry_points
+
+        if not (points := entry_points(group=ENTRY_POINT_GROUP, name=name)):
+            raise InputError(
+                f"no module {quote(name)}: name its class in an rc file, or install a package "
+                f"that has it as a '{ENTRY_POINT_GROUP}' entry point"
+            )
+        target = points[name].value
+    path, _, attribute = target.partition(":")
+    try:
+        found = getattr(importlib.import_module(path), attribute)
+    except Exception as error:
+        raise InputError(f"cannot import module {name} from {quote(target)}: {error!r}") from None
+    if not (isinstance(found, type) and issubclass(found, Module)):
+        raise InputError(f"module {name}: {quote(target)} must be a subclass of Module")
+    return found
+
+
+def import_all(entries: list[Entry]) -> None:
+    """Before the fork, so that brokers share the pages, and a fault is told once."""
+    with lasting():
+        for entry in entries:
+            if entry.load and (
+                entry.target or not any(e.target for e in entries if e.name == entry.name)
+            ):
+                find_class(entry.name, entry.target)

@@ -1,0 +1,144 @@
+"""What is asked of the services that every broker has.
+
+Flux has many of these topics too. Its tools may send keys that we have no use for, so those
+requests take any key.
+"""
+
+from typing import Any
+
+from fluxres.model.idset import IdSet
+from fluxres.wire.typed import Rpc, Struct
+
+Json = dict[str, Any]
+
+
+class Attribute(Struct):
+    value: str
+    flags: int
+
+
+class GetAttribute(Rpc[Attribute], forbid_unknown_fields=False):
+    topic = "attr.get"
+    name: str
+
+
+class AttributeNames(Struct):
+    names: list[str]
+
+
+class ListAttributes(Rpc[AttributeNames], forbid_unknown_fields=False):
+    topic = "attr.list"
+
+
+class GetConfig(Rpc[Json], forbid_unknown_fields=False):
+    topic = "config.get"
+
+
+class Subscribe(Rpc[None], forbid_unknown_fields=False, rename={"prefix": "topic"}):
+    topic = "event.subscribe"
+    prefix: str
+
+
+class Unsubscribe(Subscribe):
+    topic = "event.unsubscribe"
+
+
+class AddService(Rpc[None], forbid_unknown_fields=False):
+    topic = "service.add"
+    service: str
+
+
+class RemoveService(AddService):
+    topic = "service.remove"
+
+
+class LoadedModule(Struct):
+    name: str
+    path: str  # PACKAGE.MODULE:CLASS.
+    requests: int  # How many it has yet to answer.
+    failure: str
+
+
+class LoadedModules(Struct):
+    mods: list[LoadedModule]
+
+
+class ListModules(Rpc[LoadedModules], forbid_unknown_fields=False):
+    topic = "module.list"
+
+
+class LoadModule(Rpc[None], forbid_unknown_fields=False):
+    topic = "module.load"
+    name: str
+
+
+class RemoveModule(Rpc[None], forbid_unknown_fields=False):
+    topic = "module.remove"
+    name: str
+    force: bool = False  # Go on even if that ends jobs.
+
+
+class ReloadModule(RemoveModule):
+    topic = "module.reload"
+
+
+class Shutdown(Rpc[None]):
+    """Answers once the store is closed, so that the caller may start on it again at once."""
+
+    topic = "broker.shutdown"
+    force: bool = False
+
+
+class Leave(Rpc[None]):
+    """This broker alone stops for good. Its children attach further up."""
+
+    topic = "broker.leave"
+
+
+class Dmesg(Rpc[Json]):
+    topic = "broker.dmesg"
+    follow: bool = False
+
+
+class LogEntry(Rpc[None]):
+    topic = "broker.log"
+    timestamp: float
+    rank: int
+    level: str
+    name: str
+    message: str
+
+
+class Identity(Struct):
+    process: str  # Differs between any two starts of a broker.
+
+
+class Identify(Rpc[Identity]):
+    topic = "overlay.identify"
+
+
+class Invitation(Struct):
+    endpoint: str
+    keys: tuple[str, str] | None
+    config: Json
+    hwloc_xml: str | None
+
+
+class Invite(Rpc[Invitation]):
+    """What `fluxres join` needs to attach here. The owner could read the key's file as well."""
+
+    topic = "overlay.invite"
+
+
+class Subtree(Struct):
+    rank: int
+    online: IdSet
+    torpid: IdSet
+    children: dict[str, IdSet]  # By the rank of each router.
+    versions: dict[str, IdSet]  # The ranks that run each version of fluxres.
+
+
+class OverlayStatus(Rpc[Subtree], forbid_unknown_fields=False):
+    """A broker's view of its subtree. `children` and `versions` have the ranks in reach."""
+
+    topic = "overlay.status"
