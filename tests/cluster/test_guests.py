@@ -1,24 +1,23 @@
 """A second user reads all that guests may, and finds no command, argument or environment."""
 
 import errno
+import importlib
 import json
 import os
+import pkgutil
 import time
 import urllib.request
 
 import pytest
-from fluxres.modules.jobs.service import JobsModule
-from tests.modules.jobs.work import ended, rows
 
-from fluxres.broker.builtins import BUILTINS
+from fluxres import modules
+from fluxres.broker import builtins
+from fluxres.broker.handlers import Method
 from fluxres.config.guests import config_for_guests
-from fluxres.modules.metrics.service import MetricsModule
-from fluxres.modules.pool.jobs import JobRequests
-from fluxres.modules.pool.requests import Requests
-from fluxres.modules.resource.leader import Leader
 from tests.cluster.system import System
 from tests.errors import refused
 from tests.instance import PATIENCE_S, run, wait_for
+from tests.modules.job_manager.work import ended, rows
 from tests.modules.pool.leasing import await_counts, pool
 from tests.modules.resource.queries import events, reasons
 from tests.shared import needs_flux
@@ -46,6 +45,7 @@ REQUESTS = {
     "pool.watch": {},
     "job-manager.allocated": {},
     "job-manager.list": {"all": True},
+    "job-manager.queue-status": {},
     "job-manager.sched-status": {},
     "job-manager.stats-get": {},
     "job-manager.wait": {"id": 1},
@@ -110,11 +110,15 @@ def answer(client, topic):
 
 
 def test_every_method_that_is_open_to_guests_is_tried():
-    modules = {"job-manager": JobsModule, "metrics": MetricsModule}
-    modules |= BUILTINS | {"resource": Leader}
-    topics = {f"{name}.{method}" for name, one in modules.items() for method in one.open_to_guests}
-    marked = (getattr(f, "method", None) for c in (Requests, JobRequests) for f in vars(c).values())
-    topics |= {method.topic("pool") for method in marked if method and method.guests}
+    topics = set()
+    for package in (builtins, modules):
+        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            service = found.name.split(".")[2]
+            for kind in vars(importlib.import_module(found.name)).values():
+                if isinstance(kind, type) and kind.__module__ == found.name:
+                    marked = (getattr(member, "method", None) for member in vars(kind).values())
+                    topics |= {m.topic(service) for m in marked if type(m) is Method and m.guests}
+                    topics |= {f"{service}.{m}" for m in getattr(kind, "open_to_guests", ())}
     assert topics - REQUESTS.keys() == {"event.subscribe", "event.unsubscribe"}
 
 

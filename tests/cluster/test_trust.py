@@ -115,7 +115,7 @@ def test_guests_only_read(system, stack):
         "resource.join": {"host": "x"},
         "job-manager.submit": {"jobspec": jobspec()},
         "job-manager.cancel": {},
-        "exec.run": {},
+        "exec.watch": {},
         "overlay.invite": {},
         "module.remove": {"name": "resource"},
         "service.add": {"service": "sched"},
