@@ -101,6 +101,7 @@ FLUXRES = Group(
                 "list": Command("show each pool's supply, holders and queue", "pool.listing"),
                 "set": Command("change a pool's size", "pool.resize"),
                 "hold": Command("run a command under a lease", "pool.hold"),
+                "release": Command("end the lease of a job whose node was lost", "pool.release"),
                 "drain": Command("take named items out of service", "pool.drain"),
                 "undrain": Command("put named items back into service", "pool.undrain"),
             },

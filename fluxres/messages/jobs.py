@@ -288,6 +288,13 @@ class Release(Rpc[None]):
     status: int = 0
 
 
+class ReleaseLease(Rpc[None]):
+    """An admin knows that the tasks of a job whose node was lost are dead."""
+
+    topic = "job-manager.release-lease"
+    id: int
+
+
 class QueueStart(Rpc[None]):
     """While the queue is stopped, jobs are accepted and none starts."""
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fluxres.model.pools import TTL_S
+from fluxres.model.pools import TTL_S, Wants
 from fluxres.wire.typed import Count, Rpc, Seconds, Struct
 
 
@@ -82,3 +82,58 @@ class List(Rpc[Pools]):
 
 class Watch(Rpc[Pools]):
     topic = "pool.watch"
+
+
+# The rest is private to the job manager.
+
+JOB_PREFIX = "job-"
+
+
+def job_key(job: int, attempt: int) -> str:
+    """Each attempt has a lease of its own, since that of an earlier one may outlast it."""
+    return f"{JOB_PREFIX}{job}" + (f".{attempt}" if attempt > 1 else "")
+
+
+def job_of(key: str) -> int:
+    return int(key.removeprefix(JOB_PREFIX).partition(".")[0])
+
+
+class JobNews(Struct, omit_defaults=True):
+    """How a claim stands now. If all but the first two fields are empty, it waits."""
+
+    key: str
+    ticket: int  # That of its `Want`, or 0 for a lease that was kept.
+    is_offered: bool = False
+    items: dict[str, list[str]] | None = None
+    fence: int = 0
+    lost: str = ""
+    never: str = ""
+
+
+class JobsNews(Struct):
+    jobs: list[JobNews]
+    pools: dict[str, str]  # How each pool stands, in words.
+
+
+class FollowJobs(Rpc[JobsNews]):
+    """Begins a session, and ends the one before. The first response comes at once."""
+
+    topic = "pool.jobs"
+    keep: list[str]  # All other leases of jobs are released.
+
+
+class Want(Struct, array_like=True):
+    key: str
+    ticket: int
+    job: int
+    pools: Wants
+    since: float
+    kind: int
+
+
+class UpdateJobs(Rpc[None]):
+    topic = "pool.jobs-update"
+    release: list[str]
+    want: list[Want]
+    take: list[str]
+    lost: dict[str, str]  # What listings are to say of leases, by key.

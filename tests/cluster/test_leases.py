@@ -5,10 +5,11 @@ import signal
 import pytest
 
 from tests.broker.test_credentials import NOBODY
+from tests.cluster.system import timing
 from tests.errors import refused
-from tests.instance import PATIENCE_S
-from tests.modules.job_manager.work import is_alive
-from tests.modules.pool.leasing import acquire, await_counts, pool
+from tests.instance import PATIENCE_S, error_line, wait_for
+from tests.modules.job_manager.work import ended, is_alive, row
+from tests.modules.pool.leasing import acquire, await_counts, pool, submit
 
 
 def test_holders_and_running_jobs_keep_their_leases_as_rank_0_restarts(system, gate):
@@ -28,6 +29,32 @@ def test_holders_and_running_jobs_keep_their_leases_as_rank_0_restarts(system, g
     gate.open()
     assert [(c.ended().returncode, c.stderr) for c in commands] == [(0, "")] * 4
     await_counts(site.client(), "lic", held=0)
+
+
+@pytest.mark.parametrize("how", ["the node returns", "the admin overrules"])
+def test_a_lease_outlasts_its_job_while_the_tasks_may_be_alive(system, gate, how):
+    site = system(2, f"pools.lic.size = 1\n{timing(1, 2)}").boot()
+    admin = site.client()
+    admin.rpc("resource.drain", {"targets": "0"})
+    first = submit(admin, gate.script, lic=1)
+    [task] = gate.await_tasks()
+    admin.rpc("resource.undrain", {"targets": "0"})
+    second = submit(admin, f"! kill -0 {task}", lic=1)
+    assert "cancel the job" in error_line(site.cli("pool", "release", first, check=False))
+    site.brokers[1].send(signal.SIGSTOP)
+    try:
+        assert ended(admin, first) == ("failed", "rank 1 (n1) went offline")
+        for name in ("jobs", "pool"):
+            admin.rpc("module.reload", {"name": name})
+        wait_for(lambda: f"'fluxres pool release {first}'" in row(admin, second)["reason"])
+        assert is_alive(task) and pool(admin, "lic")["held"] == 1
+        if how == "the admin overrules":
+            site.cli("pool", "release", first)
+            assert ended(admin, second) == ("failed", "exit status 1")
+    finally:
+        site.brokers[1].send(signal.SIGCONT)
+    assert ended(admin, second)[0] == ("completed" if how == "the node returns" else "failed")
+    await_counts(admin, "lic", held=0)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])

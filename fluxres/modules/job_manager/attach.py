@@ -13,6 +13,7 @@ from fluxres.client.reconnect import Retry
 from fluxres.messages import exec as exec_msg
 from fluxres.messages.jobs import Attach, Ending, News, Stdin
 from fluxres.model.errors import InputError, quote
+from fluxres.model.pools import environment_of
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.info.rows import row_of, tasks_of
 from fluxres.modules.job_manager.job import Attempt, Job, State
@@ -106,6 +107,7 @@ class Attachments:
             R=await self._jobs.resources_of(job, index),
             simulated=settings.site.simulate,
             spread=settings.endpoints is not None,
+            environment=environment_of(job.lease.to_json()) if job.lease else None,
         )
 
     async def _output(

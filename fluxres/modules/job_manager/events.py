@@ -276,7 +276,32 @@ class Restart(Event, frozen=True):
     event_name = "restart"
 
 
+class Lease(Event, frozen=True):
+    """The job has the items of its pools, for its next or its present attempt."""
+
+    event_name = "lease"
+    items: dict[str, list[str]]
+    fence: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"items": self.items, "fence": self.fence}
+
+
+class LeaseReturn(Event, frozen=True):
+    """The job has given its items up before it started."""
+
+    event_name = "lease-return"
+
+
 # The events from here on belong to no job.
+
+
+class LeaseEnd(Event, frozen=True):
+    """A lease that has outlasted its job is over. `userid` is the admin who said so, if one did."""
+
+    event_name = "lease-end"
+    key: str
+    userid: int | None = None
 
 
 class QueueStart(Event, frozen=True):
@@ -318,5 +343,6 @@ EVENTS = (
     *(Submit, Validate, Invalidate, DependencyAdd, DependencyRemove, Depend, Priority, Urgency),
     *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
     *(TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
+    *(Lease, LeaseReturn, LeaseEnd),
     *(QueueStart, QueueEnable, SchedUse, Purge, SkipIds),
 )

@@ -6,6 +6,7 @@ import functools
 from msgspec import Struct
 
 from fluxres.messages.jobs import RowState, TaskFailure
+from fluxres.messages.pool import job_key
 from fluxres.model.templates import id_values, render
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.events import Allocation, Outcome, Output, Submission, attached
@@ -72,6 +73,7 @@ class Job(Struct, gc=False, omit_defaults=True):
     hold_note: str = ""
     attempts: tuple[Attempt, ...] = ()
     exception: Cause | None = None  # The first fatal one.
+    lease: ev.Lease | None = None
     t_end: float = 0.0
     # Which of the events `finish`, `release` and `free` have been posted.
     is_finished: bool = False
@@ -88,6 +90,11 @@ class Job(Struct, gc=False, omit_defaults=True):
     def running(self) -> Attempt | None:
         """The attempt that holds resources now."""
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def lease_key(self) -> str:
+        """Names the lease of the attempt that runs, or else of the next."""
+        return job_key(self.id, len(self.attempts) + (self.running is None))
 
     @property
     def has_started(self) -> bool:
@@ -201,7 +208,11 @@ def apply(job: Job, record: Record) -> None:
             job.attempts[-1].interruption = Cause(event.type, event.note, event.wait_status)
         case ev.Requeue():
             _end_attempt(job, record)
-            job.state = State.SCHED
+            job.state, job.lease = State.SCHED, None
+        case ev.Lease():
+            job.lease = event
+        case ev.LeaseReturn():
+            job.lease = None
 
 
 def _end_attempt(job: Job, record: Record) -> None:

@@ -1,6 +1,6 @@
 """The steps of RFC 21 that wait for nothing, and the two ways in which an attempt can end."""
 
-from fluxres.messages.jobs import EXPEDITE
+from fluxres.messages.jobs import EXPEDITE, HOLD
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
@@ -14,6 +14,11 @@ def prioritize(jobs: Jobs, job: Job) -> None:
         jobs.post(job, ev.Depend())
     if job.state in (State.PRIORITY, State.SCHED) and job.priority is None:
         jobs.post(job, ev.Priority(MAX_PRIORITY if job.urgency == EXPEDITE else job.urgency))
+
+
+def may_start(jobs: Jobs, job: Job) -> bool:
+    """Whether a job waits for nothing but resources."""
+    return job.state is State.SCHED and job.urgency != HOLD and jobs.settings.start.start
 
 
 def end_early(jobs: Jobs, job: Job, cause: ev.JobException, when: float | None = None) -> None:

@@ -23,6 +23,8 @@ from fluxres.modules.job_manager.info.reasons import Reasons
 from fluxres.modules.job_manager.ingest import Ingest
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.jobs import Jobs, Review
+from fluxres.modules.job_manager.leases import Leases
+from fluxres.modules.job_manager.lingering import LingeringLeases
 from fluxres.modules.job_manager.node_failures import RECOVERY_S, NodeFailures
 from fluxres.modules.job_manager.presence import Presence
 from fluxres.modules.job_manager.queue import Queue
@@ -83,7 +85,9 @@ class JobManager(Module):
         context, jobs, inventory = self.context, self.jobs, self.inventory
         serve, spawn, clock, config = context.serve, context.spawn, context.clock, context.config
         blobs = Blobs(jobs.log)
-        self.allocator = allocator = Allocator(context, jobs, blobs, inventory)
+        leases = Leases(context, jobs, inventory, partial(lifecycle.may_start, jobs))
+        lingering = serve(LingeringLeases(context, jobs, leases))
+        self.allocator = allocator = Allocator(context, jobs, blobs, inventory, leases)
         choice = serve(SchedulerChoice(context, jobs, self._scheduler, allocator.link))
         await choice.start()
 
@@ -98,13 +102,14 @@ class JobManager(Module):
         checks = [
             queue.check_enabled,
             choice.check_scheduler,
+            leases.check,
             runs.prepare,
             inventory.check_feasible,
         ]
         ingest = serve(Ingest(jobs, blobs, config, checks))
 
         def reasons() -> Reasons:
-            return Reasons(jobs, inventory, allocator, runs, choice.absence, clock.time())
+            return Reasons(jobs, inventory, allocator, runs, leases, choice.absence, clock.time())
 
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
         serve(Exceptions(jobs, runs))
@@ -120,6 +125,7 @@ class JobManager(Module):
             runs.review,
             held.review,
             failures.review,
+            leases.review,
             allocator.review,
             partial(lifecycle.clean_up, jobs),
             dependencies.review,
@@ -132,12 +138,13 @@ class JobManager(Module):
         if jobs.active:
             inventory.follow()
         loops = [jobs.review_changes(reviews), dependencies.run(), allocator.link.send_requests()]
-        loops += [runs.follow(), runs.send_orders(), runs.forget_finished()]
+        loops += [runs.follow(), runs.send_orders(), runs.forget_finished(), leases.follow()]
         loops += [retention.run(), retention.follow_config(), failures.take_up(self._nodes())]
         for loop in loops:
             closing.callback(spawn(loop).cancel)
-        for part in (allocator.link, held, presence):
+        for part in (allocator.link, held, presence, leases, lingering):
             closing.callback(part.close)
+        closing.push_async_callback(leases.end_borrowers)
 
     def _nodes(self) -> Nodes:
         site = self.context.config.site

@@ -14,6 +14,7 @@ from fluxres.messages import exec as msg
 from fluxres.model.errors import brief, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import name_ranks
+from fluxres.model.pools import environment_of
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import lifecycle
 from fluxres.modules.job_manager.blobs import Blobs
@@ -211,6 +212,7 @@ class Runs:
             cc=job.cc,
             item=job.item,
             attempt=len(job.attempts),
+            variables=environment_of(job.lease.to_json()) if job.lease else {},
             attached=submission.mode != ev.DETACHED,
             stdin=submission.stdin,
             default_grace_s=job_settings(self._config.site.config).grace_s,

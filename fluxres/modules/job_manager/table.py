@@ -26,6 +26,8 @@ class Settings(msgspec.Struct):
     start: ev.QueueStart = ev.QueueStart(True)
     enable: ev.QueueEnable = ev.QueueEnable(True)
     scheduler: ev.SchedUse = ev.SchedUse()
+    # The leases that outlast their jobs, by key, with the ranks where tasks may be alive.
+    lingering: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 @dataclass
@@ -50,7 +52,10 @@ def apply(table: JobTable, record: Record) -> JobTable:
         settings.next_id = max(settings.next_id, job_id + 1)
         settings.submitted += 1
     else:
-        job_state.apply(job := table.active[job_id], record)
+        job = table.active[job_id]
+        if job.submission.pools and (ranks := _unconfirmed_by(record, job)):
+            settings.lingering[job.lease_key] = ranks
+        job_state.apply(job, record)
         if job.running:
             table.running[job_id] = job
         else:
@@ -61,6 +66,15 @@ def apply(table: JobTable, record: Record) -> JobTable:
     return table
 
 
+def _unconfirmed_by(record: Record, job: Job) -> str:
+    """If the record ends an attempt, the ranks where its processes are not known to be dead."""
+    if not (isinstance(record.event, ev.Finish | ev.Requeue) and (attempt := job.running)):
+        return ""
+    if job.submission.mode == ev.HELD and job.exception:  # Its holder may have had no say.
+        return attempt.allocation.ranks
+    return ev.attached(record, ev.Outcome).unconfirmed
+
+
 def _apply_setting(settings: Settings, record: Record) -> None:
     match event := record.event:
         case ev.QueueStart():
@@ -69,6 +83,8 @@ def _apply_setting(settings: Settings, record: Record) -> None:
             settings.enable = event
         case ev.SchedUse():
             settings.scheduler = event
+        case ev.LeaseEnd():
+            settings.lingering.pop(event.key, None)
         case ev.Purge():
             settings.inactive = event.kept
         case ev.SkipIds():

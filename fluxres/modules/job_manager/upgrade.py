@@ -130,6 +130,8 @@ class _Converter:
             self.end(job_id, row["state"], row["reason"], when)
         if self._draft.state.active[job_id].attempts:
             status = row["status"]
+            if lease := row.get("lease"):  # That of a running job is in the pools' store.
+                self._post(job_id, when, ev.Lease(lease["items"], lease["fence"]))
             self._post(job_id, when, ev.Finish(status << 8), ev.Outcome(status << 8, status))
             self._post(job_id, when, ev.Release("all", final=True))
             self._post(job_id, when, ev.Free())

@@ -1,22 +1,18 @@
-"""The jobs module's claims, in bulk: a stream for each of 200,000 jobs would cost too much."""
+"""The job manager's claims, in bulk: a stream for each of 200,000 jobs would cost too much."""
 
 import errno
 import itertools
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from functools import partial
 
-from fluxres.broker.changed import Changed
-from fluxres.broker.module import Request, rpc, stream
-from fluxres.model.document import Field
-from fluxres.model.pools import decode_wants, impossible
+from fluxres.broker.module import rpc, stream
+from fluxres.messages.pool import FollowJobs, JobNews, JobsNews, UpdateJobs
+from fluxres.model.pools import impossible, wants_of
 from fluxres.modules.pool.leases import Leases, no_lease
+from fluxres.modules.pool.listing import summaries
 from fluxres.modules.pool.queue import Claim
 from fluxres.modules.pool.state import Lease
 from fluxres.modules.pool.supplies import Supplies
-from fluxres.wire.message import Json
-
-KEY_PREFIX = "job-"
 
 _NEWS_PER_RESPONSE = 500
 
@@ -26,85 +22,81 @@ class JobRequests:
         self._leases, self._supplies = leases, supplies
         self._session: _Session | None = None
 
-    @stream("jobs")
-    async def jobs(self, request: Request) -> AsyncGenerator[Json, None]:
-        running = [id_.count() for id_ in Field(request.payload).get("running").items()]
+    @stream(FollowJobs)
+    async def jobs(self, follow: FollowJobs) -> AsyncGenerator[JobsNews, None]:
         await self._supplies.wait_until_known()
         if self._session:
             self._session.close()
-        self._session = _Session(self._leases, running)
-        async with aclosing(self._session.news()) as responses:
-            async for response in responses:
-                yield response
+        session = self._session = _Session(self._leases, follow.keep)
+        try:
+            while True:
+                yield JobsNews(session.take_news(), sent := summaries(self._leases, self._supplies))
+                while not session.news and summaries(self._leases, self._supplies) == sent:
+                    await self._leases.changed.wait()
+        finally:
+            session.close()
 
-    @rpc("jobs-update")
-    async def update(self, request: Request) -> None:
-        if self._session is None:
-            raise OSError(errno.EPROTO, "open the stream pool.jobs first")
+    @rpc(UpdateJobs)
+    async def update(self, update: UpdateJobs) -> None:
         await self._supplies.wait_until_known()
-        self._session.update(Field(request.payload))
+        if self._session is None or not self._session.is_open:
+            raise OSError(errno.EPROTO, "open the stream pool.jobs first")
+        self._session.update(update)
 
 
 class _Session:
     """One stream's session. A job's lease outlives it, and a job's claim does not."""
 
-    def __init__(self, leases: Leases, running: list[int]) -> None:
-        """Only the `running` jobs keep their leases. Their news has the ticket 0."""
-        self._leases, self._changed = leases, Changed()
-        self._news: dict[str, Json] = {}  # The latest, by key.
-        self._is_open, kept = True, set(map(_key, running))
+    def __init__(self, leases: Leases, keep: list[str]) -> None:
+        self.news: dict[str, JobNews] = {}  # The latest, by key.
+        self.is_open, self._leases, kept = True, leases, set(keep)
         for key, lease in list(leases.state.leases.items()):
             if lease.job and key not in kept:
                 leases.release(key)
-        for key in map(_key, running):
+        for key in keep:
             if key in leases.state.leases:
+                leases.listeners.pop(key, None)
                 leases.listen(key, partial(self._hear, 0))
             else:
                 self._hear(0, key, no_lease())
 
     def close(self) -> None:
-        if self._is_open:
-            self._is_open = False
+        if self.is_open:
+            self.is_open = False
             for claim in reversed(list(self._leases.queue.claims.values())):
                 if claim.job:
                     self._leases.release(claim.key)
 
-    def update(self, request: Field) -> None:
-        """A ticket comes back with the news, to tell it from that of a job's earlier claim."""
-        for id_ in map(Field.count, reversed(list(request.get("release").items()))):
-            self._leases.release(_key(id_))
-        for group in request.get("want").items():
-            wants, since = decode_wants(group.get("pools")), group.get("since").number()
-            listener = partial(self._hear, group.get("ticket").count())
-            why = impossible(wants, self._leases.supplies)
-            for id_ in map(Field.count, group.get("ids").items()):
-                self._leases.release(key := _key(id_))
-                if why:
-                    listener(key, OSError(errno.EOVERFLOW, why))
-                else:
-                    self._leases.ask(Claim(since, id_, key, wants, f"job {id_}"), listener)
+    def update(self, update: UpdateJobs) -> None:
+        leases = self._leases
+        for key in reversed(update.release):
+            leases.release(key)
+        for key, reason in update.lost.items():
+            leases.mark_lost(key, reason)
+        for want in update.want:
+            leases.release(want.key)
+            wants, listener = wants_of(want.pools), partial(self._hear, want.ticket)
+            if why := impossible(wants, leases.supplies):
+                listener(want.key, OSError(errno.EOVERFLOW, why))
+            else:
+                holder = f"job {want.job}"
+                claim = Claim(want.since, want.job, want.key, wants, holder, kind=want.kind)
+                leases.ask(claim, listener)
+        for key in update.take:
+            leases.take(key)
 
-    def _hear(self, ticket: int, key: str, news: Lease | OSError) -> None:
-        entry: Json = {"id": int(key.removeprefix(KEY_PREFIX)), "ticket": ticket}
-        if isinstance(news, OSError):
-            entry["never" if news.errno == errno.EOVERFLOW else "lost"] = news.strerror
+    def _hear(self, ticket: int, key: str, what: Lease | OSError | bool) -> None:
+        if isinstance(what, bool):
+            news = JobNews(key, ticket, is_offered=what)
+        elif isinstance(what, Lease):
+            news = JobNews(key, ticket, items=what.items, fence=what.fence)
+        elif what.errno == errno.EOVERFLOW:
+            news = JobNews(key, ticket, never=what.strerror or "")
         else:
-            entry["lease"] = {"items": news.items, "fence": news.fence}
-        if self._is_open:
-            self._news[key] = entry
-            self._changed.notify()
+            news = JobNews(key, ticket, lost=what.strerror or "")
+        if self.is_open:
+            self.news[key] = news
+            self._leases.changed.notify()
 
-    async def news(self) -> AsyncGenerator[Json, None]:
-        """The first response comes at once."""
-        try:
-            while True:
-                keys = list(itertools.islice(self._news, _NEWS_PER_RESPONSE))
-                yield {"jobs": [self._news.pop(key) for key in keys]}
-                while not self._news:
-                    await self._changed.wait()
-        finally:
-            self.close()
-
-
-def _key(id_: int) -> str:
-    return f"{KEY_PREFIX}{id_}"
+    def take_news(self) -> list[JobNews]:
+        return [self.news.pop(key) for key in list(itertools.islice(self.news, _NEWS_PER_RESPONSE))]

@@ -2,19 +2,23 @@
 
 import asyncio
 import errno
+import math
 from collections.abc import Callable
 
 from fluxres.broker.changed import Changed
 from fluxres.broker.clock import Clock
 from fluxres.model.duration import format_duration
 from fluxres.model.pools import Supply
-from fluxres.modules.pool.queue import Claim, Queue
+from fluxres.modules.pool.queue import HEAD_START_S, Claim, Queue
 from fluxres.modules.pool.state import Granted, Lease, Lost, PoolState, Released
 from fluxres.store.eventlog import EventLog
 from fluxres.store.events import Record
 
-Listener = Callable[[str, Lease | OSError], None]
-"""Takes a key, and its lease once that is on disk, or else why the claim or the lease has ended."""
+Listener = Callable[[str, Lease | OSError | bool], None]
+"""Takes a key, and its lease once that is on disk, or else why the claim or the lease has ended.
+
+A job's listener is also told whether its claim has an offer, whenever that changes.
+"""
 
 
 class Leases:
@@ -25,6 +29,7 @@ class Leases:
         self.listeners: dict[str, Listener] = {}  # By key.
         self._clock, self._work = clock, asyncio.Event()
         self._lapses: dict[str, asyncio.TimerHandle] = {}
+        self._head_start: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         """Whatever has happened during one commit is served together, and goes into the next."""
@@ -46,11 +51,25 @@ class Leases:
         self._work.set()
 
     def _grant(self) -> None:
-        for claim, items in self.queue.serve(self.supplies, self.state.held, self.confirmed):
+        queue, offers, now = self.queue, self.queue.offers, self._clock.monotonic()
+        for claim, items in queue.serve(self.supplies, self.state.held, self.confirmed, now):
             # Fences follow the clock, so they grow even if the store is restored or lost.
             fence = max(self.state.last_fence + 1, int(self._clock.time() * 10**6))
             self.log.post(Granted(claim.key, items, claim.holder, claim.job, claim.ttl_s, fence))
             self.confirmed -= {(pool, item) for pool in items for item in items[pool]}
+            if claim.key in offers:  # Earlier offers may have been for the same items.
+                self.wake()
+        for key in offers:
+            if key in queue.claims and key not in queue.offers:
+                self._tell(key, False)
+        for key in queue.offers:
+            if key not in offers:
+                self._tell(key, True)
+        if self._head_start:
+            self._head_start.cancel()
+        if (newest := max(queue.offers.values(), default=-math.inf)) + HEAD_START_S > now:
+            delay_s = newest + HEAD_START_S - now + 1e-3
+            self._head_start = asyncio.get_running_loop().call_later(delay_s, self.wake)
 
     def _on_stored(self, records: list[Record]) -> None:
         for record in records:
@@ -72,6 +91,10 @@ class Leases:
     def ask(self, claim: Claim, listener: Listener) -> None:
         self.queue.add(claim)
         self.listeners[claim.key] = listener
+        self.wake()
+
+    def take(self, key: str) -> None:
+        self.queue.take(key)
         self.wake()
 
     def listen(self, key: str, listener: Listener) -> None:
@@ -105,7 +128,11 @@ class Leases:
         """The lease keeps its items until its holder, who may still be using them, lets go."""
         lease = self.state.leases.get(self.state.held[pool].get(item, ""))
         if lease and not lease.lost:
-            self.log.post(Lost(lease.key, f"lost {pool}:{item}: {reason}"))
+            self.mark_lost(lease.key, f"lost {pool}:{item}: {reason}")
+
+    def mark_lost(self, key: str, reason: str) -> None:
+        if (lease := self.state.leases.get(key)) and lease.lost != reason:
+            self.log.post(Lost(key, reason))
             self._tell_of(lease)
 
     def _prolong(self, lease: Lease) -> None:
@@ -120,7 +147,7 @@ class Leases:
     def _tell_of(self, lease: Lease) -> None:
         self._tell(lease.key, OSError(errno.ENOLINK, lease.lost) if lease.lost else lease)
 
-    def _tell(self, key: str, news: Lease | OSError) -> None:
+    def _tell(self, key: str, news: Lease | OSError | bool) -> None:
         if listener := self.listeners.get(key):
             listener(key, news)
 

@@ -39,6 +39,20 @@ def listing(leases: Leases, supplies: Supplies, *, for_owner: bool) -> Pools:
     return Pools(pools)
 
 
+def summaries(leases: Leases, supplies: Supplies) -> dict[str, str]:
+    """How each pool stands, for the jobs that wait."""
+    waiting, texts = leases.queue.waiting(), {}
+    for pool, supply in leases.supplies.items():
+        held, borrower = leases.state.held[pool], supplies.borrowers.get(pool)
+        source = "lent by its provider" if supply.provided else "usable"
+        counts = f"{len(held)} held, {supply.usable} {source}, {waiting[pool]} waiting"
+        lost = (lease for lease in leases.state.lost.values() if pool in lease.items)
+        stuck = next((f"{lease.holder}: {lease.lost}" for lease in lost), "")
+        error = leases.log.failure or (borrower.error if borrower else "") or stuck
+        texts[pool] = f"{counts}; {error}" if error else counts
+    return texts
+
+
 def _row(lease: Lease, pool: str, for_owner: bool) -> LeaseRow:
     holder, lost, job = lease.holder, lease.lost, lease.job or None
     if not for_owner:

@@ -12,7 +12,6 @@ from fluxres.messages import pool
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.pools import MAX_TTL_S, MIN_TTL_S, Wants, decode_wants, impossible
-from fluxres.modules.pool.jobs import KEY_PREFIX
 from fluxres.modules.pool.leases import Leases, no_lease
 from fluxres.modules.pool.listing import listing
 from fluxres.modules.pool.queue import Claim
@@ -34,7 +33,8 @@ class Requests:
         leases, claim = self._leases, await self._claim(ask, request.userid)
         key, inbox = claim.key, asyncio.Queue[Lease | OSError]()
 
-        def listener(_: str, news: Lease | OSError) -> None:
+        def listener(_: str, news: Lease | OSError | bool) -> None:
+            assert not isinstance(news, bool), "only jobs get offers"
             inbox.put_nowait(news)
 
         lease = leases.state.leases.get(key)
@@ -112,7 +112,7 @@ class Requests:
 
 
 def _checked(key: str) -> str:
-    if key.startswith(KEY_PREFIX):
+    if key.startswith(pool.JOB_PREFIX):
         raise InputError(f"a key such as {quote(key)} is a job's: cancel the job to end its lease")
     if not 0 < len(key) <= _MAX_TEXT_CHARS or not key.isprintable():
         raise InputError(f"bad key {quote(key)}: use 1 to {_MAX_TEXT_CHARS} printable characters")

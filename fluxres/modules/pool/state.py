@@ -75,6 +75,7 @@ class PoolState:
         self.leases: dict[str, Lease] = {}  # By key.
         self.loans: dict[str, Borrowed] = {}  # By claim.
         self.held: defaultdict[str, dict[str, str]] = defaultdict(dict)  # Keys, by pool and item.
+        self.lost: dict[str, Lease] = {}  # The leases whose holders must stop, by key.
         self.last_fence = 0
 
     def apply(self, record: Record) -> Self:
@@ -83,7 +84,7 @@ class PoolState:
                 at, seq = record.timestamp, record.seq
                 self._add(Lease(key, items, holder, job, ttl, fence or seq, at, seq))
             case Lost(key, reason):
-                self.leases[key].lost = reason
+                self.leases[key].lost, self.lost[key] = reason, self.leases[key]
             case Released(key):
                 self._remove(key)
             case Borrowed(claim):
@@ -98,10 +99,13 @@ class PoolState:
         for key in self.leases.keys() & {lease.key, *rivals}:
             self._remove(key)
         self.leases[lease.key], self.last_fence = lease, max(self.last_fence, lease.fence)
+        if lease.lost:
+            self.lost[lease.key] = lease
         for pool, items in lease.items.items():
             self.held[pool].update(dict.fromkeys(items, lease.key))
 
     def _remove(self, key: str) -> None:
+        self.lost.pop(key, None)
         for pool, items in self.leases.pop(key).items.items():
             for item in items:
                 del self.held[pool][item]

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.instance import PATIENCE_S, environment, error_line, fluxres, wait_for
+from tests.modules.job_manager import work
 from tests.modules.job_manager.work import (
     await_all,
     ended,
@@ -110,11 +111,49 @@ def test_jobs_wait_without_cores_or_time_and_follow_the_size(shared, client, gat
     assert fences == sorted(fences)
 
 
-def test_a_job_keeps_its_lease_for_busy_cores_and_not_for_drained_nodes(client, gate):
+def test_jobs_that_wait_for_cores_keep_no_items_from_jobs_or_commands(client, gate):
+    submit(client, gate.script, cc="1-2", cores=3)
+    gate.await_tasks(2)
+    first = submit(client, cc="1-10", cores=4, lic=1)
+    await_counts(client, "lic", held=0, waiting=10)
+    for _ in range(3):
+        assert ended(client, submit(client, lic=2)) == ("completed", "")
+    stream, ack = acquire(client, {"lic": 2})
+    assert stream.next(PATIENCE_S)["fence"]
+    client.rpc("pool.release", ack)
+    gate.open()
+    assert {ended(client, first + n)[0] for n in range(10)} == {"completed"}
+
+
+def test_a_job_that_finds_its_items_gone_is_served_next(client, gate):
+    submit(client, gate.script, cc="1-2", cores=3)
+    gate.await_tasks(2)
+    wide = submit(client, cores=4, lic=2)
+    passer = submit(client, "sleep 600", lic=1)
+    wait_for(lambda: row(client, passer)["state"] == "running")
+    gate.open()
+    wait_for(lambda: row(client, wide)["reason"].startswith("waits for pool lic=2"))
+    late = submit(client, lic=1)
+    await_counts(client, "lic", held=1, waiting=2)
+    assert ended(client, submit(client, cores=4))[0] == "completed"  # It keeps no cores meanwhile.
+    client.rpc("job-manager.cancel", {"ids": [passer]})
+    assert ended(client, late)[0] == ended(client, wide)[0] == "completed"
+    assert row(client, wide)["lease"]["fence"] < row(client, late)["lease"]["fence"]
+
+
+def test_each_attempt_has_its_own_lease(client, tmp_path):
+    script = f"echo $FLUXRES_LEASE_FENCE >>{tmp_path}/fences; false"
+    id_ = work.submit(client, script, retry=2, pools=(("lic", 2),))
+    assert ended(client, id_)[0] == "failed"
+    first, second, third = numbers(tmp_path / "fences")
+    assert first < second < third
+
+
+def test_a_job_stands_aside_for_drained_nodes(client, gate):
     submit(client, gate.script, cc="1-2", cores=4)
     gate.await_tasks(2)
     id_ = submit(client, lic=2)
-    wait_for(lambda: row(client, id_)["reason"].endswith("no core is free; it holds lic:0,1"))
+    await_counts(client, "lic", held=0, waiting=1)
     client.rpc("resource.drain", {"targets": "0-1"})
     await_counts(client, "lic", held=0, waiting=0)
     assert row(client, id_)["reason"].startswith("waits for nodes that are down")
@@ -123,7 +162,7 @@ def test_a_job_keeps_its_lease_for_busy_cores_and_not_for_drained_nodes(client, 
     assert ended(client, id_) == ("completed", "")
 
 
-def test_a_job_gives_its_lease_up_when_it_gets_too_long_for_a_window(client, gate):
+def test_a_job_stands_aside_when_it_gets_too_long_for_a_window(client, gate):
     submit(client, gate.script, cc="1-2", cores=4)
     gate.await_tasks(2)
     start = time.time() + 3600
@@ -132,7 +171,8 @@ def test_a_job_gives_its_lease_up_when_it_gets_too_long_for_a_window(client, gat
         {"targets": "0-1", "start": start, "end": start + 60, "force": True},
     )
     long, short = (submit(client, duration_s=limit_s, lic=2) for limit_s in (3599.5, 60))
-    wait_for(lambda: row(client, short)["lease"])
+    wait_for(lambda: time.time() > start - 3599.5)
+    await_counts(client, "lic", waiting=1)
     gate.open()
     assert ended(client, short)[0] == "completed"
     assert "run into maintenance" in row(client, long)["reason"]

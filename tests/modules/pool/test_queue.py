@@ -11,16 +11,18 @@ class Pools:
         self.supplies, self.queue, self.held = supplies, Queue(), defaultdict(dict)
         self.asked = 0
 
-    def ask(self, key, **wants):
+    def ask(self, key, kind=0, **wants):
         self.asked += 1
-        self.queue.add(claim := Claim(self.asked, 0, key, wants_of(wants.items())))
+        self.queue.add(claim := Claim(self.asked, 0, key, wants_of(wants.items()), kind=kind))
         return self.queue.place(claim)
 
-    def serve(self, *released):
+    def serve(self, *released, now=0.0, take=()):
+        for key in take:
+            self.queue.take(key)
         for held in self.held.values():
             for item in [item for item, key in held.items() if key in released]:
                 del held[item]
-        granted = self.queue.serve(self.supplies, self.held, ())
+        granted = self.queue.serve(self.supplies, self.held, (), now)
         for claim, items in granted:
             for pool, names in items.items():
                 assert self.held[pool].keys().isdisjoint(names)
@@ -90,6 +92,26 @@ def test_random_claims_are_all_served_and_in_order_within_each_pool():
                 assert len(pools.held[pool]) <= pools.supplies[pool].size
         assert holders or not pools.queue.claims
     assert all(keys == sorted(keys) for keys in served.values())
+
+
+def test_offers_hold_nothing_and_a_command_gives_them_a_head_start():
+    pools = Pools(a=Supply(2))
+    for key, kind in [("x", 1), ("y", 1), ("z", 1), ("small", 2), ("command", 0)]:
+        pools.ask(key, kind, a=1)
+    assert pools.serve() == {} and list(pools.queue.offers) == ["x", "y", "small"]
+    assert list(pools.serve(take=["small"])) == ["small"]
+    assert list(pools.serve(now=2.0)) == ["command"]
+    assert pools.serve(now=2.0) == {} and list(pools.queue.offers) == ["x"]
+
+
+def test_the_first_job_is_passed_only_until_it_has_had_cores():
+    pools = Pools(a=Supply(1))
+    for kind, key in enumerate(["wide", "x", "y"], 1):
+        pools.ask(key, kind, a=1)
+    pools.serve()
+    assert list(pools.serve(take=["x"])) == ["x"]
+    assert pools.serve(take=["wide"]) == {} and not pools.queue.offers
+    assert list(pools.serve("x")) == ["wide"]
 
 
 def test_only_the_oldest_loans_that_work_are_needed():

@@ -9,6 +9,7 @@ from fluxres.model.errors import brief
 from fluxres.model.fit import shortfall
 from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import name_ranks
+from fluxres.model.pools import format_items
 from fluxres.model.resources import ResourceSet
 from fluxres.model.timestamp import format_time
 from fluxres.model.windows import Window, overrun, ranks_in
@@ -17,6 +18,7 @@ from fluxres.modules.job_manager.info.rows import row_of
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.leases import Leases
 from fluxres.modules.job_manager.sched.alloc import Allocator, Annotation
 from fluxres.modules.job_manager.start import Runs
 
@@ -30,12 +32,13 @@ class Reasons:
         inventory: Inventory,
         allocator: Allocator,
         runs: Runs,
+        leases: Leases,
         no_scheduler: str,
         now: float,
     ) -> None:
         """`no_scheduler` is what jobs wait for if no scheduler is ready, and else empty."""
         self._jobs, self._inventory, self._allocator, self._runs = jobs, inventory, allocator, runs
-        self._no_scheduler, self._now = no_scheduler, now
+        self._leases, self._no_scheduler, self._now = leases, no_scheduler, now
         self._known: dict[tuple[Demand, float], str] = {}
 
     def row_of(self, job: Job) -> Row:
@@ -46,6 +49,8 @@ class Reasons:
             )
         annotation = self._allocator.annotations.get(job.id, Annotation())
         reason = self._held_back(job) or self._unscheduled(job, annotation)
+        if job.lease:
+            reason += f"; it holds {brief(format_items(job.lease.to_json()))}"
         if job.attempts:
             reason += f"; attempt {len(job.attempts)} ended: {job.attempts[-1].reason}"
         is_timed = len(job.dependencies) == 1 and job.urgency != HOLD
@@ -61,7 +66,7 @@ class Reasons:
         if not (queue := self._jobs.settings.start).start:
             why = f": {brief(queue.reason, 200)}" if queue.reason else ""
             return f"waits for the queue, which is stopped{why}"
-        return ""
+        return self._leases.explain(job)
 
     def _unscheduled(self, job: Job, annotation: Annotation) -> str:
         scheduler = self._allocator.link.name

@@ -48,7 +48,7 @@ def row_of(job: Job, reason: str = "", t_estimate: float | None = None) -> Row:
         first_failure=attempt.first_failure if attempt else None,
     )
     if asked.pools:
-        row.pools, row.lease = dict(asked.pools), None
+        row.pools, row.lease = dict(asked.pools), job.lease.to_json() if job.lease else None
     return row
 
 

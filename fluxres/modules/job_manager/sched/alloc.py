@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from fluxres.broker.context import Context
 from fluxres.client.view import ResourceUpdate
-from fluxres.messages.jobs import HOLD
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
 from fluxres.model.resources import ResourceSet
@@ -18,6 +17,7 @@ from fluxres.modules.job_manager.blobs import Blobs
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.leases import Leases
 from fluxres.modules.job_manager.sched import link
 from fluxres.modules.job_manager.sched.bookings import Bookings, check_in_time
 from fluxres.modules.job_manager.sched.grants import Grant, Grants
@@ -43,8 +43,10 @@ class _Refusals(NamedTuple):
 
 
 class Allocator:
-    def __init__(self, context: Context, jobs: Jobs, blobs: Blobs, inventory: Inventory) -> None:
-        self._jobs, self._inventory = jobs, inventory
+    def __init__(
+        self, context: Context, jobs: Jobs, blobs: Blobs, inventory: Inventory, leases: Leases
+    ) -> None:
+        self._jobs, self._inventory, self._leases = jobs, inventory, leases
         self._config, self._clock, self._log = context.config, context.clock, context.log
         self.link = link.SchedLink(context.services, blobs, self._default_queue, self._on_answer)
         self.bookings, self._grants = Bookings(), Grants()
@@ -52,7 +54,7 @@ class Allocator:
         self._refusals: dict[int, _Refusals] = {}
         self._resting: set[int] = set()  # Jobs that are asked for again only after a delay.
         self._pauses = 0
-        self._paused_grants: dict[int, Field] = {}
+        self._paused_grants: dict[int, Field] = {}  # They wait for `resume`, or for a lease.
         for job in jobs.running.values():
             allocation = job.attempts[-1].allocation
             grant = decode_r(allocation.R)._replace(expiration=allocation.expiration)
@@ -60,16 +62,22 @@ class Allocator:
         jobs.log.on_stored.append(self._on_stored)
 
     def is_schedulable(self, job: Job) -> bool:
-        return job.state is State.SCHED and job.urgency != HOLD and self._jobs.settings.start.start
+        return lifecycle.may_start(self._jobs, job) and not self._leases.holds_back(job)
 
     def review(self, job: Job) -> None:
         if not job.running and (grant := self.bookings.release(job.id)):
             self.link.free(job.id, encode_r(grant))
-        if self.is_schedulable(job):
-            if job.id not in self._resting and job.id not in self._paused_grants:
-                self.link.ask(job)
-        else:
+        if not self.is_schedulable(job):
             self.withdraw(job)
+        elif job.id in self._paused_grants:
+            # Not during the review, since the parts before this one must see the `alloc` event.
+            asyncio.get_running_loop().call_soon(self._try_grant_again, job)
+        elif job.id not in self._resting:
+            self.link.ask(job)
+
+    def _try_grant_again(self, job: Job) -> None:
+        if answer := self._paused_grants.pop(job.id, None):
+            self._on_grant(job.id, job, answer)
 
     def withdraw(self, job: Job) -> None:
         """Take back the request for a job. Its next review asks again, if it still waits."""
@@ -147,6 +155,10 @@ class Allocator:
                 self.link.free(job_id, encode_r(_resources_in(answer)))
             elif self._pauses:
                 self._paused_grants[job_id] = answer
+            elif job.submission.pools and not job.lease:
+                self._checked(job, answer.get("R").expect(dict))
+                self._paused_grants[job_id] = answer
+                self._leases.take(job)
             else:
                 self._accept(job, self._checked(job, answer.get("R").expect(dict)))
         except InputError as error:
