@@ -34,6 +34,7 @@ class Parser(argparse.ArgumentParser):
         self.positionals: list[argparse.Action] = []
         self.rest_name, self.words_before_rest = "", 0  # See `add_rest`.
         self.late_flags = set[str]()  # Flags that may also stand among the rest, unless after --.
+        self._only_after_equals = set[str]()  # See `add_optional_value`.
         self.check_rest: Callable[[list[str]], None] | None = None  # It gets every word as typed.
         super().__init__(
             prog=name,
@@ -68,6 +69,11 @@ class Parser(argparse.ArgumentParser):
 
     def add_flag(self, *names: str, help: str) -> None:
         self.add_argument(*names, action="store_true", help=help)
+
+    def add_optional_value(self, usage: str, help: str, *, const: str) -> None:
+        """Add a flag that may have a value after '='. The next word is never its value."""
+        self.add(usage, help, nargs="?", const=const)
+        self._only_after_equals.update(usage.split()[:-1])
 
     def add_json(self) -> None:
         self.add_flag("--json", help="print JSON")
@@ -119,6 +125,8 @@ class Parser(argparse.ArgumentParser):
 
     def takes_next(self, word: str, following: str) -> bool:
         """Whether `following` is the value of the flag `word`. Short flags may be joined: -lN 2."""
+        if word in self._only_after_equals:
+            return False
         names = [word] if word.startswith("--") else [f"-{letter}" for letter in word[1:]]
         actions = [self.flags.get(name) for name in names]
         without_value = (0, "?") if following.startswith("-") else (0,)

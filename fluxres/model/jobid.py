@@ -1,11 +1,12 @@
 """A job's id as people type it: a decimal number, or any other form of RFC 19."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from fluxres.model.errors import InputError, quote
 
 MAX_ID = 2**63 - 1  # What the store's integers hold.
+MAX_NAMED = 1_000_000
 
 _MAX_CHARS = 100
 _F58_DIGITS = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
@@ -50,6 +51,29 @@ def format_f58(job_id: int) -> str:
     return f"ƒ{digits}"
 
 
+def _format_words(job_id: int) -> str:
+    import mnemonicode
+
+    return str(mnemonicode.mnformat(job_id.to_bytes(8, "little")))
+
+
+def _format_emoji(job_id: int) -> str:
+    rest, digit = divmod(job_id, len(_EMOJI_DIGITS))
+    return (_format_emoji(rest) if rest else "") + _EMOJI_DIGITS[digit]
+
+
+ID_FORMS: dict[str, Callable[[int], str]] = {
+    "dec": str,
+    "f58": format_f58,
+    "f58plain": lambda job_id: f"f{format_f58(job_id)[1:]}",
+    "hex": hex,
+    "dothex": lambda job_id: job_id.to_bytes(8).hex(".", 2),
+    "kvs": lambda job_id: f"job.{job_id.to_bytes(8).hex('.', 2)}",
+    "words": _format_words,
+    "emoji": _format_emoji,
+}
+
+
 def parse_job_id(text: str) -> int:
     try:
         if len(text) <= _MAX_CHARS and 0 <= (number := _decode(text.strip())) <= MAX_ID:
@@ -57,6 +81,25 @@ def parse_job_id(text: str) -> int:
     except ValueError:
         pass
     raise InputError(f"{quote(text)} is not a job's id: write it as 12, or as Flux's ƒD")
+
+
+def parse_job_ids(words: Iterable[str]) -> list[int]:
+    """Ids and decimal ranges such as 1-500, apart by commas or spaces. They come back sorted."""
+    ranges = []
+    for item in (item for word in words for item in word.replace(",", " ").split() or [word]):
+        try:
+            span = re.fullmatch("([0-9]+)-([0-9]+)", item)
+            first, last = map(parse_job_id, span.groups() if span else [item, item])
+        except InputError:
+            first, last = 1, 0
+        if first > last:
+            raise InputError(
+                f"{quote(item)} is neither a job's id, such as 12, nor a range of them"
+            )
+        ranges.append((first, last))
+    if sum(last - first + 1 for first, last in ranges) > MAX_NAMED:
+        raise InputError(f"that is over {MAX_NAMED} jobs: name fewer")
+    return sorted({job_id for first, last in ranges for job_id in range(first, last + 1)})
 
 
 def _decode(text: str) -> int:

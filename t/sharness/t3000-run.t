@@ -106,7 +106,7 @@ test_expect_success TWO_CORES 'tasks are bound to their cores, unless this machi
 '
 test_expect_success TWO_CORES 'a child instance binds to the cores of its parent' '
 	prints "$(hwloc-calc core:1)" fluxres start sh -c \
-		"fluxres submit -q sleep 1000 && fluxres alloc fluxres run hwloc-bind --get"
+		"fluxres submit --quiet sleep 1000 && fluxres alloc fluxres run hwloc-bind --get"
 '
 test_expect_success TWO_CORES 'a confined instance binds within its confinement' '
 	prints "$(hwloc-calc core:1)" hwloc-bind core:1 -- fluxres start fluxres run hwloc-bind --get

@@ -19,17 +19,17 @@ test_expect_success '--cc makes a job for each id' '
 	prints "[3,4,5]" jq -c . ids && prints "0 0" cat log.0.3 && prints "8 8" cat log.8.5
 '
 test_expect_success 'jobs may share a file, which is emptied first' '
-	echo old >shared && fluxres submit -q --cc 1-20 --wait --output shared echo {cc} &&
+	echo old >shared && fluxres submit --quiet --cc 1-20 --wait --output shared echo {cc} &&
 	prints "$(seq 20)" sort -n shared
 '
 test_expect_success 'a file that cannot be written fails the job' '
 	fails_with "cannot write .*/no1/out: No such file" \
-		fluxres submit -q --cc 1 --wait --output "no{cc}/out" true &&
-	test_expect_code 143 fluxres submit -q --wait --output /dev/full yes 2>err &&
+		fluxres submit --quiet --cc 1 --wait --output "no{cc}/out" true &&
+	test_expect_code 143 fluxres submit --quiet --wait --output /dev/full yes 2>err &&
 	grep "cannot write /dev/full: No space" err
 '
 test_expect_success '--wait exits with the highest status, and names the failures' '
-	test_expect_code 12 fluxres submit -q --cc 0-12 --wait sh -c "exit {cc}" 2>err &&
+	test_expect_code 12 fluxres submit --quiet --cc 0-12 --wait sh -c "exit {cc}" 2>err &&
 	grep "failed: exit status 1$" err && grep "12 jobs did not complete" err
 '
 test_expect_success 'jobs shows what runs, and what a queued job waits for' '
@@ -41,7 +41,7 @@ test_expect_success 'jobs shows what runs, and what a queued job waits for' '
 '
 test_expect_success 'the JSON has these keys, in every state' '
 	fluxres jobs -a --json | jq -r "map(keys | join(\" \")) | unique[]" >keys &&
-	prints "cc expiration id memory_bytes name ncores ngpus nnodes nodelist ntasks ranks reason state status t_end t_start t_submit userid" cat keys
+	prints "attempt cc expiration first_failure id item memory_bytes name ncores ngpus nnodes nodelist ntasks phase queue ranks reason state status t_end t_estimate t_start t_submit urgency userid" cat keys
 '
 test_expect_success 'one bad id cancels none' '
 	fails_with "no job 999" fluxres cancel $queued 999 && prints queued job $queued .state
@@ -52,7 +52,7 @@ test_expect_success 'cancel ends queued and running jobs' '
 	prints 143 job $running .status && fails_with "over already" fluxres cancel $running
 '
 test_expect_success 'a time limit counts from the start, not from the submission' '
-	fluxres submit -q -c4 -t 0.3s sleep 1000 && id=$(fluxres submit --wait -t 1h true) &&
+	fluxres submit --quiet -c4 -t 0.3s sleep 1000 && id=$(fluxres submit --wait -t 1h true) &&
 	prints timeout job $((id - 1)) .state &&
 	prints 3600 job $id ".expiration - .t_start | . * 100 | round / 100"
 '

@@ -47,7 +47,7 @@ test_expect_success 'sched use none stops the scheduler' '
 	fluxres sched use none && is_gone $pid && stop_instance
 '
 test_expect_success 'with --sched none, jobs wait until there is a scheduler' '
-	start_instance --conf "$NODE" --sched none && fluxres submit -q touch done &&
+	start_instance --conf "$NODE" --sched none && fluxres submit --quiet touch done &&
 	fluxres jobs | grep "queued .* waits for a scheduler" && prints null status .pid &&
 	fluxres sched use topo && wait_for test -e done && stop_instance
 '

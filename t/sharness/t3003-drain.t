@@ -7,7 +7,7 @@ squeezed() { "$@" >wide.out && tr -s ' ' <wide.out | sed 's/^ //; s/ $//' | past
 
 test_expect_success 'start an instance with a job on n1' '
 	start_instance --size 2 --conf "resource.config=[{hosts=\"n[0-1]\", cores=\"0-3\", gpus=\"0\"}]" &&
-	fluxres submit -q --requires host:n1 -c3 -g1 sh -c "until test -e go; do sleep 0.05; done" &&
+	fluxres submit --quiet --requires host:n1 -c3 -g1 sh -c "until test -e go; do sleep 0.05; done" &&
 	wait_for prints running job 1 .state
 '
 test_expect_success 'resource list shows free and allocated' '
@@ -25,7 +25,7 @@ test_expect_success FLUX 'stock flux calls it draining too' '
 	prints "avail n0,draining n1" squeezed flux resource status -no "{state} {nodelist}"
 '
 test_expect_success 'a drain lets the job finish, and starts no other' '
-	fluxres submit -q --requires host:n1 sh -c "touch began; exec sleep 1000" &&
+	fluxres submit --quiet --requires host:n1 sh -c "touch began; exec sleep 1000" &&
 	touch go && wait_for prints completed job 1 .state &&
 	job 2 .reason | grep "waits for nodes that are down" &&
 	prints "avail ✔ 1 n0,drained ✔ 1 n1" squeezed fluxres resource status -n

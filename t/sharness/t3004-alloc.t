@@ -17,7 +17,7 @@ expiration() { jq -r .execution.expiration; }
 test_expect_success 'start an instance whose first core and GPU are busy' '
 	start_instance --size 4 --conf \
 		"resource.config=[{hosts=\"n[0-3]\", cores=\"0-7\", gpus=\"0-2\", memory=\"16G\"}]" &&
-	fluxres submit -q -N4 -n4 -g1 sleep 1000
+	fluxres submit --quiet -N4 -n4 -g1 sleep 1000
 '
 test_expect_success 'three levels each see their own resources, with the ids of the top' '
 	fluxres alloc -N3 -n3 -c4 -g2 --requires "not host:n0" ./describe \

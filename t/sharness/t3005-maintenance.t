@@ -33,7 +33,7 @@ test_expect_success 'start two racks of two nodes, with a health check' '
 	start_instance --size 4 --config site.toml && wait_for prints "n[0-3]" in_state avail
 '
 test_expect_success 'a job without a limit runs in rack1' '
-	fluxres submit -q --requires host:n2 sleep 1000 && wait_for prints running job 1 .state
+	fluxres submit --quiet --requires host:n2 sleep 1000 && wait_for prints running job 1 .state
 '
 test_expect_success 'a window that would end that job is refused, unless it is forced' '
 	test_must_fail fluxres resource maintenance add --under rack1 --start +1h --duration 2h 2>refusal &&
@@ -42,7 +42,7 @@ test_expect_success 'a window that would end that job is refused, unless it is f
 	grep "1 job may still run at its start, and would be ended then: 1$" warning
 '
 test_expect_success 'a job that ends in time starts there, and one that would not says why' '
-	fluxres submit -q --requires host:n3 -t 2h true &&
+	fluxres submit --quiet --requires host:n3 -t 2h true &&
 	fluxres run --requires host:n3 -t 30m true &&
 	job 2 .reason | grep "would run into maintenance 1"
 '
@@ -50,7 +50,7 @@ test_expect_success 'the work is brought forward, while jobs keep coming' '
 	touch loose-3 &&
 	fluxres resource maintenance add -f --json --under rack1 --start +2s --duration 2s new PDU >window &&
 	fluxres resource maintenance cancel 1 &&
-	fluxres submit -q --cc 1-60 -t 5m sleep 0.3 &&
+	fluxres submit --quiet --cc 1-60 -t 5m sleep 0.3 &&
 	fluxres resource eventlog -w maintenance-end -t $PATIENCE_S >/dev/null &&
 	wait_for prints n3 in_state drained && wait_for prints "n[0-2]" in_state avail &&
 	fluxres run --requires host:n2 true

@@ -1,18 +1,20 @@
 """The jobspec that flags make, and the line that bad flags get."""
 
+import shlex
+
 import pytest
 
-from fluxres.cli.arguments import Parser
+from fluxres.cli.arguments import Parser, UsageError
 from fluxres.cli.job import flags, run
-from fluxres.model.errors import InputError
-from fluxres.model.jobspec import Demand, decode_jobspec, encode_jobspec
+from fluxres.model.jobspec import Demand, decode_jobspec
 from tests.instance import error_line, fluxres
 
 
 def spec_of(line):
     parser = Parser("run", "", "")
     run.configure(parser)
-    return decode_jobspec(encode_jobspec(flags.jobspec_of(parser.read(line.split()))))
+    args = parser.read(shlex.split(line))
+    return decode_jobspec(flags.jobspec_of(args.command, flags.options_of(args)))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def test_options_end_at_the_command():
 def test_a_removed_working_folder_is_named_as_the_cause(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tmp_path.rmdir()
-    with pytest.raises(InputError, match="the current folder was removed"):
+    with pytest.raises(UsageError, match="the current folder was removed"):
         spec_of("true")
 
 

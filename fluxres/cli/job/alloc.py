@@ -12,14 +12,14 @@ from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, add_conf
 from fluxres.cli.job import flags, spread
-from fluxres.cli.job.follow import JobClient, news_of, report
-from fluxres.cli.job.submit import send_job
+from fluxres.cli.job.console import reason_teller, report
 from fluxres.client import Client
+from fluxres.client.jobs.connection import JobClient
+from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.config.site import load_site
 from fluxres.config.table import load_config
 from fluxres.config.tree import tree_of
 from fluxres.model.errors import InputError
-from fluxres.model.jobspec import Jobspec
 from fluxres.model.rformat import decode_r
 from fluxres.wire.message import Json
 
@@ -29,7 +29,8 @@ fluxres alloc -n 8 --mem 2G --sched topo fluxres run -n 8 ./solve"""
 
 
 def configure(parser: Parser) -> None:
-    flags.add_demand(parser)
+    flags.add_slots(parser)
+    flags.add_scheduling(parser)
     start.add_sched(parser)
     add_conf(parser)
     parser.add_rest("command", "COMMAND", help="what to run in the child instance")
@@ -37,13 +38,15 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> int:
     load_config(None, args.conf)  # A typing error should not cost a wait in the queue.
-    demand, tasks = flags.demand_of(args)
-    pools = flags.pools_of(args)
-    spec = Jobspec(demand, ("alloc",), tasks, args.time_limit, name=args.job_name, pools=pools)
+    options = flags.options_of(args)._replace(env={}, rlimit="-*", cwd="/")
+    jobspec = flags.jobspec_of(["alloc"], options)
+    if args.dry_run:
+        flags.print_jobspec(jobspec)
+        return 0
     with JobClient() as client:
-        id_, status = send_job(client, spec, mode="held")["id"], 1
+        id_, status = submit_jobspec(client, jobspec, options, mode="held").start, 1
         try:
-            news = news_of(client, id_)
+            news = client.news_of(id_, on_slow=reason_teller(client, id_))
             first = next(item for item in news if "R" in item or "finish" in item)
             if "finish" in first:
                 return report(first["finish"])

@@ -1,139 +1,133 @@
-"""The flags that `run`, `submit` and `alloc` share, and the jobspec that they make."""
+"""The flags of the commands that submit jobs, and the jobspec that they make.
 
-import json
-import math
+Their values stay text until the jobspec is built, so that {cc} and a sweep's tags may stand in any.
+"""
+
 import os
+from collections.abc import Sequence
 
-from fluxres.cli.arguments import Args, Parser, UsageError, typed, whole_number
-from fluxres.model.constraint import Constraint, decode_constraint, parse_query
-from fluxres.model.document import Field
-from fluxres.model.duration import parse_time_limit
+from fluxres.cli.arguments import Args, Parser, UsageError
+from fluxres.client.jobs import options as read
+from fluxres.client.jobs.jobspec import build_jobspec
+from fluxres.client.jobs.options import Options
 from fluxres.model.errors import InputError, quote
-from fluxres.model.jobspec import MAX_COUNT, Demand, Jobspec
-from fluxres.model.pools import Wants, parse_wants, wants_of
-from fluxres.model.size import parse_size
+from fluxres.model.jobspec import decode_jobspec
+from fluxres.wire.message import Json
 
-_MAX_LIMIT_S = 100 * 365 * 86400.0
-
-
-def _time_limit(text: str) -> float:
-    seconds = parse_time_limit(text)
-    return 0.0 if seconds > _MAX_LIMIT_S else seconds
+DEFAULT_REQUEUES = 3
 
 
-def _constraint(text: str) -> Constraint:
-    if not text.lstrip().startswith("{"):
-        return parse_query(text)
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{quote(text)} is not valid JSON: {error}") from None
-    return decode_constraint(Field(document))
-
-
-def add_demand(parser: Parser) -> None:
-    add, some = parser.add_argument, whole_number(1, MAX_COUNT)
-    add("-N", "--nodes", type=some, metavar="N", help="spread over N nodes; whole ones without -n")
-    add("-n", "--ntasks", type=some, metavar="N", help="the number of tasks (default: 1, or -N)")
-    add("-c", "--cores-per-task", type=some, default=1, metavar="N", help="default: 1")
-    any_number = whole_number(0, MAX_COUNT)
-    add("-g", "--gpus-per-task", type=any_number, default=0, metavar="N", help="default: 0")
-    add(
-        "--mem",
-        type=typed(parse_size),
-        default=0,
-        metavar="SIZE",
-        help="for each task, such as 15G",
-    )
-    add(
-        "-t",
-        "--time-limit",
-        type=typed(_time_limit),
-        default=0.0,
-        metavar="TIME",
-        help="such as 90s, 2h or 1:30:00, from the job's start; a bare number is minutes",
-    )
-    add(
-        "--requires",
-        type=typed(_constraint),
-        action="append",
-        default=[],
-        metavar="QUERY",
-        help="only such nodes: 'fast and not host:n3'",
-    )
-    add(
-        "--pool",
-        type=typed(parse_wants),
-        action="append",
-        default=[],
-        metavar="POOL[=COUNT]",
-        help="wait for a lease, and find its items in FLUXRES_POOL_<NAME>",
-    )
+def add_resources(parser: Parser) -> None:
+    add = parser.add
+    add("-N --nodes N", "spread over N nodes; whole ones without -n")
+    add("-n --ntasks N", "the number of tasks (default: 1, or -N)")
+    add("-c --cores-per-task N", "default: 1")
+    add("-g --gpus-per-task N", "default: 0")
+    add("--cores N", "this many cores in all, in place of -n and -c")
+    add("--tasks-per-node N", "this many tasks on each node")
+    add("--tasks-per-core N", "this many tasks on each core")
+    add("--gpus-per-node N", "with -N, this many GPUs on each node")
+    add("--taskmap SCHEME", "which tasks go to which node: block (default) or cyclic")
+    add("--mem SIZE", "for each task, such as 15G")
     parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
-    add("--job-name", default="", metavar="NAME", help="for 'fluxres jobs' (default: the program)")
+
+
+def add_slots(parser: Parser) -> None:
+    """The resources of a child instance."""
+    add = parser.add
+    add("-N --nodes N", "spread over N nodes; whole ones without -n")
+    add("-n --nslots --ntasks N", "the number of slots (default: 1, or -N)", dest="ntasks")
+    add("-c --cores-per-slot --cores-per-task N", "default: 1", dest="cores_per_task")
+    add("-g --gpus-per-slot --gpus-per-task N", "default: 0", dest="gpus_per_task")
+    add("--mem SIZE", "for each slot, such as 15G")
+    parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
+
+
+def add_scheduling(parser: Parser) -> None:
+    """When and where the job may run."""
+    add = parser.add
+    add("-t --time-limit TIME", "such as 90s, 2h or 1:30:00; a bare number is minutes")
+    add("--requires --require QUERY", "only such nodes: 'fast and not host:n3'", action="append")
+    add("--pool POOL[=COUNT]", "take a lease, and find it in FLUXRES_POOL_<NAME>", action="append")
+    add("-q --queue QUEUE", "the queue to wait in")
+    add("-B --bank NAME", "the bank to charge")
+    add("--job-name NAME", "for 'fluxres jobs' (default: the program)")
+    add("--urgency N", "0 (hold) to 31 (expedite); the default is 16")
+    add(
+        "--dependency SCHEME[:ID]",
+        "afterok:ID, afternotok:ID, afterany:ID, afterexcept:ID, afterstart:ID, or singleton",
+        action="append",
+    )
+    add("--begin-time TIME", "start no earlier, such as +1h or 22:00")
+    add("-S --setattr KEY[=VALUE]", "set a key under the jobspec's attributes", action="append")
+    parser.add_flag("--dry-run", "--dry", help="print the jobspec, and submit nothing")
+    parser.add_flag("--quiet", help="do not print the id")
 
 
 def add_tasks(parser: Parser) -> None:
+    """What the job's tasks start with, and how they end."""
+    add = parser.add
+    add("--cwd DIR", "the working folder (default: this one)")
+    add("--env RULE", "NAME=VALUE; or a pattern to keep, -PATTERN, or ^FILE", action="append")
+    for usage, prefix, help in [
+        ("--env-remove PATTERN", "-", "leave out the variables that match a glob or a /regex/"),
+        ("--env-file FILE", "^", "read rules for --env, one to a line"),
+    ]:
+        add(usage, help, action="append", dest="env", type=prefix.__add__)
+    add("--rlimit RULE", "NAME=VALUE; or a pattern to pass on, or -PATTERN", action="append")
+    add("--input FILE", "the tasks' stdin")
+    add("--output FILE", "for stdout and stderr; tags such as {id} and %%j are replaced")
+    add("--error FILE", "for stderr")
     parser.add_flag("-l", "--label-io", help="put the task's number before each line of output")
+    parser.add_flag("-u", "--unbuffered", help="pass output on before its line is whole")
+    add("--add-file [NAME=]FILE", "copy a small file to the job's {{tmpdir}}", action="append")
+    add("--signal [SIG][@TIME]", "signal the tasks so long before the limit (default: USR1@60s)")
+    add("--grace TIME", "from SIGTERM to SIGKILL, when the job is ended")
+    parser.add_optional_value(
+        "--requeue N",
+        f"run again after a node's failure, up to N times (default: {DEFAULT_REQUEUES})",
+        const=str(DEFAULT_REQUEUES),
+    )
+    add("--retry N", "run again after the job's own failure, up to N times")
+    parser.add_flag("--exit-on-error", help="end all tasks when one fails")
+    add("-o --setopt OPTION[=VALUE]", "set an option of the job's shell", action="append")
+
+
+def add_command(parser: Parser) -> None:
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="say more on stderr")
     parser.add_rest("command", "COMMAND", help="what each task runs, with its arguments")
 
 
-def demand_of(args: Args) -> tuple[Demand, int]:
-    """The demand, and the number of tasks."""
-    nodes, tasks = args.nodes or 0, args.ntasks or args.nodes or 1
-    if nodes > tasks:
-        raise UsageError(f"-N {nodes} is more than -n {tasks}: each node needs a task")
-    if args.exclusive and not nodes:
-        raise UsageError("--exclusive takes whole nodes: say how many, with -N")
-    demand = Demand(
-        slots=math.ceil(tasks / nodes) * nodes if nodes else tasks,
-        cores=args.cores_per_task,
-        gpus=args.gpus_per_task,
-        memory_bytes=args.mem,
-        nodes=nodes,
-        exclusive=args.exclusive or (bool(nodes) and not args.ntasks),
-        constraint=Constraint("and", tuple(args.requires)),
-    )
-    return demand, tasks
+def options_of(args: Args) -> Options:
+    return Options(**{name: value for name, value in vars(args).items() if name in Options._fields})
 
 
-def pools_of(args: Args) -> Wants:
-    return wants_of(pair for wants in args.pool for pair in wants)
-
-
-def jobspec_of(args: Args) -> Jobspec:
-    if not args.command:
+def jobspec_of(command: Sequence[str], options: Options) -> Json:
+    if not command:
         raise UsageError("COMMAND is needed: say what the job runs, after the options")
-    demand, tasks = demand_of(args)
-    if output := args.output or "":
-        _prepare(output)
-    environment = {name: value for name, value in os.environ.items() if name}
-    return Jobspec(
-        demand,
-        tuple(args.command),
-        tasks,
-        args.time_limit,
-        _working_folder(),
-        {name: value for name, value in environment.items() if not name.endswith("_JOB_CC")},
-        args.job_name,
-        output,
-        args.label_io,
-        pools_of(args),
-    )
-
-
-def _working_folder() -> str:
     try:
-        return os.getcwd()
-    except FileNotFoundError:
-        raise InputError("the current folder was removed: cd to one that the job can use") from None
+        options.read("urgency", read.urgency, 0)
+        jobspec = build_jobspec(command, options)
+    except InputError as error:
+        raise UsageError(str(error)) from None
+    if not options.dependency:  # An earlier job may make the folder.
+        for flag, path in [("--output", options.output), ("--error", options.error)]:
+            if path:
+                _check_folder(flag, os.path.join(options.cwd or "", path))
+    return jobspec
 
 
-def _prepare(path: str) -> None:
+def _check_folder(flag: str, path: str) -> None:
     folder = os.path.dirname(path) or "."
-    if "{" not in folder and not os.path.isdir(folder):
-        raise InputError(
-            f"--output {quote(path)}: there is no folder {quote(folder)}. Make it first"
-        )
+    if not (set(folder) & set("{%") or os.path.isdir(folder)):
+        raise InputError(f"{flag} {quote(path)}: there is no folder {quote(folder)}. Make it first")
     if os.path.isdir(path):
-        raise InputError(f"--output {quote(path)} is a folder: name a file, such as out.{{id}}")
+        raise InputError(f"{flag} {quote(path)} is a folder: name a file, such as out.{{id}}")
+
+
+def print_jobspec(jobspec: Json) -> None:
+    """For --dry-run. It refuses what the instance would, as far as that can be told here."""
+    from fluxres.cli.output import print_json
+
+    decode_jobspec(jobspec)
+    print_json(jobspec)

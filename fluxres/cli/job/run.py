@@ -4,118 +4,94 @@ Every task gets this command's stdin. SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1 
 passed on, and a second Ctrl-C cancels the job. If this command dies, the job is canceled.
 """
 
-import base64
-import contextlib
-import itertools
 import os
-import select
-import signal
-import stat
-import sys
-import threading
-from typing import TextIO
+import re
 
-from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.job import flags
-from fluxres.cli.job.follow import JobClient, insist, news_of, report
-from fluxres.cli.job.submit import send_job
-from fluxres.client import Client
+from fluxres.cli.job.console import Console, Output, has_input, terminal_size
+from fluxres.cli.output import tell
+from fluxres.client.jobs.connection import JobClient
+from fluxres.client.jobs.jobspec import set_attribute, set_shell_option
+from fluxres.client.jobs.options import Options
+from fluxres.client.jobs.submit import submit_jobspec
+from fluxres.model.errors import InputError, quote
+from fluxres.model.idset import IdSet
+from fluxres.wire.jobio import STDERR, STDOUT
 
 EXAMPLE = """\
 fluxres run -n 4 --label-io hostname
-fluxres run -N 2 -n 8 -g 1 --mem 15G -t 2h --requires fast ./train"""
+fluxres run -N 2 -n 8 -g 1 --mem 15G -t 2h --requires fast ./train
+fluxres run --pty bash"""
 
-_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_STDIN_CHUNK_BYTES = 2**16
+_STANDARD = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 
 
 def configure(parser: Parser) -> None:
-    flags.add_demand(parser)
-    parser.add_argument(
-        "--output", type=arguments.path, metavar="FILE", help="write the output there instead"
-    )
+    flags.add_resources(parser)
+    flags.add_scheduling(parser)
     flags.add_tasks(parser)
+    parser.add_flag("--pty", help="give task 0 a terminal, and your keys")
+    flags.add_command(parser)
 
 
 def run(args: Args) -> int:
-    spec, has_input, status = flags.jobspec_of(args), _has_input(), 1
+    options, fds = _with_own_streams(flags.options_of(args))
+    options, receivers = _with_own_input(options)
+    jobspec = flags.jobspec_of(args.command, options)
+    if args.pty:
+        set_shell_option(jobspec, "pty.interactive", 1)
+    shell = jobspec["attributes"]["system"].get("shell", {}).get("options", {})
+    if is_interactive := isinstance(pty := shell.get("pty"), dict) and bool(pty.get("interactive")):
+        set_attribute(jobspec, "fluxres.pty_size", terminal_size())
+    if args.dry_run:
+        flags.print_jobspec(jobspec)
+        return 0
+    stdin = (has_input() or is_interactive) and options.input is None
     with JobClient() as client:
-        id_ = send_job(client, spec, mode="attached", stdin=has_input)["id"]
-        passed = _pass_signals_on(id_)
+        job_id = submit_jobspec(client, jobspec, options, mode="attached", stdin=stdin).start
+        if args.verbose:
+            tell(f"job {job_id} was submitted")
+        console = Console(client, job_id)
+        console.pass_signals_on()
+        if stdin:
+            console.pass_input_on(receivers, terminal=is_interactive)
         try:
-            for news in news_of(client, id_):
-                if "data" in news:
-                    out = sys.stdout if news["stream"] == 1 else sys.stderr
-                    _write(out, base64.b64decode(news["data"]))
-                elif "R" in news and has_input:
-                    has_input = False
-                    threading.Thread(target=_pass_input_on, args=[id_], daemon=True).start()
-                elif "finish" in news:
-                    status = report(row := news["finish"])
-                    if passed and row["t_start"] is None:
-                        status = 128 + passed[0]
+            return console.show(Output(fds), files=False)
         except OSError:
-            _tell("job-manager.cancel", ids=[id_])
+            console.cancel()
             raise
-    return status
 
 
-def _write(out: TextIO, data: bytes) -> None:
-    """`out` may be non-blocking."""
-    while data:
-        try:
-            data = data[os.write(out.fileno(), data) :]
-        except BlockingIOError:
-            select.select([], [out], [])
+def _with_own_streams(options: Options) -> tuple[Options, dict[int, int]]:
+    """--output and --error may name a stream of this command, which only it can write to."""
+    out, error = _own_fd(options.output), _own_fd(options.error)
+    if error is not None:
+        apart = ["output.stderr.type=kvs"] if options.output and out is None else []
+        options = options._replace(error=None, setopt=[*apart, *(options.setopt or ())])
+    if out is not None:
+        options = options._replace(output=None)
+    usual = (1, 2) if out is None else (out, out)
+    return options, {STDOUT: usual[0], STDERR: usual[1] if error is None else error}
 
 
-def _tell(topic: str, **request: object) -> None:
-    """On a connection of its own, since a signal may come in the middle of a read."""
-    with contextlib.suppress(OSError), Client() as client:
-        client.rpc(topic, request, timeout_s=5)
+def _with_own_input(options: Options) -> tuple[Options, IdSet | None]:
+    """--input may name a stream of this command, or as in Flux, the tasks that get its stdin."""
+    if re.fullmatch(r"\[?[0-9][-,0-9]*\]?", text := str(options.input)):
+        return options._replace(input=None), IdSet.parse(text, strict=False)
+    if (fd := _own_fd(options.input)) is not None:
+        os.dup2(fd, 0)
+        return options._replace(input=None), None
+    return options, None
 
 
-def _pass_signals_on(id_: int) -> list[int]:
-    """Returns a list that grows by each signal that comes."""
-    passed: list[int] = []
-
-    def pass_on(number: int, _: object) -> None:
-        passed.append(number)
-        if number == signal.SIGINT and passed.count(number) > 1:
-            _tell("job-manager.cancel", ids=[id_])
-        else:
-            _tell("job-manager.kill", id=id_, signum=number)
-
-    for number in (*_ENDING, signal.SIGUSR1, signal.SIGUSR2):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup.
-            signal.signal(number, pass_on)
-    # In the background, a terminal's input just ends.
-    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
-    return passed
-
-
-def _has_input() -> bool:
-    with contextlib.suppress(OSError):
-        source = os.fstat(0)
-        return not (stat.S_ISCHR(source.st_mode) and source.st_rdev == os.stat(os.devnull).st_rdev)
-    return False
-
-
-def _pass_input_on(id_: int) -> None:
-    with contextlib.suppress(OSError), JobClient() as client:
-        for number in itertools.count(1):
-            data = base64.b64encode(_read_input()).decode()
-            insist(client, "job-manager.stdin", {"id": id_, "data": data, "number": number})
-            if not data:
-                return
-
-
-def _read_input() -> bytes:
-    while True:
-        try:
-            return os.read(0, _STDIN_CHUNK_BYTES)
-        except BlockingIOError:  # Whoever shares the descriptor made it non-blocking.
-            select.select([0], [], [])
-        except OSError:
-            return b""
+def _own_fd(path: str | os.PathLike[str] | None) -> int | None:
+    if not path:
+        return None
+    if (path := os.path.normpath(path)) == "/dev/tty":
+        return os.open(path, os.O_RDWR)
+    if not (match := re.fullmatch("/(?:dev|proc/self)/fd/([0-9]{1,9})", path)):
+        return _STANDARD.get(path)
+    if not os.path.lexists(path):
+        raise InputError(f"{quote(path)} is not open in this command: name a file")
+    return int(match[1])

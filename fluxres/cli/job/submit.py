@@ -3,74 +3,121 @@
 Output goes to --output, or if there is any, to fluxres-ID.out in this folder.
 """
 
-import sys
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.cli.job import flags
-from fluxres.cli.job.follow import JobClient, responses
+from fluxres.cli.job import flags, tags
+from fluxres.cli.job.waiting import Waiter, add_progress
 from fluxres.cli.output import print_json
-from fluxres.client import Client
-from fluxres.model.errors import inert
-from fluxres.model.jobspec import Jobspec, encode_jobspec
-from fluxres.wire.message import Json
+from fluxres.client.jobs.connection import JobClient
+from fluxres.client.jobs.submit import submit_jobspec
+from fluxres.model.errors import InputError
+from fluxres.model.idset import EMPTY, IdSet
 
 EXAMPLE = """\
 fluxres submit --mem 15G -t 1h make
+fluxres submit --dependency afterok:12 --retry 2 ./analyse
 fluxres submit --cc 1-500 --wait --output 'log.{cc}' ./test {cc}"""
 
-_MAX_REPORTED = 10
+MAX_JOBS = 200_000
+
+
+class Request(NamedTuple):
+    """One request to the instance. It makes a job for each id of `cc`, or for each item."""
+
+    args: Args
+    cc: IdSet = EMPTY
+    items: list[str] | None = None
 
 
 def configure(parser: Parser) -> None:
-    flags.add_demand(parser)
-    add = parser.add_argument
-    add(
-        "--cc", type=arguments.idset, metavar="IDS", help="one job for each id, which replaces {cc}"
-    )
-    add(
-        "--output",
-        type=arguments.path,
-        metavar="FILE",
-        help="for stdout and stderr; {id} and {cc} are replaced",
-    )
-    parser.add_flag("--wait", help="wait for the jobs, and exit with their highest status")
-    parser.add_flag("-q", "--quiet", help="do not print the ids")
-    parser.add_json()
+    flags.add_resources(parser)
+    flags.add_scheduling(parser)
     flags.add_tasks(parser)
+    parser.add("--cc IDS", "one job for each id, which replaces {cc}")
+    parser.add("--bcc IDS", "the same, but without FLUXRES_JOB_CC")
+    parser.add_flag("--wait", help="wait for the jobs, and exit with their highest status")
+    parser.add_flag("--watch", help="wait, and show the output here, not in fluxres-ID.out")
+    parser.add("--wait-event NAME", "wait until each job has had this event, such as start")
+    add_progress(parser)
+    parser.add("--log FILE", "write the ids, and the output of --watch, there")
+    parser.add("--log-stderr FILE", "write the stderr of --watch there")
+    parser.add_json()
+    flags.add_command(parser)
 
 
 def run(args: Args) -> int:
-    if args.cc is not None and not args.cc:
-        raise UsageError("--cc names no id: write an idset such as 1-500")
-    spec = flags.jobspec_of(args)
-    with JobClient() if args.wait else Client() as client:
-        reply = send_job(client, spec, cc=str(args.cc or ""))
-        ids = range(reply["id"], reply["id"] + reply["count"])
-        if args.json:
-            print_json(list(ids))
-        elif not args.quiet:
-            print("\n".join(map(str, ids)), flush=True)
-        return _wait(client, ids) if isinstance(client, JobClient) else 0
+    return submit_all(args, lambda: copies_of(args))
 
 
-def send_job(client: Client, spec: Jobspec, **more: object) -> Json:
-    return client.rpc("job-manager.submit", {"jobspec": encode_jobspec(spec)} | more)
+def copies_of(args: Args) -> Iterator[Request]:
+    if args.cc is not None and args.bcc is not None:
+        raise UsageError("--cc and --bcc both name the copies: give one")
+    flag, text = ("--cc", args.cc) if args.bcc is None else ("--bcc", args.bcc)
+    if text is None:
+        yield Request(args)
+        return
+    try:
+        ids = IdSet.parse(text, strict=False)
+    except InputError as error:
+        raise UsageError(f"{flag}: {error}") from None
+    if not 0 < len(ids) <= MAX_JOBS:
+        raise UsageError(f"{flag} names {len(ids)} ids: name 1 to {MAX_JOBS}, as in 1-500")
+    if args.cc and tags.instance_can_fill(args, sweep=False):
+        yield Request(args, ids)
+        return
+    for cc in ids:
+        yield Request(tags.Tags({"cc": cc}).fill(args), IdSet([cc]) if args.cc else EMPTY)
 
 
-def _wait(client: JobClient, ids: range) -> int:
-    status, bad, request = 0, 0, {"id": ids.start, "count": len(ids)}
-    for page in responses(client, "job-manager.wait", request):
-        for row in page["jobs"]:
-            status, bad = max(status, row["status"]), bad + bool(row["status"])
-            if row["status"] and bad <= _MAX_REPORTED:
-                print(
-                    inert(f"fluxres: job {row['id']} {row['state']}: {row['reason']}"),
-                    file=sys.stderr,
-                )
-            request.update(id=row["id"] + 1, count=ids.stop - row["id"] - 1)
-    if bad > _MAX_REPORTED:
-        print(f"fluxres: {bad} jobs did not complete: see 'fluxres jobs -a'", file=sys.stderr)
-    if request["count"]:
-        print(f"fluxres: the instance shut down before job {request['id']} ended", file=sys.stderr)
-    return status or int(bool(request["count"]))
+def submit_all(args: Args, requests: Callable[[], Iterable[Request]]) -> int:
+    """Every request is checked before the first is sent. Returns the status to exit with."""
+    for request in requests():
+        jobspec = flags.jobspec_of(request.args.command, flags.options_of(request.args))
+        if args.dry_run:
+            flags.print_jobspec(jobspec)
+    if args.dry_run:
+        return 0
+    with JobClient() as client, contextlib.ExitStack() as closing:
+        logs, waiter = _Logs(closing), Waiter(client, args)
+        try:
+            for request in requests():
+                out, error = logs.fds_of(request.args)
+                ids = _send(client, request)
+                waiter.add(ids, out, error)
+                if not (args.quiet or args.json):
+                    with open(out, "w", closefd=False) as file:
+                        print("\n".join(map(str, ids)), file=file)
+        finally:
+            if args.json and waiter.ids:
+                print_json(waiter.ids)
+        if args.wait_event:
+            return waiter.wait_for_event(args.wait_event)
+        return waiter.wait(with_output=args.watch) if args.wait or args.watch else 0
+
+
+def _send(client: JobClient, request: Request) -> range:
+    args, cc, items = request
+    options = flags.options_of(args)
+    jobspec = flags.jobspec_of(args.command, options)
+    keep = {"keep": True} if args.watch else {}
+    return submit_jobspec(client, jobspec, options, cc=str(cc), items=items, **keep)
+
+
+class _Logs:
+    """The files of --log and --log-stderr. Each is emptied once."""
+
+    def __init__(self, closing: contextlib.ExitStack) -> None:
+        self._closing, self._fds = closing, dict[str, int]()
+
+    def fds_of(self, args: Args) -> tuple[int, int]:
+        return self._open(args.log, 1), self._open(args.log_stderr or args.log, 2)
+
+    def _open(self, path: str | None, usual: int) -> int:
+        if path and path not in self._fds:
+            self._fds[path] = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            self._closing.callback(os.close, self._fds[path])
+        return self._fds[path] if path else usual

@@ -1,0 +1,62 @@
+"""Show a job's output from its start, follow it to the job's end, and exit with its status.
+
+Ctrl-C leaves the job running. A job that takes input gets this command's stdin.
+"""
+
+import threading
+
+from fluxres.cli import arguments
+from fluxres.cli.arguments import Args, Parser
+from fluxres.cli.job.console import Console, Output, has_input
+from fluxres.cli.job.ids import add_id
+from fluxres.client.jobs.connection import JobClient
+
+EXAMPLE = "fluxres job attach 12"
+
+
+def configure(parser: Parser) -> None:
+    add_id(parser)
+    parser.add_flag(
+        "-l", "--label-io", help="put the task's number before lines that are not filed"
+    )
+    parser.add_flag("-r", "--read-only", help="do not pass stdin on")
+    parser.add("-i --stdin-ranks IDS", "pass stdin on to these tasks only", type=arguments.idset)
+    parser.add_flag("-E", "--show-events", help="print the job's events on stderr")
+    parser.add_flag("-X", "--show-exec", help="print its shells' events on stderr")
+    for names in (["-u", "--unbuffered"], ["-q", "--quiet"], ["--show-status"]):
+        parser.add_flag(*names, help="taken for Flux's sake: it asks for what happens anyway")
+
+
+def run(args: Args) -> int:
+    with JobClient() as client:
+        details = client.rpc("job-manager.lookup", {"id": args.id})
+        console = Console(client, args.id)
+        if details.get("takes_input") and has_input() and not args.read_only:
+            console.pass_input_on(args.stdin_ranks)
+        logs = ["eventlog"] * args.show_events + ["exec"] * args.show_exec
+        printers = [
+            threading.Thread(
+                target=_show_events, args=[client.another(), args.id, log], daemon=True
+            )
+            for log in logs
+        ]
+        for printer in printers:
+            printer.start()
+        status = console.show(Output(label=args.label_io), files=True)
+        for printer in printers:
+            printer.join()
+        return status
+
+
+def _show_events(client: JobClient, job_id: int, log: str) -> None:
+    import contextlib
+    import sys
+
+    from fluxres.cli.eventformat import EventFormatter
+    from fluxres.cli.job.eventlog import events_of
+    from fluxres.model.eventlog import Event
+
+    formatter = EventFormatter("offset", color=False)
+    with client, contextlib.suppress(OSError):  # The main thread meets the same error.
+        for event in events_of(client, job_id, log, follow=True):
+            sys.stderr.write(f"{formatter.line(Event.from_json(event))}\n")

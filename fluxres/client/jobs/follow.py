@@ -1,0 +1,190 @@
+"""Follows one job: its news from rank 0, and its output and input on its first node."""
+
+import contextlib
+import errno
+import math
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from fluxres.client.blocking import Stream
+from fluxres.client.jobs.connection import JobClient
+from fluxres.client.reconnect import GIVE_UP_S, Retry
+from fluxres.model.idset import IdSet
+from fluxres.model.templates import NODE_VALUES, TASK_VALUES, values_in
+from fluxres.wire import jobio
+from fluxres.wire.message import Json
+
+_TAKE_TURNS_S = 0.05
+
+
+class Chunk(NamedTuple):
+    stream: int  # jobio.STDOUT or jobio.STDERR.
+    task: int | None  # A file does not tell.
+    data: bytes
+
+
+def follow(
+    client: JobClient,
+    job_id: int,
+    *,
+    files: bool,
+    on_news: Callable[[Json], None] = lambda _: None,
+    on_slow: Callable[[], None] | None = None,
+) -> Iterator[Json | Chunk]:
+    """The job's news, with each attempt's output after its `tasks`. The last item has `finish`.
+
+    With `files`, output that goes to files is read too. A thread stays attached to the job,
+    however slowly the caller reads, and calls `on_news` at once.
+    """
+    inbox = queue.SimpleQueue[Json | OSError]()
+
+    def relay(own: JobClient) -> None:
+        with own:
+            try:
+                for news in own.news_of(job_id, on_slow):
+                    on_news(news)
+                    inbox.put(news)
+            except OSError as error:
+                inbox.put(error)
+
+    threading.Thread(target=relay, args=[client.another()], daemon=True).start()
+    offsets: dict[tuple[object, ...], int] = {}  # News may come twice, and output must not.
+    while True:
+        if isinstance(news := inbox.get(), OSError):
+            raise news
+        yield news
+        if "finish" in news:
+            return
+        if "tasks" in news:
+            yield from _Output(client, news["tasks"], files, offsets).chunks()
+
+
+def is_per_task(path: str) -> bool:
+    """Whether an output path stands for a file for each task or node."""
+    return not values_in(path, is_path=True).isdisjoint(NODE_VALUES | TASK_VALUES)
+
+
+class _Output:
+    """Reads one attempt's output. A source is a file's path, or "" for what the node holds."""
+
+    def __init__(
+        self, client: JobClient, tasks: Json, files: bool, offsets: dict[tuple[object, ...], int]
+    ) -> None:
+        self._client, self._tasks, self._offsets = client, tasks, offsets
+        paths = {tasks["error"]: jobio.STDERR, tasks["output"]: jobio.STDOUT}
+        self._sources = {
+            path: stream
+            for path, stream in paths.items()
+            if not path or (files and not is_per_task(path))
+        }
+
+    def chunks(self) -> Iterator[Chunk]:
+        retry = Retry(give_up_s=math.inf, restart_s=self._client.restart_s)
+        while self._sources:
+            try:
+                with retry:
+                    self._client.reconnect_if_lost()
+                    yield from self._read()
+            except OSError as error:
+                text = f"some output of job {self._tasks['key'][0]} is lost: {error.strerror}"
+                raise OSError(error.errno, text) from None
+            if self._sources and (row := self._row_if_over()):
+                if row["state"] != "completed":  # The node is gone, and the job's reason says so.
+                    return
+                retry.give_up_s = GIVE_UP_S
+
+    def _read(self) -> Iterator[Chunk]:
+        with contextlib.ExitStack() as stack:
+            streams = {path: stack.enter_context(self._open(path)) for path in self._sources}
+            while self._sources:
+                for path in list(self._sources):
+                    with contextlib.suppress(TimeoutError):
+                        yield from self._read_next(path, streams[path])
+
+    def _place(self, path: str) -> tuple[object, ...]:
+        """A later attempt appends to the same file."""
+        return (path,) if path else tuple(self._tasks["key"])
+
+    def _open(self, path: str) -> Stream[bytes]:
+        key, offset = self._tasks["key"], self._offsets.get(self._place(path), 0)
+        topic, request = "exec.output", {"key": key, "offset": offset}
+        if path:
+            topic, request = "exec.read", {"path": path, "offset": offset, "follow": key}
+        return self._client.stream_raw(topic, request, rank=self._tasks["rank"])
+
+    def _read_next(self, path: str, stream: Stream[bytes]) -> Iterator[Chunk]:
+        try:
+            payload = stream.next(_TAKE_TURNS_S if len(self._sources) > 1 else None)
+        except FileNotFoundError:  # The node holds no output of this job.
+            payload = None
+        if payload is None:
+            del self._sources[path]
+            return
+        place = self._place(path)
+        self._offsets[place] = self._offsets.get(place, 0) + len(payload)
+        if path:
+            yield Chunk(self._sources[path], None, payload)
+        else:
+            yield from map(Chunk._make, jobio.unpack_output(payload))
+
+    def _row_if_over(self) -> Json | None:
+        """The job's row, if this attempt is known to have ended."""
+        job_id, starttime = self._tasks["key"]
+        with contextlib.suppress(OSError):
+            row = next(self._client.rows(ids=[job_id]))
+            return row if row["state"] != "running" or row["t_start"] != starttime else None
+        return None
+
+
+class Input:
+    """A thread that passes input on to a job's tasks, one attempt after another."""
+
+    def __init__(
+        self,
+        client: JobClient,
+        read: Callable[[int], bytes],
+        *,
+        receivers: IdSet | None = None,
+    ) -> None:
+        """`read` is given how many bytes the attempt has had. Only `receivers` get any."""
+        self._uri, self._restart_s = client.uri, client.restart_s
+        self._read, self._receivers = read, receivers
+        self._attempts = queue.SimpleQueue[Json | None]()
+        self._key = None
+
+    def on_news(self, news: Json) -> None:
+        if "finish" in news:
+            self._attempts.put(None)
+        elif "tasks" in news and news["tasks"]["key"] != self._key:
+            if self._key is None:
+                threading.Thread(target=self._run, daemon=True).start()
+            self._key = news["tasks"]["key"]
+            self._attempts.put(news["tasks"])
+
+    def _run(self) -> None:
+        with contextlib.suppress(OSError), JobClient(self._uri, self._restart_s) as client:
+            while tasks := self._attempts.get():
+                with contextlib.suppress(OSError):  # The attempt has ended.
+                    self._feed(client, tasks)
+
+    def _feed(self, client: JobClient, tasks: Json) -> None:
+        key, rank, offset = tuple(tasks["key"]), tasks["rank"], 0
+        if self._receivers is not None:
+            others = IdSet.below(2**20) - self._receivers
+            client.rpc("exec.close-input", {"key": key, "tasks": str(others)}, rank=rank)
+        while True:
+            data = self._read(offset)
+            self._send(client, jobio.pack_input(key, offset, data), rank)
+            if not data:
+                return
+            offset += len(data)
+
+    def _send(self, client: JobClient, payload: bytes, rank: int) -> None:
+        retry = Retry(give_up_s=math.inf, restart_s=self._restart_s)
+        while self._attempts.empty():
+            with retry:
+                client.reconnect_if_lost()
+                return client.rpc_raw("exec.input", payload, rank=rank)
+        raise OSError(errno.EPIPE, "the attempt has ended")
