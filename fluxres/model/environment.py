@@ -10,7 +10,7 @@ _OF_A_JOB = re.compile(
     | LSB_\w+ | PALS_\w+
     | PMI_\w+ | PMIX_(?!MCA_)\w+ | MPI_LOCAL(NRANKS|RANKID)
     | OMPI_(COMM_WORLD_\w+|UNIVERSE_SIZE|APP_CTX_NUM_PROCS|NUM_APP_CTX|FIRST_RANKS)
-    | OMPI_MCA_(orte_\w+|ess\w*)
+    | OMPI_MCA_(orte_\w+|ess\w*|schizo|pmix_flux_priority|\w+_backing_directory)
     | (CUDA|ROCR|HIP)_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK
     """,
     re.VERBOSE,

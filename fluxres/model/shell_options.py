@@ -28,6 +28,7 @@ OUTPUT_LIMIT_BYTES, MAX_OUTPUT_LIMIT_BYTES = 64 * 2**20, 2**30  # For each strea
 _OPTIONS = (
     *("output", "input", "per-resource", "rlimit", "signal", "pty", "exit-on-error"),
     *("exit-timeout", "cpu-affinity", "gpu-affinity", "env-expand", "mpi", "verbose"),
+    *("pmi", "pmi-simple", "taskmap"),
 )
 _OUTPUT_OPTIONS = ("stdout", "stderr", "mode", "limit", "batch-timeout")
 _AFFINITIES = ("per-task", "on", "off")
@@ -58,6 +59,15 @@ class Pty(NamedTuple):
     interactive: bool = False  # Whether task 0's terminal takes the client's input.
 
 
+class Mpi(NamedTuple):
+    """How tasks find each other."""
+
+    pmi: str = ""  # "off", "simple" or "pmix", if the job names one.
+    is_instance: bool = False  # Flux's mpi=none: the tasks are brokers, and no MPI program.
+    fanout: int = 16  # Of the tree of shells.
+    has_map: bool = True  # Whether PMI-1 tells which tasks share a node.
+
+
 class ShellOptions(NamedTuple):
     stdout: Stream = Stream()
     stderr: Stream = Stream()
@@ -75,6 +85,8 @@ class ShellOptions(NamedTuple):
     env_expand: Mapping[str, str] = {}  # Variables whose values are templates.
     output_limit_bytes: int = OUTPUT_LIMIT_BYTES
     verbose: int = 0  # If it is not 0, `flux job attach` also tells where the tasks run.
+    mpi: Mpi = Mpi()
+    cyclic: int = 0  # If it is not 0, tasks are dealt out to the nodes so many at a time.
 
 
 def encode_options(options: ShellOptions) -> dict[str, Any]:
@@ -87,7 +99,8 @@ def encode_options(options: ShellOptions) -> dict[str, Any]:
         "limit": options.output_limit_bytes != OUTPUT_LIMIT_BYTES and options.output_limit_bytes,
     }
     per, warning, pty = options.per_resource, options.warning, options.pty
-    timeout_s = options.exit_timeout_s
+    timeout_s, mpi = options.exit_timeout_s, options.mpi
+    exchange = mpi.fanout != Mpi().fanout and {"k": mpi.fanout}
     return given(
         {
             "output": given(output),
@@ -102,6 +115,10 @@ def encode_options(options: ShellOptions) -> dict[str, Any]:
             "gpu-affinity": options.gpu_affinity != "per-task" and options.gpu_affinity,
             "env-expand": dict(options.env_expand),
             "verbose": options.verbose,
+            "pmi": mpi.pmi,
+            "mpi": mpi.is_instance and "none",
+            "pmi-simple": given({"exchange": exchange, "nomap": int(not mpi.has_map)}),
+            "taskmap": options.cyclic and {"scheme": "cyclic", "value": str(options.cyclic)},
         }
     )
 
@@ -135,7 +152,6 @@ def decode_options(table: Field) -> ShellOptions:
     input_ = known_keys(table.get("input", {}), ("stdin", "batch-timeout"))
     for streams in (output, input_):  # Nothing is held back, so every timeout is met.
         _seconds(streams.get("batch-timeout", 0))
-    one_of(table.get("mpi", "none"), "none")
     stderr, timeout = output.get("stderr", {}), table.get("exit-timeout", "none")
     timeout_s = math.inf if timeout.value == "none" else _seconds(timeout)
     return ShellOptions(
@@ -155,7 +171,40 @@ def decode_options(table: Field) -> ShellOptions:
         env_expand=variables(table.get("env-expand", {})),
         output_limit_bytes=_decode_limit(output.get("limit", OUTPUT_LIMIT_BYTES)),
         verbose=table.get("verbose", 0).count(),
+        mpi=_decode_mpi(table),
+        cyclic=_decode_taskmap(table.get("taskmap", {})),
     )
+
+
+def _decode_mpi(options: Field) -> Mpi:
+    mpi, pmi = options.get("mpi", None), options.get("pmi", None)
+    names = [] if pmi.value is None else pmi.text().replace(" ", "").lower().split(",")
+    for name in names:
+        one_of(Field(name, pmi.path), "simple", "pmi1", "pmi2", "pmix", "off")
+    if "off" in names and len(names) > 1:
+        pmi.fail("'off' goes with no other name")
+    simple = known_keys(options.get("pmi-simple", {}), ("nomap", "exchange"))
+    return Mpi(
+        next((name for name in ("off", "pmix") if name in names), "simple" if names else ""),
+        mpi.value is not None and one_of(mpi, "none") == "none",
+        positive_count(known_keys(simple.get("exchange", {}), ("k",)).get("k", Mpi().fanout)),
+        not _switch(simple.get("nomap", False)),
+    )
+
+
+def _decode_taskmap(table: Field) -> int:
+    """Flux's --taskmap gives a table, and -o taskmap=cyclic:2 text."""
+    if isinstance(table.value, str):
+        scheme, _, value = table.value.partition(":")
+        table = Field({"scheme": scheme, "value": value}, table.path)
+    scheme = one_of(
+        known_keys(table, ("scheme", "value")).get("scheme", "block"), "block", "cyclic"
+    )
+    stride = table.get("value", "")
+    text = str(stride.value).strip()
+    if text and not (scheme == "cyclic" and text.isdecimal() and len(text) < 9 and int(text)):
+        stride.fail("use block, cyclic, or cyclic:N with a whole number N from 1")
+    return int(text or scheme == "cyclic")
 
 
 def _decode_limit(field: Field) -> int:

@@ -28,10 +28,10 @@ class ExitPolicy:
             self._has_failure = True
             self._tell_broker("failed", task, rank, host, wait_status)
             if plan.exit_on_error and plan.size > 1:
-                note = f"{_describe(task, host, wait_status)}, and exit-on-error is set"
+                note = f"{describe_exit(task, host, wait_status)}, and exit-on-error is set"
                 self._fail("task-exit", note, wait_status)
         if plan.exit_timeout_s is not None and plan.size > 1 and not self._first_exit:
-            self._first_exit = _describe(task, host, wait_status)
+            self._first_exit = describe_exit(task, host, wait_status)
             self._first_wait_status = wait_status
             self._loop.after(plan.exit_timeout_s, self._time_out)
 
@@ -43,7 +43,7 @@ class ExitPolicy:
         self._fail("task-exit", note, self._first_wait_status)
 
 
-def _describe(task: int, host: str, wait_status: int) -> str:
+def describe_exit(task: int, host: str, wait_status: int) -> str:
     if (code := os.waitstatus_to_exitcode(wait_status)) >= 0:
         return f"task {task} on {host} exited with {code}"
     return f"task {task} on {host} was killed by signal {-code} ({signal.strsignal(-code)})"

@@ -14,6 +14,7 @@ from fluxres.shell.launch import CannotStart, Launcher
 from fluxres.shell.limits import TimeLimit
 from fluxres.shell.loop import Loop
 from fluxres.shell.memory import MemoryLimit
+from fluxres.shell.mpi.world import World
 from fluxres.shell.output import Output
 from fluxres.shell.peers import Follower, Leader
 from fluxres.shell.plan import Message, Piece, Plan, Result, TaskPlan
@@ -38,6 +39,7 @@ class Job:
         self._output = Output(loop, plan, tell_broker, self.on_progress, self._on_write_error)
         self._input = Input(loop, self._on_input_taken)
         self._launcher = Launcher(plan, self._output, self._input)
+        self._world: World | None = None
         self._exits = ExitPolicy(loop, plan, tell_broker, self.fail)
         self._time_limit = TimeLimit(loop, plan.warning, self._signal, self._on_time_limit)
         self._memory: MemoryLimit | None = None
@@ -53,12 +55,15 @@ class Job:
             os.umask(plan.umask)
         self._time_limit.set(plan.time_left_s)
         if plan.link.endpoint:
-            host, endpoint = plan.tasks[0].host, plan.link.endpoint
-            self._follower = Follower(self._loop, endpoint, host, self, self._open, self._feed)
+            host = plan.tasks[0].host
+            self._follower = Follower(self._loop, plan.link, host, self, self._open, self._feed)
         else:
-            self._open()
+            self._open(f"fluxres-{os.urandom(8).hex()}" if plan.mpi else "")
 
-    def _open(self) -> None:
+    def _open(self, world_name: str) -> None:
+        if mpi := self._plan.mpi:
+            plan = self._plan._replace(mpi=mpi._replace(name=world_name))
+            self._world = self._launcher.world = World(self._loop, plan, self._post, self.fail)
         try:
             if self._plan.tmpdir:
                 tmpdir.make(self._plan.tmpdir, self._plan.files)
@@ -74,6 +79,7 @@ class Job:
                 note = f"cannot listen for the job's other shells: {error.strerror or error}"
                 self._fail_to_start("exec", CannotStart(note))
                 return
+            self._leader.world_name = world_name
         self._launch()
 
     def _launch(self) -> None:
@@ -126,6 +132,14 @@ class Job:
             case "allow", size_bytes:
                 self._output.allow(size_bytes)
 
+    def _post(self, node: int, message: Message) -> None:
+        if link := self._leader or self._follower:
+            link.post(node, message)
+
+    def on_mpi_message(self, message: Message) -> None:
+        if self._world:
+            self._world.on_message(message)
+
     def _signal(self, number: int) -> None:
         self.on_message(("signal", number))
 
@@ -148,6 +162,8 @@ class Job:
             self._memory.check_cgroup()
         if not was_ending:
             (self._follower or self._exits).on_exit(task.number, task.rank, task.host, wait_status)
+        if self._world:
+            self._world.on_exit(task, wait_status)
         self._note_last_exit()
 
     @property
@@ -158,6 +174,8 @@ class Job:
     def _note_last_exit(self) -> None:
         if self._have_all_exited:
             self._exits.on_last_exit()
+            if self._world:
+                self._world.on_last_exit()
 
     def _on_oom(self) -> None:
         self.fail("oom", "")  # The broker words this, and the next.
@@ -231,7 +249,8 @@ class Job:
 
     def _finish(self) -> None:
         self._is_done, result = True, self.tasks.result
-        for part in (self._output, self._launcher, self._leader, self._follower, self._memory):
+        link = self._leader or self._follower
+        for part in (self._output, self._launcher, link, self._world, self._memory):
             if part:
                 part.close()
         if self._plan.tmpdir:

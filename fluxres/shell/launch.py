@@ -10,6 +10,7 @@ import termios
 from fluxres.process.errors import cannot_run
 from fluxres.shell.input import Input
 from fluxres.shell.memory import MemoryLimit
+from fluxres.shell.mpi.world import World
 from fluxres.shell.output import Output
 from fluxres.shell.plan import Plan, TaskPlan
 from fluxres.shell.spawn import CgroupError, Launch, Limits, spawn
@@ -29,6 +30,7 @@ class CannotStart(Exception):
 
 class Launcher:
     def __init__(self, plan: Plan, output: Output, input_: Input) -> None:
+        self.world: World | None = None
         self._plan, self._output, self._input = plan, output, input_
         self._input_fifos: dict[str, int] = {}  # By path. Tasks that name one FIFO share it.
         self._terminals: list[int] = []  # To close one would hang up on its task.
@@ -63,6 +65,8 @@ class Launcher:
                 if task.has_pty
                 else self._open_pipes(task, theirs)
             )
+            if self.world:
+                environment |= self._join_world(self.world, task, theirs)
             launch = Launch(command, environment, fds, task.cpus, limits, task.has_pty, None)
             if memory and cgroup:
                 try:
@@ -79,6 +83,14 @@ class Launcher:
             for fd in theirs:
                 os.close(fd)
 
+    def _join_world(self, world: World, task: TaskPlan, theirs: list[int]) -> dict[str, str]:
+        try:
+            return world.add(task, theirs)
+        except OSError as error:
+            if error.errno in _SHORTAGES:
+                raise
+            raise CannotStart(f"cannot prepare for MPI ({error}): try -o pmi=off") from None
+
     def _takes_input(self, task: TaskPlan) -> bool:
         return self._plan.takes_input and not (self._plan.interactive and task.number)
 
@@ -93,7 +105,7 @@ class Launcher:
             reader, writer = os.pipe()
             theirs.append(writer)
             self._output.add_pipe(reader, task, stream)
-        return theirs
+        return theirs.copy()
 
     def _open_terminal(self, task: TaskPlan, theirs: list[int]) -> list[int]:
         master, slave = os.openpty()

@@ -4,17 +4,19 @@ The first shell is the leader, and every other shell links to it directly. No br
 so the job prints, reads and ends as usual while rank 0 is away.
 
 To the leader:
-    "hello", host
+    "hello", node, host
     "output", stream, task, data
     "exit", task, rank, host, wait status      Only the node's first exit and its first failure.
+    "mpi", node, message    For the MPI world of that node, which may be another follower.
     "taken"                 Its tasks have had the last piece of stdin.
     "end"                   The job must end.
     "done"                  Its processes are gone, and all their output was sent.
 
 To a follower:
-    "welcome"
+    "welcome", name         The name of the job's MPI world, if it has one.
     "credit", bytes         The leader has written this much more of its output.
     "input", data
+    "mpi", message
     "end"
     "bye"                   The answer to "done".
 """
@@ -46,6 +48,8 @@ class LinkedJob(Protocol):
 
     def on_progress(self) -> None: ...
 
+    def on_mpi_message(self, message: Message) -> None: ...
+
 
 class Leader:
     """Raises OSError if it cannot listen."""
@@ -66,13 +70,10 @@ class Leader:
         self._feeding: set[Connection] = set()
         self._input: Piece | None = None  # A piece that waits for all to join.
         self._is_ending = False
-        self._listener: Listener
-        if plan.socket_path:
-            self._listener = _UnixListener(loop, plan.socket_path, self._accept)
-        else:
-            from fluxres.shell.tcp import TcpListener
-
-            self._listener = TcpListener(loop, plan, self._accept)
+        self.world_name = ""
+        self._by_node: dict[int, Connection] = {}
+        self._unposted: dict[int, list[Message]] = {}  # For the nodes that have yet to join.
+        self._listener = listen(loop, plan, self._accept)
         self.endpoint = self._listener.endpoint
 
     @property
@@ -89,11 +90,15 @@ class Leader:
 
     def _on_message(self, follower: Connection, message: Message) -> None:
         match message:
-            case "hello", host:
+            case "hello", node, host:
                 self._awaited -= 1
-                self._hosts[follower] = host
-                follower.send("end" if self._is_ending else "welcome")
+                self._hosts[follower], self._by_node[node] = host, follower
+                follower.send(*(["end"] if self._is_ending else ["welcome", self.world_name]))
                 self._send_input()
+                for waiting in self._unposted.pop(node, ()):
+                    self.post(node, waiting)
+            case "mpi", node, onward:
+                self.post(node, onward)
             case "output", stream, task, data:
                 if sink := self._sinks.get(stream):
                     sink.write(stream, task, data)
@@ -111,6 +116,14 @@ class Leader:
             case ("closed",) if host := self._hosts.get(follower):
                 self._job.fail("node-failure", f"the link to its shell on {host} broke, {_CUT}")
                 self._remove(follower)
+
+    def post(self, node: int, message: Message) -> None:
+        if not node:
+            self._job.on_mpi_message(message)
+        elif follower := self._by_node.get(node):
+            follower.send("mpi", message)
+        else:
+            self._unposted.setdefault(node, []).append(message)
 
     def _remove(self, follower: Connection) -> None:
         self._hosts.pop(follower, None)
@@ -158,25 +171,25 @@ class Follower:
     def __init__(
         self,
         loop: Loop,
-        endpoint: Sequence[str],
+        plan: LinkPlan,
         host: str,
         job: LinkedJob,
-        on_welcome: Callable[[], None],
+        on_welcome: Callable[[str], None],
         on_input: Callable[[Piece], None],
     ) -> None:
         self.is_done = False
-        self._loop, self._address, self._job = loop, endpoint[0], job
+        self._loop, self._address, self._job = loop, plan.endpoint[0], job
         self._on_welcome, self._on_input = on_welcome, on_input
         self._credit_bytes = _WINDOW_BYTES
         self._has_joined = self._has_exit = self._has_failure = self._has_said_done = False
         self._leader: Connection | None = None
         try:
-            self._leader = _connect(loop, endpoint)
+            self._leader = connect(loop, plan.endpoint)
         except OSError:
             loop.after(0, self._give_up)
         else:
             self._leader.on_message = self._on_message
-            self._leader.send("hello", host)
+            self._leader.send("hello", plan.node, host)
             loop.after(JOIN_TIMEOUT_S, self._give_up)
 
     @property
@@ -186,6 +199,9 @@ class Follower:
     def send(self, *message: object) -> None:
         if self._leader:
             self._leader.send(*message)
+
+    def post(self, node: int, message: Message) -> None:
+        self.send("mpi", node, message)
 
     def write(self, stream: int, task: int, data: bytes) -> None:
         self._credit_bytes -= len(data)
@@ -198,18 +214,20 @@ class Follower:
 
     def _on_message(self, message: Message) -> None:
         match message:
-            case ("welcome",):
+            case "welcome", world_name:
                 self._has_joined = True
                 self._loop.cancel(self._give_up)
-                self._on_welcome()
+                self._on_welcome(world_name)
             case "credit", size:
                 self._credit_bytes += size
                 self._job.on_progress()
             case "input", data:
                 self._on_input(data)
+            case "mpi", inner:
+                self._job.on_mpi_message(inner)
             case ("end",):
                 self._job.end()
-            case ("bye",):
+            case (("bye" | "closed"),) if self._has_said_done:  # The leader knows if it lacks any.
                 self.close()
                 self._job.on_progress()
             case ("closed",):
@@ -279,7 +297,16 @@ class _UnixListener:
             channel.close()
 
 
-def _connect(loop: Loop, endpoint: Sequence[str]) -> Connection:
+def listen(loop: Loop, plan: LinkPlan, on_accept: Callable[[Connection], None]) -> Listener:
+    """Raises OSError."""
+    if plan.socket_path:
+        return _UnixListener(loop, plan.socket_path, on_accept)
+    from fluxres.shell.tcp import TcpListener
+
+    return TcpListener(loop, plan, on_accept)
+
+
+def connect(loop: Loop, endpoint: Sequence[str]) -> Connection:
     if len(endpoint) > 1:
         from fluxres.shell.tcp import TcpConnection
 

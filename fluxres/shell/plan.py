@@ -26,6 +26,8 @@ To the broker:
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+PMIX_SERVER_NAME = "fluxres"
+
 Message = Sequence[Any]
 Piece = bytes | Sequence[int]  # Of stdin. See "input" above.
 
@@ -55,11 +57,25 @@ class LinkPlan(NamedTuple):
     """How a job's shells find each other. The first shell leads, and the others follow."""
 
     followers: int = 0  # For the leader.
-    socket_path: str = ""  # For a leader whose followers are on its own machine.
-    neighbour: str = ""  # For any other leader: its broker's tcp endpoint, or else its parent's.
+    socket_path: str = ""  # Where to listen, if the other shells are on this machine.
+    neighbour: str = ""  # Otherwise: its broker's tcp endpoint, or else its parent's.
     bind: str = ""  # What its broker's endpoint is bound to, if it has one.
     ports: Sequence[int] = ()  # The first and last that it may listen on. Empty for any.
     endpoint: Sequence[str] = ()  # For a follower: what the leader said in "started".
+    node: int = 0  # For a follower: its number among the job's nodes.
+
+
+class MpiPlan(NamedTuple):
+    """What a shell needs in order to make one world of the job's tasks."""
+
+    node: int  # This shell's number among the job's.
+    nodes: int
+    hosts: str  # A hostlist, by node.
+    task_map: Sequence[Sequence[int]]  # The blocks of RFC 34.
+    fanout: int  # Of the tree of shells.
+    values: Mapping[str, str]  # What PMI-1 has from the start.
+    pmix: bool
+    name: str = ""  # Of the world. The first shell makes it up, and only the job knows it.
 
 
 class Plan(NamedTuple):
@@ -89,6 +105,7 @@ class Plan(NamedTuple):
     interactive: bool  # Whether the input is for task 0's terminal alone.
     pty_size: Sequence[int]
     link: LinkPlan
+    mpi: MpiPlan | None = None
 
     @classmethod
     def unpack(cls, fields: Message) -> "Plan":
@@ -97,6 +114,7 @@ class Plan(NamedTuple):
             tasks=[TaskPlan(*task) for task in plan.tasks],
             streams=[StreamPlan(*stream) for stream in plan.streams],
             link=LinkPlan(*plan.link),
+            mpi=plan.mpi and MpiPlan(*plan.mpi),
         )
 
 

@@ -43,12 +43,14 @@ class _Socket:
         loop.watch(self.zmq.fileno(), self.read)
         loop.after(0, self.read)
 
-    def read(self) -> None:
+    def read(self) -> bool:
+        """Returns whether more may be waiting."""
         for _ in range(_READS_PER_TURN):
             if self.zmq.closed or not int(self.zmq.get(zmq.EVENTS)) & zmq.POLLIN:
-                return
+                return False
             self._on_frames(self.zmq.recv_multipart(zmq.DONTWAIT))
         self._loop.after(0, self.read)
+        return True
 
     def send(self, *frames: bytes) -> bool:
         """Returns False if the peer has gone."""
@@ -88,7 +90,8 @@ class _Peer:
             self.hang_up()
 
     def hang_up(self) -> None:
-        self._link.read()  # The peer's last messages come first.
+        while self._link.read():  # The peer's last messages come first.
+            pass
         if self._is_open:
             self._is_open = False
             self.on_message(("closed",))

@@ -4,7 +4,7 @@ from fluxres.model import InputError
 from fluxres.model.constraint import parse_query
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Demand, Dependency, Jobspec, decode_jobspec, encode_jobspec
-from fluxres.model.shell_options import PerResource, Pty, ShellOptions, Stream, WarningSignal
+from fluxres.model.shell_options import Mpi, PerResource, Pty, ShellOptions, Stream, WarningSignal
 
 
 def document(nodes=0, slots=1, count=None, command=("app",), system=None, **inside):
@@ -100,7 +100,13 @@ def test_shell_options_and_our_own_keys_survive_the_round_trip():
     [
         ({"pty": 1, "exit-on-error": 1}, {"pty": Pty(), "exit_on_error": True}),
         ({"pty": {"interactive": 1, "capture": 1}}, {"pty": Pty(IdSet([0]), True)}),
-        ({"exit-timeout": "none", "mpi": "none"}, {}),
+        ({"exit-timeout": "none", "mpi": "none"}, {"mpi": Mpi(is_instance=True)}),
+        (
+            {"pmi": "PMI2, pmix", "pmi-simple": {"exchange": {"k": 2}}},
+            {"mpi": Mpi("pmix", fanout=2)},
+        ),
+        ({"taskmap": {"scheme": "cyclic", "value": "2"}}, {"cyclic": 2}),
+        ({"taskmap": "cyclic"}, {"cyclic": 1}),
         ({"exit-timeout": "5m"}, {"exit_timeout_s": 300}),
         ({"signal": {"signum": 2, "timeleft": "1m"}}, {"warning": WarningSignal(2, 60)}),
         ({"per-resource": {"type": "node"}}, {"per_resource": PerResource("node", 1)}),
@@ -135,7 +141,9 @@ def test_stderr_follows_stdout_unless_it_is_sent_elsewhere(output, ours, paths):
         (document(core=1, system={"fluxres": {"memroy": 1}}), "fluxres.memroy"),
         (document(core=1, system={"fluxres": {"output": "/dev/stderr"}}), "fluxres.output"),
         (document(core=1, system={"dependencies": [{"scheme": "a", "scope": "b"}]}), "scope"),
-        (with_options({"taskmap": {"scheme": "cyclic"}}), "options.taskmap"),
+        (with_options({"taskmap": {"scheme": "manual"}}), "options.taskmap"),
+        (with_options({"taskmap": "cyclic:0"}), "options.taskmap"),
+        (with_options({"pmi": "cray-pals"}), "options.pmi"),
         (with_options({"cpu-affinity": "map:0;1"}), "options.cpu-affinity"),
         (with_options({"rlimit": {"colour": 1}}), "rlimit.colour"),
         (with_options({"output": {"stdout": {"type": "term"}}}), "stdout.type"),

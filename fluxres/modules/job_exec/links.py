@@ -9,13 +9,15 @@ from fluxres.shell.plan import LinkPlan
 
 
 def link_plan(settings: Settings, watch: Watch) -> LinkPlan:
-    if watch.endpoint:
-        return LinkPlan(endpoint=watch.endpoint)
     if endpoints := settings.endpoints:
         own = endpoints.connect if endpoints.connect.startswith("tcp:") else ""
         neighbour = own or next((peer.endpoint for peer in endpoints.ancestors), "")
         if neighbour.startswith("tcp:"):
             ports = settings.site.config.get("tbon", {}).get("shell-ports")
             bind = endpoints.bind if own else ""
-            return LinkPlan(0, "", neighbour, bind, parse_ports(ports) if ports else ())
-    return LinkPlan(socket_path=f"{settings.rundir}/j{os.urandom(5).hex()}")
+            return LinkPlan(
+                0, "", neighbour, bind, parse_ports(ports) if ports else (), watch.endpoint
+            )
+    return LinkPlan(
+        socket_path=f"{settings.rundir}/j{os.urandom(5).hex()}", endpoint=watch.endpoint
+    )

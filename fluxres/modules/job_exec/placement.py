@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from fluxres.messages.exec import Start
 from fluxres.model.allocation import Share, count_tasks, divide, shares
+from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Demand, Jobspec, decode_jobspec
 from fluxres.model.nodes import Nodes
 from fluxres.model.rformat import decode_r
 from fluxres.model.shell_options import PerResource
+from fluxres.model.taskmap import task_map, tasks_on
 from fluxres.wire import typed
 
 
@@ -21,13 +23,13 @@ class NodePart(NamedTuple):
     rank: int
     host: str
     share: Share
-    first_task: int
+    task_numbers: list[int]
     tasks: list[Share]
 
 
 class Placement:
     def __init__(
-        self, grant_json: bytes, demand: Demand, tasks: int, per: PerResource | None
+        self, grant_json: bytes, demand: Demand, tasks: int, per: PerResource | None, stride: int
     ) -> None:
         grant = decode_r(json.loads(grant_json.rstrip(b"\0")))
         self._demand, self._per, self._shares = demand, per, shares(grant)
@@ -36,16 +38,19 @@ class Placement:
         self._parts: dict[int, NodePart] = {}
         self.ranks, self.size = IdSet(self.counts), sum(self.counts.values())
         self.nnodes = len(self._shares)
-        self._firsts, before = dict[int, tuple[int, int]](), 0
-        for index, (rank, count) in enumerate(self.counts.items()):
-            self._firsts[rank], before = (index, before), before + count
+        self._node_numbers = {rank: number for number, rank in enumerate(self.counts)}
+        self.task_map = task_map(list(self.counts.values()), stride)
+
+    @functools.cached_property
+    def hosts(self) -> str:
+        return str(Hostlist(map(self._nodes.host_of, self.counts)))
 
     def part(self, rank: int) -> NodePart:
         if rank not in self._parts:
-            (index, first_task), share = self._firsts[rank], self._shares[rank]
+            index, share = self._node_numbers[rank], self._shares[rank]
             tasks = divide(self._demand, share, self.counts[rank], self._per)
-            host = self._nodes.host_of(rank)
-            self._parts[rank] = NodePart(index, rank, host, share, first_task, tasks)
+            host, numbers = self._nodes.host_of(rank), tasks_on(self.task_map, index)
+            self._parts[rank] = NodePart(index, rank, host, share, numbers, tasks)
         return self._parts[rank]
 
 
@@ -63,4 +68,5 @@ def place(start: Start) -> tuple[Jobspec, Placement]:
     timeless = start.R | {"execution": execution | {"starttime": 0, "expiration": 0}}
     timeless.pop("scheduling", None)
     per = PerResource("node") if start.brokers else spec.options.per_resource
-    return spec, _placement(typed.encode(timeless), spec.demand, spec.tasks, per)
+    stride = spec.options.cyclic
+    return spec, _placement(typed.encode(timeless), spec.demand, spec.tasks, per, stride)

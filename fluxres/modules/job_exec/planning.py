@@ -24,6 +24,7 @@ from fluxres.model.templates import (
     render,
     values_in,
 )
+from fluxres.modules.job_exec.mpi import mpi_variables, plan_mpi
 from fluxres.modules.job_exec.placement import NodePart, place
 from fluxres.shell.plan import LinkPlan, Plan, StreamPlan, TaskPlan
 from fluxres.topology.masks import GivenGpus
@@ -65,15 +66,18 @@ class Planner:
         is_limited = spec.demand.memory_bytes and not start.brokers
         has_peers = len(placement.ranks) > 1 and not node.runs_all_ranks
         link = node.make_link() if has_peers else LinkPlan()
-        if has_peers and not parts[0].number:
+        if has_peers and parts[0].number:
+            link = link._replace(node=parts[0].number)
+        elif has_peers:
             link = link._replace(followers=len(placement.ranks) - 1)
+        mpi = None if start.brokers else plan_mpi(spec, placement, parts)
         return Plan(
             job_id=start.key[0],
             size=placement.size,
             command=self._render_command(self._values) if self._has_tags else spec.command,
             cwd=self._cwd,
             environment=_environment(start.environment),
-            variables=self._job_variables(),
+            variables=self._job_variables() | mpi_variables(spec, mpi),
             tasks=[self._plan_task(part, n) for part in parts for n in range(len(part.tasks))],
             umask=spec.umask,
             rlimits={"nofile": node.open_files, **options.rlimits},
@@ -95,6 +99,7 @@ class Planner:
             interactive=bool(options.pty and options.pty.interactive),
             pty_size=spec.pty_size,
             link=link,
+            mpi=mpi,
         )
 
     @functools.cached_property
@@ -149,7 +154,7 @@ class Planner:
 
     def _plan_task(self, part: NodePart, index: int) -> TaskPlan:
         spec, options = self.spec, self.spec.options
-        number, share = part.first_task + index, part.tasks[index]
+        number, share = part.task_numbers[index], part.tasks[index]
         own = _both_prefixes({"TASK_RANK": number, "TASK_LOCAL_ID": index})
         own["FLUXRES_TASK_CORES"] = str(share.cores)
         own |= self._gpu_variables(part, share)
@@ -215,7 +220,7 @@ def _task_values(part: NodePart, index: int) -> Values:
         "node.cores": part.share.cores,
         "node.gpus": part.share.gpus,
         "node.ncores": len(part.share.cores),
-        "task.id": part.first_task + index,
+        "task.id": part.task_numbers[index],
         "task.index": index,
     }
 

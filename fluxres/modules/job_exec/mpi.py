@@ -1,0 +1,41 @@
+"""What a job's shells offer its tasks for MPI."""
+
+import json
+import os
+from collections.abc import Sequence
+
+from fluxres.model.jobspec import Jobspec
+from fluxres.model.taskmap import process_mapping, task_map
+from fluxres.modules.job_exec.placement import NodePart, Placement
+from fluxres.shell.plan import MpiPlan
+
+# Open MPI 4 takes FLUX_JOB_ID to mean that Flux's libpmi is there, and crashes without it.
+_WITHOUT_LIBPMI = {"OMPI_MCA_pmix_flux_priority": "0", "OMPI_MCA_schizo": "^flux"}
+
+
+def plan_mpi(spec: Jobspec, placement: Placement, parts: Sequence[NodePart]) -> MpiPlan | None:
+    """For the shell that runs `parts`. A single task needs nothing: any MPI can start alone."""
+    options = spec.options.mpi
+    if options.pmi == "off" or (placement.size == 1 and not options.pmi):
+        return None
+    blocks, nodes, hosts = placement.task_map, len(placement.counts), placement.hosts
+    if len(parts) > 1:  # Under --simulate, all tasks are on one machine.
+        blocks, nodes, hosts = task_map([placement.size]), 1, parts[0].host
+    values = {
+        "PMI_process_mapping": process_mapping(blocks),
+        "flux.taskmap": json.dumps({"version": 1, "map": blocks}, separators=(",", ":")),
+    }
+    has_pmix = options.pmi == "pmix" or not _starts_an_instance(spec)
+    values = values if options.has_map else {}
+    return MpiPlan(parts[0].number, nodes, hosts, blocks, options.fanout, values, has_pmix)
+
+
+def mpi_variables(spec: Jobspec, plan: MpiPlan | None) -> dict[str, str]:
+    """Stock Flux would pass these on to its own jobs, which do have libpmi."""
+    return {} if (plan and plan.pmix) or _starts_an_instance(spec) else _WITHOUT_LIBPMI
+
+
+def _starts_an_instance(spec: Jobspec) -> bool:
+    program, *words = spec.command[:2]
+    is_flux = words in (["start"], ["broker"]) and os.path.basename(program) == "flux"
+    return spec.options.mpi.is_instance or is_flux
