@@ -10,7 +10,8 @@ run: $(VENV)/.run
 	@fluxres start --size 4 sh examples/tour.sh
 
 test: $(VENV)/.dev
-	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 mpich tmux
+	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 tmux
+	@scripts/need-packages gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev
 	@scripts/get-promtool $(VENV)/bin
 	@$(VENV)/bin/python -m compileall -q fluxres
 	@scripts/run-tests

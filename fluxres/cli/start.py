@@ -122,6 +122,10 @@ def _one_of_many(config: Config, tree: Tree, args: Args) -> tuple[Endpoints | No
     """This process's broker and all hosts, under a launcher or on a host of [bootstrap]."""
     if pmi := Pmi.from_environment(os.environ):
         return meet(pmi, tree, config.get("tbon.interface-hint", ""))
+    if "PMIX_NAMESPACE" in os.environ:
+        from fluxres.broker.launch.pmix import Pmix
+
+        return meet(Pmix(os.environ), tree, config.get("tbon.interface-hint", ""))
     refuse_bare_srun()
     if config.get("bootstrap.hosts") and args.hosts is None:
         bootstrap = Bootstrap(config)

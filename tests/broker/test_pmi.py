@@ -93,5 +93,5 @@ def test_many_hosts_with_long_names(launch, vallen_max, kvsname):
 def test_one_router_without_the_interface_ends_every_rank(launch):
     hints = {4: "203.0.113.0/24"}
     for broker in launch(Launcher(1024, "17.0"), lambda rank: hints.get(rank, "lo")):
-        with pytest.raises(InputError, match=f"{host_of(4)} has no IPv4 address"):
+        with pytest.raises(InputError, match=f"{host_of(4)} has no address"):
             broker.result()

@@ -1,7 +1,9 @@
 """Where a broker listens when no [bootstrap] table says: `tbon.interface-hint`, as in Flux."""
 
+import contextlib
 import ipaddress
 import socket
+from collections.abc import Iterable
 
 from fluxres.broker.overlay.endpoints import Endpoints
 from fluxres.model.errors import InputError, brief, quote
@@ -9,19 +11,20 @@ from fluxres.model.errors import InputError, brief, quote
 _BACKLOG = 4096
 _MEND = (
     "set tbon.interface-hint to default-route, hostname, an interface's name, "
-    "or an IPv4 address or network"
+    "or an IP address or network"
 )
 
 
 def listening(endpoints: Endpoints, address: str) -> Endpoints:
-    """On a free port of an IPv4 address. An empty address means every interface."""
+    """On a free port of an address. An empty one means every interface, under the host's name."""
+    address = address or _address_without_ipv4()
     try:
-        listener = socket.create_server((address, 0), backlog=_BACKLOG)
+        listener = _listen(address)
     except OSError as error:
         place = quote(address or "this machine")
         raise InputError(f"cannot listen on {place}: {error.strerror}: {_MEND}") from None
     listener.setblocking(False)
-    port = listener.getsockname()[1]
+    port, address = listener.getsockname()[1], f"[{address}]" if ":" in address else address
     return endpoints._replace(
         bind=f"tcp://{address or '*'}:{port}",
         connect=f"tcp://{address or socket.gethostname()}:{port}",
@@ -29,8 +32,27 @@ def listening(endpoints: Endpoints, address: str) -> Endpoints:
     )
 
 
+def _listen(address: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    return socket.create_server((address, 0), family=family, backlog=_BACKLOG)
+
+
+def _address_without_ipv4() -> str:
+    """An IPv6 address, if other machines could not reach this one by its name over IPv4."""
+    named = _outward(_resolve(socket.gethostname()))
+    interfaces = {} if named else _interfaces()
+    own = named or _outward(address for each in interfaces.values() for address in each)
+    if not own or any(":" not in address for address in own):
+        return ""
+    return (named or interfaces.get(_default_interface()) or own)[0]
+
+
+def _outward(addresses: Iterable[str]) -> list[str]:
+    return [address for address in addresses if not ipaddress.ip_address(address).is_loopback]
+
+
 def address_for(hint: str) -> str:
-    """The IPv4 address of this machine that a hint names. No hint gives an empty string."""
+    """The address of this machine that a hint names, IPv4 first. No hint gives an empty string."""
     if not (hint := hint.strip()):
         return ""
     interfaces = _interfaces()
@@ -43,12 +65,12 @@ def address_for(hint: str) -> str:
     elif "/" in hint:
         addresses = _within(hint, [address for own in interfaces.values() for address in own])
     else:
-        addresses = _resolve(hint)
+        addresses = _resolve(hint.strip("[]"))
     for address in filter(_is_local, addresses):
         return address
     choices = ", ".join(f"{name} {own[0]}" for name, own in interfaces.items() if own)
     raise InputError(
-        f"{socket.gethostname()} has no IPv4 address for {quote(hint)}, only "
+        f"{socket.gethostname()} has no address for {quote(hint)}, only "
         f"{brief(choices, 200)}: {_MEND}"
     )
 
@@ -57,9 +79,19 @@ def _interfaces() -> dict[str, list[str]]:
     import psutil
 
     return {
-        name: [entry.address for entry in entries if entry.family == socket.AF_INET]
+        name: _usable((entry.family, entry.address) for entry in entries)
         for name, entries in psutil.net_if_addrs().items()
     }
+
+
+def _usable(addresses: Iterable[tuple[int, str]]) -> list[str]:
+    """IPv4 comes first. A link-local IPv6 address would mean nothing on another machine."""
+    return [
+        address
+        for family, address in sorted(addresses, key=lambda entry: entry[0])
+        if family == socket.AF_INET
+        or (family == socket.AF_INET6 and not ipaddress.ip_address(address).is_link_local)
+    ]
 
 
 def _default_interface() -> str:
@@ -68,27 +100,31 @@ def _default_interface() -> str:
         for name, destination, _, _, _, _, _, mask, *_ in map(str.split, routes):
             if destination == mask == "00000000":
                 return name
+    with contextlib.suppress(FileNotFoundError), open("/proc/net/ipv6_route") as routes:
+        for _, prefix_length, *_, name in map(str.split, routes):
+            if prefix_length == "00" and name != "lo":
+                return name
     return ""
 
 
 def _within(cidr: str, addresses: list[str]) -> list[str]:
     try:
-        network = ipaddress.IPv4Network(cidr, strict=False)
+        network = ipaddress.ip_network(cidr, strict=False)
     except ValueError:
         return []
-    return [address for address in addresses if ipaddress.IPv4Address(address) in network]
+    return [address for address in addresses if ipaddress.ip_address(address) in network]
 
 
 def _resolve(name: str) -> list[str]:
     try:
-        return [str(entry[4][0]) for entry in socket.getaddrinfo(name, None, socket.AF_INET)]
+        return _usable((entry[0], str(entry[4][0])) for entry in socket.getaddrinfo(name, None))
     except (OSError, ValueError):
         return []
 
 
 def _is_local(address: str) -> bool:
     try:
-        socket.create_server((address, 0)).close()
+        _listen(address).close()
     except OSError:
         return False
     return True

@@ -44,8 +44,7 @@ def _ask(
 ) -> tuple[dict[str, Any] | None, int]:
     """One attempt. It gives the response, or the event of a failed handshake, or neither."""
     with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
-        socket.linger, socket.ipv6 = 0, ipv6
-
+        socket.linger, socket.ipv6 = 0, ipv6 or "[" in root.endpoint
         socket.routing_id = b"-1.%d" % int.from_bytes(os.urandom(7))
         secure_client(socket, keys, root.key)
         with socket.get_monitor_socket(HANDSHAKE_FAILED) as failures:

@@ -13,7 +13,7 @@ MAX_LINE_BYTES = 2**16
 _MAX_REQUEST_BYTES = 1024
 _MAX_PIECES = 2**14
 _TIMEOUT_S = 600.0
-_MEND = "start fluxres with MPICH's mpiexec, or with srun --mpi=pmi2"
+_MEND = "start fluxres with mpiexec, or with srun --mpi=pmi2 or --mpi=pmix"
 
 
 def parse_line(line: bytes) -> dict[str, str]:
@@ -78,7 +78,8 @@ class Pmi:
             piece = text[start : start + chars]
             self._ask("put", "put_result", kvsname=self._kvs, key=f"{key}.{part}", value=piece)
 
-    def get(self, key: str) -> str:
+    def get(self, key: str, rank: int = 0) -> str:
+        """`rank` put the key, which PMI-1 need not know."""
         pieces = [""]
         while not pieces[-1].endswith(".") and len(pieces) <= _MAX_PIECES:
             reply = self._ask(
@@ -122,6 +123,6 @@ def refuse_bare_srun() -> None:
     tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
     if tasks != "1" and "FLUXRES_URI" not in os.environ:
         raise InputError(
-            f"srun started {brief(tasks)} tasks with no PMI: add --mpi=pmi2, "
+            f"srun started {brief(tasks)} tasks with no PMI: add --mpi=pmi2 or --mpi=pmix, "
             "or give --size for a separate instance in each task"
         )

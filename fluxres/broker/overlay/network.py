@@ -55,7 +55,7 @@ class ZmqNetwork:
     def listen(self, on_frames: OnFrames, on_event: OnEvent) -> Socket:
         endpoints, socket = self._endpoints, link.Socket(self._context, zmq.ROUTER, on_frames)
         socket.zmq.router_mandatory = True  # Or else it drops packets in silence.
-        socket.zmq.backlog, socket.zmq.ipv6 = 4096, endpoints.ipv6
+        socket.zmq.backlog, socket.zmq.ipv6 = 4096, endpoints.ipv6 or "[" in endpoints.bind
         socket.zmq.use_fd = endpoints.bind_fd
         if endpoints.keys:
             self._doorkeeper = secure_server(socket.zmq, endpoints.keys)
@@ -75,7 +75,8 @@ class ZmqNetwork:
         self, peer: Peer, routing_id: bytes, on_frames: OnFrames, on_event: OnEvent, patient: bool
     ) -> Socket:
         socket = link.Socket(self._context, zmq.DEALER, on_frames)
-        socket.zmq.routing_id, socket.zmq.ipv6 = routing_id, self._endpoints.ipv6
+        socket.zmq.routing_id = routing_id
+        socket.zmq.ipv6 = self._endpoints.ipv6 or "[" in peer.endpoint
         socket.zmq.reconnect_ivl, socket.zmq.reconnect_ivl_max = 4, 100
         secure_client(socket.zmq, self._endpoints.keys, peer.key)
         socket.watch(_DISCONNECTS | (0 if patient else zmq.EVENT_CONNECT_RETRIED), on_event)

@@ -58,7 +58,8 @@ def _address_toward_parent(client: Client) -> str:
         endpoint = urlsplit(client.rpc("overlay.invite", rank=0)["endpoint"])
         if endpoint.scheme != "tcp":
             return "127.0.0.1"
-        with socket.socket(type=socket.SOCK_DGRAM) as route:
+        family = socket.AF_INET6 if "[" in endpoint.netloc else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as route:
             route.connect((endpoint.hostname, endpoint.port))  # This sends nothing.
             return str(route.getsockname()[0])
     except OSError:

@@ -32,12 +32,12 @@ class Members:
     def __init__(self, loop: Loop, host: str, post: Post) -> None:
         self._loop, self._host, self._post = loop, host, post
         self._joins: Counter[int] = Counter()
-        self._inside: set[int] = set()
+        self._inside: dict[int, str] = {}  # The tasks that are in a world, and their protocols.
         self._fewest_joins = math.inf  # Of a task that has exited.
 
-    def join(self, task: int) -> None:
+    def join(self, task: int, protocol: str) -> None:
         if task not in self._inside:
-            self._inside.add(task)
+            self._inside[task] = protocol
             self._joins[task] += 1
             self._loop.after(_WAITING_S, self._tell_of_waiting)
 
@@ -46,7 +46,7 @@ class Members:
             self._post(0, "waiting", max(self._joins[task] for task in self._inside))
 
     def finalize(self, task: int) -> None:
-        self._inside.discard(task)
+        self._inside.pop(task, None)
 
     def abort(self, task: int, code: int, text: str) -> None:
         note = f"task {task} on {self._host} called MPI_Abort with {code}"
@@ -54,9 +54,9 @@ class Members:
         wait_status = (code & 0xFF) << 8 or _FAILED
         self._post(0, "lost", task, f"{note}: {text}" if text else note, wait_status)
 
-    def hang_up(self, task: int) -> None:
+    def hang_up(self, task: int, protocol: str) -> None:
         """The task's MPI program has gone. The task may be a script that goes on."""
-        if task in self._inside:
+        if self._inside.get(task) == protocol:
             note = f"task {task} on {self._host} left without MPI_Finalize"
             self._post(0, "deserted", task, note)
 
@@ -65,11 +65,11 @@ class Members:
         if task in self._inside and wait_status:
             self._post(0, "lost", task, f"{how} before MPI_Finalize", wait_status)
         elif task in self._inside:
-            self.hang_up(task)
+            self.hang_up(task, self._inside[task])
         elif (joins := self._joins[task]) < self._fewest_joins:
             self._fewest_joins = joins
             self._post(0, "ended", joins, how, wait_status)
-        self._inside.discard(task)
+        self._inside.pop(task, None)
 
 
 class Absences:

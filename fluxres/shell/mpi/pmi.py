@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +17,7 @@ MAX_KEY_BYTES, MAX_VALUE_BYTES = 64, 1024  # RFC 13 counts a closing NUL in thes
 MAX_PUT_BYTES = 2**26  # Of all that a node's tasks put.
 
 _MAX_LINE_BYTES = 4096
+_LAST_FIELD = re.compile(b" (value|error_msg)=")
 _LOWEST_FD = 10  # Shell scripts use those below as they like.
 _INVALID_KEY, _INVALID_VALUE, _FAIL = 4, 6, -1
 _UNSUPPORTED = {
@@ -27,11 +29,9 @@ _UNSUPPORTED = {
 
 def parse_request(line: bytes) -> dict[bytes, bytes]:
     """KEY=VALUE words. A value to put, or an abort's message, is the rest of the line."""
-    for last in (b"value", b"error_msg", b"message"):
-        head, found, rest = line.partition(b" %b=" % last)
-        if found:
-            return parse_request(head) | {last: rest}
-    return {key: value for key, _, value in (word.partition(b"=") for word in line.split())}
+    head, *last = _LAST_FIELD.split(line, 1)
+    pairs = [word.partition(b"=")[::2] for word in head.split()]
+    return dict([*pairs, (last[0], last[1])] if last else pairs)
 
 
 class PmiServer:
@@ -88,7 +88,7 @@ class PmiServer:
             self._close(task)
         elif not data:
             self._close(task)
-            self._members.hang_up(task)
+            self._members.hang_up(task, "pmi")
 
     def _send(self, task: int, answer: bytes) -> None:
         """A task asks in lock-step, so its socket has room."""
@@ -98,7 +98,7 @@ class PmiServer:
     def _answer(self, task: int, request: dict[bytes, bytes]) -> bytes | None:
         match command := request.get(b"cmd", b""):
             case b"init":
-                self._members.join(task)
+                self._members.join(task, "pmi")
                 return b"response_to_init rc=0 pmi_version=1 pmi_subversion=1"
             case b"put":
                 return b"put_result rc=%d" % self._put(request)

@@ -117,7 +117,7 @@ class PmixGateway:
         if relay in self._strangers and len(rank) == 4 and int.from_bytes(rank) in self._tasks:
             self._strangers.remove(relay)
             self._relays[relay] = int.from_bytes(rank)
-            self._members.join(self._relays[relay])
+            self._members.join(self._relays[relay], "pmix")
             self._start_server()
             self._connect([relay])
         elif len(hello) > _MAX_HELLO_BYTES:
@@ -128,7 +128,7 @@ class PmixGateway:
         if relay in self._strangers:
             self._strangers.remove(relay)
         elif (task := self._relays.pop(relay)) not in self._relays.values():
-            self._members.hang_up(task)
+            self._members.hang_up(task, "pmix")
 
     def _start_server(self) -> None:
         if self._server or self._is_over:
