@@ -16,11 +16,11 @@ from functools import partial
 from typing import Any
 
 from benchmarks.common import FLUXRES, Instance, environment, expect, instance, medians_s, time_s
-from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
-from fluxres.model.nodes import Nodes
-from fluxres.modules.resource.values.drains import Drains, pack_checkpoint
-from fluxres.store.database import Checkpoint, Database, Record
+from fluxres.modules.resource.eventlog import DEFINITION
+from fluxres.store.checkpoint import Checkpointer
+from fluxres.store.events import Codec
+from fluxres.store.tables import Batch, Tables
 
 NODES, RACK, DAYS, RUNS, REPEATS = 16384, 64, 365, 24, 5
 
@@ -76,18 +76,17 @@ def runs(events: int) -> Iterator[list[Entry]]:
 
 
 def fill(path: str, events: int) -> int:
-    database, seq = Database(path), 0
-    database.open()
+    tables, seq = Tables(path), 0
     for entries in runs(events):
-        records = [
-            Record(number, Event(timestamp, name, context | {"seq": number}))
+        rows = [
+            (number, timestamp, name, json.dumps(context), None, None)
             for number, (timestamp, name, context) in enumerate(entries, seq + 1)
         ]
-        seq = records[-1].seq
-        database.append(records, None, seq)
-    nodes = Nodes.numbered(hosts_of_run(RUNS - 1))
-    database.append([], Checkpoint(seq, pack_checkpoint(nodes, Drains.of([]))), seq)
-    database.close()
+        batch = Batch(list(rows), reserved=(seq := rows[-1][0]))
+        state = DEFINITION.apply(DEFINITION.empty(), Codec(DEFINITION.events).decode(rows[0]))
+        Checkpointer(DEFINITION).add_to(batch, state, seq)
+        tables.commit(batch)
+    tables.close()
     return seq
 
 

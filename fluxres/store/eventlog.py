@@ -308,6 +308,7 @@ class EventLog(Generic[S]):
         """All writes pass through here."""
         facts, draft = self._unstored[:_FACTS_PER_COMMIT], self.draft()
         has_all_facts = len(facts) == len(self._unstored)
+        # Commands wait until the facts have caught up, unless the disk fails: none may hang.
         outcomes = self._decide(draft) if has_all_facts else []
         needs_numbers = self._observers and not self._has_reserved_numbers
         if facts or not draft.is_empty or self._has_void_events or needs_numbers:
@@ -316,6 +317,8 @@ class EventLog(Generic[S]):
             stored: list[Record] = []
             if error := await self._write(batch):
                 outcomes = outcomes if draft.is_empty else [error] * len(outcomes)
+                while self._requests and not has_all_facts:
+                    _answer(self._requests.popleft(), error)
             else:
                 if self._was_overtaken(draft):
                     self._decide_again()

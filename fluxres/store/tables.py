@@ -118,6 +118,8 @@ class Tables:
             return Stored(0, self.meta)
         (row,) = self._db.execute("SELECT * FROM meta").fetchall()
         self.meta = Meta(*verified(row, 4, "the table `meta`"))
+        if not isinstance(self.meta.reserved, int):  # Formats 1 and 2 have no checksum.
+            raise ValueError("the table `meta` has no number in `reserved`")
         if is_restored := self.path != IN_MEMORY and files.is_copy(self.path, self.meta.stamp):
             self.meta = self.meta._replace(epoch=os.urandom(16).hex())
         row = self._db.execute("SELECT * FROM checkpoint").fetchone()

@@ -3,7 +3,7 @@
 import pytest
 
 from fluxres.broker.module import stream
-from fluxres.modules.resource.leader import Leader
+from fluxres.modules.resource.service import ResourceModule
 from tests.broker.sample import WITH_SAMPLE
 from tests.instance import error_line
 
@@ -16,7 +16,7 @@ def _ends_at_once(method):
     return stream(method)(handler)
 
 
-class Ending(Leader):
+class Ending(ResourceModule):
     history, report, status_at, pools = map(
         _ends_at_once, ["history", "report", "status-at", "pools"]
     )

@@ -5,6 +5,7 @@ import errno
 from functools import partial
 
 from fluxres.store.database import Database
+
 from fluxres.store.tables import IN_MEMORY, Tables
 
 

@@ -4,6 +4,8 @@ Hosts are matched by name. Drains made here stay as they are, and events that we
 are skipped. A damaged line imports nothing, unless --skip-damaged is given.
 """
 
+from msgspec.structs import replace
+
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import print_json, warn
 from fluxres.client import Client
@@ -12,7 +14,8 @@ from fluxres.model.errors import InputError, brief, describe, inert
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
-from fluxres.modules.resource.commands.fluxlog import Entry, Translator, check_whole, decode_line
+from fluxres.modules.resource.flux_log import Entry, Translator, check_whole, decode_line
+from fluxres.wire import typed
 from fluxres.wire.message import Json
 
 EXAMPLE = """\
@@ -41,8 +44,8 @@ def run(args: Args) -> None:
         translator, known = Translator(nodes), _imported_before(client)
         history = translator.translate(entries)
         fresh = [event for event in history.events if (event.timestamp, event.name) not in known]
-        request = history._replace(events=fresh).to_json(nodes) | {"dry_run": args.dry_run}
-        reply = client.rpc("resource.import", request)
+        request = replace(history, events=fresh, dry_run=args.dry_run)
+        reply = client.rpc(request.topic, typed.to_json(request))
     absent = Hostlist(sorted(host for host, _, _ in history.absent)).unique()
     if translator.nameless:
         warn(f"left out {name_ranks(translator.nameless)}: the log names no host for them")

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from fluxres.cli.output import warn
@@ -13,19 +13,14 @@ from fluxres.client import Client
 from fluxres.model.errors import InputError, inert
 from fluxres.modules.job_manager import definition as jobs
 from fluxres.modules.pool.state import POOL_LOG
-from fluxres.modules.resource.values import recovery as resource
+from fluxres.modules.resource import eventlog as resource
 from fluxres.store import recovery
-from fluxres.store.backup import copy_store
 from fluxres.store.events import Definition
 from fluxres.store.files import sync
-from fluxres.store.salvage import Salvage, salvage, write_store
 
-LOGS: tuple[Definition[Any], ...] = (jobs.DEFINITION, POOL_LOG)
+LOGS: tuple[Definition[Any], ...] = (resource.DEFINITION, jobs.DEFINITION, POOL_LOG)
 
 _DEFINITIONS = {definition.file: definition for definition in LOGS}
-_REBUILDERS: dict[str, Callable[[Salvage], Salvage]] = {  # For stores of untyped records.
-    "resource.sqlite": resource.rebuild,
-}
 _MAX_PROBLEMS_TOLD = 20
 
 
@@ -34,27 +29,19 @@ def stores_in(folder: str | None) -> list[str]:
     if folder is None:
         with Client() as client:
             folder = client.attribute("statedir", rank=0)
-    paths = [os.path.join(folder, name) for name in (*_REBUILDERS, *_DEFINITIONS)]
+    paths = [os.path.join(folder, name) for name in _DEFINITIONS]
     if not (found := list(filter(os.path.isfile, paths))):
         raise InputError(f"{inert(folder)} has no store: name a --statedir, on rank 0's machine")
     return found
 
 
 def problems_of(path: str) -> list[str]:
-    if definition := _DEFINITIONS.get(name := os.path.basename(path)):
-        return recovery.check(definition, path, time.time())
-    return _REBUILDERS[name](salvage(path)).problems
+    return recovery.check(_DEFINITIONS[os.path.basename(path)], path, time.time())
 
 
 def recover_into(path: str, copy: str) -> list[str]:
     """Returns the problems of the original."""
-    if definition := _DEFINITIONS.get(name := os.path.basename(path)):
-        return recovery.recover(definition, path, copy, time.time())
-    if (content := _REBUILDERS[name](salvage(path))).problems:
-        write_store(copy, content)
-    else:
-        copy_store(path, copy)
-    return content.problems
+    return recovery.recover(_DEFINITIONS[os.path.basename(path)], path, copy, time.time())
 
 
 def tell_problems(path: str, problems: list[str]) -> None:

@@ -1,5 +1,6 @@
-"""The resource module: a `Leader` on rank 0, and an `Agent` on every other rank.
+"""The resource module: which nodes there are, what they have, and which of them may be used.
 
-The files here take requests, and `reslog` is the one writer. Commands, and what is sensed, go into
-it; the state that it publishes goes out through views. docs/architecture.md follows both ways.
+`service.py` makes the parts that run on rank 0, and `agent.py` those of the other ranks. Each part
+is one concern, such as `drain.py`, and changes the state only by posting events. `events.py` has
+the events, `eventlog.py` applies them to the `state`, and `views/` shows that state to clients.
 """

@@ -1,4 +1,4 @@
-"""The resource module on every rank: probes its own hardware, and gathers its subtree's answers."""
+"""The resource module below rank 0, and the probing of hardware, which every rank does."""
 
 import asyncio
 import contextlib
@@ -9,70 +9,91 @@ import os
 from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
 
-from fluxres.broker.module import Module, Request, rpc, stream
+from fluxres.broker.module import Context, Module, Request, rpc, stream
+from fluxres.config.hwloc import HwlocInput
+from fluxres.messages.resource import Gather, Gathered, Probed, Step
 from fluxres.model import rankmap
 from fluxres.model.errors import describe
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_shape
-from fluxres.modules.resource.views import bulk, guests
+from fluxres.modules.resource import bulk, guests
 from fluxres.topology.masks import masks_in
 from fluxres.topology.probe import ProbeError, Topology, probe
 from fluxres.topology.xmlfile import input_key
-from fluxres.wire.message import Json
-
-INPUT, PROBE, HOSTNAME = "input", "probe", "hostname"
+from fluxres.wire import typed
 
 _MERGE_WINDOW_S = 0.005
 _PROBES_AT_ONCE = 4
 
-Answer = Callable[[Json, IdSet], None]
+Answer = Callable[[Probed, IdSet], None]
 
 
-class Agent(Module):
+class Machine:
+    """The machine that this broker runs on."""
+
+    def hostname(self) -> str:
+        return os.uname().nodename
+
+    def input_key(self, path: str | None) -> str:
+        """Ranks with the same key would find the same hardware. `path` is an XML file's."""
+        binding = IdSet(os.sched_getaffinity(0))
+        return input_key(path) if path else f"machine:{_boot_id()}:{binding}"
+
+    async def probe(self, path: str | None, hwloc: HwlocInput) -> Topology:
+        return await probe(path, restrict=hwloc.restrict, timeout_s=hwloc.timeout_s)
+
+
+class AgentModule(Module):
+    """It puts large responses together again from the content module. Rank 0 serves the rest."""
+
     defers_to_rank_0 = True
-    open_to_guests: tuple[str, ...] = ("discover", "status")
 
-    async def start(self) -> None:
-        self.site = self.broker.settings.site
+    def __init__(self, context: Context, machine: Callable[[], Machine] = Machine) -> None:
+        super().__init__(context)
+        context.serve(Hardware(context, machine(), lambda: IdSet([context.rank])))
+
+    @stream("discover", guests=True)
+    def discover(self, request: Request) -> AsyncGenerator[bytes, None]:
+        return bulk.relay(self.context.client, self.rank, request)
+
+    @rpc("status", guests=True)
+    async def status(self, request: Request) -> bytes:
+        responses = bulk.relay(self.context.client, self.rank, request)
+        async with contextlib.aclosing(responses):
+            async for response in responses:
+                return guests.readable(request, response)
+        raise OSError(errno.ENOSYS, "the instance is shutting down")
+
+
+class Hardware:
+    """Answers for the ranks that `own_ranks` gives, and asks this rank's children for the rest."""
+
+    def __init__(self, context: Context, machine: Machine, own_ranks: Callable[[], IdSet]) -> None:
+        self._context, self._machine, self._own_ranks = context, machine, own_ranks
         self._found: dict[str, Topology] = {}  # By input.
         self._held: dict[str, asyncio.Task[None]] = {}  # By input.
         self._digests: dict[str, str] = {}  # By input.
         self._probing = asyncio.Semaphore(_PROBES_AT_ONCE)
 
-    @property
-    def stands_for(self) -> IdSet:
-        return IdSet([self.rank])
-
-    @stream("discover")
-    async def discover(self, request: Request) -> AsyncGenerator[bytes, None]:
-        async with contextlib.aclosing(bulk.relay(self.caller, self.rank, request)) as responses:
-            async for response in responses:
-                yield response
-
-    @rpc("status")
-    async def status(self, request: Request) -> bytes:
-        async with contextlib.aclosing(bulk.relay(self.caller, self.rank, request)) as responses:
-            async for response in responses:
-                return guests.readable(request, response)
-        raise OSError(errno.ENOSYS, "the instance is shutting down")
-
-    @stream("gather")
-    async def gather(self, request: Request) -> AsyncGenerator[Json, None]:
+    @stream(Gather)
+    async def gather(self, request: Gather) -> AsyncGenerator[Gathered, None]:
         """Each of `ranks` tells its input, probe or hostname. Equal answers travel as one."""
-        step, ranks = request.get("step", str), IdSet.parse(request.get("ranks", str))
-        answers: list[tuple[str, IdSet]] = []
+        step, ranks, own = request.step, request.ranks, self._own_ranks()
+        answers: list[tuple[bytes, IdSet]] = []
+        values: dict[bytes, Probed] = {}  # By their encoding.
         news = asyncio.Event()
 
-        def answer(value: Json, ranks: IdSet) -> None:
-            answers.append((json.dumps(value), ranks))
+        def answer(value: Probed, ranks: IdSet) -> None:
+            values[key := typed.encode(value)] = value
+            answers.append((key, ranks))
             news.set()
 
-        work, rest = [], ranks - self.stands_for
-        work += [self._answer(step, *pair, answer) for pair in self._files(ranks & self.stands_for)]
-        for child, part in self.broker.overlay.members.split(rest).items():
+        work, rest = [], ranks - own
+        work += [self._answer(step, *pair, answer) for pair in self._files(ranks & own)]
+        for child, part in self._context.tree.split(rest).items():
             work.append(self._ask(child, step, part, answer))
             rest -= part
-        answer({"error": "the rank could not be reached"}, rest)
+        answer(Probed(error="the rank could not be reached"), rest)
         working = asyncio.gather(*work)
         working.add_done_callback(lambda _: news.set())
         try:
@@ -83,62 +104,61 @@ class Agent(Module):
                 if not working.done():
                     news.clear()
                 if merged:
-                    yield {"answers": [[json.loads(value), str(r)] for value, r in merged.items()]}
+                    yield Gathered([(values[key], held) for key, held in merged.items()])
             working.result()
         finally:
             working.cancel()
             await asyncio.gather(working, return_exceptions=True)
 
-    async def _ask(self, child: int, step: str, ranks: IdSet, answer: Answer) -> None:
-        request = {"step": step, "ranks": str(ranks)}
+    async def _ask(self, child: int, step: Step, ranks: IdSet, answer: Answer) -> None:
         try:
-            async with self.caller.stream("resource.gather", request, rank=child) as responses:
+            async with self._context.client.call_stream(
+                Gather(step, ranks), rank=child
+            ) as responses:
                 async for response in responses:
-                    for value, text in response.json()["answers"]:
-                        answer(value, answered := IdSet.parse(text) & ranks)
+                    for value, held in response.answers:
+                        answer(value, answered := held & ranks)
                         ranks -= answered
         except OSError as error:
-            answer({"error": f"the rank could not be asked: {describe(error)}"}, ranks)
+            answer(Probed(error=f"the rank could not be asked: {describe(error)}"), ranks)
 
     def _files(self, ranks: IdSet) -> list[tuple[str | None, IdSet]]:
-        hwloc = self.site.hwloc
+        hwloc = self._context.config.site.hwloc
         if hwloc.is_folder:
             return [(hwloc.file_for(rank), IdSet([rank])) for rank in ranks]
         return [(hwloc.file_for(ranks.first), ranks)] if ranks else []
 
-    async def _answer(self, step: str, path: str | None, ranks: IdSet, answer: Answer) -> None:
-        if step == HOSTNAME:
-            answer({"hostname": os.uname().nodename}, ranks)
+    async def _answer(self, step: Step, path: str | None, ranks: IdSet, answer: Answer) -> None:
+        if step == "hostname":
+            answer(Probed(hostname=self._machine.hostname()), ranks)
             return
-        binding = IdSet(os.sched_getaffinity(0))
-        key = input_key(path) if path else f"machine:{_boot_id()}:{binding}"
-        key += json.dumps(self._masks())
+        key = self._machine.input_key(path) + json.dumps(self._masks())
         try:
-            answer({"input": key} if step == INPUT else await self._probe(key, path), ranks)
+            answer(Probed(input=key) if step == "input" else await self._probe(key, path), ranks)
         except (ProbeError, OSError) as error:
-            answer({"error": describe(error)}, ranks)
+            answer(Probed(error=describe(error)), ranks)
 
     def _masks(self) -> dict[str, str]:
         """A simulated node is not this one, and a nested instance's GPUs are its parent's grant."""
-        return {} if self.site.simulate or self.broker.settings.parent else masks_in(os.environ)
+        settings = self._context.config.settings
+        return {} if settings.site.simulate or settings.parent else masks_in(os.environ)
 
-    async def _probe(self, key: str, path: str | None) -> Json:
+    async def _probe(self, key: str, path: str | None) -> Probed:
         """The XML stays here, in the content module, until somebody asks for it."""
         if key not in self._found:
-            hwloc = self.site.hwloc
             async with self._probing:
-                self.log.info("probing %s", path or "this machine")
-                found = await probe(path, restrict=hwloc.restrict, timeout_s=hwloc.timeout_s)
+                self._context.log.info("probing %s", path or "this machine")
+                found = await self._machine.probe(path, self._context.config.site.hwloc)
             self._found[key] = found.masked(self._masks())
         found = self._found[key]
         if key not in self._held or self._held[key].done():
-            self._digests[key], self._held[key] = await bulk.keep(self, found.xml.encode())
-        return {
-            "shape": encode_shape(found.shape),
-            "memory": found.memory_bytes,
-            "xml": self._digests[key],
-            "can_see_gpus": found.can_see_gpus,
-        }
+            self._digests[key], self._held[key] = await bulk.keep(self._context, found.xml.encode())
+        return Probed(
+            shape=encode_shape(found.shape),
+            memory=found.memory_bytes,
+            xml=self._digests[key],
+            can_see_gpus=found.can_see_gpus,
+        )
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from fluxres.model import IdSet
-from fluxres.modules.resource.sensing.verdicts import FLAPPING
+from fluxres.modules.resource.health.verdicts import FLAPPING
 from tests.instance import wait_for
 from tests.modules.resource.queries import await_status, configured, events, order, reasons, status
 from tests.schemas.test_schemas import validator

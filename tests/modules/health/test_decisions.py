@@ -1,23 +1,32 @@
-"""The rota and the verdicts, with no broker."""
+"""The schedule and the verdicts, with no broker."""
 
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from fluxres.config.health import Health
+from fluxres.messages.resource import check_reason
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
 from fluxres.modules.health import nhc
 from fluxres.modules.health.service import MAX_OUTPUT_BYTES, fault_of
-from fluxres.modules.resource.commands import orders
-from fluxres.modules.resource.sensing import verdicts
-from fluxres.modules.resource.sensing.rota import EVERYONE, Rota, absent, turns
-from fluxres.modules.resource.sensing.verdicts import FLAPPING, Memory
-from fluxres.modules.resource.values.drains import Drains
-from fluxres.modules.resource.values.roster import Roster
-from fluxres.modules.resource.values.state import Draft, State
+from fluxres.modules.resource import drain, events
+from fluxres.modules.resource.eventlog import DEFINITION, Draft
+from fluxres.modules.resource.health import verdicts
+from fluxres.modules.resource.health.schedule import EVERYONE, Schedule, absent, turns
+from fluxres.modules.resource.health.verdicts import FLAPPING, Memory
+from fluxres.modules.resource.state import State
 from fluxres.process.run import Outcome
-from tests.modules.resource.pure import Site
+from tests.modules.resource.pure import Site, inventory_of
+
+
+def lift(draft, order):
+    drain.post(draft, events.Undrain, order, id=0)
+
+
+def overrule(draft, order):
+    drain.post(draft, events.Undrain, order, cause=events.OVERRULED)
 
 
 class Cluster:
@@ -28,19 +37,23 @@ class Cluster:
         entry = {"rank": str(self.all), "children": {"core": "0"}}
         hosts = str(Hostlist(f"n{rank}" for rank in range(size)))
         given = decode_r({"version": 1, "execution": {"R_lite": [entry], "nodelist": [hosts]}})
-        roster = Roster(given, given, brokers=size)
-        self.state = State(0, roster, Drains.of([]), resources=given, online=self.all)
+        self.state = State(
+            inventory=inventory_of(given), resources=given, online=self.all, logged_up=self.all
+        )
+
+    def draft(self):
+        return Draft(DEFINITION, self.state, self.state.seq, self.now)
 
     def judge(self, found):
         """Returns the names of the events."""
-        draft = Draft(self.state, self.now)
+        draft = self.draft()
         self.memory = verdicts.judge(draft, found, self.health, self.memory, 0, self.proven)
         self.state, self.now = draft.state, self.now + 1
-        return [record.event.name for record in draft.records]
+        return [record.name for record in draft.records]
 
     def order(self, verb, rank, source="admin"):
-        order = orders.Order(IdSet([rank]), 0, "by hand", "overwrite", source)
-        verb(draft := Draft(self.state, self.now), order)
+        order = drain.Order(IdSet([rank]), 0, "by hand", "overwrite", source)
+        verb(draft := self.draft(), order)
         self.state = draft.state
 
     def flap(self, times):
@@ -56,7 +69,7 @@ class Cluster:
 
 def test_a_pass_lifts_only_its_own_drain():
     cluster = Cluster()
-    cluster.order(orders.drain, 0)
+    cluster.order(drain.drain, 0)
     assert cluster.judge({0: ""}) == []
     cluster.judge({0: "bad"})
     assert cluster.drains(0) == {"admin": "by hand", "health": "bad"}
@@ -85,13 +98,13 @@ def test_a_flapping_node_stays_drained_until_an_admin_gives_it_a_new_start():
         cluster.flap(1)
         assert cluster.judge({0: "worse"}) == []
         assert cluster.drains(0) == {"health": FLAPPING + "bad"}
-        cluster.order(orders.overrule, 0)
+        cluster.order(overrule, 0)
 
 
 def test_an_unlatched_node_stays_drained_until_it_passes_and_counts_from_0():
     cluster = Cluster()
     cluster.flap(4)
-    verdicts.unlatch(draft := Draft(cluster.state, cluster.now), cluster.all, 0)
+    verdicts.unlatch(draft := cluster.draft(), cluster.all, 0)
     cluster.state = draft.state
     assert cluster.drains(0) == {"health": "bad"}
     cluster.flap(3)
@@ -133,7 +146,7 @@ def test_the_cap_spares_no_node_that_has_never_passed():
 def test_the_cap_spares_no_node_that_is_out_of_service_already():
     cluster = Cluster(max_nodes=1)
     cluster.judge({0: "bad"})
-    cluster.order(orders.drain, 1)
+    cluster.order(drain.drain, 1)
     cluster.judge({1: "bad", 2: "bad"})
     assert (str(verdicts.drained(cluster.state)), str(cluster.memory.capped)) == ("0-1", "2")
 
@@ -159,43 +172,43 @@ def test_a_pass_makes_room_under_the_cap():
 
 def test_ranks_that_are_set_aside_are_neither_checked_nor_judged():
     cluster = Cluster(5)
-    cluster.order(orders.drain, 0, "maintenance")
-    roster = cluster.state.roster._replace(removed=IdSet([1]))
-    cluster.state = cluster.state._replace(
-        roster=roster, excluded=IdSet([2]), online=cluster.all - IdSet([3])
+    cluster.order(drain.drain, 0, "maintenance")
+    inventory = cluster.state.inventory.with_targets(removed=IdSet([1]))
+    cluster.state = replace(
+        cluster.state, inventory=inventory, excluded=IdSet([2]), online=cluster.all - IdSet([3])
     )
-    assert Rota(EVERYONE).start(cluster.state, 10) == IdSet([4])
+    assert Schedule(EVERYONE).start(cluster.state, 10) == IdSet([4])
     cluster.judge(dict.fromkeys(cluster.all, "bad"))
     assert verdicts.drained(cluster.state) == IdSet([4])
 
 
 @pytest.mark.parametrize("size", [1, 5, 100, 16384])
 def test_a_period_checks_each_rank_once_in_even_turns(size):
-    state, rota = Cluster(size).state, Rota(EMPTY)
-    rota.on_judged(rota.start(state, size))
+    state, schedule = Cluster(size).state, Schedule(EMPTY)
+    schedule.on_judged(schedule.start(state, size))
     blocks = []
     for _ in range(turns(size)):
-        rota.turn(size)
-        blocks.append(rota.start(state, size))
-        rota.on_judged(blocks[-1])
+        schedule.turn(size)
+        blocks.append(schedule.start(state, size))
+        schedule.on_judged(blocks[-1])
     assert [rank for block in blocks for rank in block] == list(range(size))
     assert max(map(len, blocks)) - min(map(len, blocks)) <= 1
 
 
 def test_a_check_that_still_runs_misses_its_turn():
-    state, rota = Cluster(1).state, Rota(EVERYONE)
-    running = rota.start(state, 1)
-    rota.turn(1)
-    assert rota.start(state, 1) == EMPTY
-    rota.on_judged(running)
-    assert rota.start(state, 1) == EMPTY
+    state, schedule = Cluster(1).state, Schedule(EVERYONE)
+    running = schedule.start(state, 1)
+    schedule.turn(1)
+    assert schedule.start(state, 1) == EMPTY
+    schedule.on_judged(running)
+    assert schedule.start(state, 1) == EMPTY
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_no_story_passes_the_cap_or_touches_another_drain(seed):
     rng, cluster = random.Random(seed), Cluster(8, max_nodes=3)
     for _ in range(200):
-        verb = rng.choice([orders.drain, orders.undrain, orders.overrule])
+        verb = rng.choice([drain.drain, lift, overrule])
         cluster.order(verb, rng.randrange(8), rng.choice(["admin", "maintenance"]))
         before, out = cluster.state.drains.by_source, cluster.state.drains.ranks
         found = {rank: rng.choice(["", "a", "b"]) for rank in rng.sample(range(8), 4)}
@@ -242,5 +255,5 @@ def test_nhc_needs_the_config_that_it_is_given(tmp_path, monkeypatch, words, mis
 
 def test_the_longest_fault_is_a_valid_reason():
     fault = fault_of(Outcome(-11, b"\xff" * MAX_OUTPUT_BYTES, truncated=True), 60)
-    orders.Order(EMPTY, 0, FLAPPING + fault).check()
+    check_reason(FLAPPING + fault)
     assert " [...] " in fault

@@ -4,13 +4,12 @@ import msgpack
 
 from fluxres.model import Hostlist, IdSet, decode_r
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource.commands import orders, timers, undraining
-from fluxres.modules.resource.sensing import observe
-from fluxres.modules.resource.values.drains import combined
-from fluxres.modules.resource.values.restart import restart
-from fluxres.modules.resource.values.roster import Roster
-from fluxres.modules.resource.values.state import Draft
-from fluxres.store.database import Checkpoint, Contents
+from fluxres.modules.resource import availability, drain, timers, undrain
+from fluxres.modules.resource.eventlog import DEFINITION, Draft
+from fluxres.modules.resource.restart import Start, restart
+from fluxres.modules.resource.state.drains import combined
+from fluxres.modules.resource.state.inventory import Inventory, Targets
+from fluxres.store.events import Codec
 
 SIZE = 6
 
@@ -21,53 +20,59 @@ def resources(hosts):
     return decode_r({"version": 1, "execution": execution})
 
 
+def inventory_of(given):
+    return Inventory(given, Targets(given.ranks, len(given.ranks)), configured=given)
+
+
+def first_run(given, pools=None):
+    """The command that begins a run on these resources."""
+    return lambda draft: restart(draft, inventory_of(given), EMPTY, pools or {}, Start())
+
+
 class Site:
-    """The pure parts of the resource module, with a list for a store."""
+    """The pure parts of the resource module, with a checkpoint and a list of rows for a store."""
 
     def __init__(self, pools=None):
-        self.pools = pools or {}
-        self.now, self.stored = 1.0, Contents("epoch", 0, None, [])
+        self.pools, self.now, self.seq, self.state = pools or {}, 1.0, 0, DEFINITION.empty()
+        self.checkpoint()
         self.restart([f"n{rank}" for rank in range(SIZE)])
 
     def restart(self, hosts, excluded=EMPTY):
-        self.hosts, self.given, self.told_up = hosts, resources(hosts), EMPTY
-        roster = Roster(self.given, self.given)
-        options = {"lasting": False, "pools": self.pools}
-        self.commit(restart(self.stored, roster, excluded, 0, self.now, **options)[0])
-        self.checkpoint()
+        self.hosts, self.told_up = hosts, EMPTY
+        self.state = DEFINITION.unpack(msgpack.unpackb(self.packed))
+        for record in map(Codec(DEFINITION.events).decode, self.rows):
+            self.state = DEFINITION.apply(self.state, record)
+        self.do(restart, inventory_of(resources(hosts)), excluded, self.pools, Start())
 
     def checkpoint(self):
-        packed = Checkpoint(self.state.seq, msgpack.unpackb(msgpack.packb(self.state.pack())))
-        self.stored = self.stored._replace(checkpoint=packed, records=[])
+        self.packed, self.rows = msgpack.packb(DEFINITION.pack(self.state)), []
+
+    def draft(self):
+        return Draft(DEFINITION, self.state, self.seq, self.now)
 
     def commit(self, draft):
-        self.state, self.now = draft.state, self.now + 1
+        """It takes no checkpoint, so whatever outlasts a restart has followed from events."""
+        self.state, self.seq, self.now = draft.state, draft.seq, self.now + 1
         for record in draft.records:
-            assert record.seq == record.event.context["seq"] == self.stored.reserved + 1
-            self.stored = self.stored._replace(reserved=record.seq)
-            self.stored.records.append(record)
-            if record.event.name in ("up", "down"):
-                ranks = IdSet.parse(record.event.context["idset"])
-                assert ranks & self.told_up == (ranks if record.event.name == "down" else EMPTY)
+            self.rows.append(record.row)
+            if record.name in ("up", "down"):
+                ranks = record.event.idset
+                assert ranks & self.told_up == (ranks if record.name == "down" else EMPTY)
                 self.told_up ^= ranks
-        if draft.needs_checkpoint:
-            self.checkpoint()
-        return [record.event.name for record in draft.records]
+        return [record.name for record in draft.records]
 
     def see(self, online, torpid=EMPTY, left=EMPTY):
-        seen = observe.Observation(online, torpid, {"silent": left}, True, EMPTY, None, {})
-        observe.observe(draft := Draft(self.state, self.now), seen)
-        return self.commit(draft)
+        seen = availability.Observation(online, torpid, {"silent": left}, True, EMPTY, None, {})
+        return self.do(availability.observe, seen)
 
     def order(self, verb, ranks, reason="", mode="", source="admin", only=None, **more):
         """Whether it was accepted."""
-        draft = Draft(self.state, self.now)
-        order = orders.Order(ranks, 0, reason, mode, source, **more)
+        draft, order = self.draft(), drain.Order(ranks, 0, reason, mode, source, **more)
         try:
             if verb in ("undrain", "overrule"):
-                undraining.undrain(draft, order, only=only, overrule=verb == "overrule")
+                undrain.undrain(draft, order, only=only, overrule=verb == "overrule")
             else:
-                orders.drain(draft, order, stop=verb == "down")
+                drain.drain(draft, order, stop=verb == "down")
         except OSError:
             assert not draft.records
             return False
@@ -76,7 +81,7 @@ class Site:
 
     def do(self, command, *args):
         """The names of the events that `command(draft, *args)` logs."""
-        command(draft := Draft(self.state, self.now), *args)
+        command(draft := self.draft(), *args)
         return self.commit(draft)
 
     def wait_until(self, end):

@@ -1,15 +1,14 @@
 """A discover reader that falls behind the real log and its store."""
 
-import asyncio
 import json
 
+from msgspec.structs import replace
+
 from fluxres.model import decode_r
-from fluxres.model.idset import EMPTY
-from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.values.restart import restart
-from fluxres.modules.resource.values.roster import Roster
+from fluxres.modules.resource import events
 from fluxres.modules.resource.views import discover
-from fluxres.store.store import Store
+from fluxres.modules.resource.views.changes import Changes
+from tests.modules.resource.logs import running_log
 
 
 def node(cores):
@@ -18,27 +17,22 @@ def node(cores):
 
 
 async def test_changes_merge_and_even_one_that_was_undone_moves_the_reader_on(tmp_path):
-    store, given = Store(str(tmp_path / "store")), node("0-3")
-    first, _ = restart(await store.open(), Roster(given, given), EMPTY, 0, 1.0, lasting=False)
-    reslog = Reslog(store, "epoch", first, lambda: lambda draft: None)
-    await reslog.begin()
-    writer = asyncio.create_task(reslog.run())
+    given = node("0-3")
 
-    def replace(cores):
-        return reslog.submit(
-            lambda draft: draft.update(resources=node(cores), inventory_seq=draft.log("discover"))
-        )
+    def probe_finds(cores):
+        def command(draft):
+            draft.post(events.Discover(given.ranks))
+            draft.state = replace(draft.state, resources=node(cores))
 
-    query = discover.Query("by_rank", given.ranks, eager=True, follow=True, since=None)
-    reader = discover.follow(reslog, query)
-    await anext(reader)
-    for history, news in [(["0-1", "0-7"], ["0-7"]), (["0-1", "0-7"], [])]:
-        for cores in history:
-            await replace(cores)
-        response = json.loads((await anext(reader)).encode().rstrip(b"\0"))
-        assert [row["coreids"] for row in response["resources"].values()] == news
-        assert response["inventory_seq"] == reslog.state.inventory_seq
-    await reader.aclose()
-    reslog.finish()
-    await writer
-    await store.close()
+        return log.submit(command)
+
+    async with running_log(tmp_path / "store", given) as log:
+        query = discover.Query("by_rank", given.ranks, eager=True, follow=True, since=None)
+        await anext(reader := discover.follow(log, Changes(log), query))
+        for history, news in [(["0-1", "0-7"], ["0-7"]), (["0-1", "0-7"], [])]:
+            for cores in history:
+                await probe_finds(cores)
+            response = json.loads((await anext(reader)).encode().rstrip(b"\0"))
+            assert [row["coreids"] for row in response["resources"].values()] == news
+            assert response["inventory_seq"] == log.state.inventory_seq
+        await reader.aclose()

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from fluxres.modules.resource.commands.orders import MAX_REASON_BYTES
+from fluxres.messages.resource import MAX_REASON_BYTES
 from tests.errors import refused
 from tests.modules.resource.queries import configured, contexts, events, order, reasons, status
 from tests.shared import needs_flux

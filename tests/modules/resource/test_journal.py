@@ -72,6 +72,6 @@ def test_readers_deep_in_history_are_told_of_an_unload_and_of_nothing_worse(star
         journals = [client.stream("resource.journal") for _ in range(20)]
         client.rpc("module.reload", {"name": "resource"})
         for journal in journals:
-            with refused(errno.ENOSYS, "resource was unloaded"):
+            with refused(errno.ENOSYS, "resource was unloaded|is closed"):
                 list(journal)
     assert running.stderr == ""

@@ -6,8 +6,8 @@ import pytest
 
 from fluxres.client import resource_set
 from fluxres.model import IdSet
-from fluxres.modules.resource.commands import maintenance
-from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource import maintenance
+from fluxres.modules.resource.drain import Order
 from tests.config.files import r_of, write
 from tests.instance import error_line
 from tests.model.graph.samples import site

@@ -48,7 +48,9 @@ def held_in(site):
     found = {}
     for drain, ranks in sorted(site.state.drains.groups.items(), key=lambda pair: pair[0].id):
         for rank in ranks:
-            found.setdefault((site.hosts[rank], drain.source), []).append(drain[2:4])
+            found.setdefault((site.hosts[rank], drain.source), []).append(
+                (drain.reason, drain.stop)
+            )
     return found
 
 

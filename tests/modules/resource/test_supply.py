@@ -7,8 +7,8 @@ import pytest
 from fluxres.model import InputError
 from fluxres.model.idset import EMPTY
 from fluxres.model.pools import Supply
-from fluxres.modules.resource.commands import supplying
-from fluxres.modules.resource.commands.orders import Order
+from fluxres.modules.resource import supply
+from fluxres.modules.resource.drain import Order
 from tests.instance import PATIENCE_S, error_line
 from tests.modules.resource.pure import Site
 from tests.modules.resource.queries import configured, contexts
@@ -17,12 +17,12 @@ POOLS = {"lic": Supply(2), "board": Supply(2, ("b0", "b1")), "lab": Supply(9, ()
 
 
 def drain(site, pool, *items, **more):
-    return site.do(supplying.drain, pool, items, Order(EMPTY, 0, "bent", **more))
+    return site.do(supply.drain, pool, items, Order(EMPTY, 0, "bent", **more))
 
 
 def test_a_size_that_was_set_holds_until_the_configured_one_changes():
     site = Site(POOLS)
-    assert site.do(supplying.set_size, " LIC", 5, 0) == ["supply"]
+    assert site.do(supply.set_size, " LIC", 5, 0) == ["supply"]
     site.restart(site.hosts)
     assert site.state.pools["lic"].size == 5
     site.pools = {"lic": Supply(3)}
@@ -32,11 +32,11 @@ def test_a_size_that_was_set_holds_until_the_configured_one_changes():
 
 def test_an_items_drain_outlasts_a_restart_and_its_absence():
     site = Site(POOLS)
-    site.do(supplying.set_lent, "lab", ["x", "y"])
+    site.do(supply.set_lent, "lab", ["x", "y"])
     drain(site, "lab", "X")
     site.restart(site.hosts)
     assert site.state.pools["lab"] == POOLS["lab"]
-    site.do(supplying.set_lent, "lab", ["x", "z"])
+    site.do(supply.set_lent, "lab", ["x", "z"])
     assert (site.state.pools["lab"].drained, site.state.pools["lab"].usable) == ({"x": "bent"}, 1)
 
 
@@ -51,13 +51,13 @@ def test_an_items_drain_may_lift_itself():
 def test_an_item_keeps_the_drain_under_one_that_is_lifted():
     site = Site(POOLS)
     drain(site, "board", "b1", duration_s=60)
-    before = site.state.stock.drains
-    site.do(supplying.drain, "board", ["b0", "b1"], Order(EMPTY, 0, "reflash", "update"))
+    before = site.state.supplies.drains
+    site.do(supply.drain, "board", ["b0", "b1"], Order(EMPTY, 0, "reflash", "update"))
     site.restart(site.hosts)
     assert site.state.pools["board"].drained == {"b0": "reflash", "b1": "bent"}
-    site.do(supplying.undrain, "board", ["b0", "b1"], Order(EMPTY, 0), "Reflash")
-    assert site.state.stock.drains == before
-    site.do(supplying.drain, "board", ["b1"], Order(EMPTY, 0, "wet", "update"))
+    site.do(supply.undrain, "board", ["b0", "b1"], Order(EMPTY, 0), "Reflash")
+    assert site.state.supplies.drains == before
+    site.do(supply.drain, "board", ["b1"], Order(EMPTY, 0, "wet", "update"))
     site.wait_until(100)
     assert site.state.pools["board"].drained == {"b1": "wet"}
 
@@ -65,12 +65,12 @@ def test_an_item_keeps_the_drain_under_one_that_is_lifted():
 @pytest.mark.parametrize(
     ("command", "args", "fault"),
     [
-        (supplying.set_size, ("nope", 1, 0), "no pool 'nope': use one of lic, board, lab"),
-        (supplying.set_size, ("lic", -1, 0), "-1 is out of range"),
-        (supplying.set_size, ("board", 3, 0), "use 0 to 2, as pool board has 2 items"),
-        (supplying.set_lent, ("board", ["x"]), "has no provider"),
-        (supplying.drain, ("lic", ["x"], Order(EMPTY, 0)), "has no named items"),
-        (supplying.drain, ("board", ["b0", "p", "q"], Order(EMPTY, 0)), "has no item p, q"),
+        (supply.set_size, ("nope", 1, 0), "no pool 'nope': use one of lic, board, lab"),
+        (supply.set_size, ("lic", -1, 0), "-1 is out of range"),
+        (supply.set_size, ("board", 3, 0), "use 0 to 2, as pool board has 2 items"),
+        (supply.set_lent, ("board", ["x"]), "has no provider"),
+        (supply.drain, ("lic", ["x"], Order(EMPTY, 0)), "has no named items"),
+        (supply.drain, ("board", ["b0", "p", "q"], Order(EMPTY, 0)), "has no item p, q"),
     ],
 )
 def test_what_a_pool_cannot_do_is_refused(command, args, fault):

@@ -1,15 +1,14 @@
 """Deadlines, drains that lift themselves, and maintenance windows, in virtual time."""
 
-import functools
-
 import pytest
+from msgspec.structs import replace
 
+from fluxres.messages.resource import MAX_AHEAD_S, Terms
 from fluxres.model import IdSet, InputError
-from fluxres.model.eventlog import Event
 from fluxres.model.idset import EMPTY
-from fluxres.modules.resource.commands import maintenance
-from fluxres.modules.resource.commands.orders import MAX_AHEAD_S, MAX_DRAINS, Order
-from fluxres.modules.resource.values.drains import Drain, Drains
+from fluxres.modules.resource import events, maintenance
+from fluxres.modules.resource.drain import MAX_DRAINS, Order
+from fluxres.modules.resource.state.drains import Drain, Drains
 from tests.modules.resource.pure import SIZE, Site
 
 ALL, ONE, TWO = IdSet.below(SIZE), IdSet([1]), IdSet([1, 2])
@@ -134,28 +133,26 @@ def test_windows_that_share_a_drain_of_format_2_can_be_cancelled_one_by_one(site
     plan(site, TWO, 0, 900, "long")
     plan(site, ONE, 0, 300, "short")
     shared = Drain("maintenance", 100.0, "long", True, 0, until=900.0)
-    site.state = site.state._replace(drains=Drains.of([(shared, TWO)]))
+    site.state = replace(site.state, drains=Drains.of([(shared, TWO)]))
     cancel(site, 1)
     assert site.drains() == {("n1", "maintenance"): ("short", True)}
     cancel(site, 2)
     assert site.drains() == {}
 
 
-def test_events_of_format_2_replay_as_they_did():
+def test_events_of_format_2_replay_as_they_did(site):
     """A second drain was merged into the first, and an admin's undrain lifted every source's."""
 
-    def event(name, idset, source="admin", **more):
-        context = {"idset": idset, "source": source, "overwrite": 0, "userid": 0, "seq": 9}
-        return Event(1.0, name, context | more)
+    def post(kind, idset, source="admin", **more):
+        event = kind(IdSet.parse(idset), nodelist="", source=source, overwrite=0, userid=0, **more)
+        site.do(lambda draft: draft.post(event, timestamp=1.0))
 
-    events = [
-        event("drain", "1-2", reason="fan", until=50.0),
-        event("drain", "1", reason="upgrade", deadline=20.0),
-        event("drain", "2-3", "health", reason="hot"),
-        event("undrain", "2"),
-        event("undrain", "3", cause="matched"),
-    ]
-    assert functools.reduce(Drains.apply, events, Drains.of([])).groups == {
+    post(events.Drain, "1-2", reason="fan", until=50.0)
+    post(events.Drain, "1", reason="upgrade", deadline=20.0)
+    post(events.Drain, "2-3", "health", reason="hot")
+    post(events.Undrain, "2")
+    post(events.Undrain, "3", cause="matched")
+    assert site.state.drains.groups == {
         Drain("admin", 1.0, "fan", False, 0, deadline=20.0): ONE,
         Drain("health", 1.0, "hot", False, 0): IdSet([3]),
     }
@@ -183,15 +180,15 @@ def test_only_force_shortens_a_drain_or_puts_a_deadline_off(site, old, mode, new
 @pytest.mark.parametrize(
     ("timers", "fault"),
     [
-        ({"duration_s": 0}, "lift itself at once"),
-        ({"deadline_s": 60, "duration_s": 30}, "before its deadline"),
-        ({"deadline_s": MAX_AHEAD_S + 1}, "ten years"),
+        ({"duration": 0}, "lift itself at once"),
+        ({"deadline": 60, "duration": 30}, "before its deadline"),
+        ({"deadline": MAX_AHEAD_S + 1}, "ten years"),
         ({"by": "a\nb"}, "no user's name"),
     ],
 )
 def test_timers_that_make_no_sense_are_refused(timers, fault):
     with pytest.raises(InputError, match=fault):
-        Order(ONE, 0, **timers).check()
+        Terms(**timers)
 
 
 def test_timers_and_windows_follow_their_hosts_through_a_restart(site):
@@ -206,7 +203,7 @@ def test_timers_and_windows_follow_their_hosts_through_a_restart(site):
     site.wait_until(300)
     assert site.drains() == {("n1", "admin"): ("fan", True)}
     plan(site, ONE, 400, 500)
-    assert [window.id for window in site.state.windows] == [3]
+    assert [window.id for window in site.state.windows.all] == [3]
 
 
 def test_a_host_that_was_away_for_the_end_of_its_window_comes_back_undrained(site):
@@ -225,7 +222,7 @@ def test_a_window_takes_its_ranks_down_and_gives_them_back(site):
     assert site.wait_until(200) == ["maintenance-start", "drain", "down"]
     assert site.state.drains.stopped == TWO
     assert site.wait_until(300) == ["maintenance-end", "undrain", "up"]
-    assert site.state.up == ALL - ONE and not site.state.windows
+    assert site.state.up == ALL - ONE and not site.state.windows.all
 
 
 @pytest.mark.parametrize("second_start", [250, 300])
@@ -253,7 +250,7 @@ def test_an_admin_may_give_a_node_back_early(site):
     site.order("overrule", ONE)
     site.restart(site.hosts)
     site.see(ALL)
-    assert [window.ranks for window in site.state.windows] == [TWO - ONE, ONE]
+    assert [window.ranks for window in site.state.windows.all] == [TWO - ONE, ONE]
     assert site.wait_until(800) == []
     cancel(site, 1)
     assert site.state.up == ALL
@@ -262,14 +259,14 @@ def test_an_admin_may_give_a_node_back_early(site):
 def test_a_window_ends_when_its_last_node_is_given_back(site):
     plan(site, TWO, 0, 900)
     site.order("overrule", TWO)
-    assert site.state.up == ALL and not site.state.windows
+    assert site.state.up == ALL and not site.state.windows.all
 
 
 def test_a_cancel_with_an_unknown_window_cancels_none(site):
     plan(site, ONE, 200, 300)
     with pytest.raises(OSError, match="no window 7"):
         cancel(site, 1, 7)
-    assert len(site.state.windows) == 1
+    assert len(site.state.windows.all) == 1
 
 
 @pytest.mark.parametrize(("start", "end"), [(300, 200), (10, 20), (200, 2 * MAX_AHEAD_S)])

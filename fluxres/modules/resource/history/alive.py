@@ -7,34 +7,34 @@ removes the file. If the next start finds the file, its time is the last sign of
 import asyncio
 import contextlib
 import os
-import time
 
-FILE_NAME = "alive"
+from fluxres.broker.clock import Clock
 
 _PERIOD_S = 1.0
 
 
-def last_sign(statedir: str) -> float | None:
-    """None if the last run stopped cleanly, or there was none."""
-    try:
-        return os.path.getmtime(os.path.join(statedir, FILE_NAME))
-    except OSError:
-        return None
+class AliveFile:
+    def __init__(self, statedir: str, clock: Clock) -> None:
+        self._path, self._clock = os.path.join(statedir, "alive"), clock
 
+    def last_touched(self) -> float:
+        """0 if the last run stopped cleanly, or there was none."""
+        try:
+            return os.path.getmtime(self._path)
+        except OSError:
+            return 0.0
 
-async def keep_signing(statedir: str) -> None:
-    while True:
-        await asyncio.to_thread(_touch, os.path.join(statedir, FILE_NAME))  # The disk may hang.
-        await asyncio.sleep(_PERIOD_S)
+    async def keep_touching(self) -> None:
+        while True:
+            await asyncio.to_thread(self._touch)  # The disk may hang.
+            await asyncio.sleep(_PERIOD_S)
 
+    def remove(self) -> None:
+        with contextlib.suppress(OSError):
+            os.remove(self._path)
 
-def sign_off(statedir: str) -> None:
-    with contextlib.suppress(OSError):
-        os.remove(os.path.join(statedir, FILE_NAME))
-
-
-def _touch(path: str) -> None:
-    """The time is this machine's, as that of events is, and not a file server's."""
-    with contextlib.suppress(OSError):  # The store reports a failing disk.
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-        os.utime(path, (now := time.time(), now))
+    def _touch(self) -> None:
+        """The time is this machine's, as that of events is, and not a file server's."""
+        with contextlib.suppress(OSError):  # The store reports a failing disk.
+            os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600))
+            os.utime(self._path, (now := self._clock.time(), now))

@@ -8,20 +8,25 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from fluxres.model.eventlog import Event
-from fluxres.model.idset import IdSet
-from fluxres.modules.resource.history.ledger import Ledger, Period, Span
-from fluxres.modules.resource.history.standing import RECENT_SETS, Step, steps
-from fluxres.store.database import Database, Record
-from fluxres.store.files import create_database
+from msgspec.structs import replace
 
-VERSION = 2  # Raise it when the tables or the ledger's rules change. Then every index is rebuilt.
+from fluxres.model.idset import IdSet
+from fluxres.modules.resource import events
+from fluxres.modules.resource.history.replay import RECENT_SETS, Step, is_imported, steps
+from fluxres.modules.resource.history.spans import Accounts, Period, Span
+from fluxres.store.events import Codec, Record
+from fluxres.store.files import create_database
+from fluxres.store.rows import EventRow, reporting_damage
+from fluxres.store.tables import Tables
+
+VERSION = 3  # Raise it when the tables or the rules of `spans` change. Then every index is rebuilt.
 BUCKET = 63  # The ids of one row of `mentions`, as the bits of a positive integer.
 EVENTS_PER_SNAPSHOT = 2500
 
+_CODEC = Codec(events.ALL)
 _TABLES = f"""
-    CREATE TABLE head (seq, timestamp, ledger);
-    CREATE TABLE snapshots (seq INTEGER PRIMARY KEY, clock, standing);
+    CREATE TABLE head (seq, timestamp, accounts);
+    CREATE TABLE snapshots (seq INTEGER PRIMARY KEY, clock, replay);
     CREATE INDEX snapshots_by_clock ON snapshots (clock);
     CREATE TABLE mentions (bucket, time, seq, mask, PRIMARY KEY (bucket, time, seq)) WITHOUT ROWID;
     CREATE TABLE imported (seq INTEGER PRIMARY KEY, ids);
@@ -34,8 +39,8 @@ _TABLES = f"""
 class Index:
     """The caller sees to it that only one process at a time opens or updates it."""
 
-    def __init__(self, path: str, log: Database) -> None:
-        self.log, self.ledger, self.seq = log, Ledger(), 0
+    def __init__(self, path: str, log: Tables) -> None:
+        self.log, self.accounts, self.seq = log, Accounts(), 0
         if not os.path.exists(path):
             create_database(path)
         self.db = sqlite3.connect(path, isolation_level=None)
@@ -54,25 +59,29 @@ class Index:
     def _resume(self) -> None:
         if self.db.execute("PRAGMA user_version").fetchone()[0] != VERSION:
             raise LookupError("there is none, or it is another version's")
-        for seq, timestamp, ledger in self.db.execute("SELECT * FROM head").fetchall():
+        for seq, timestamp, accounts in self.db.execute("SELECT * FROM head").fetchall():
             last = self.record(seq)
-            if not last or (last.event.timestamp != timestamp and last.event.name != "truncate"):
+            if not last or (last.timestamp != timestamp and last.name != "truncate"):
                 raise LookupError("it is of another eventlog, such as one from before a restore")
-            self.ledger.load(json.loads(ledger))
+            self.accounts.load(json.loads(accounts))
             self.seq = seq
 
+    def _read(self, after: int, max_bytes: int) -> list[Record]:
+        with reporting_damage(self.log.path):
+            return list(map(_decode, self.log.read(after, max_bytes)))
+
     def record(self, seq: int) -> Record | None:
-        return next((found for found in self.log.read(seq - 1, 1) if found.seq == seq), None)
+        return next((found for found in self._read(seq - 1, 1) if found.seq == seq), None)
 
     def records(self, after: int) -> Iterator[Record]:
-        while page := self.log.read(after, 2**16):
+        while page := self._read(after, 2**16):
             yield from page
             after = page[-1].seq
 
     @property
     def first(self) -> Record:
         """The oldest event that is kept: a `restart`, or a `truncate`."""
-        return self.log.read(0, 1)[0]
+        return self._read(0, 1)[0]
 
     def update(self) -> None:
         """Take in the events that are new. Work that is cut short is kept, batch by batch."""
@@ -86,28 +95,30 @@ class Index:
             self._take(batch)
 
     def _take(self, batch: list[Step]) -> None:
-        ledger, mentions, imported = self.ledger, [], []
+        accounts, mentions, imported = self.accounts, [], []
         for step in batch:
-            for (seq, event, _), ids in ledger.take(step):
-                time = ledger.standing.clock
-                if "imported" in event.context:
-                    time = event.timestamp
-                    imported.append((seq, str(ids)))
-                mentions += [(bucket, time, seq, mask) for bucket, mask in masks(ids).items()]
-        self.seq, last, _ = batch[-1].records[-1]
-        packed = ledger.pack()
+            for record, ids in accounts.take(step):
+                time = accounts.replay.clock
+                if is_imported(record):
+                    time = record.timestamp
+                    imported.append((record.seq, str(ids)))
+                mentions += [
+                    (bucket, time, record.seq, mask) for bucket, mask in masks(ids).items()
+                ]
+        self.seq = (last := batch[-1].records[-1]).seq
+        packed = accounts.pack()
         with self._transaction():
             self.insert("mentions", mentions)
             self.insert("imported", imported)
-            self.insert("spans", ledger.spans)
-            self.insert("periods", ledger.periods)
+            self.insert("spans", accounts.spans)
+            self.insert("periods", accounts.periods)
             self.db.execute("DELETE FROM head")
             self.insert("head", [(self.seq, last.timestamp, json.dumps(packed))])
             (latest,) = self.db.execute("SELECT coalesce(max(seq), 0) FROM snapshots").fetchone()
             if self.seq - latest >= EVENTS_PER_SNAPSHOT:
-                standing = json.dumps(packed["standing"])
-                self.insert("snapshots", [(self.seq, ledger.standing.clock, standing)])
-        ledger.spans, ledger.periods = [], []
+                replay = json.dumps(packed["replay"])
+                self.insert("snapshots", [(self.seq, accounts.replay.clock, replay)])
+        accounts.spans, accounts.periods = [], []
 
     def insert(self, table: str, rows: list[Any]) -> None:
         if rows:
@@ -116,43 +127,49 @@ class Index:
 
     def forget_dropped(self) -> None:
         """Free the rows of what retention has dropped. No answer reads them any more."""
-        if (first := self.first).event.name == "truncate":
+        if (first := self.first).name == "truncate":
             with self._transaction():
                 for table in ("mentions", "imported", "snapshots"):
                     self.db.execute(f"DELETE FROM {table} WHERE seq < ?", [first.seq])
                 for table in ("spans", "periods"):
-                    self.db.execute(f"DELETE FROM {table} WHERE end < ?", [first.event.timestamp])
+                    self.db.execute(f"DELETE FROM {table} WHERE end < ?", [first.timestamp])
 
     def prehistory(self) -> list[Step]:
         """The imported events from before this log began, in a run whose ranks are the ids.
 
         Its nodes are the first run's, and all count as online, since only drains are imported.
         """
-        if (first := self.first).event.name != "restart":
+        if not isinstance(restart := (first := self.first).event, events.Restart):
             return []
-        records = [
-            Record(seq, found.event._replace(context=found.event.context | {"idset": ids}))
-            for seq, ids in self.db.execute("SELECT * FROM imported").fetchall()
-            if (found := self.record(seq)) and found.event.timestamp < first.event.timestamp
-        ]
+        records, ids = [], restart.ranks  # The first run's ranks are ids.
+        for seq, text in self.db.execute("SELECT * FROM imported").fetchall():
+            if (found := self.record(seq)) and found.timestamp < first.timestamp:
+                ids |= (named := IdSet.parse(text))
+                records.append(replace(found, event=replace(found.event, idset=named)))
         if not records:
             return []
-        records.sort(key=lambda record: record.event.timestamp)
-        named = IdSet.union_of(IdSet.parse(record.event.context["idset"]) for record in records)
-        ids = IdSet.parse(first.event.context["ranks"]) | named  # The first run's ranks are ids.
-        known, began = self.ledger.known, records[0].event.timestamp
-        run = {"ranks": str(known.ranks), "nodelist": str(known.hosts), "online": str(ids)}
+        records.sort(key=lambda record: record.timestamp)
+        known, began = self.accounts.known, records[0].timestamp
         opening = [
-            Record(0, Event(began, "restart", first.event.context | run)),
-            Record(0, Event(began, "remove", {"idset": str(known.ranks - ids)})),
+            replace(restart, ranks=known.ranks, nodelist=str(known.hosts), online=ids),
+            events.Remove(known.ranks - ids, ""),
         ]
-        return [Step(began, opening), *(Step(r.event.timestamp, [r]) for r in records)]
+        first_step = Step(began, [Record.of(0, began, event) for event in opening])
+        return [first_step, *(Step(record.timestamp, [record]) for record in records)]
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:
         self.db.execute("BEGIN IMMEDIATE")
         with self.db:
             yield
+
+
+def _decode(row: EventRow) -> Record:
+    """An event whose context is malformed counts as an unknown one."""
+    try:
+        return _CODEC.decode(row)
+    except ValueError:
+        return Codec(()).decode(row)
 
 
 def discard(path: str) -> None:

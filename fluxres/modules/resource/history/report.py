@@ -1,4 +1,4 @@
-"""The report: the ledger's spans, cut to a window of time and added up."""
+"""The report: the nodes' spans, cut to a window of time and added up."""
 
 import heapq
 import math
@@ -8,18 +8,18 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any
 
+from fluxres.messages.resource import MAINTENANCE
 from fluxres.model.errors import InputError
 from fluxres.model.timestamp import format_time
 from fluxres.modules.resource.history.index import Index
-from fluxres.modules.resource.history.ledger import Ledger, Period, Span
-from fluxres.modules.resource.history.standing import (
+from fluxres.modules.resource.history.replay import (
     CRASHED,
     EXCLUDED,
     NOT_RUNNING,
     STOPPED,
     UNCOUNTED,
 )
-from fluxres.modules.resource.values.drains import MAINTENANCE
+from fluxres.modules.resource.history.spans import Accounts, Period, Span
 
 Json = dict[str, Any]
 
@@ -45,17 +45,17 @@ _REPAIRS = "SELECT repair_s, nodes FROM cut WHERE repair_s NOTNULL AND end <= :u
 
 
 def report(index: Index, since: float, until: float, now: float, top: int) -> Json:
-    ledger, first = index.ledger, index.first.event
-    spans, periods = list(ledger.open_spans()), [ledger.open_period()]
+    accounts, first = index.accounts, index.first
+    spans, periods = list(accounts.open_spans()), [accounts.open_period()]
     periods += map(Period._make, index.db.execute("SELECT * FROM periods"))
     began = first.timestamp
     if since < began and (past := index.prehistory()):
-        imported, began = Ledger(), past[0].timestamp
+        imported, began = Accounts(), past[0].timestamp
         for step in past:
             imported.take(step)
         spans += [*imported.spans, *imported.open_spans(first.timestamp)]
         periods += [*imported.periods, imported.open_period(first.timestamp)]
-    since, now = max(since, began), max(now, ledger.standing.clock)
+    since, now = max(since, began), max(now, accounts.replay.clock)
     if (until := min(until, now)) < since:
         raise InputError(
             f"there is no history of that time: it runs from {format_time(began)} to "
@@ -82,7 +82,7 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
     )
     all_s = math.fsum(within(p.start, p.end) * p.nodes for p in periods)
     total_s = max(lost_s, all_s - sum(apart.values()))
-    nodes, outages = _worst_nodes(ask(_BY_NODE), ledger, top)
+    nodes, outages = _worst_nodes(ask(_BY_NODE), accounts, top)
     return {
         "since": since,
         "until": until,
@@ -126,10 +126,10 @@ def _by_reason(rows: list[tuple[float, str, str, str]], top: int) -> list[Json]:
 
 
 def _worst_nodes(
-    rows: Iterable[tuple[int, int, float, int]], ledger: Ledger, top: int
+    rows: Iterable[tuple[int, int, float, int]], accounts: Accounts, top: int
 ) -> tuple[list[Json], int]:
     """And the number of all outages. Sums are of whole nanoseconds, so that equal nodes tie."""
-    size = len(ledger.known.ranks) + 1
+    size = len(accounts.known.ranks) + 1
     lost_steps, outage_steps = [0] * size, [0] * size
     for low, high, seconds, count in rows:
         for changes, value in ((lost_steps, round(seconds * 1e9)), (outage_steps, count)):
@@ -138,7 +138,7 @@ def _worst_nodes(
     lost_ns, outages = list(accumulate(lost_steps)), list(accumulate(outage_steps))
     worst = heapq.nlargest(top, range(size), key=lost_ns.__getitem__)
     return [
-        {"host": ledger.known.hosts[n], "node_hours": ns / 1e9 / _HOUR_S, "outages": outages[n]}
+        {"host": accounts.known.hosts[n], "node_hours": ns / 1e9 / _HOUR_S, "outages": outages[n]}
         for n in worst
         if (ns := lost_ns[n])
     ], sum(outages)

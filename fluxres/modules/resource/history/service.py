@@ -1,31 +1,31 @@
-"""The part of the `Leader` for questions about the past, and retention."""
+"""Questions about the past, and the retention of events."""
 
 import asyncio
 import contextlib
 import errno
 import json
+import logging
 import math
 import os
 import sys
-import time
 from typing import Any
 
+from fluxres.broker.clock import Clock
+from fluxres.broker.context import Config
 from fluxres.broker.module import Request, rpc
+from fluxres.messages import resource as messages
+from fluxres.messages.resource import LATEST
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, describe
-from fluxres.model.eventlog import Event
 from fluxres.model.timestamp import format_time
-from fluxres.modules.resource.history import alive
-from fluxres.modules.resource.keeper import Keeper
-from fluxres.modules.resource.views import guests
+from fluxres.modules.resource import events, guests
+from fluxres.modules.resource.eventlog import DEFINITION, Log
 from fluxres.process.run import run_command
-from fluxres.store.database import Record
+from fluxres.store.events import Codec
 
-DEFAULT_ROWS, MAX_ROWS = 1000, 100_000
 MAX_WORKERS = 4
 
 _MAX_ANSWER_BYTES = 64 * 2**20
-_LATEST = 2.0**37  # In the year 6325.
 _WORKER_S = 3600.0
 _ALIVE_S = 1800.0  # Twice this is the longest that the eventlog is silent.
 _CLOCK_SKEW_S = 60.0  # Between rank 0 and the node on which "now" was typed.
@@ -33,43 +33,38 @@ _FEED_PAUSE_S = 2.0
 _FEED_FROM_BYTES = 2**18  # A smaller store is indexed in a moment, when it is asked about.
 
 
-class Historian(Keeper):
-    open_to_guests: tuple[str, ...] = ("history", "status-at", "report")
+_logger = logging.getLogger("resource")
 
-    async def start(self) -> None:
-        await super().start()
+
+class History:
+    def __init__(self, log: Log, config: Config, clock: Clock) -> None:
+        self._log, self._config, self._clock = log, config, clock
         self._workers = asyncio.Semaphore(MAX_WORKERS)
-        self._chores = [self.spawn(chore()) for chore in (self._feed, self._retain, self._attest)]
-        self._chores.append(self.spawn(alive.keep_signing(self.broker.settings.statedir)))
 
-    async def stop(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.wait(self._chores)
-        await super().stop()
-        alive.sign_off(self.broker.settings.statedir)
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for chore in (self._feed_index(), self._retain(), post_alive(self._log)):
+                group.create_task(chore)
 
-    @rpc("history")
-    async def history(self, request: Request) -> bytes:
-        targets, limit = request.get("targets", str), _count(request, "limit")
-        answer = await self._consult("history", targets=targets, limit=limit, **_window(request))
-        return guests.readable(request, answer)
+    @rpc(messages.History, guests=True)
+    async def history(self, request: messages.History, sender: Request) -> bytes:
+        details = {"targets": request.targets, "limit": request.limit, **_window(request)}
+        return guests.readable(sender, await self._consult("history", **details))
 
-    @rpc("status-at")
-    async def status_at(self, request: Request) -> bytes:
-        if (moment := min(request.get("time", float), _LATEST)) > time.time() + _CLOCK_SKEW_S:
+    @rpc(messages.StatusAt, guests=True)
+    async def status_at(self, request: messages.StatusAt, sender: Request) -> bytes:
+        if (moment := min(request.time, LATEST)) > self._clock.time() + _CLOCK_SKEW_S:
             raise InputError(f"{format_time(moment)} has not come yet: name a time in the past")
-        return guests.readable(request, await self._consult("status-at", time=moment))
+        return guests.readable(sender, await self._consult("status-at", time=moment))
 
-    @rpc("report")
-    async def report(self, request: Request) -> bytes:
-        top = _count(request, "top")
-        answer = await self._consult("report", now=time.time(), top=top, **_window(request))
-        return guests.readable(request, answer)
+    @rpc(messages.Report, guests=True)
+    async def report(self, request: messages.Report, sender: Request) -> bytes:
+        details = {"now": self._clock.time(), "top": request.top, **_window(request)}
+        return guests.readable(sender, await self._consult("report", **details))
 
     async def _consult(self, question: str, **details: Any) -> bytes:
-        await self.sync()
-        worker = [sys.executable, "-P", "-m", f"{__package__}.worker", self._store.path, question]
+        await self._log.submit(lambda draft: None)  # The worker reads only what is stored.
+        worker = [sys.executable, "-P", "-m", f"{__package__}.worker", self._log.path, question]
         async with self._workers:
             outcome = await run_command(
                 worker,
@@ -87,61 +82,53 @@ class Historian(Keeper):
             raise OSError(errno.EIO, f"history's worker {outcome.ending}: {brief(last_words, 400)}")
         return outcome.stdout + b"\0"
 
-    async def _feed(self) -> None:
+    async def _feed_index(self) -> None:
         """Keep the index close behind a large store, so that a question finds little to add."""
         while True:
-            fed = self._reslog.checkpointed
+            fed = self._log.checkpoint_seq
             with contextlib.suppress(OSError):  # Whoever asks a question is told.
-                if os.path.getsize(self._store.path) >= _FEED_FROM_BYTES:
+                if os.path.getsize(self._log.path) >= _FEED_FROM_BYTES:
                     await asyncio.sleep(_FEED_PAUSE_S)
-                    fed = self._reslog.checkpointed
+                    fed = self._log.checkpoint_seq
                     await self._consult("update")
-            if fed == self._reslog.checkpointed:
-                await self._reslog.on_checkpoint.wait()
+            while fed == self._log.checkpoint_seq:
+                await self._log.changed()
 
     async def _retain(self) -> None:
         while True:
-            site = self.broker.settings.site
+            site = self._config.site
             keep_s = parse_typed_duration(site.config.get("resource", {}).get("history", "inf"))
             try:
-                while math.isfinite(keep_s) and await self._drop_some(time.time() - keep_s):
-                    if site is not self.broker.settings.site:
+                while math.isfinite(keep_s) and await self._drop_some(self._clock.time() - keep_s):
+                    if site is not self._config.site:
                         break
             except OSError as error:
-                self.log.warning("old events are kept for now: %s", describe(error))
+                _logger.warning("old events are kept for now: %s", describe(error))
             pause_s = min(max(keep_s / 10, 5), 3600) if math.isfinite(keep_s) else None
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause_s):
-                    if site is self.broker.settings.site:
-                        await self.broker.reconfigured.wait()
+                    if site is self._config.site:
+                        await self._config.reloaded.wait()
 
     async def _drop_some(self, horizon: float) -> bool:
-        (first,) = await self._store.read(0, 1)
-        if not any(r.event.timestamp <= horizon for r in await self._store.read(first.seq, 1)):
+        first = (await self._log.read(0))[0]
+        if not any(one.timestamp <= horizon for one in (await self._log.read(first.seq))[:1]):
             return False
         cuts = json.loads((await self._consult("cuts", horizon=horizon))[:-1])["cuts"]
-        for seq, event, kept in cuts:
-            await self._reslog.truncate(Record(seq, Event(*event), kept))
+        for record in (Codec(DEFINITION.events).decode(tuple(row)) for row in cuts):
+            await self._log.truncate(record.seq, record)
         return bool(cuts)
 
-    async def _attest(self) -> None:
-        """A quiet run logs an event each hour, which dates its crash if the alive file is lost."""
-        while True:
-            seq = self._reslog.state.seq
-            await asyncio.sleep(_ALIVE_S)
-            if seq == self._reslog.state.seq:
-                with contextlib.suppress(OSError):
-                    await self._reslog.submit(lambda draft: {"seq": draft.log("alive")})
+
+async def post_alive(log: Log, period_s: float = _ALIVE_S) -> None:
+    """A quiet run posts an event each hour, which dates its crash if the alive file is lost."""
+    while True:
+        seq = log.seq
+        await asyncio.sleep(period_s)
+        if seq == log.seq:
+            with contextlib.suppress(OSError):
+                await log.submit(lambda draft: draft.post(events.Alive()))
 
 
-def _window(request: Request) -> dict[str, float]:
-    since, until = request.get("since", float, 0.0), request.get("until", float, _LATEST)
-    if since > until:
-        raise InputError("since is later than until: swap them")
-    return {"since": min(since, _LATEST), "until": min(until, _LATEST)}
-
-
-def _count(request: Request, key: str) -> int:
-    if not 1 <= (count := request.get(key, int, DEFAULT_ROWS)) <= MAX_ROWS:
-        raise InputError(f"{key} must be from 1 to {MAX_ROWS}, and {brief(count)} is not")
-    return count
+def _window(request: messages.History | messages.Report) -> dict[str, float]:
+    return {"since": min(request.since, LATEST), "until": min(request.until, LATEST)}

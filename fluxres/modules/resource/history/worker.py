@@ -16,7 +16,7 @@ from typing import Any
 from fluxres.model.errors import InputError, describe
 from fluxres.modules.resource.history import answers, report
 from fluxres.modules.resource.history.index import Index, discard
-from fluxres.store.database import Database
+from fluxres.store.tables import Tables
 
 INDEX_NAME = "history.sqlite"
 
@@ -46,7 +46,7 @@ def answer(store: str, question: str, **details: Any) -> dict[str, Any]:
 
 def _answer(store: str, path: str, question: str, details: dict[str, Any]) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
-        log = stack.enter_context(contextlib.closing(Database(store)))
+        log = stack.enter_context(contextlib.closing(Tables(store)))
         with open(os.open(f"{path}.lock", os.O_WRONLY | os.O_CREAT, 0o600), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             index = Index(path, log)

@@ -4,23 +4,25 @@ import asyncio
 import errno
 from collections.abc import AsyncGenerator
 
+from fluxres.messages.resource import Acquired
 from fluxres.model.nodes import name_ranks
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
-from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.values.state import State
-from fluxres.modules.resource.views import bulk, formats
-from fluxres.wire.message import Json
+from fluxres.modules.resource import bulk
+from fluxres.modules.resource.eventlog import Log
+from fluxres.modules.resource.state import State
+from fluxres.modules.resource.views import formats
+from fluxres.wire import typed
 
 
-async def follow(reslog: Reslog, muted: asyncio.Event) -> AsyncGenerator[Json | bytes, None]:
-    sent = reslog.state
+async def follow(log: Log, muted: asyncio.Event) -> AsyncGenerator[bytes, None]:
+    sent = log.state
     held, up = _schedulable(sent), sent.up
-    yield bulk.Response({"up": str(up)}, "resources", await _encode(sent, held)).encode()
+    yield bulk.Response.of(Acquired(up), "resources", await _encode(sent, held)).encode()
     while True:
-        while reslog.state.seq == sent.seq:
-            await reslog.changed.wait()
-        state, before = reslog.state, held.ranks
+        while log.state.seq == sent.seq:
+            await log.changed()
+        state, before = log.state, held.ranks
         if state.inventory_seq != sent.inventory_seq:
             if news := _schedulable(state).differences_from(held):
                 text = (
@@ -29,10 +31,10 @@ async def follow(reslog: Reslog, muted: asyncio.Event) -> AsyncGenerator[Json | 
                 raise OSError(errno.ESTALE, text)
             held = _schedulable(state)
         shrink = before - held.ranks
-        change = {"up": state.up - up, "down": (up - state.up) | shrink, "shrink": shrink}
+        change = Acquired(state.up - up or None, (up - state.up) | shrink or None, shrink or None)
         sent, up = state, state.up
-        if any(change.values()) and not muted.is_set():
-            yield {key: str(ranks) for key, ranks in change.items() if ranks}
+        if change != Acquired() and not muted.is_set():
+            yield typed.encode(change)
 
 
 def _schedulable(state: State) -> ResourceSet:
@@ -41,13 +43,13 @@ def _schedulable(state: State) -> ResourceSet:
 
 async def _encode(state: State, resources: ResourceSet) -> bytes:
     """R, with the graph under `scheduling`, where Fluxion looks for it."""
-    if state.roster.graph is None:
+    if state.inventory.graph is None:
         return formats.encode(encode_r(resources))
     from fluxres.model.graph import write_jgf
 
     plain = resources._replace(scheduling=None)
     body = bytearray(formats.encode(encode_r(plain))[:-1] + b',"scheduling":')
-    for chunk in write_jgf(plain, state.roster.graph):
+    for chunk in write_jgf(plain, state.inventory.graph):
         body += chunk.encode()
         await asyncio.sleep(0)
     return bytes(body + b"}")

@@ -4,15 +4,17 @@ A stream keeps only what it last sent, so a slow reader's backlog merges by itse
 """
 
 from collections.abc import AsyncGenerator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from fluxres.messages.resource import Discovered, Since
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
-from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.values.state import State
-from fluxres.modules.resource.views import bulk, formats
+from fluxres.modules.resource import bulk
+from fluxres.modules.resource.eventlog import Log
+from fluxres.modules.resource.state import State
+from fluxres.modules.resource.views import formats
+from fluxres.modules.resource.views.changes import Changes
 from fluxres.modules.resource.views.formats import Piece
-from fluxres.wire.message import Json
 
 
 class Query(NamedTuple):
@@ -20,7 +22,7 @@ class Query(NamedTuple):
     ranks: IdSet  # Without a filter, every rank there could ever be.
     eager: bool
     follow: bool
-    since: int | None
+    since: Since | None
 
 
 class Responder:
@@ -35,36 +37,31 @@ class Responder:
     def is_over(self) -> bool:
         return self.complete and not self._query.follow
 
-    def piece(self, piece: Piece, missing: IdSet, more: Json | None = None) -> bulk.Response:
-        head = {
-            "seq": self._seq,
-            "ranks": str(piece[0]),
-            "complete": self.complete,
-            "missing": str(missing & self._query.ranks),
-        }
-        first, self.started = {} if self.started else self._first, True
-        return bulk.Response(head | (more or {}) | first, "resources", piece[1])
+    def piece(self, piece: Piece, missing: IdSet, **more: Any) -> bulk.Response:
+        more |= {} if self.started else self._first
+        missing, self.started = missing & self._query.ranks, True
+        head = Discovered(self._seq, piece[0], self.complete, missing, {}, **more)
+        return bulk.Response.of(head, "resources", piece[1])
 
     def last(
         self, piece: Piece, missing: IdSet, state: State, complete: bool, removed: IdSet
     ) -> bulk.Response:
         self._seq, self.complete = state.seq, self.complete or complete
-        gone = {"removed": str(removed)} if removed else {}
-        pools = {"pools": state.pools_json()} if state.pools else {}
-        return self.piece(piece, missing, gone | pools | {"inventory_seq": state.inventory_seq})
+        more = {"removed": removed or None, "pools": state.shown_pools or None}
+        return self.piece(piece, missing, inventory_seq=state.inventory_seq, **more)
 
 
-async def follow(reslog: Reslog, query: Query) -> AsyncGenerator[bulk.Response, None]:
-    steps = None if query.since is None else reslog.steps_after(query.since)
-    out = Responder(query, reslog.epoch, None if steps is None else query.since)
+async def follow(log: Log, changes: Changes, query: Query) -> AsyncGenerator[bulk.Response, None]:
+    missed = changes.since(query.since)
+    out = Responder(query, log.epoch, missed.after if missed else None)
     sent, held, inventory_seq = ResourceSet(), EMPTY, -1
-    if steps is not None:
-        known, news = reslog.state.resources, IdSet.union_of(step.inventory for step in steps)
+    if missed:
+        known, news = log.state.resources, missed.inventory
         sent, held = known.select(known.ranks - news), known.ranks | news
     while not out.is_over:
-        state = reslog.state
+        state = log.state
         if state.inventory_seq == inventory_seq or not (query.eager or state.complete):
-            await reslog.changed.wait()
+            await log.changed()
             continue
         ranks = state.resources.differences_from(sent) & query.ranks
         removed = (held - state.resources.ranks) & query.ranks

@@ -2,25 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 
+from fluxres.messages.resource import Claim, Explanation, Explanations
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.sources import FIELDS, Source
-from fluxres.modules.resource.values.state import State
-from fluxres.wire.message import Json
+from fluxres.modules.resource.state import State
+from fluxres.wire import typed
 
 MAX_GROUPS = 256
 
 
-def explain(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
+def explain(state: State, sources: Sequence[Source], ranks: IdSet) -> Explanations:
     """`sources` are in order of precedence. Ranks with the same story are told together."""
     sources = [source._replace(resources=source.resources.select(ranks)) for source in sources]
     distinctions = [*state.why.values(), *state.drains.groups.values(), *state.failures.values()]
-    distinctions += [window.ranks for window in state.windows]
+    distinctions += [window.ranks for window in state.windows.all]
     for resources in [state.resources.select(ranks), *(source.resources for source in sources)]:
         distinctions += resources.properties.values()
         distinctions += [held for values in FIELDS.values() for held in values(resources).values()]
-    return {"groups": [_story(state, sources, group) for group in _split(ranks, distinctions)]}
+    return Explanations([_story(state, sources, group) for group in _split(ranks, distinctions)])
 
 
 def _split(ranks: IdSet, distinctions: Iterable[IdSet]) -> list[IdSet]:
@@ -33,35 +34,34 @@ def _split(ranks: IdSet, distinctions: Iterable[IdSet]) -> list[IdSet]:
     return sorted(groups, key=lambda group: group.first)
 
 
-def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Json:
+def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Explanation:
     rank, one = ranks.first, ranks.head(1)
     tellers = [(source, source.resources.select(one)) for source in sources]
     facts = {}
     for field, values in FIELDS.items():
         used = rankmap.lookup(values(state.resources.select(one)), rank)
         said = [
-            {"value": value, "source": source.kind, "origin": source.origin, "used": False}
+            Claim(value, source.kind, source.origin, used=False)
             for source, resources in tellers
             if (value := rankmap.lookup(values(resources), rank))
         ]
-        if winner := next((claim for claim in said if claim["value"] == used), None):
-            winner["used"] = True
+        if winner := next((claim for claim in said if claim.value == used), None):
+            winner.used = True
         facts[field] = said
     facts["properties"] = [
-        {"value": name, "source": source.kind, "origin": source.origin, "used": True}
+        Claim(name, source.kind, source.origin, used=True)
         for source, resources in tellers
         for name in sorted(resources.properties)
     ]
     why = [cause for cause, held in state.why.items() if rank in held]
     drains = [drain for drain, _ in rankmap.restrict(state.drains.groups, one)]
-    failure = rankmap.lookup(state.failures, rank)
-    windows = [state.describe(window) for window in state.windows if rank in window.ranks]
-    more = {"probe_error": failure, "maintenance": windows}
-    return {
-        "ranks": str(ranks),
-        "nodelist": str(state.nodes.hosts_of(ranks)),
-        "up": not why,
-        "why": why,
-        "drains": [drain.to_json() for drain in sorted(drains, key=lambda d: d.timestamp)],
-        "facts": facts,
-    } | {key: value for key, value in more.items() if value}
+    return Explanation(
+        ranks,
+        state.nodes.hosts_of(ranks),
+        not why,
+        why,
+        typed.to_json(sorted(drains, key=lambda drain: drain.timestamp)),
+        facts,
+        rankmap.lookup(state.failures, rank) or "",
+        [state.describe(window) for window in state.windows.all if rank in window.ranks],
+    )

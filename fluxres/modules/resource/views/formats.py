@@ -7,7 +7,7 @@ from fluxres.model.byrank import encode_by_rank
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r, with_pools
-from fluxres.modules.resource.values.state import State
+from fluxres.modules.resource.state import State
 
 FORMATS = ("R", "by_rank", "xml", "jgf")
 PIECE_BYTES = 2**20
@@ -24,9 +24,9 @@ def pieces(name: str, state: State, ranks: IdSet) -> Iterator[Piece]:
     if name == "jgf":
         from fluxres.model.graph import jgf_pieces
 
-        texts = jgf_pieces(state.resources, state.roster.graph, ranks, PIECE_BYTES)
+        texts = jgf_pieces(state.resources, state.inventory.graph, ranks, PIECE_BYTES)
         return ((held, text.encode()) for held, text in texts)
-    pools = state.pools_json()
+    pools = {name: supply.to_json() for name, supply in state.pools.items()}
     form = (lambda part: with_pools(encode_r(part), pools)) if name == "R" else encode_by_rank
     return _halved(form, state.resources.select(ranks))
 

@@ -2,42 +2,51 @@
 
 from collections.abc import AsyncGenerator, Iterator
 
-from fluxres.modules.resource.reslog import Reslog
-from fluxres.store.database import Record
-from fluxres.wire.message import Json
+from fluxres.messages.resource import Events
+from fluxres.modules.resource import events, old_formats
+from fluxres.modules.resource.eventlog import Log, entry_of
+from fluxres.store.events import Record
 
 
-async def follow(reslog: Reslog, since: int | None) -> AsyncGenerator[Json, None]:
-    if since and not await reslog.has(since):
+async def follow(log: Log, since: int | None) -> AsyncGenerator[Events, None]:
+    """A response with no events marks the end of the history."""
+    if since and not await _can_resume(log, since):
         since = None
-    place, history_end = since or 0, reslog.state.seq
-    first: Json = {"epoch": reslog.epoch, "snapshot": since is None}
+    place, history_end = since or 0, log.seq
+    snapshot: bool | None = since is None  # The next response tells this, with the epoch.
     in_history = True
     while True:
         if in_history and place >= history_end:
-            yield {"events": []} | first
-            first, in_history = {}, False
-        while reslog.state.seq <= place:
-            await reslog.changed.wait()
-        records = await reslog.read(place)
-        place = records[-1].seq
-        if records[0].event.name == "truncate":  # Retention has dropped what the reader lacked.
-            first = {"epoch": reslog.epoch, "snapshot": True}
-        for response in _responses(records):
-            yield response | first
-            first = {}
+            responses, in_history = iter([Events([])]), False
+        else:
+            while log.seq <= place:
+                await log.changed()
+            records = await log.read(place)
+            place, responses = records[-1].seq, _responses(records)
+            if isinstance(records[0].event, events.Truncate):  # What the reader lacked is dropped.
+                snapshot = True
+        for response in responses:
+            if snapshot is not None:
+                response.epoch, response.snapshot, snapshot = log.epoch, snapshot, None
+            yield response
 
 
-def _responses(records: list[Record]) -> Iterator[Json]:
+async def _can_resume(log: Log, seq: int) -> bool:
+    """False if the reader got this event, and a crash lost it before it was stored."""
+    found = (await log.read(seq - 1))[:1]
+    return any(one.seq == seq or isinstance(one.event, events.Truncate) for one in found)
+
+
+def _responses(records: list[Record]) -> Iterator[Events]:
     """`resource-define` travels alone, with the R that it defined."""
-    events: list[Json] = []
-    for _, event, r in records:
-        if r is None:
-            events.append(event.to_json())
+    entries = []
+    for record in records:
+        if (r := old_formats.attached_r(record)) is None:
+            entries.append(entry_of(record))
             continue
-        if events:
-            yield {"events": events}
-        events = []
-        yield {"events": [event.to_json()], "R": r}
-    if events:
-        yield {"events": events}
+        if entries:
+            yield Events(entries)
+        entries = []
+        yield Events([entry_of(record)], r)
+    if entries:
+        yield Events(entries)

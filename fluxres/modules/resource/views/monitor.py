@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
-from fluxres.model.errors import InputError
+from fluxres.messages.resource import Availability, Monitor
 from fluxres.model.idset import IdSet
-from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.values.state import State, Why, differing
-from fluxres.wire.message import Json, json_payload
-
-MAX_BATCH_S = 3600.0
+from fluxres.modules.resource.eventlog import Log
+from fluxres.modules.resource.state import State, Why
+from fluxres.modules.resource.views.changes import Changes, differing
+from fluxres.wire import typed
 
 
 class _Place(NamedTuple):
@@ -30,54 +29,47 @@ class _Place(NamedTuple):
 class Monitors:
     """A reader costs one set for each cause, however far behind it falls."""
 
-    def __init__(self, reslog: Reslog) -> None:
-        self._reslog = reslog
-        self._now = _Place.of(reslog.state)
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._now = _Place.of(log.state)
         self._responses: dict[int, bytes | None] = {}  # To `_now`, by the reader's last seq.
 
-    async def follow(self, since: int | None, batch_s: float) -> AsyncGenerator[Json | bytes, None]:
-        if batch_s > MAX_BATCH_S:
-            raise InputError(f"batch is {batch_s:g} seconds: use {MAX_BATCH_S:g} or less")
-        reslog, state = self._reslog, self._reslog.state
-        steps = None if since is None else reslog.steps_after(since)
-        ranks = state.ranks if steps is None else IdSet.union_of(s.availability for s in steps)
+    async def follow(self, request: Monitor, changes: Changes) -> AsyncGenerator[bytes, None]:
+        log, state, missed = self._log, self._log.state, changes.since(request.since)
         sent = _Place.of(state)
-        if since is None or steps is None:
-            plans = {key: value for key, value in state.plans().items() if value}
-        else:
-            plans = state.plans() if state.plans_seq > since else {}
-        yield _describe(sent, ranks) | plans | {"snapshot": steps is None, "epoch": reslog.epoch}
+        first = _describe(sent, missed.availability if missed else state.ranks)
+        first.snapshot, first.epoch = missed is None, log.epoch
+        if missed is None:
+            first.maintenance, first.pools = state.shown_windows or None, state.shown_pools or None
+        elif state.plans_seq > missed.after:
+            first.maintenance, first.pools = state.shown_windows, state.shown_pools
+        yield typed.encode(first)
         while True:
-            while reslog.state.seq == sent.seq:
-                await reslog.changed.wait()
-            if batch_s:
-                await asyncio.sleep(batch_s)
+            while log.state.seq == sent.seq:
+                await log.changed()
+            if request.batch:
+                await asyncio.sleep(request.batch)
             response, sent = self._response_to(sent), self._now
             if response:
                 yield response
 
     def _response_to(self, sent: _Place) -> bytes | None:
         """Readers that are at the same place share one response."""
-        if self._reslog.state.seq != self._now.seq:
-            self._now, self._responses = _Place.of(self._reslog.state), {}
+        if self._log.state.seq != self._now.seq:
+            self._now, self._responses = _Place.of(self._log.state), {}
         if sent.seq not in self._responses:
             now = self._now
             ranks = differing(sent.why, now.why) | (now.ranks - sent.ranks)
-            plans = self._reslog.state.plans() if sent.plans_seq != now.plans_seq else {}
-            news = ranks or plans or sent.inventory_seq != now.inventory_seq
-            self._responses[sent.seq] = json_payload(
-                _describe(now, ranks) | plans if news else None
-            )
+            response = _describe(now, ranks)
+            if has_new_plans := sent.plans_seq != now.plans_seq:
+                state = self._log.state
+                response.maintenance, response.pools = state.shown_windows, state.shown_pools
+            is_news = ranks or has_new_plans or sent.inventory_seq != now.inventory_seq
+            self._responses[sent.seq] = typed.encode(response) if is_news else None
         return self._responses[sent.seq]
 
 
-def _describe(place: _Place, ranks: IdSet) -> Json:
-    causes = {cause: held & ranks for cause, held in place.why.items()}
-    down = IdSet.union_of(causes.values())
-    return {
-        "seq": place.seq,
-        "inventory_seq": place.inventory_seq,
-        "up": str(ranks - down),
-        "down": str(down),
-        "why": {cause: str(held) for cause, held in causes.items() if held},
-    }
+def _describe(place: _Place, ranks: IdSet) -> Availability:
+    why = {cause: part for cause, held in place.why.items() if (part := held & ranks)}
+    down = IdSet.union_of(why.values())
+    return Availability(place.seq, place.inventory_seq, ranks - down, down, why)

@@ -5,25 +5,25 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from fluxres.broker.moduleclient import ModuleClient
 from fluxres.model import rankmap
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.resource.reslog import Reslog
-from fluxres.modules.resource.sensing.prober import Facts, Prober
-from fluxres.modules.resource.views import bulk, formats
+from fluxres.modules.resource import bulk
+from fluxres.modules.resource.availability import Availability
+from fluxres.modules.resource.eventlog import Log
+from fluxres.modules.resource.prober import Facts, Prober
+from fluxres.modules.resource.views import formats
 from fluxres.modules.resource.views.discover import Query, Responder
 
 _PER_FETCH = 64
 
 
 async def follow(
-    reslog: Reslog, prober: Prober, caller: ModuleClient, query: Query
+    log: Log, availability: Availability, client: ModuleClient, query: Query
 ) -> AsyncGenerator[bulk.Response, None]:
-    out = Responder(query, reslog.epoch, None)
+    out, prober = Responder(query, log.epoch, None), availability.prober
     sent: dict[str, IdSet] = {}  # By digest.
     prober.want(query.ranks)
     while not out.is_over:
-        state, found = (
-            reslog.state,
-            dict(rankmap.restrict(prober.found, query.ranks & reslog.state.ranks)),
-        )
+        state = log.state
+        found = dict(rankmap.restrict(prober.found, query.ranks & state.ranks))
         answered = IdSet.union_of([*found.values(), *prober.failures.values()])
         settled = (
             state.complete
@@ -35,12 +35,12 @@ async def follow(
         if not may_send or not (
             due or removed or not out.started or (settled and not out.complete)
         ):
-            await reslog.changed.wait()
+            await availability.changed.wait()
             continue
         missing = state.ranks - IdSet.union_of([*sent.values(), *due.values()])
         texts: dict[IdSet, str] = {}
         fetched = []
-        async for digest, ranks, text in _fetch(prober, caller, due):
+        async for digest, ranks, text in _fetch(prober, client, due):
             if text is None:
                 missing, settled = missing | ranks, False
                 continue
@@ -56,14 +56,14 @@ async def follow(
 
 
 async def _fetch(
-    prober: Prober, caller: ModuleClient, due: dict[Facts, IdSet]
+    prober: Prober, client: ModuleClient, due: dict[Facts, IdSet]
 ) -> AsyncIterator[tuple[str, IdSet, str | None]]:
     """Each distinct topology once: its digest, its ranks, and its text if that could be had."""
     ranks_of = rankmap.group((facts.xml, ranks) for facts, ranks in due.items())
     source, digests = {facts.xml: facts for facts in due}, list(ranks_of)
     for start in range(0, len(digests), _PER_FETCH):
         holders = {digest: source[digest].holder for digest in digests[start : start + _PER_FETCH]}
-        for digest, blob in (await bulk.fetch(caller, 0, holders)).items():
+        for digest, blob in (await bulk.fetch(client, 0, holders)).items():
             if isinstance(blob, str):
                 prober.lost_xml(source[digest], blob)
             else:

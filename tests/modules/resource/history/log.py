@@ -1,10 +1,11 @@
 """An eventlog with times of a test's choosing, in a real store, and the worker's answers on it."""
 
-from fluxres.model.eventlog import Event
+import json
+
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.modules.resource.history.worker import answer
-from fluxres.store.database import Database, Record
+from fluxres.store.tables import Batch, Tables
 
 ORIGIN, HOUR_S = 1_700_000_000, 3600
 
@@ -14,10 +15,9 @@ class Log:
 
     def __init__(self, folder):
         self.path, self.seq = str(folder / "resource.sqlite"), 0
-        self.database = Database(self.path)
-        self.database.open()
-        self.database.append([], None, None)
-        self.database._tables.query("PRAGMA synchronous = OFF")
+        self.tables = Tables(self.path)
+        self.tables.commit(Batch())
+        self.tables.query("PRAGMA synchronous = OFF")
 
     def add(self, hour, name, hosts=None, attachment=None, **context):
         if hosts is not None:
@@ -26,8 +26,8 @@ class Log:
         if name in ("drain", "undrain"):
             context = {"source": "admin", "userid": 7, "overwrite": 0} | context
         self.seq += 1
-        event = Event(ORIGIN + hour * HOUR_S, name, context | {"seq": self.seq})
-        self.database.append([Record(self.seq, event, attachment)], None, None)
+        texts = json.dumps(context), attachment and json.dumps(attachment)
+        self.tables.commit(Batch([(self.seq, float(ORIGIN + hour * HOUR_S), name, *texts, None)]))
 
     def start(self, hour, hosts, online=None, **more):
         self.hosts = Hostlist.parse(hosts)
@@ -48,8 +48,8 @@ class Log:
 
     def retain(self, hour):
         while cuts := answer(self.path, "cuts", horizon=ORIGIN + hour * HOUR_S)["cuts"]:
-            for record in cuts:
-                self.database.replace_through(record)
+            for row in cuts:
+                self.tables.commit(Batch(drop_through=row[0], replacements=[row]))
 
 
 def hours(report):

@@ -21,7 +21,7 @@ STOPPED, CRASHED = ("not running", "rank 0 was stopped"), ("not running", "rank 
 def log(tmp_path):
     made = Log(tmp_path)
     yield made
-    made.database.close()
+    made.tables.close()
 
 
 def names(reply):
@@ -190,7 +190,7 @@ def test_an_index_that_cannot_be_trusted_is_rebuilt(log, tmp_path, spoil):
         one.start(0, "n0")
         one.add(hour, "drain", "n0", reason=reason)
         one.report(0, 3)
-    stranger.database.close()
+    stranger.tables.close()
     data = (path := tmp_path / "history.sqlite").read_bytes()
     if spoil == "another log's":
         shutil.copy(other / path.name, path)

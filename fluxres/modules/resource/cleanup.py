@@ -1,0 +1,38 @@
+"""Keeps a rank that comes back pending until the tasks of jobs that ended meanwhile are dead."""
+
+import asyncio
+import errno
+from collections.abc import Callable
+
+from fluxres.broker.module import Context
+from fluxres.messages.exec import Settle
+from fluxres.model.idset import EMPTY, IdSet
+
+_RETRY_S = 0.2
+
+
+class Cleanup:
+    def __init__(self, context: Context, unclean: IdSet, on_change: Callable[[], None]) -> None:
+        self.unclean = unclean
+        self._context, self._on_change = context, on_change
+        self._asking: dict[int, asyncio.Task[None]] = {}
+
+    def on_members(self, lively: IdSet, left: IdSet) -> None:
+        self.unclean |= left
+        for rank in left & IdSet(self._asking) if self._asking else EMPTY:
+            self._asking.pop(rank).cancel()
+        for rank in (self.unclean & lively) - IdSet(self._asking):
+            self._asking[rank] = self._context.spawn(self._ask(rank))
+
+    async def _ask(self, rank: int) -> None:
+        while True:
+            try:
+                await self._context.client.call(Settle(), rank=rank)
+                break
+            except OSError as error:
+                if error.errno == errno.ENOSYS:  # It has no exec module, and so no tasks.
+                    break
+            await asyncio.sleep(_RETRY_S)
+        del self._asking[rank]
+        self.unclean -= IdSet([rank])
+        self._on_change()

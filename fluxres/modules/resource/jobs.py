@@ -1,0 +1,41 @@
+"""What the resource module asks of the job service. If that cannot say, the caller gets EAGAIN."""
+
+import errno
+import os
+
+from fluxres.broker.moduleclient import ModuleClient
+from fluxres.messages import jobs
+from fluxres.model.errors import describe
+from fluxres.model.idset import IdSet
+from fluxres.model.resources import ResourceSet
+from fluxres.model.rformat import decode_r
+
+
+class Jobs:
+    def __init__(self, client: ModuleClient, statedir: str) -> None:
+        self._client, self._store = client, os.path.join(statedir, "jobs.sqlite")
+
+    async def allocated(self) -> ResourceSet:
+        try:
+            return decode_r((await self._client.call(jobs.Allocated())).R)
+        except OSError as error:
+            self._raise_unless_no_job_ran(error)
+            return ResourceSet()
+
+    async def running_on(self, ranks: IdSet) -> list[jobs.Row]:
+        try:
+            async with self._client.call_stream(jobs.List(states=["running"])) as pages:
+                rows = [row async for page in pages for row in page.jobs]
+        except OSError as error:
+            self._raise_unless_no_job_ran(error)
+            return []
+        return [row for row in rows if not ranks.isdisjoint(IdSet.parse(row.ranks))]
+
+    def _raise_unless_no_job_ran(self, error: OSError) -> None:
+        """Tasks run on while the jobs module is unloaded. It makes its store before the first."""
+        why = describe(error)
+        if error.errno == errno.ENOSYS:
+            if not os.path.exists(self._store):
+                return
+            why = "the jobs module is not running. Run 'fluxres module load jobs'"
+        raise OSError(errno.EAGAIN, f"cannot tell which nodes have jobs: {why}") from None
