@@ -12,6 +12,11 @@ Urgency = Annotated[int, Meta(ge=0, le=31)]
 RowState = Literal["queued", "running", "completed", "failed", "canceled", "timeout"]
 
 HOLD, DEFAULT_URGENCY, EXPEDITE = 0, 16, 31  # RFC 30.
+DEBUG, WAITABLE, NOVALIDATE = 2, 4, 8  # The flags of a `submit` event.
+ANY_USER = 2**32 - 1
+
+Flags = Annotated[int, Meta(ge=0, le=DEBUG | WAITABLE | NOVALIDATE, multiple_of=2)]
+Severity = Annotated[int, Meta(ge=0, le=7)]
 
 
 class TaskFailure(Struct, gc=False):
@@ -72,6 +77,22 @@ class Submit(Rpc[Submitted]):
     mode: str = "detached"
     stdin: bool = False
     urgency: Urgency = DEFAULT_URGENCY
+    keep: bool = False  # For a detached job: its output is kept for readers, and it takes input.
+    flags: Flags = 0
+
+
+class SubmitSigned(Rpc[Submitted]):
+    """One job, as Flux's tools submit it. Its output is kept."""
+
+    topic = "job-ingest.submit"
+    J: str  # The jobspec, in RFC 39's form.
+    urgency: Urgency
+    flags: Flags
+
+
+class CheckFeasible(Rpc[None]):
+    topic = "feasibility.check"
+    jobspec: Json
 
 
 class List(Rpc[Rows]):
@@ -97,6 +118,19 @@ class Wait(Rpc[Rows]):
     id: int
     count: int = 1
     ordered: bool = True  # If it is false, each row comes as soon as its job has ended.
+
+
+class Reaped(Struct):
+    id: int
+    success: bool
+    errstr: str
+
+
+class Reap(Rpc[Reaped]):
+    """Flux's wait, for a waitable job, or with the id -1 for any. Unlike `Wait` it is no stream."""
+
+    topic = "job-manager.wait"
+    id: int
 
 
 class Overview(Struct):
@@ -235,7 +269,49 @@ class Kill(Rpc[None]):
     topic = "job-manager.kill"
     id: int
     signum: int
-    or_cancel: bool = True  # Whether a job that has no tasks yet is canceled, or this refused.
+    or_cancel: bool = False  # Whether a job that has no tasks yet is canceled, or this refused.
+
+
+class Tally(Struct):
+    count: int
+    errors: int = 0
+
+
+class KillAll(Rpc[Tally]):
+    topic = "job-manager.killall"
+    userid: int  # Or `ANY_USER`.
+    signum: int
+    dry_run: bool = False
+
+
+class Raise(Rpc[None]):
+    """Posts an exception. One of severity 0 ends the job."""
+
+    topic = "job-manager.raise"
+    id: int
+    type: str
+    severity: Severity
+    note: str = ""
+    wait_status: Annotated[int, Meta(ge=0, le=0xFFFF)] = 0
+
+
+class RaiseAll(Rpc[Tally]):
+    topic = "job-manager.raiseall"
+    userid: int  # Or `ANY_USER`.
+    states: int  # A mask of RFC 21's states.
+    type: str
+    severity: Severity
+    note: str = ""
+    dry_run: bool = False
+
+
+class Memo(Rpc[None]):
+    """Merges keys into the job's memo. A null removes one."""
+
+    topic = "job-manager.memo"
+    id: int
+    memo: Json
+    volatile: bool = False  # It is stored all the same.
 
 
 class Requeue(Rpc[None]):
@@ -301,6 +377,9 @@ class QueueStart(Rpc[None]):
     topic = "job-manager.queue-start"
     start: bool
     reason: str = ""
+    name: str = ""
+    all: bool = False
+    nocheckpoint: bool = False
 
 
 class QueueEnable(Rpc[None]):
@@ -309,6 +388,8 @@ class QueueEnable(Rpc[None]):
     topic = "job-manager.queue-enable"
     enable: bool
     reason: str = ""
+    name: str = ""
+    all: bool = False
 
 
 class QueueState(Struct, omit_defaults=True):
@@ -316,12 +397,31 @@ class QueueState(Struct, omit_defaults=True):
     start: bool
     queued: int
     running: int
-    disable_reason: str = ""
+    disable_reason: str | None = None  # Only while it is disabled.
     stop_reason: str = ""
 
 
 class QueueStatus(Rpc[QueueState]):
     topic = "job-manager.queue-status"
+    name: str = ""
+
+
+class QueueNames(Struct):
+    queues: list[str]
+
+
+class QueueList(Rpc[QueueNames]):
+    topic = "job-manager.queue-list"
+
+
+class AllocCounts(Struct):
+    queue_length: int  # The jobs that wait for resources, and that the scheduler is not asked for.
+    alloc_pending: int  # Those that it is asked for.
+    running: int
+
+
+class AllocQuery(Rpc[AllocCounts]):
+    topic = "job-manager.alloc-query"
 
 
 class Drain(Rpc[None]):
@@ -330,7 +430,11 @@ class Drain(Rpc[None]):
     topic = "job-manager.drain"
 
 
-class Idle(Rpc[None]):
+class Pending(Struct):
+    pending: int
+
+
+class Idle(Rpc[Pending]):
     """Answers once no job holds resources."""
 
     topic = "job-manager.idle"

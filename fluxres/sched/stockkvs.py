@@ -19,7 +19,7 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
 from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
 
-SERVICES = ("kvs", "log")
+SERVICES = ("sched-kvs", "log")  # The job manager passes on what is sent to `kvs`.
 
 _JOB_KEY = re.compile(r"job((?:\.[0-9a-f]{4}){4})\.(R|jobspec)")
 # RFC 5424, but Flux makes the priority of 8 times the severity, plus the facility.
@@ -48,11 +48,11 @@ class Shim:
 
     async def _answer(self, request: Message) -> Json | None:
         match request.topic:
-            case "kvs.commit":
+            case "sched-kvs.commit":
                 for operation in Field(request.json()).get("ops").items():
                     _parse_key(operation)
                 return {"rootref": "", "rootseq": 0}
-            case "kvs.lookup":
+            case "sched-kvs.lookup":
                 value = await self._lookup(*_parse_key(Field(request.json())))
                 data = base64.b64encode(json.dumps(value).encode()).decode()
                 return {"val": {"ver": 1, "type": "val", "data": data}}  # RFC 11.

@@ -1,18 +1,15 @@
-"""Serves the command that waits for a job: its news, and if asked, its output and input."""
+"""Serves the command that waits for a job: its news, and if asked, its output."""
 
-import asyncio
-import base64
 import contextlib
 import math
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
 
 from fluxres.broker.context import Context
-from fluxres.broker.module import rpc, stream
+from fluxres.broker.module import stream
 from fluxres.client.reconnect import Retry
 from fluxres.messages import exec as exec_msg
-from fluxres.messages.jobs import Attach, Ending, News, Stdin
-from fluxres.model.errors import InputError, quote
+from fluxres.messages.jobs import Attach, Ending, News
+from fluxres.model.errors import InputError
 from fluxres.model.pools import environment_of
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.info.rows import row_of, tasks_of
@@ -26,22 +23,10 @@ from fluxres.wire import jobio
 _NUMBERS_PER_ATTEMPT = 2**40
 
 
-@dataclass
-class _Input:
-    """How much of its input an attempt has been given through `job-manager.stdin`."""
-
-    attempt: Attempt
-    offset: int = 0
-    last_number: int = 0
-    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-
 class Attachments:
     def __init__(self, context: Context, jobs: Jobs, presence: Presence) -> None:
         self._client, self._config = context.client, context.config
         self._jobs, self._presence = jobs, presence
-        self._inputs: dict[int, _Input] = {}
-        jobs.on_ended.append(lambda job: self._inputs.pop(job.id, None))
 
     @stream(Attach)
     async def attach(self, attach: Attach) -> AsyncGenerator[News, None]:
@@ -128,35 +113,6 @@ class Attachments:
                 if attempt.outcome is None:
                     continue
             return
-
-    @rpc(Stdin)
-    async def stdin(self, piece: Stdin) -> None:
-        job = await self._jobs.find_active(piece.id)
-        try:
-            data = base64.b64decode(piece.data, validate=True)
-        except ValueError:
-            raise InputError(f"the data {quote(piece.data)} is not base64: encode it") from None
-        if not (job.submission.stdin and (attempt := job.running) and attempt.output):
-            raise InputError(f"job {job.id} takes no input now: submit with stdin, and await its R")
-        if (fed := self._inputs.get(job.id)) is None or fed.attempt is not attempt:
-            fed = self._inputs[job.id] = _Input(attempt)
-        async with fed.one_at_a_time:
-            if not 0 < piece.number <= fed.last_number:
-                await self._feed(job, attempt, attempt.output.rank, fed.offset, data)
-                fed.offset, fed.last_number = (
-                    fed.offset + len(data),
-                    piece.number or fed.last_number,
-                )
-
-    async def _feed(self, job: Job, attempt: Attempt, rank: int, offset: int, data: bytes) -> None:
-        retry = Retry(give_up_s=math.inf)
-        for start in range(0, len(data) or 1, jobio.MAX_INPUT_BYTES):
-            part = data[start : start + jobio.MAX_INPUT_BYTES]
-            payload = jobio.pack_input(key_of(job, attempt), offset + start, part)
-            while attempt.outcome is None:
-                async with retry:
-                    await self._client.rpc(exec_msg.INPUT_TOPIC, payload, rank=rank)
-                    break
 
 
 def _has_lost_a_task(attempt: Attempt) -> bool:

@@ -1,9 +1,12 @@
 """Jobspecs and environments. The store has each once, and memory has only the latest few."""
 
 import errno
+import functools
 import json
 from collections import OrderedDict
 
+from fluxres.model.jobspec import Jobspec, decode_jobspec
+from fluxres.modules.job_manager.events import Submission
 from fluxres.modules.job_manager.table import JobTable
 from fluxres.store.eventlog import EventLog
 from fluxres.store.events import Blob
@@ -36,6 +39,20 @@ class Blobs:
             raise OSError(errno.EIO, "the store has lost a part of the job's jobspec")
         return self.remember(digest, data)
 
+    async def document(self, submission: Submission, *, environment: bool = False) -> Json:
+        """A job's jobspec. It is empty for a job that had ended in a store of format 1 or 2."""
+        jobspec: Json = (
+            json.loads(await self.read(submission.jobspec)) if submission.jobspec else {}
+        )
+        if environment and jobspec:
+            variables = json.loads(await self.read(submission.environment))
+            jobspec["attributes"]["system"]["environment"] = variables
+        return jobspec
+
+    async def jobspec(self, submission: Submission) -> Jobspec | None:
+        """`document`, decoded, if it can be."""
+        return _decoded(await self.read(submission.jobspec)) if submission.jobspec else None
+
     def remember(self, digest: str, data: bytes) -> str:
         if (text := self.cached(digest)) is None:
             text = self._cache[digest] = data.decode()
@@ -43,3 +60,11 @@ class Blobs:
             while self._cached_bytes > _CACHE_BYTES and len(self._cache) > 1:
                 self._cached_bytes -= len(self._cache.popitem(last=False)[1])
         return text
+
+
+@functools.lru_cache(8)
+def _decoded(text: str) -> Jobspec | None:
+    try:
+        return decode_jobspec(json.loads(text))
+    except ValueError:
+        return None

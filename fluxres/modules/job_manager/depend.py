@@ -112,6 +112,12 @@ def _obstacle(kind: str, antecedent: Job) -> str | None:
     return "" if is_met[kind] else f"it ended as {antecedent.result}"
 
 
+def why_never(description: str, antecedent: Job) -> str:
+    """Empty if the dependency is met, or may still be."""
+    obstacle = _obstacle(kind := description.partition("=")[0], antecedent)
+    return f"job {antecedent.id} was to {_AWAITED[kind]}, but {obstacle}" if obstacle else ""
+
+
 class Dependencies:
     def __init__(self, jobs: Jobs, clock: Clock) -> None:
         self._jobs, self._clock = jobs, clock

@@ -40,6 +40,7 @@ class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=T
     count: int = 1
     mode: str = DETACHED
     stdin: bool = False
+    keep: bool = False  # Whether output that has no file is kept, for any number of readers.
     name: str = ""  # Empty if the job is called after its program.
     program: str = ""
     queue: str = ""
@@ -224,6 +225,12 @@ class Clean(Event, frozen=True):
     event_name = "clean"
 
 
+class Memo(Event, frozen=True):
+    """Its context has any keys, and so is stored as its attachment."""
+
+    event_name = "memo"
+
+
 class TaskFailed(Event, frozen=True):
     """The first task of an attempt that failed."""
 
@@ -342,7 +349,7 @@ class SkipIds(Event, frozen=True):
 EVENTS = (
     *(Submit, Validate, Invalidate, DependencyAdd, DependencyRemove, Depend, Priority, Urgency),
     *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
-    *(TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
     *(Lease, LeaseReturn, LeaseEnd),
+    *(Memo, TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
     *(QueueStart, QueueEnable, SchedUse, Purge, SkipIds),
 )

@@ -1,6 +1,7 @@
 """Takes jobs in: checks a request, and stores its jobs, all or none."""
 
 import errno
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -9,14 +10,17 @@ from msgspec.structs import replace
 from fluxres.broker.context import Config
 from fluxres.broker.module import Request, rpc
 from fluxres.config.queues import Queues
-from fluxres.messages.jobs import Submit, Submitted
+from fluxres.messages.jobs import CheckFeasible, Submit, SubmitSigned, Submitted
+from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Jobspec, decode_jobspec
+from fluxres.model.signature import unwrap
 from fluxres.model.templates import ID_VALUES, values_in
 from fluxres.modules.job_manager import depend
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.slices import slices
@@ -24,6 +28,7 @@ from fluxres.modules.job_manager.submission import split_environment, summarize
 from fluxres.modules.job_manager.table import MAX_ACTIVE_JOBS, JobTable
 from fluxres.store.eventlog import Draft
 from fluxres.store.events import Blob
+from fluxres.wire.message import Json
 
 MAX_TASKS = 2**20
 MAX_JOBSPEC_BYTES = 4 * 2**20
@@ -65,20 +70,70 @@ def _shares_output(spec: Jobspec, copies: Sequence[_Copy]) -> bool:
     return shares and len(copies) > 1
 
 
+def _take_cc(jobspec: Json) -> str:
+    """Flux's --cc is a variable. Without it, the copies share one stored environment."""
+    try:
+        environment = jobspec["attributes"]["system"]["environment"]
+        if str(int(environment["FLUX_JOB_CC"]) % 2**31) == environment["FLUX_JOB_CC"]:
+            return str(environment.pop("FLUX_JOB_CC"))
+    except (LookupError, TypeError, ValueError, OverflowError):
+        pass
+    return ""
+
+
 def _too_many() -> OSError:
     text = f"at most {MAX_ACTIVE_JOBS} jobs may be queued or running: submit fewer at once"
     return OSError(errno.EAGAIN, text)
 
 
 class Ingest:
-    def __init__(self, jobs: Jobs, blobs: Blobs, config: Config, checks: Sequence[Check]) -> None:
+    def __init__(
+        self,
+        jobs: Jobs,
+        blobs: Blobs,
+        config: Config,
+        inventory: Inventory,
+        checks: Sequence[Check],
+    ) -> None:
         self._jobs, self._blobs, self._config = jobs, blobs, config
-        self._checks = checks
+        self._inventory, self._checks = inventory, checks
         self._next_id = 1  # It runs ahead of the log's while submissions are being stored.
         self._in_flight = 0  # Jobs that have been accepted, and are not in the table yet.
 
     @rpc(Submit)
     async def submit(self, submit: Submit, request: Request) -> Submitted:
+        return await self._accept(submit, request, self._inventory.check_feasible)
+
+    @rpc(SubmitSigned)
+    async def submit_signed(self, signed: SubmitSigned, request: Request) -> Submitted:
+        """As in Flux, a job that can never fit is accepted, and then denied by the scheduler."""
+        if (claim := unwrap(signed.J)).userid != request.userid:
+            raise OSError(errno.EPERM, f"the request is signed by user {claim.userid}, not by you")
+        try:
+            jobspec = Field(json.loads(claim.payload), "jobspec").expect(dict)
+        except (ValueError, RecursionError):
+            raise InputError("the jobspec is not a JSON object") from None
+        cc, urgency, flags = _take_cc(jobspec), signed.urgency, signed.flags
+        self._inventory.follow()
+        submit = Submit(jobspec, cc, urgency=urgency, keep=True, flags=flags)
+        return await self._accept(submit, request, self._check_can_be_met)
+
+    @rpc(CheckFeasible, guests=True)
+    async def check_feasible(self, check: CheckFeasible) -> None:
+        spec, base = decode_jobspec(check.jobspec), ev.Submission("", "", 0)
+        await self._inventory.check_feasible(
+            summarize(spec, Queues(self._config.site.config), base)
+        )
+
+    async def _check_can_be_met(self, submission: ev.Submission) -> None:
+        """Flux refuses a dependency on a job that has ended in the wrong way."""
+        for description in submission.dependencies:
+            if (id_ := depend.antecedent_of(description)) is not None and (
+                note := depend.why_never(description, await self._jobs.find(id_))
+            ):
+                raise InputError(f"the dependency can never be met: {note}")
+
+    async def _accept(self, submit: Submit, request: Request, last_check: Check) -> Submitted:
         spec, copies = decode_jobspec(submit.jobspec), _copies_of(submit)
         blobs = jobspec, environment = split_environment(submit.jobspec)
         if len(jobspec.data) + len(environment.data) > MAX_JOBSPEC_BYTES:
@@ -87,18 +142,24 @@ class Ingest:
             raise InputError(f"no mode {quote(submit.mode)}: use one of {', '.join(ev.MODES)}")
         if submit.mode == ev.HELD and (spec.requeue or spec.retry):
             raise InputError("an allocation cannot run again: leave out --requeue and --retry")
+        if submit.keep and submit.mode != ev.DETACHED:
+            raise InputError("only a detached job's output can be kept: leave out the mode")
         base = ev.Submission(
             jobspec.digest,
             environment.digest,
             first_id=0,
             count=len(copies),
             mode=submit.mode,
-            stdin=submit.stdin and submit.mode != ev.DETACHED,
+            stdin=submit.keep or (submit.stdin and submit.mode != ev.DETACHED),
+            keep=submit.keep,
             shares_output=_shares_output(spec, copies),
         )
         submission = summarize(spec, Queues(self._config.site.config), base)
         await self._check(submission)
-        event = ev.Submit(request.userid, submit.urgency, flags=0, version=1)
+        await last_check(submission)
+        if len(self._jobs.active) + self._in_flight + submission.count > MAX_ACTIVE_JOBS:
+            raise _too_many()
+        event = ev.Submit(request.userid, submit.urgency, submit.flags, version=1)
         self._in_flight += len(copies)
         outcome = await self._jobs.carry_out(self._store(event, submission, copies, blobs))
         if isinstance(outcome, OSError):
@@ -112,11 +173,11 @@ class Ingest:
             id_ for d in submission.dependencies if (id_ := depend.antecedent_of(d)) is not None
         ]
         if absent := set(named) - {job.id for job in await self._jobs.find_all(named)}:
-            raise InputError(f"a dependency names {self._jobs.no_such_job(min(absent)).strerror}")
+            raise InputError(
+                f"dependency: job not found: {self._jobs.no_such_job(min(absent)).strerror}"
+            )
         if submission.tasks > MAX_TASKS:
             raise InputError(f"the job has {submission.tasks} tasks, and the limit is {MAX_TASKS}")
-        if len(self._jobs.active) + self._in_flight + submission.count > MAX_ACTIVE_JOBS:
-            raise _too_many()
 
     async def _store(
         self,

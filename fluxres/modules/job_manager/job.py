@@ -2,6 +2,7 @@
 
 import enum
 import functools
+from typing import Any
 
 from msgspec import Struct
 
@@ -25,6 +26,11 @@ class State(enum.IntEnum):
     CLEANUP = 6
     INACTIVE = 7
 
+    @property
+    def bit(self) -> int:
+        """Its number in Flux's requests."""
+        return 1 << (self - 1)
+
 
 class Cause(Struct, gc=False, omit_defaults=True):
     """Why a job, or one attempt of it, was ended early."""
@@ -32,6 +38,7 @@ class Cause(Struct, gc=False, omit_defaults=True):
     type: str
     note: str
     wait_status: int = 0
+    severity: int = 0  # Any other than 0 ends nothing.
 
 
 class Attempt(Struct, gc=False, omit_defaults=True):
@@ -74,6 +81,11 @@ class Job(Struct, gc=False, omit_defaults=True):
     attempts: tuple[Attempt, ...] = ()
     exception: Cause | None = None  # The first fatal one.
     lease: ev.Lease | None = None
+    warning: Cause | None = None  # The most severe of the other exceptions.
+    flags: int = 0
+    memo: dict[str, Any] | None = None
+    changes: int = 0  # How many events its user has asked for.
+    t_ready: float = 0.0  # When its dependencies were met.
     t_end: float = 0.0
     # Which of the events `finish`, `release` and `free` have been posted.
     is_finished: bool = False
@@ -123,6 +135,13 @@ class Job(Struct, gc=False, omit_defaults=True):
         return (self.attempts[-1].status if self.attempts else 0) or int(self.exception is not None)
 
     @property
+    def wait_status(self) -> int:
+        """What its `finish` event says."""
+        outcome = self.attempts[-1].outcome if self.attempts else None
+        is_imposed = self.exception and self.exception.wait_status
+        return self.status << 8 if is_imposed or not outcome else outcome.wait_status
+
+    @property
     def result(self) -> RowState:
         """How a job has ended, or will."""
         if self.exception:
@@ -132,7 +151,9 @@ class Job(Struct, gc=False, omit_defaults=True):
     @property
     def reason(self) -> str:
         """Why a job that has ended did not complete."""
-        return self.exception.note if self.exception else _describe(self.status)
+        if self.exception:
+            return self.exception.note or f"an exception of the type {self.exception.type}"
+        return _describe(self.status)
 
 
 _RESULTS: dict[str, RowState] = {ev.CANCEL: "canceled", ev.TIMEOUT: "timeout"}
@@ -153,7 +174,7 @@ def shared(submission: Submission) -> Submission:
 def submitted(job_id: int, submit: ev.Submit, record: Record) -> Job:
     origin = attached(record, ev.Origin)
     who = submit.userid, submit.urgency, record.timestamp
-    return Job(job_id, shared(origin.submission), *who, origin.cc, origin.item)
+    return Job(job_id, shared(origin.submission), *who, origin.cc, origin.item, flags=submit.flags)
 
 
 def apply(job: Job, record: Record) -> None:
@@ -162,7 +183,7 @@ def apply(job: Job, record: Record) -> None:
         case ev.Validate():
             job.state = State.DEPEND
         case ev.Depend():
-            job.state = State.PRIORITY
+            job.state, job.t_ready = State.PRIORITY, record.timestamp
         case ev.Priority():
             job.priority = event.priority
             if job.state is State.PRIORITY:
@@ -187,14 +208,22 @@ def apply(job: Job, record: Record) -> None:
         case ev.JobException(severity=0) if job.exception is None:
             job.exception = Cause(event.type, event.note, event.wait_status)
             job.state, job.t_end = State.CLEANUP, record.timestamp
+        case ev.JobException() if event.severity:
+            job.changes += 1
+            if job.warning is None or event.severity < job.warning.severity:
+                job.warning = Cause(event.type, event.note, severity=event.severity)
+        case ev.Memo():
+            job.memo, job.changes = merged(job.memo, record.attachment or {}), job.changes + 1
         case ev.DependencyAdd():
             job.dependencies += (event.description,)
         case ev.DependencyRemove():
             job.dependencies = tuple(d for d in job.dependencies if d != event.description)
         case ev.Urgency():
             job.urgency, job.priority, job.hold_note = event.urgency, None, event.note
+            job.changes += 1
         case ev.JobspecUpdate():
             job.submission = attached(record, ev.Origin).submission
+            job.changes += 1
         case ev.ResourceUpdate():
             job.attempts[-1].allocation.expiration = event.expiration
         case ev.TaskFailed():
@@ -213,6 +242,14 @@ def apply(job: Job, record: Record) -> None:
             job.lease = event
         case ev.LeaseReturn():
             job.lease = None
+
+
+def merged(old: object, new: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key, and a null removes a key."""
+    result = dict(old) if isinstance(old, dict) else {}
+    for key, value in new.items():
+        result[key] = merged(result.get(key), value) if isinstance(value, dict) else value
+    return {key: value for key, value in result.items() if value is not None}
 
 
 def _end_attempt(job: Job, record: Record) -> None:

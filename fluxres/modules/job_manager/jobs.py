@@ -1,6 +1,7 @@
 """The one way in which the parts find jobs, change them, and hear of changes."""
 
 import asyncio
+import contextlib
 import errno
 import itertools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
@@ -22,7 +23,10 @@ from fluxres.wire.message import Json
 
 T = TypeVar("T")
 
+MAX_CHANGES = 1000  # Of one job: memos, updates, urgencies and exceptions that end nothing.
+
 _SLICES_PER_COMMIT = 16
+_DISK_PATIENCE_S = 2.0
 
 Review = Callable[[Job], None]
 """A part's reaction to a job that has changed. It does whatever the job's present state asks.
@@ -60,13 +64,13 @@ class Jobs:
         self,
         job: Job,
         event: Event,
-        attachment: Struct | None = None,
+        attachment: Struct | Json | None = None,
         *,
         timestamp: float | None = None,
         blobs: Sequence[Blob] = (),
     ) -> None:
         """The job changes at once. The event is written, and the job reviewed, soon after."""
-        more = None if attachment is None else ev.attachment_of(attachment)
+        more = ev.attachment_of(attachment) if isinstance(attachment, Struct) else attachment
         self.log.post(event, subject=job.id, attachment=more, blobs=blobs, timestamp=timestamp)
         if isinstance(event, ev.Clean):
             self.unstored[job.id] = job
@@ -116,6 +120,25 @@ class Jobs:
     async def settled(self) -> None:
         """Wait until all that was posted is on disk, unless the disk fails."""
         await self.log.stored(or_failed=True)
+
+    async def settled_or_slow(self) -> None:
+        """`settled`, for a listing, which must not wait long for a disk that hangs."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_DISK_PATIENCE_S):
+                await self.settled()
+
+    async def reviewed(self) -> None:
+        """Wait until the parts have seen the jobs that have changed so far."""
+        if self._unreviewed:
+            last = next(reversed(self._unreviewed))
+            while last in self._unreviewed:
+                await self.changed.wait()
+
+    def check_may_change(self, job: Job) -> None:
+        self.check_writable()
+        if job.changes >= MAX_CHANGES:
+            text = f"job {job.id} has been changed {MAX_CHANGES} times, which is the limit"
+            raise OSError(errno.EOVERFLOW, text)
 
     def check_writable(self) -> None:
         """For a request whose change must not be acknowledged unless it will last."""

@@ -10,6 +10,7 @@ from fluxres.broker.module import Module
 from fluxres.model.errors import count_of
 from fluxres.model.nodes import Nodes
 from fluxres.modules.job_manager import lifecycle, restore
+from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.attach import Attachments
 from fluxres.modules.job_manager.blobs import Blobs
 from fluxres.modules.job_manager.definition import DEFINITION
@@ -18,13 +19,19 @@ from fluxres.modules.job_manager.exceptions import Exceptions
 from fluxres.modules.job_manager.held import HeldJobs
 from fluxres.modules.job_manager.impact import Impacts
 from fluxres.modules.job_manager.info.details import JobDetails
+from fluxres.modules.job_manager.info.job_info import JobInfo
+from fluxres.modules.job_manager.info.job_list import JobList
+from fluxres.modules.job_manager.info.journal import JobJournal
 from fluxres.modules.job_manager.info.listing import Listing
 from fluxres.modules.job_manager.info.reasons import Reasons
+from fluxres.modules.job_manager.info.stats import Stats
 from fluxres.modules.job_manager.ingest import Ingest
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.jobs import Jobs, Review
+from fluxres.modules.job_manager.kvs import Kvs
 from fluxres.modules.job_manager.leases import Leases
 from fluxres.modules.job_manager.lingering import LingeringLeases
+from fluxres.modules.job_manager.memo import Memos
 from fluxres.modules.job_manager.node_failures import RECOVERY_S, NodeFailures
 from fluxres.modules.job_manager.presence import Presence
 from fluxres.modules.job_manager.queue import Queue
@@ -35,7 +42,9 @@ from fluxres.modules.job_manager.sched.handshake import Handshake
 from fluxres.modules.job_manager.sched.process import SchedulerProcess
 from fluxres.modules.job_manager.singleton import Singletons
 from fluxres.modules.job_manager.start import Runs
+from fluxres.modules.job_manager.stdin import Inputs
 from fluxres.modules.job_manager.update import Updates
+from fluxres.modules.job_manager.wait import Waiters
 from fluxres.store.disk import Disk, FileDisk
 from fluxres.store.eventlog import EventLog
 
@@ -104,20 +113,27 @@ class JobManager(Module):
             choice.check_scheduler,
             leases.check,
             runs.prepare,
-            inventory.check_feasible,
         ]
-        ingest = serve(Ingest(jobs, blobs, config, checks))
+        ingest = serve(Ingest(jobs, blobs, config, inventory, checks))
+        access, waiters = Access(jobs, config), serve(Waiters(jobs))
 
         def reasons() -> Reasons:
             return Reasons(jobs, inventory, allocator, runs, leases, choice.absence, clock.time())
 
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
-        serve(Exceptions(jobs, runs))
+        serve(Exceptions(jobs, runs, access))
+        serve(Memos(jobs, access))
+        serve(Inputs(context.client, jobs, access))
         serve(Updates(context, jobs, blobs, inventory, allocator))
         serve(Attachments(context, jobs, presence))
         serve(Impacts(context, jobs, allocator, inventory))
         serve(Listing(jobs, allocator.bookings, config, reasons))
         serve(JobDetails(jobs, blobs, reasons))
+        serve(JobList(jobs, blobs, access, reasons))
+        serve(JobInfo(context.client, jobs, blobs, access))
+        serve(JobJournal(jobs, blobs))
+        serve(Stats(context, jobs, access))
+        serve(Kvs(context))
 
         # A job that has changed passes through these, in the order of its life.
         reviews: list[Review] = [
@@ -131,6 +147,7 @@ class JobManager(Module):
             dependencies.review,
             Singletons(jobs).review,
             presence.review,
+            waiters.review,
         ]
         ingest.finish_admissions()
         for job in jobs.active.values():
