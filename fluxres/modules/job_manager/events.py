@@ -59,6 +59,7 @@ class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=T
     requeue: int = 0
     retry: int = 0
     shares_output: bool = False  # Whether these jobs write to one file, which must be emptied.
+    is_too_large: bool = False  # It was accepted though it could not fit. It fails in its turn.
     appends: bool = False  # Whether a file that they may share must not be emptied at all.
 
     @property

@@ -102,11 +102,14 @@ class Ingest:
 
     @rpc(Submit)
     async def submit(self, submit: Submit, request: Request) -> Submitted:
-        return await self._accept(submit, request, self._inventory.check_feasible)
+        return await self._accept(submit, request, self._check_fits)
+
+    async def _check_fits(self, submission: ev.Submission) -> ev.Submission:
+        await self._inventory.check_feasible(submission)
+        return submission
 
     @rpc(SubmitSigned)
     async def submit_signed(self, signed: SubmitSigned, request: Request) -> Submitted:
-        """As in Flux, a job that can never fit is accepted, and then denied by the scheduler."""
         if (claim := unwrap(signed.J)).userid != request.userid:
             raise OSError(errno.EPERM, f"the request is signed by user {claim.userid}, not by you")
         try:
@@ -114,9 +117,8 @@ class Ingest:
         except (ValueError, RecursionError):
             raise InputError("the jobspec is not a JSON object") from None
         cc, urgency, flags = _take_cc(jobspec), signed.urgency, signed.flags
-        self._inventory.follow()
         submit = Submit(jobspec, cc, urgency=urgency, keep=True, flags=flags)
-        return await self._accept(submit, request, self._check_can_be_met)
+        return await self._accept(submit, request, self._check_as_flux)
 
     @rpc(CheckFeasible, guests=True)
     async def check_feasible(self, check: CheckFeasible) -> None:
@@ -125,15 +127,24 @@ class Ingest:
             summarize(spec, Queues(self._config.site.config), base)
         )
 
-    async def _check_can_be_met(self, submission: ev.Submission) -> None:
-        """Flux refuses a dependency on a job that has ended in the wrong way."""
+    async def _check_as_flux(self, submission: ev.Submission) -> ev.Submission:
+        """Flux refuses a dependency that cannot be met, and accepts a job that cannot fit."""
         for description in submission.dependencies:
             if (id_ := depend.antecedent_of(description)) is not None and (
                 note := depend.why_never(description, await self._jobs.find(id_))
             ):
                 raise InputError(f"the dependency can never be met: {note}")
+        try:
+            return await self._check_fits(submission)
+        except OSError:
+            return replace(submission, is_too_large=True)
 
-    async def _accept(self, submit: Submit, request: Request, last_check: Check) -> Submitted:
+    async def _accept(
+        self,
+        submit: Submit,
+        request: Request,
+        last_check: Callable[[ev.Submission], Awaitable[ev.Submission]],
+    ) -> Submitted:
         spec, copies = decode_jobspec(submit.jobspec), _copies_of(submit)
         blobs = jobspec, environment = split_environment(submit.jobspec)
         if len(jobspec.data) + len(environment.data) > MAX_JOBSPEC_BYTES:
@@ -156,7 +167,7 @@ class Ingest:
         )
         submission = summarize(spec, Queues(self._config.site.config), base)
         await self._check(submission)
-        await last_check(submission)
+        submission = await last_check(submission)
         if len(self._jobs.active) + self._in_flight + submission.count > MAX_ACTIVE_JOBS:
             raise _too_many()
         event = ev.Submit(request.userid, submit.urgency, submit.flags, version=1)

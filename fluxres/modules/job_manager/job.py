@@ -137,9 +137,8 @@ class Job(Struct, gc=False, omit_defaults=True):
     @property
     def wait_status(self) -> int:
         """What its `finish` event says."""
-        outcome = self.attempts[-1].outcome if self.attempts else None
-        is_imposed = self.exception and self.exception.wait_status
-        return self.status << 8 if is_imposed or not outcome else outcome.wait_status
+        is_imposed = not self.attempts or (self.exception and self.exception.wait_status)
+        return (self.status if is_imposed else self.attempts[-1].status) << 8
 
     @property
     def result(self) -> RowState:
@@ -152,7 +151,8 @@ class Job(Struct, gc=False, omit_defaults=True):
     def reason(self) -> str:
         """Why a job that has ended did not complete."""
         if self.exception:
-            return self.exception.note or f"an exception of the type {self.exception.type}"
+            kind = self.exception.type
+            return self.exception.note or ("canceled" if kind == ev.CANCEL else f"exception {kind}")
         return _describe(self.status)
 
 

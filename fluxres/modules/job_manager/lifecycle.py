@@ -42,8 +42,8 @@ def conclude(jobs: Jobs, job: Job, outcome: ev.Outcome, when: float | None = Non
         jobs.post(job, ev.Requeue(outcome.wait_status), outcome, timestamp=when)
     elif job.exception and job.exception.wait_status:
         jobs.post(job, ev.Finish(job.status << 8), outcome, timestamp=when)  # As RFC 21 asks.
-    else:
-        jobs.post(job, ev.Finish(outcome.wait_status), outcome, timestamp=when)
+    else:  # It is the wait status of a shell, which exits with 128 plus a task's signal.
+        jobs.post(job, ev.Finish(outcome.status << 8), outcome, timestamp=when)
 
 
 def clean_up(jobs: Jobs, job: Job) -> None:

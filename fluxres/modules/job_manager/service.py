@@ -27,6 +27,7 @@ from fluxres.modules.job_manager.info.reasons import Reasons
 from fluxres.modules.job_manager.info.stats import Stats
 from fluxres.modules.job_manager.ingest import Ingest
 from fluxres.modules.job_manager.inventory import Inventory
+from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs, Review
 from fluxres.modules.job_manager.kvs import Kvs
 from fluxres.modules.job_manager.leases import Leases
@@ -135,6 +136,11 @@ class JobManager(Module):
         serve(Stats(context, jobs, access))
         serve(Kvs(context))
 
+        def deny_if_too_large(job: Job) -> None:
+            is_due = job.submission.is_too_large and allocator.is_schedulable(job)
+            if is_due and (lack := inventory.lacking(job.submission.demand)):
+                lifecycle.fail(jobs, job, "alloc", f"unsatisfiable request: {lack}")
+
         # A job that has changed passes through these, in the order of its life.
         reviews: list[Review] = [
             partial(lifecycle.prioritize, jobs),
@@ -142,6 +148,7 @@ class JobManager(Module):
             held.review,
             failures.review,
             leases.review,
+            deny_if_too_large,
             allocator.review,
             partial(lifecycle.clean_up, jobs),
             dependencies.review,

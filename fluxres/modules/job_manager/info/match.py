@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fluxres.model.document import Field
-from fluxres.model.errors import quote
+from fluxres.model.errors import InputError, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.modules.job_manager.info.attrs import RESULT_BITS, times_of
@@ -54,9 +54,9 @@ class Matcher:
             return _combine(name, [self.compile(value) for value in values])
         if name in _TIMES and len(values) == 1:
             return _compare(name, values[0])
-        return self._leaf(name, field, values)
+        return self._leaf(name, values)
 
-    def _leaf(self, name: str, field: Field, values: list[Field]) -> Match:
+    def _leaf(self, name: str, values: list[Field]) -> Match:
         match name:
             case "userid":
                 userids = frozenset(value.expect(int) % 2**32 for value in values)
@@ -86,10 +86,7 @@ class Matcher:
             case "ranks":
                 ranks = IdSet.union_of(value.idset(strict=False) for value in values)
                 return _ran_on("ranks", lambda text: not IdSet.parse(text).isdisjoint(ranks))
-            case _:
-                field.fail(
-                    f"no operator {quote(name)} with {len(values)} values: RFC 43 lists them"
-                )
+        raise InputError(f"no operator {quote(name)} takes {len(values)} values: see RFC 43")
 
 
 def _combine(name: str, parts: list[Match]) -> Match:
