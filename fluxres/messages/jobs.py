@@ -90,11 +90,6 @@ class SubmitSigned(Rpc[Submitted]):
     flags: Flags
 
 
-class CheckFeasible(Rpc[None]):
-    topic = "feasibility.check"
-    jobspec: Json
-
-
 class List(Rpc[Rows]):
     """The active jobs, `all`, or those of `ids`, in order of id. The other keys narrow that."""
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fluxres.broker.context import Config
 from fluxres.broker.module import Request, rpc
 from fluxres.config.queues import Queues
-from fluxres.messages.jobs import CheckFeasible, Submit, SubmitSigned, Submitted
+from fluxres.messages.jobs import Submit, SubmitSigned, Submitted
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
@@ -119,13 +119,6 @@ class Ingest:
         cc, urgency, flags = _take_cc(jobspec), signed.urgency, signed.flags
         submit = Submit(jobspec, cc, urgency=urgency, keep=True, flags=flags)
         return await self._accept(submit, request, self._check_as_flux)
-
-    @rpc(CheckFeasible, guests=True)
-    async def check_feasible(self, check: CheckFeasible) -> None:
-        spec, base = decode_jobspec(check.jobspec), ev.Submission("", "", 0)
-        await self._inventory.check_feasible(
-            summarize(spec, Queues(self._config.site.config), base)
-        )
 
     async def _check_as_flux(self, submission: ev.Submission) -> ev.Submission:
         """Flux refuses a dependency that cannot be met, and accepts a job that cannot fit."""
