@@ -40,7 +40,12 @@ def client(module_instance):
         ("cancel", {"ids": [1, True]}, errno.EPROTO, "expected int"),
         ("cancel", {"ids": [1, 9]}, errno.ENOENT, "no job 9"),
         ("cancel", {"ids": [1, 2]}, errno.ESRCH, "job 2 is over already: canceled"),
-        ("submit", {"jobspec": jobspec(after=["afterok:9"])}, errno.EINVAL, "job not found: no job 9"),
+        (
+            "submit",
+            {"jobspec": jobspec(after=["afterok:9"])},
+            errno.EINVAL,
+            "job not found: no job 9",
+        ),
         ("submit", {"jobspec": jobspec(after=["soon:1"])}, errno.EINVAL, "no dependency 'soon'"),
         ("submit", {"jobspec": jobspec(after=["singleton"])}, errno.EINVAL, "--job-name"),
         ("submit", {"jobspec": jobspec(after=["begin-time:x"])}, errno.EINVAL, "not a time"),

@@ -1,11 +1,11 @@
 """A job's `guest.exec.eventlog`. It is stored nowhere: it follows from the job's own events."""
 
-import itertools
 from collections.abc import Iterable
 
 from fluxres.model.allocation import count_tasks, shares
 from fluxres.model.jobspec import Jobspec
 from fluxres.model.rformat import decode_r
+from fluxres.model.taskmap import Block, task_map
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.job import Job
 from fluxres.store.events import Record
@@ -20,6 +20,10 @@ def task_counts(job: Job, r: Json) -> dict[int, int]:
     """How many tasks each rank runs."""
     asked = job.submission
     return count_tasks(asked.demand, asked.tasks, shares(decode_r(r)), asked.per)
+
+
+def blocks_of(counts: dict[int, int], spec: Jobspec | None) -> list[Block]:
+    return task_map(list(counts.values()), spec.options.cyclic if spec else 0)
 
 
 class ExecLog:
@@ -40,7 +44,7 @@ class ExecLog:
                 return [("init", {}), ("starting", {})] if isinstance(event, ev.Alloc) else []
             case ev.Start() if self._r:
                 counts = task_counts(self._job, self._r)
-                taskmap = {"version": 1, "map": _blocks(counts.values())}
+                taskmap = {"version": 1, "map": blocks_of(counts, self._spec)}
                 return [
                     ("shell.init", self._shell(len(counts))),
                     ("shell.start", {"taskmap": taskmap}),
@@ -56,12 +60,3 @@ class ExecLog:
         if self._spec and (pty := self._spec.options.pty) and pty.interactive:
             shell |= {"pty": "pty", "capture": 1} if self._job.submission.keep else {}
         return shell
-
-
-def _blocks(counts: Iterable[int]) -> list[list[int]]:
-    """RFC 34: each block is its first node, its nodes, the tasks on each, and its repeats."""
-    blocks, first = [], 0
-    for count, equal in itertools.groupby(counts):
-        blocks.append([first, nodes := len(list(equal)), count, 1])
-        first += nodes
-    return blocks

@@ -12,7 +12,8 @@ from fluxres.messages import exec as exec_msg
 from fluxres.model.errors import describe
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Jobspec
-from fluxres.modules.job_manager.info.execlog import entry, task_counts
+from fluxres.model.taskmap import tasks_on
+from fluxres.modules.job_manager.info.execlog import blocks_of, entry, task_counts
 from fluxres.modules.job_manager.job import Attempt, Job, State
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.start import key_of
@@ -138,11 +139,13 @@ class OutputLog:
         return os.fsencode(path).decode(errors="replace")
 
     async def _placement(self) -> list[tuple[str, Json]]:
-        r, first, events = await self._jobs.resources_of(self._job, self._index), 0, []
-        for node, (rank, count) in enumerate(task_counts(self._job, r).items() if r else ()):
-            tasks = IdSet.from_ranges([(first, (first := first + count) - 1)])
-            events.append(("log", _log(_INFO, f"tasks {tasks} run on rank {rank}", node)))
-        return events
+        if not (r := await self._jobs.resources_of(self._job, self._index)):
+            return []
+        blocks = blocks_of(counts := task_counts(self._job, r), self._spec)
+        return [
+            ("log", _log(_INFO, f"tasks {IdSet(tasks_on(blocks, node))} run on rank {rank}", node))
+            for node, rank in enumerate(counts)
+        ]
 
     def _ends(self) -> Iterator[Json]:
         if not self._job.attempts:
