@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import brokers, ping, plot, simulate, startup
+from benchmarks import brokers, mpi, ping, plot, simulate, startup
 from benchmarks.common import FLUX, Row
 
 TABLE = {
@@ -18,6 +18,7 @@ TABLE = {
     "ping": ping.rows,
     "idle": brokers.idle,
     "brokers": brokers.rows,
+    "mpi": mpi.rows,
     "plot": plot.rows,
 }
 # These print their own figures.
