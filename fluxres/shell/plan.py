@@ -69,8 +69,7 @@ class MpiPlan(NamedTuple):
     """What a shell needs in order to make one world of the job's tasks."""
 
     node: int  # This shell's number among the job's.
-    nodes: int
-    hosts: str  # A hostlist, by node.
+    hosts: Sequence[str]  # By node.
     task_map: Sequence[Sequence[int]]  # The blocks of RFC 34.
     fanout: int  # Of the tree of shells.
     values: Mapping[str, str]  # What PMI-1 has from the start.

@@ -18,16 +18,16 @@ def plan_mpi(spec: Jobspec, placement: Placement, parts: Sequence[NodePart]) -> 
     options = spec.options.mpi
     if options.pmi == "off" or (placement.size == 1 and not options.pmi):
         return None
-    blocks, nodes, hosts = placement.task_map, len(placement.counts), placement.hosts
+    blocks, hosts = placement.task_map, placement.hosts
     if len(parts) > 1:  # Under --simulate, all tasks are on one machine.
-        blocks, nodes, hosts = task_map([placement.size]), 1, parts[0].host
+        blocks, hosts = task_map([placement.size]), [parts[0].host]
     values = {
         "PMI_process_mapping": process_mapping(blocks),
         "flux.taskmap": json.dumps({"version": 1, "map": blocks}, separators=(",", ":")),
     }
     has_pmix = options.pmi == "pmix" or not _starts_an_instance(spec)
     values = values if options.has_map else {}
-    return MpiPlan(parts[0].number, nodes, hosts, blocks, options.fanout, values, has_pmix)
+    return MpiPlan(parts[0].number, hosts, blocks, options.fanout, values, has_pmix)
 
 
 def mpi_variables(spec: Jobspec, plan: MpiPlan | None) -> dict[str, str]:

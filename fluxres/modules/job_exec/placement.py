@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from fluxres.messages.exec import Start
 from fluxres.model.allocation import Share, count_tasks, divide, shares
-from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Demand, Jobspec, decode_jobspec
 from fluxres.model.nodes import Nodes
@@ -42,8 +41,8 @@ class Placement:
         self.task_map = task_map(list(self.counts.values()), stride)
 
     @functools.cached_property
-    def hosts(self) -> str:
-        return str(Hostlist(map(self._nodes.host_of, self.counts)))
+    def hosts(self) -> list[str]:
+        return list(self._nodes.hosts_of(self.ranks))
 
     def part(self, rank: int) -> NodePart:
         if rank not in self._parts:

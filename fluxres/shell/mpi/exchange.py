@@ -31,7 +31,7 @@ class Exchange:
     ) -> None:
         self._loop, self._link, self._post, self._fail = loop, link, post, fail
         self._node, first_child = plan.node, plan.node * plan.fanout + 1
-        self._children = range(first_child, min(first_child + plan.fanout, plan.nodes))
+        self._children = range(first_child, min(first_child + plan.fanout, len(plan.hosts)))
         self._is_below_root = 0 < plan.node <= plan.fanout
         # What waits to be gathered, from this node and from each child: its protocol and data.
         self._parts = {node: deque[tuple[str, bytes]]() for node in (plan.node, *self._children)}

@@ -1,10 +1,9 @@
 """The shell's side of PMIx: a port for the tasks, behind which a server starts at the first call.
 
 To start libpmix costs more than most jobs without MPI take in all. So the shell listens in its
-place, and relays each connection to `pmix_server`, a process that it starts when a task connects.
+place, and relays each connection to `pmix_server`, a process that it forks when a task connects.
 
 To that process:
-    "serve", Plan's mpi, folder, library
     "fenced", data              The result of the oldest fence.
     "fetch", task, asker        Another node wants what a task has published.
     "fetched", ticket, status, data
@@ -19,12 +18,13 @@ From it:
 """
 
 import contextlib
+import gc
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 
+from fluxres.process import tree
 from fluxres.shell import tmpdir
 from fluxres.shell.channel import Channel
 from fluxres.shell.loop import Loop
@@ -37,9 +37,6 @@ from fluxres.shell.plan import PMIX_SERVER_NAME, Message, Plan
 _LOOPBACK = "127.0.0.1"
 _MAX_HELLO_BYTES = 4096
 _SPARE_CONNECTIONS = 16  # Beyond one for each task, of those that have yet to say who they are.
-_BOOTSTRAP = (
-    "import sys; sys.path += sys.argv[1:]; from fluxres.shell.mpi.pmix_server import main; main()"
-)
 # What PMIx_server_setup_fork would set. Clients pick the newest of these versions that they know.
 _URI_VARIABLES = [f"PMIX_SERVER_URI{version}" for version in ("21", "3", "4", "41")]
 _SETTINGS = {"PMIX_SECURITY_MODE": "native", "PMIX_GDS_MODULE": "hash"}
@@ -138,17 +135,20 @@ class PmixGateway:
             self._server = Channel(self._loop, ours.detach())
             self._server.on_message = self._on_server_message
             with theirs:
-                self._server_pid = os.posix_spawn(
-                    sys.executable,
-                    [sys.executable, "-ISXutf8", "-c", _BOOTSTRAP, *sys.path],
-                    os.environ,
-                    file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)],
-                    setsigmask=[signal.SIGTERM],  # Tasks need it through their grace period.
-                )
+                self._server_pid = tree.fork(lambda: self._become_server(theirs.fileno()))
         except OSError as error:
             self._fail(f"cannot start a PMIx server: {error.strerror}")
-            return
-        self._server.send("serve", self._mpi, self._folder, self._library)
+
+    def _become_server(self, fd: int) -> int:
+        """It keeps none of the shell's descriptors, and lasts through the tasks' grace period."""
+        gc.freeze()  # No socket of the shell's may be collected, and close a number in new use.
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.dup2(fd, 0)
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        from fluxres.shell.mpi.pmix_server import serve
+
+        return serve(socket.socket(fileno=0), self._mpi, self._folder, self._library)
 
     def _connect(self, relays: list[Relay]) -> None:
         """A task is left waiting if this fails: Open MPI 5 would take a refusal to start alone."""

@@ -1,8 +1,7 @@
 """The process that runs the site's libpmix as a server for one job's tasks on one node.
 
-It is apart from the shell, because the library starts threads and cannot be started twice. Its
-stdin is a socket to the shell, and `pmix` lists the messages. The library calls the `_on` methods
-from a thread of its own.
+It is apart from the shell, because the library starts threads and cannot be started twice. `pmix`
+lists its messages. The library calls the `_on` methods from a thread of its own.
 """
 
 import ctypes
@@ -16,9 +15,7 @@ from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_size_t, c_void_
 from functools import partial
 from typing import Any
 
-from fluxres.model.hostlist import Hostlist
-from fluxres.model.taskmap import Block, tasks_on
-from fluxres.shell import processes
+from fluxres.shell import processes, tmpdir
 from fluxres.shell.channel import pack, unpacker
 from fluxres.shell.mpi import libpmix
 from fluxres.shell.mpi.libpmix import NOT_SUPPORTED, SUCCESS, Library, Proc, Rank, infos
@@ -49,15 +46,12 @@ class _Module(ctypes.Structure):
 
 
 class Server:
-    """Raises OSError."""
-
     def __init__(self, send: Callable[..., None], library: Library, plan: MpiPlan) -> None:
         self._send, self._library, self._plan = send, library, plan
-        blocks = [Block(*block) for block in plan.task_map]
-        self._tasks_of_node = [tasks_on(blocks, node) for node in range(plan.nodes)]
-        self._node_of = {
-            task: node for node, tasks in enumerate(self._tasks_of_node) for task in tasks
-        }
+        self._node_of = dict(enumerate(_nodes_of_tasks(plan.task_map)))
+        self._tasks_of_node: list[list[int]] = [[] for _ in plan.hosts]
+        for task, node in self._node_of.items():
+            self._tasks_of_node[node].append(task)
         self._tickets = itertools.count(1)
         # The library's callbacks that wait for the shell, each with its argument.
         self._fences: deque[tuple[Any, int]] = deque()
@@ -75,9 +69,9 @@ class Server:
         )
 
     def start(self, folder: str) -> int:
-        """Returns the port that the library listens on."""
+        """Returns the port that the library listens on. Raises OSError."""
         plan, call, name = self._plan, self._library.call, self._plan.name.encode()
-        hosts, tasks = _unique(Hostlist.parse(plan.hosts)), self._tasks_of_node[plan.node]
+        hosts, tasks = _unique(plan.hosts), self._tasks_of_node[plan.node]
         server: dict[str, libpmix.Plain] = {
             "pmix.srv.nspace": PMIX_SERVER_NAME,
             "pmix.srv.rank": Rank(plan.node),
@@ -166,7 +160,13 @@ class Server:
         self._send("post", node, ("fetched", theirs, status, ctypes.string_at(data, size)))
 
 
-def _unique(hosts: Hostlist) -> list[str]:
+def _nodes_of_tasks(task_map: Sequence[Sequence[int]]) -> Iterator[int]:
+    for first_node, nodes, tasks, repeat in task_map:
+        for node in [*range(first_node, first_node + nodes)] * repeat:
+            yield from [node] * tasks
+
+
+def _unique(hosts: Sequence[str]) -> list[str]:
     """PMIx knows a node by its name, which ranks on one machine would share."""
     seen, names = Counter[str](), []
     for host in hosts:
@@ -187,11 +187,10 @@ def _send(shell: socket.socket, lock: threading.Lock, *message: object) -> None:
         shell.sendall(pack(message))
 
 
-def main() -> None:
+def serve(shell: socket.socket, plan: MpiPlan, folder: str, path: str) -> int:
+    """Until the shell hangs up. `path` names the library, if the job does."""
     processes.name_this_process(b"fluxres-pmix")
-    shell = socket.socket(fileno=0)
-    send, messages = partial(_send, shell, threading.Lock()), _receive(shell)
-    _, plan, folder, path = next(messages)
+    send = partial(_send, shell, threading.Lock())
     for name in [name for name in os.environ if name.startswith("PMIX_")]:
         del os.environ[name]  # They are from whatever launched the broker.
     os.environ.update(PMIX_MCA_gds="hash", PMIX_MCA_psec="native", HWLOC_PLUGINS_PATH=os.devnull)
@@ -199,12 +198,13 @@ def main() -> None:
         library = Library(path or os.environ.get(libpmix.PATH_VARIABLE, ""))
     except OSError as error:
         send("failed", f"this MPI needs PMIx ({error}): {libpmix.INSTALL}")
-        return
+        return 1
+    server = Server(send, library, plan)
     try:
-        server = Server(send, library, MpiPlan(*plan))
         send("ready", server.start(folder))
-        for message in messages:
+        for message in _receive(shell):
             server.on_message(message)
     except OSError as error:
         send("failed", f"cannot serve PMIx: {error.strerror}")
-    os._exit(0)  # The library's thread must not call into an interpreter that is ending.
+    tmpdir.remove(folder)  # The shell has died, or it would have killed this process.
+    return 1
