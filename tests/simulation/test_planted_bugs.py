@@ -1,4 +1,5 @@
 """Each test breaks the product in one way, and the simulation must find a seed that shows it."""
+# isort: skip_file
 
 from functools import partial
 
