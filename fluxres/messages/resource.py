@@ -149,6 +149,8 @@ class Window(Struct, omit_defaults=True):
     begun: bool
     nodelist: str
     seq: int | None = None  # Only in the response to `maintenance-add`.
+    users: tuple[int, ...] = ()  # This and the next are only for a reservation.
+    every: float = 0.0
 
 
 class Windows(Struct):

@@ -112,7 +112,7 @@ class State(Struct, frozen=True, dict=True):
         return {name: messages.Pool(**supply.to_json()) for name, supply in self.pools.items()}
 
     def describe(self, window: Window, seq: int | None = None) -> messages.Window:
-        return messages.Window(*window, self.nodelist(window.ranks), seq)
+        return messages.Window(**window._asdict(), nodelist=self.nodelist(window.ranks), seq=seq)
 
     def nodelist(self, ranks: IdSet) -> str:
         return str(self.nodes.hosts_of(ranks))
