@@ -10,12 +10,12 @@ from fluxres.modules.jobs.ledger import Ledger
 from fluxres.modules.jobs.schedlink import SchedLink
 from fluxres.modules.resource.reslog import Reslog
 from fluxres.modules.resource.sensing.settler import Settler
+from fluxres.modules.resource.values import restart
 from fluxres.modules.resource.values.drains import Drains
 from fluxres.modules.resource.values.state import Draft
 
 from fluxres.client.view import View
 from fluxres.modules.pool.leases import Leases
-from fluxres.modules.resource.values import restart
 from tests.simulation import test_stories as stories
 from tests.simulation.history import ENDS, FAIR, LOST, TWICE, VIEWS
 from tests.simulation.leases import HELD_TWICE
