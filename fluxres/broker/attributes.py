@@ -6,6 +6,9 @@ import fluxres
 from fluxres.broker.overlay.overlay import Overlay
 from fluxres.broker.settings import Settings
 
+# The release of flux-core whose protocol we speak. `flux proxy` compares `version` with its own.
+FLUX_VERSION = "0.88.0"
+
 
 def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> dict[str, str]:
     rank = overlay.endpoints.rank
@@ -24,6 +27,7 @@ def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> di
         "broker.starttime": f"{started_at:.2f}",
         "security.owner": os.getuid(),
         "tbon.topo": str(settings.tree),
-        "version": fluxres.__version__,
+        "version": f"{FLUX_VERSION}-fluxres-{fluxres.__version__}",
+        "fluxres.version": fluxres.__version__,
     }
     return {name: str(value) for name, value in attributes.items()}

@@ -24,6 +24,8 @@ from fluxres.wire.message import (
     json_payload,
 )
 
+Routes = tuple[str, ...]
+
 MAX_UNSENT_BYTES = 128 * 2**20
 
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
@@ -44,7 +46,8 @@ class Connection(Port, asyncio.Protocol):
         self.closed = asyncio.get_running_loop().create_future()
         self._router, self._everyone, self._role_of = router, everyone, role_of
         self._reader = FrameReader(MAX_REQUEST_BYTES)
-        self._by_matchtag: dict[int, str] = {}
+        self._by_matchtag: dict[tuple[Routes, int], str] = {}
+        self._proxied: dict[str, Routes] = {}  # The route frames of each open call that had any.
         self._owed_bytes: dict[str, int] = {}
         self._clogged = False
         self._frames = Batcher(router, self._transmit)
@@ -76,17 +79,37 @@ class Connection(Port, asyncio.Protocol):
             if self._role & ROLE_OWNER:
                 self._router.publish(self, message)
         elif message.type == REQUEST and not self._cancels(message):
-            message = self._router.stamp(self, message)
-            if not message.flags & NORESPONSE:
-                self._by_matchtag[message.matchtag] = call_id(message)
-            self._router.request(self, message)
+            self._request(message)
+
+    def _request(self, request: Message) -> None:
+        """A request with route frames is from a client behind `flux proxy`, which they name."""
+        routes = request.routes or ()
+        if routes and request.topic.endswith(".disconnect") and request.flags & NORESPONSE:
+            self._abandon(routes)
+            return
+        request = self._router.stamp(self, request)
+        if routes:
+            request = request.via((f"{self.name}/{routes[0]}", call_id(request)))
+        if not request.flags & NORESPONSE:
+            self._by_matchtag[routes, request.matchtag] = call_id(request)
+            if routes:
+                self._proxied[call_id(request)] = routes
+        self._router.request(self, request)
+
+    def _abandon(self, routes: Routes) -> None:
+        """A proxy's client has hung up."""
+        for key in [key for key in self._by_matchtag if key[0] == routes]:
+            id_ = self._by_matchtag.pop(key)
+            self._proxied.pop(id_, None)
+            self._owed_bytes.pop(id_, None)
+            self._router.signal(self, id_, Signal.ABANDON, 1)
 
     def _cancels(self, request: Message) -> bool:
         """If this is TOPIC-cancel for an open call, send it the way that the call went."""
         if not request.topic.endswith("-cancel"):
             return False
         try:
-            call = self.asking[self._by_matchtag[request.json()["matchtag"]]]
+            call = self.asking[self._by_matchtag[request.routes or (), request.json()["matchtag"]]]
         except (OSError, KeyError, TypeError):
             return False
         if request.topic != f"{call.header.topic}-cancel":
@@ -107,11 +130,13 @@ class Connection(Port, asyncio.Protocol):
                 self._write(message)
             return
         id_ = call_id(message)
-        self._write(message.via(()))
+        routes = self._proxied.get(id_, ())
+        self._write(message.via(routes))
         if message.is_last:
             self._owed_bytes.pop(id_, None)
-            if self._by_matchtag.get(message.matchtag) == id_:
-                del self._by_matchtag[message.matchtag]
+            self._proxied.pop(id_, None)
+            if self._by_matchtag.get((routes, message.matchtag)) == id_:
+                del self._by_matchtag[routes, message.matchtag]
         else:
             self._owed_bytes[id_] = self._owed_bytes.get(id_, 0) + cost(message)
             self._grant(id_)

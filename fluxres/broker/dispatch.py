@@ -37,6 +37,7 @@ class Dispatcher(Port):
         super().__init__(module.service or context.name)
         self.module, self._context, self._router = module, context, router
         self.failure = ""  # Why the module has failed, if it has.
+        self.asked_at = context.clock.time()  # When its latest request came.
         self._pending: dict[str, _Pending] = {}
         self._stopping: asyncio.Task[None] | None = None
         handlers = handlers_of(module) + context.handlers
@@ -64,6 +65,7 @@ class Dispatcher(Port):
         )
 
     def send(self, message: Message) -> None:
+        self.asked_at = self._context.clock.time()
         if message.topic.endswith(strict.SUFFIX):
             message = message._replace(topic=message.topic.removesuffix(strict.SUFFIX))
         try:

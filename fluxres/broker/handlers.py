@@ -31,6 +31,11 @@ class Request:
         return bool(self.message.rolemask & ROLE_OWNER)
 
     @property
+    def sender(self) -> str:
+        """The client or module that sent it, by a name that no other has in this instance."""
+        return (self.message.routes or ("",))[0]
+
+    @property
     def payload(self) -> Json:
         if self._payload is None:
             self._payload = self.message.json()
@@ -51,13 +56,15 @@ class Request:
 class Method(NamedTuple):
     """What `rpc` or `stream` says about a function."""
 
-    served: str | type[typed.Rpc[Any]]  # A method's name, or the struct of its requests.
+    served: str | type[typed.Rpc[Any]]  # A method's name, a whole topic, or the requests' struct.
     guests: bool
     window_bytes: int  # How far a stream may run ahead of its reader. 0 if this is no stream.
     wants_request: bool  # Whether a typed handler has the second parameter.
 
     def topic(self, service: str) -> str:
-        return f"{service}.{self.served}" if isinstance(self.served, str) else self.served.topic
+        if not isinstance(self.served, str):
+            return self.served.topic
+        return self.served if "." in self.served else f"{service}.{self.served}"
 
 
 class Handler(NamedTuple):

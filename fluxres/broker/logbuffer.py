@@ -48,6 +48,9 @@ class LogBuffer(logging.Handler):
         self.count += 1
         self.changed.notify()
 
+    def clear(self) -> None:
+        self._entries.clear()
+
     def since(self, count: int) -> list[Json]:
         """The entries, of those still kept, that came after the first `count`."""
         return list(islice(self._entries, max(0, len(self._entries) - (self.count - count)), None))

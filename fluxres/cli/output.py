@@ -11,6 +11,8 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.size import format_size
 from fluxres.wire.message import Json
 
+_COLORS = {"bold": 1, "red": 31, "green": 32, "yellow": 33, "blue": 34}
+
 
 class Column(NamedTuple):
     title: str
@@ -38,6 +40,10 @@ def print_json(value: object) -> None:
 
 def in_color(when: str) -> bool:
     return sys.stdout.isatty() if when == "auto" else when == "always"
+
+
+def paint(text: str, color: str, is_on: bool) -> str:
+    return f"\033[{_COLORS[color]}m{text}\033[0m" if is_on and color else text
 
 
 def tell(text: str) -> None:

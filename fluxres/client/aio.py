@@ -195,6 +195,11 @@ class AsyncStream(Generic[R]):
     ) -> None:
         self._connection, self._inbox, self._decode = connection, inbox, decode
 
+    @property
+    def matchtag(self) -> int:
+        """The number by which later requests of this client name the stream."""
+        return self._inbox.request.matchtag if self._inbox.request else 0
+
     async def next(self, timeout_s: float | None = None) -> R | None:
         await self._connection.wait(self._inbox, timeout_s)
         if is_over(self._inbox):

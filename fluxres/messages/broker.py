@@ -57,6 +57,9 @@ class LoadedModule(Struct):
     path: str  # PACKAGE.MODULE:CLASS.
     requests: int  # How many it has yet to answer.
     failure: str
+    services: list[str]
+    idle: int  # Seconds since its last request.
+    status: int  # As in Flux: 1 while it runs, and 3 once it has failed.
 
 
 class LoadedModules(Struct):
@@ -96,8 +99,25 @@ class Leave(Rpc[None]):
 
 
 class Dmesg(Rpc[Json]):
+    """A stream of a broker's log entries."""
+
     topic = "broker.dmesg"
     follow: bool = False
+    nobacklog: bool = False  # Leave out the entries that are there already.
+
+
+class Syslog(Rpc[bytes], forbid_unknown_fields=False):
+    """A stream of a broker's log as lines of RFC 5424, for `flux dmesg`."""
+
+    topic = "log.dmesg"
+    follow: bool = False
+    nobacklog: bool = False
+
+
+class ClearLog(Rpc[None], forbid_unknown_fields=False):
+    """Empty a broker's log."""
+
+    topic = "log.clear"
 
 
 class LogEntry(Rpc[None]):
@@ -142,3 +162,64 @@ class OverlayStatus(Rpc[Subtree], forbid_unknown_fields=False):
     """A broker's view of its subtree. `children` and `versions` have the ranks in reach."""
 
     topic = "overlay.status"
+
+
+class ChildHealth(Struct, omit_defaults=True):
+    rank: int
+    status: str  # As in Health, or offline, or lost if it left without a goodbye.
+    duration: float
+    error: str = ""  # Why it was lost.
+
+
+class Health(Struct):
+    rank: int
+    status: str  # full; partial if ranks are offline; degraded if any is lost or torpid.
+    duration: float  # Seconds since the last change.
+    children: list[ChildHealth]
+
+
+class GetHealth(Rpc[Health], forbid_unknown_fields=False):
+    """The health of a broker's subtree. As a stream, it is sent again at each change."""
+
+    topic = "overlay.health"
+
+
+class Topology(Struct):
+    rank: int
+    size: int
+    children: "list[Topology]"
+
+
+class GetTopology(Rpc[Topology], forbid_unknown_fields=False):
+    """The tree below a rank as it is now. Ranks that are not online are children of rank 0."""
+
+    topic = "overlay.topology"
+    rank: int
+
+
+class Group(Struct):
+    members: IdSet
+
+
+class GetGroup(Rpc[Group], forbid_unknown_fields=False):
+    """The ranks of broker.online or broker.torpid."""
+
+    topic = "groups.get"
+    name: str
+
+
+class BrokerState(Struct):
+    state: str  # quorum, run or shutdown.
+    duration: float  # Seconds since the broker started.
+
+
+class GetState(Rpc[BrokerState], forbid_unknown_fields=False):
+    """Whether a broker waits for its quorum, runs, or shuts down."""
+
+    topic = "state-machine.get"
+
+
+class AwaitRun(Rpc[None], forbid_unknown_fields=False):
+    """Answers once the broker's state is run."""
+
+    topic = "state-machine.wait"

@@ -68,7 +68,7 @@ async def run_command(
     it alone is killed, and that happens also as soon as its output is truncated.
     """
     environment = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
-    _check_text(argv, environment)
+    check_command(argv, environment)
     control, childs_end = socket.socketpair()
     with control, _Output(max_output_bytes) as stdout, _Output(max_output_bytes) as stderr:
         with childs_end, open(os.memfd_create("stdin"), "rb") as stdin_file:
@@ -89,7 +89,8 @@ async def run_command(
         try:
             async with deadline:
                 if watchdog:
-                    status = await _ask_watchdog(control, argv, environment)
+                    await start_watched(control, argv, environment)
+                    status = os.waitstatus_to_exitcode(await watchdogs_answer(control, argv[0]))
                 else:
                     status = await _wait_unwatched(child, control, stdout)
         except TimeoutError:
@@ -102,27 +103,36 @@ async def run_command(
             # A child that is stuck in a driver outlives this. `subprocess` reaps it later.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_WATCHDOG_EXIT_S if watchdog else _KILLED_EXIT_S):
-                    await _exit_status(child)
+                    await exit_status(child)
         return Outcome(status, stdout.finish(), stderr.finish(), stdout.is_truncated)
 
 
-def _check_text(argv: Sequence[str], environment: Mapping[str, str]) -> None:
+def check_command(argv: Sequence[str], environment: Mapping[str, str]) -> None:
     with contextlib.suppress(UnicodeError):
         if argv and argv[0] and b"\0" not in os.fsencode("".join([*argv, *environment.values()])):
             return
     raise InputError(f"cannot run {quote(' '.join(argv))}: name a program, in text with no NUL")
 
 
-async def _ask_watchdog(control: socket.socket, argv: Sequence[str], env: dict[str, str]) -> int:
-    loop = asyncio.get_running_loop()
-    try:
-        await loop.sock_sendall(control, marshal.dumps((list(argv), env)))
-        answer = int(await loop.sock_recv(control, 64))
-    except (ConnectionError, ValueError):
-        raise OSError(errno.ECHILD, f"the process that watched {quote(argv[0])} died") from None
-    if answer < 0:
+async def start_watched(control: socket.socket, argv: Sequence[str], env: Mapping[str, str]) -> int:
+    """Give a watchdog its command. Returns the command's pid."""
+    with contextlib.suppress(ConnectionError):
+        order = marshal.dumps((list(argv), dict(env)))
+        await asyncio.get_running_loop().sock_sendall(control, order)
+    if (answer := await watchdogs_answer(control, argv[0])) < 0:
         raise OSError(-answer, cannot_run(argv[0], OSError(-answer, os.strerror(-answer))))
-    return os.waitstatus_to_exitcode(answer)
+    return answer
+
+
+async def watchdogs_answer(control: socket.socket, program: str) -> int:
+    """The number on the watchdog's next line."""
+    line = b""
+    with contextlib.suppress(ConnectionError):
+        while byte := await asyncio.get_running_loop().sock_recv(control, 1):
+            if byte == b"\n":
+                return int(line)
+            line += byte
+    raise OSError(errno.ECHILD, f"the process that watched {quote(program)} died")
 
 
 async def _wait_unwatched(
@@ -133,11 +143,11 @@ async def _wait_unwatched(
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_POLL_S):
                 await asyncio.get_running_loop().sock_recv(control, 1)
-                await _exit_status(child)
+                await exit_status(child)
     return child.returncode
 
 
-async def _exit_status(child: subprocess.Popen[bytes]) -> int:
+async def exit_status(child: subprocess.Popen[bytes]) -> int:
     """For a child that is exiting or was told to, so that a poll or two is the rule."""
     pause_s = _FIRST_POLL_S
     while (status := child.poll()) is None:

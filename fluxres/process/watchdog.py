@@ -1,8 +1,8 @@
 """The parent of one command of `run.py`. It kills the command's whole tree if the caller goes away.
 
 It is a subreaper, so no descendant gets away by leaving the process group. The command inherits
-its standard streams. The command and its environment come on a control socket. The answer there is
-the command's wait status, or minus the errno that kept it from starting.
+its standard streams. The command and its environment come on a control socket. Two lines answer
+there: the command's pid, or minus the errno that kept it from starting, and later its wait status.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ def main(control: int) -> None:
     os.set_inheritable(control, False)
     with contextlib.suppress(EOFError, ConnectionError), open(control, "rb") as orders:
         if (answer := _run(control, *marshal.load(orders))) is not None:
-            os.write(control, b"%d" % answer)
+            os.write(control, b"%d\n" % answer)
 
 
 def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
@@ -30,6 +30,8 @@ def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
         pid = os.posix_spawnp(argv[0], argv, env, setsid=True, setsigdef=signal.valid_signals())
     except OSError as error:
         return -(error.errno or 0)
+    with contextlib.suppress(ConnectionError):  # The loop below sees that the caller has gone.
+        os.write(control, b"%d\n" % pid)
     while (status := tree.reap().get(pid)) is None:
         if control in select.select([control, sigchld], [], [])[0]:
             tree.kill_descendants(give_up_s=1.0)

@@ -14,21 +14,18 @@ from fluxres.client._serving import next_requests, respond
 from fluxres.client.aio import AsyncClient
 from fluxres.model.allocation import shares
 from fluxres.model.document import Field
-from fluxres.model.errors import InputError, inert, quote
+from fluxres.model.errors import InputError, quote
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
 from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
 
-SERVICES = ("sched-kvs", "log")  # The job manager passes on what is sent to `kvs`.
+SERVICES = ("sched-kvs",)  # The job manager passes on what is sent to `kvs`.
 
 _JOB_KEY = re.compile(r"job((?:\.[0-9a-f]{4}){4})\.(R|jobspec)")
-# RFC 5424, but Flux makes the priority of 8 times the severity, plus the facility.
-_LOG_ENTRY = re.compile(rb"<(\d+)>(?:\S+ ){7}(.*)", re.DOTALL)
-_DEBUG = 7
 
 
 class Shim:
-    """Stands in for Flux's `kvs` and `log` services."""
+    """Stands in for Flux's `kvs` service."""
 
     def __init__(self, client: AsyncClient, *, reads_graph: bool) -> None:
         self._client, self._reads_graph = client, reads_graph
@@ -56,12 +53,7 @@ class Shim:
                 value = await self._lookup(*_parse_key(Field(request.json())))
                 data = base64.b64encode(json.dumps(value).encode()).decode()
                 return {"val": {"ver": 1, "type": "val", "data": data}}  # RFC 11.
-            case "log.append":
-                entry = _LOG_ENTRY.match(request.payload or b"")
-                if entry and int(entry[1]) // 8 != _DEBUG:
-                    print(inert(entry[2].decode(errors="replace")))
-                return None
-        raise OSError(errno.ENOSYS, f"{request.topic} is not served: there is no KVS or Flux log")
+        raise OSError(errno.ENOSYS, f"{request.topic} is not served: there is no KVS")
 
     async def _lookup(self, id_: int, name: str) -> Json:
         value: Json = (await self._client.rpc("job-manager.sched-lookup", {"id": id_}))[name]

@@ -146,11 +146,11 @@ def test_pages_that_sqlite_cannot_reach_are_read_one_by_one(instance, state, dam
     assert len(drained(instance, recovered)) >= least
 
 
-def test_a_job_that_may_have_run_is_not_queued_again(instance, state):
+def test_a_job_that_may_have_run_is_held(instance, state):
     execute(state / "jobs.sqlite", "UPDATE events SET context = 'x' WHERE seq = 2")
     running = instance(*SITE, "--statedir", recover(state)[1], "--sched", "none")
-    (job,) = json.loads(running.cli("jobs", "-a", "--json").stdout)
-    assert job["state"] == "failed" and "may have run already" in job["reason"]
+    jobs = json.loads(running.cli("jobs", "-a", "--json").stdout)
+    assert jobs and all(job["urgency"] == 0 and "may have run" in job["reason"] for job in jobs)
 
 
 def test_leases_are_backed_up_checked_and_recovered(instance, tmp_path):

@@ -18,6 +18,8 @@ from fluxres.messages.broker import (
 from fluxres.model.impact import name_jobs
 from fluxres.model.jobid import format_job_ids
 
+_RUNNING, _EXITED = 1, 3  # Two of the states of a Flux module.
+
 
 @runtime_checkable
 class RunsJobs(Protocol):
@@ -35,7 +37,15 @@ class ModuleService(Module):
     def names(self, _: ListModules) -> LoadedModules:
         return LoadedModules(
             [
-                LoadedModule(name, _path_of(type(port.module)), len(port.answering), port.failure)
+                LoadedModule(
+                    name,
+                    _path_of(type(port.module)),
+                    len(port.answering),
+                    port.failure,
+                    sorted(port.services),
+                    idle=max(0, int(self.context.clock.time() - port.asked_at)),
+                    status=_EXITED if port.failure else _RUNNING,
+                )
                 for name, port in self._host.loaded.items()
             ]
         )

@@ -3,6 +3,7 @@
 import asyncio
 
 import fluxres
+from fluxres.broker.builtins.health import TreeHealth
 from fluxres.broker.module import Context, Module, rpc
 from fluxres.broker.overlay.overlay import Overlay
 from fluxres.messages.broker import Identify, Identity, Invitation, Invite, OverlayStatus, Subtree
@@ -17,6 +18,7 @@ class OverlayService(Module):
     def __init__(self, context: Context, overlay: Overlay) -> None:
         super().__init__(context)
         self._overlay = overlay
+        context.serve(TreeHealth(context))
 
     @rpc(Identify)
     def identify(self, _: Identify) -> Identity:

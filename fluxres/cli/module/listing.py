@@ -9,6 +9,7 @@ EXAMPLE = "fluxres module list --rank 1"
 
 
 def configure(parser: Parser) -> None:
+    parser.add_flag("-l", "--long", help="also show each module's idle seconds and services")
     parser.add_rank()
     parser.add_json()
 
@@ -18,8 +19,13 @@ def run(args: Args) -> None:
     if args.json:
         print_json(modules)
     else:
-        columns = ("MODULE", Column("OPEN", right=True), "CLASS")
-        print_table(columns, ([m["name"], m["requests"], m["path"]] for m in modules))
+        columns: list[Column | str] = ["MODULE", Column("OPEN", right=True), "CLASS"]
+        rows = [[m["name"], m["requests"], m["path"]] for m in modules]
+        if args.long:
+            columns += [Column("IDLE", right=True), "SERVICES"]
+            for row, module in zip(rows, modules, strict=True):
+                row += [module.get("idle", "-"), ",".join(module.get("services", ()))]
+        print_table(columns, rows)
         for module in modules:
             if failure := module.get("failure"):
                 print(inert(f"{module['name']} has failed: {failure}. Reload it to mend it"))

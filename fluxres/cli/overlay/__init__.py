@@ -1,0 +1,1 @@
+"""`fluxres overlay`: the tree of brokers."""
