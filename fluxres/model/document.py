@@ -24,10 +24,21 @@ _REQUIRED = object()
 class Field:
     """One value of a document, and the path that led to it."""
 
-    __slots__ = ("path", "value")
+    __slots__ = ("_parent", "_step", "value")
 
-    def __init__(self, value: object, path: str = "") -> None:
-        self.value, self.path = value, path
+    def __init__(self, value: object, path: str | int = "", parent: "Field | None" = None) -> None:
+        """With `parent`, `path` is just the key or the index within that."""
+        self.value, self._step, self._parent = value, path, parent
+
+    @property
+    def path(self) -> str:
+        """Such as graph.nodes[3].id. It is put together only when it is asked for."""
+        if self._parent is None:
+            return str(self._step)
+        above = self._parent.path
+        if isinstance(self._step, int):
+            return f"{above}[{self._step}]"
+        return f"{above}.{brief(self._step)}" if above else brief(self._step)
 
     def fail(self, problem: object) -> NoReturn:
         raise InputError(f"{self.path}: {problem}" if self.path else str(problem)) from None
@@ -46,17 +57,14 @@ class Field:
         value = self.expect(dict).get(key)
         if value is None and default is _REQUIRED:
             self.fail(f"the key '{key}' is missing: add it")
-        return Field(default if value is None else value, self._path_to(key))
-
-    def _path_to(self, key: str) -> str:
-        return f"{self.path}.{brief(key)}" if self.path else brief(key)
+        return Field(default if value is None else value, key, self)
 
     def members(self) -> Iterator[tuple[str, "Field"]]:
         members: dict[str, Any] = self.expect(dict)
-        return ((key, Field(value, self._path_to(key))) for key, value in members.items())
+        return ((key, Field(value, key, self)) for key, value in members.items())
 
     def items(self) -> Iterator["Field"]:
-        return (Field(item, f"{self.path}[{i}]") for i, item in enumerate(self.expect(list)))
+        return (Field(item, i, self) for i, item in enumerate(self.expect(list)))
 
     def text(self) -> str:
         return self.expect(str)

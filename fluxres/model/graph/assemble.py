@@ -9,7 +9,8 @@ from fluxres.model.graph import subtree
 from fluxres.model.graph.elements import NO_RANK, NODE_TYPES
 from fluxres.model.graph.forest import Forest
 from fluxres.model.graph.kinds import Contents, KindClassifier
-from fluxres.model.graph.table import ABSENT, VertexTable
+from fluxres.model.graph.rowindex import ABSENT
+from fluxres.model.graph.table import VertexTable
 from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Placement, Vertex, natural_order
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_HOSTS

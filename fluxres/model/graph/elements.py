@@ -65,7 +65,7 @@ def decode_labels(metadata: Field) -> list[Label]:
 
 def _decode_vertex(metadata: Field) -> Vertex:
     type_ = _decode_type(metadata.get("type"))
-    leaves = _decode_leaves(metadata.get("paths"))
+    leaves = decode_leaves(metadata.get("paths"))
     basename = _text(metadata.get("basename", "")) or type_
     name = _text(metadata.get("name", ""))
     leaf = dict(leaves).get(CONTAINMENT, min(leaves)[1])
@@ -104,7 +104,7 @@ def _decode_type(field: Field) -> str:
     return plain if plain in _COUNTED_TYPES else field.text()
 
 
-def _decode_leaves(paths: Field) -> Pairs:
+def decode_leaves(paths: Field) -> Pairs:
     """Check a vertex's paths, and return the last step of each, by subsystem."""
     pairs = _pairs(paths)
     if not pairs:
@@ -132,10 +132,14 @@ def _decode_shape(field: Field) -> Shape:
 
 
 def _pairs(field: Field) -> Pairs:
-    return tuple((_text(Field(key, field.path)), _text(value)) for key, value in field.members())
+    return tuple((_short(key, field), _text(value)) for key, value in field.members())
 
 
 def _text(field: Field) -> str:
-    if len(text := field.text()) > MAX_STRING_CHARS:
+    return _short(field.expect(str), field)
+
+
+def _short(text: str, field: Field) -> str:
+    if len(text) > MAX_STRING_CHARS:
         field.fail(f"a string is past the limit of {MAX_STRING_CHARS} characters: shorten it")
     return text

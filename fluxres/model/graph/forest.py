@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from fluxres.model.graph.limits import MAX_DEPTH
-from fluxres.model.graph.table import ABSENT, Ends, VertexTable
+from fluxres.model.graph.rowindex import ABSENT
+from fluxres.model.graph.table import Ends, VertexTable
 from fluxres.model.graph.values import CONTAINMENT, Edge, Label
 
 

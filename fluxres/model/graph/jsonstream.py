@@ -8,7 +8,7 @@ scanner reads all else and finds the faults, because it can say where a value en
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NoReturn
 
 from fluxres.model.errors import InputError
@@ -19,7 +19,9 @@ from fluxres.model.graph.limits import (
     MAX_VALUE_CHARS,
 )
 
-_READ_BYTES = 2**20
+Decode = Callable[[str], list[Any]]  # It raises ValueError for a text that it cannot take.
+
+_READ_BYTES = 2**18
 _BATCH_CHARS = 2**14
 # A value or a fault that lies this close to the window's end may only be due to a token that the
 # window cut in two.
@@ -87,10 +89,10 @@ class JsonStream:
             self._take(":")
             yield key
 
-    def batches(self) -> Iterator[list[Any]]:
-        """The items of an array, some at a time."""
+    def batches(self, decode: Decode) -> Iterator[list[Any]]:
+        """The items of an array, some at a time: as `decode` makes them, or else as plain JSON."""
         for _ in self._entries("[", "]"):
-            yield self._batch() or [self.value()]
+            yield self._batch(decode) or [self.value()]
 
     def has_more(self) -> bool:
         """Whether another document follows. Each file that `cat` joined may bring a BOM."""
@@ -110,7 +112,7 @@ class JsonStream:
         brackets = self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
         return end - self._at > max_chars or brackets > MAX_VALUE_BRACKETS
 
-    def _batch(self) -> list[Any]:
+    def _batch(self, decode: Decode) -> list[Any]:
         """Decode many array items in one call of msgspec, by guessing where one of them ends.
 
         If the guess is wrong or the text has a fault, the result is empty. The caller then reads
@@ -119,14 +121,14 @@ class JsonStream:
         if self.offset < self._no_batch_before:
             return []
         self._no_batch_before = self.offset + _BATCH_CHARS
+        if len(self._text) - self._at < 2 * _BATCH_CHARS:
+            self._read_more()
         soonest = self._at + _BATCH_CHARS
         if not (cut := _END_OF_ITEM.search(self._text, soonest, soonest + _BATCH_CHARS)):
             return []
-        import msgspec  # Not needed for small files.
-
         try:
-            items: list[Any] = msgspec.json.decode(f"[{self._text[self._at : cut.end()]}]")
-        except (msgspec.DecodeError, ValueError, RecursionError):
+            items = decode(f"[{self._text[self._at : cut.end()]}]")
+        except (ValueError, RecursionError):
             return []
         self._at = cut.end()
         return items

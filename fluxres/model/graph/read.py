@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from fluxres.model.document import Field, nests_deeper
@@ -75,8 +74,8 @@ def _decode_document(document: object, table: VertexTable) -> Document:
 def _decode_jgf(document: object, table: VertexTable) -> tuple[ResourceSet, Graph]:
     """`table` has the vertices and edges that were streamed, and `document` has all the rest."""
     graph = _find_graph(document) or Field(document).get("graph")
-    table.add_vertices(graph.get("nodes").expect(list))
-    table.add_edges(graph.get("edges", []).expect(list))
+    table.add_vertices([graph.get("nodes").expect(list)])
+    table.add_edges([graph.get("edges", []).expect(list)])
     ours = graph.get("metadata", {}).get("fluxres", {})
     (starttime, expiration), scheduling = decode_lifetime(ours), decode_scheduling(ours)
     resources, value = assemble(table)
@@ -171,8 +170,12 @@ class _Splitter:
     def _graph_member(self, key: str, _: dict[str, Any]) -> object:
         if key not in ("nodes", "edges") or self._stream.peek() != "[":
             return self._keep()
-        add = self._table.add_vertices if key == "nodes" else self._table.add_edges
-        add(chain.from_iterable(self._stream.batches()))
+        from fluxres.model.graph.records import EDGES, VERTICES
+
+        if key == "nodes":
+            self._table.add_vertices(self._stream.batches(VERTICES.decode))
+        else:
+            self._table.add_edges(self._stream.batches(EDGES.decode))
         return []
 
     def _keep(self) -> object:

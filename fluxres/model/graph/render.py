@@ -9,8 +9,9 @@ Within a node, it is the rank plus one, followed by the part's number in seven d
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from fluxres.model import rankmap
@@ -36,16 +37,10 @@ _CACHED_PARTS = 4096
 dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
-class Text(NamedTuple):
-    """The text of some vertices and edges. The items of each list are to be joined by SEPARATOR."""
-
-    vertices: list[str]
-    edges: list[str]
-
-
 class _Template(NamedTuple):
     vertices: list[str]  # Fixed text and blanks, in turn.
-    edges: list[str]
+    pick: Callable[[dict[str, str]], tuple[str, ...]]  # Finds the text for each of those blanks.
+    edges: list[str]  # Fixed text. The one blank between them is the start of an id.
     numbers: frozenset[int]
     shape: Shape
     memory: int | None
@@ -62,35 +57,40 @@ class Renderer:
                 self._properties.setdefault(rank, []).append(name)
         self._template = lru_cache(_CACHED_TEMPLATES)(self._make_template)
 
-    def upper(self, indices: list[int]) -> Text:
-        """Render vertices above the nodes, with the edges that lead into them."""
-        vertices, edges_into = self._walk.vertices, self._walk.graph.edges_into
-        return Text(
-            [_vertex(vertices[i], str(i), _uuid("0" * 8, i), "-1") for i in indices],
-            [_edge(*edge) for i in indices for edge in edges_into.get(i, ())],
-        )
-
-    def node(self, target: Target) -> Text:
+    def vertices(self, above: list[int], target: Target | None) -> list[str]:
+        """The text of some vertices above the nodes, and then of a node with its subtree."""
+        texts = [_vertex(self._walk.vertices[i], str(i), _uuid("0" * 8, i), "-1") for i in above]
+        if target is None:
+            return texts
         rank, host, placement = target
         template, notes = self._fit(target)
         vertex = placement.vertex_for(host)
         properties = _property_pairs(self._properties.get(rank, []), vertex.properties)
         prefix, uuid = str(rank + 1), f"{rank + 1:08}"
         own = vertex._replace(properties=properties)
-        text = Text(
-            [_vertex(own, _part_id(prefix, 0), _uuid(uuid, 0), str(rank), notes)],
-            [
-                _edge(_end_id(prefix, edge.source), _end_id(prefix, edge.target), edge.label)
-                for edge in placement.edges
-                if all(end >= ~0 or ~end in template.numbers for end in edge[:2])
-            ],
-        )
+        texts.append(_vertex(own, _part_id(prefix, 0), _uuid(uuid, 0), str(rank), notes))
         if template.numbers:
             blanks = {_ID: prefix, _UUID: uuid, _RANK: str(rank)}
             blanks |= {_path_blank(s): dumps(path)[1:-1] for s, path in vertex.paths}
-            text.vertices.append(_fill(template.vertices, blanks))
-            text.edges.append(_fill(template.edges, blanks))
-        return text
+            filled = template.vertices.copy()
+            filled[1::2] = template.pick(blanks)
+            texts.append("".join(filled))
+        return texts
+
+    def edges(self, above: list[int], target: Target | None) -> list[str]:
+        """The text of the edges that lead into those vertices."""
+        texts = [_edge(*edge) for i in above for edge in self._walk.graph.edges_into.get(i, ())]
+        if target is None:
+            return texts
+        template, prefix = self._fit(target)[0], str(target.rank + 1)
+        texts += [
+            _edge(_end_id(prefix, edge.source), _end_id(prefix, edge.target), edge.label)
+            for edge in target.placement.edges
+            if all(end >= ~0 or ~end in template.numbers for end in edge[:2])
+        ]
+        if template.numbers:
+            texts.append(prefix.join(template.edges))
+        return texts
 
     def _fit(self, target: Target) -> tuple[_Template, dict[str, Any]]:
         """The template of a node's subtree, and notes on what its vertices cannot say exactly."""
@@ -117,19 +117,15 @@ class Renderer:
         if memory and subtree.bytes_in(memory) != subtree.memory_of(parts):
             parts = subtree.fit_memory(parts, memory, _MEMORY_PART)
         texts = [_part(number, part) for number, part in parts.items()]
+        vertices = _BLANK.split(SEPARATOR.join(vertex for vertex, _ in texts))
         return _Template(
-            _BLANK.split(SEPARATOR.join(vertex for vertex, _ in texts)),
-            _BLANK.split(SEPARATOR.join(edge for _, edge in texts)),
+            vertices,
+            itemgetter(*vertices[1::2]) if parts else lambda _: (),
+            SEPARATOR.join(edge for _, edge in texts).split(_ID),
             frozenset(parts),
             subtree.shape_of(parts),
             subtree.memory_of(parts),
         )
-
-
-def _fill(template: list[str], blanks: dict[str, str]) -> str:
-    filled = template.copy()
-    filled[1::2] = map(blanks.__getitem__, template[1::2])
-    return "".join(filled)
 
 
 def _property_pairs(names: list[str], valued: Pairs) -> Pairs:
@@ -159,6 +155,7 @@ def _uuid(prefix: str, number: int) -> str:
     return f"{prefix}-0000-8000-8000-{number:012}"
 
 
+@lru_cache(_CACHED_PARTS)
 def _path_blank(subsystem: str) -> str:
     return f"{_PATH}{dumps(subsystem)}{_PATH}"
 
@@ -189,4 +186,9 @@ def _vertex(
 
 
 def _edge(source: int | str, target: int | str, label: Label) -> str:
-    return f'{{"source":"{source}","target":"{target}","metadata":{dumps(label._asdict())}}}'
+    return f'{{"source":"{source}","target":"{target}","metadata":{_label(label)}}}'
+
+
+@lru_cache(_CACHED_PARTS)
+def _label(label: Label) -> str:
+    return dumps(label._asdict())

@@ -1,13 +1,12 @@
 """Writes JGF, as one document in chunks or as many small documents, and exports it to networkx."""
 
 import json
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from fluxres.model.graph.render import SEPARATOR, Renderer, Text, dumps
+from fluxres.model.graph.render import SEPARATOR, Renderer, dumps
 from fluxres.model.graph.values import Graph
-from fluxres.model.graph.walk import Step, Walk
+from fluxres.model.graph.walk import Target, Walk
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 
@@ -23,12 +22,13 @@ def write_jgf(resources: ResourceSet, graph: Graph | None = None) -> Iterator[st
     walk = Walk(graph)
     renderer = Renderer(resources, walk, resources.ranks)
 
-    def texts() -> Iterator[Text]:  # Runs twice, so that the edges need not be kept in memory.
+    def texts(render: Callable[[list[int], Target | None], list[str]]) -> Iterator[str]:
+        """This runs twice, so that the edges need not be kept in memory."""
         seen: set[int] = set()
         for step in walk.steps(resources.nodes, resources.ranks):
-            yield from _render(step, walk, renderer, seen)
+            yield from render(walk.graph.ancestry(step.needs, seen), step.target)
 
-    return _document(resources, texts(), texts())
+    return _document(resources, texts(renderer.vertices), texts(renderer.edges))
 
 
 def jgf_pieces(
@@ -43,18 +43,20 @@ def jgf_pieces(
         resources = resources._replace(nslots=0)
     walk = Walk(graph)
     renderer = Renderer(resources, walk, ranks)
-    texts, held, seen, size = list[Text](), list[int](), set[int](), 0
+    vertices, edges = list[str](), list[str]()
+    held, seen, size = list[int](), set[int](), 0
     for step in walk.steps(resources.nodes, ranks):
         if size and size >= max_bytes:
-            yield IdSet(held), "".join(_document(resources, texts, texts))
-            texts, held, seen, size = [], [], set(), 0
+            yield IdSet(held), "".join(_document(resources, vertices, edges))
+            vertices, edges, held, seen, size = [], [], [], set(), 0
             # Only the first piece has these.
             resources = resources._replace(nslots=0, scheduling=None)
-        for text in _render(step, walk, renderer, seen):
-            texts.append(text)
-            size += sum(map(len, chain(*text)))
+        above = walk.graph.ancestry(step.needs, seen)
+        for texts, render in (vertices, renderer.vertices), (edges, renderer.edges):
+            texts.extend(new := render(above, step.target))
+            size += sum(map(len, new))
         held += [step.target.rank] if step.target else []
-    yield IdSet(held), "".join(_document(resources, texts, texts))
+    yield IdSet(held), "".join(_document(resources, vertices, edges))
 
 
 def to_networkx(
@@ -77,14 +79,8 @@ def to_networkx(
     return result
 
 
-def _render(step: Step, walk: Walk, renderer: Renderer, seen: set[int]) -> Iterator[Text]:
-    yield renderer.upper(walk.graph.ancestry(step.needs, seen))
-    if step.target:
-        yield renderer.node(step.target)
-
-
 def _document(
-    resources: ResourceSet, for_vertices: Iterable[Text], for_edges: Iterable[Text]
+    resources: ResourceSet, vertices: Iterable[str], edges: Iterable[str]
 ) -> Iterator[str]:
     ours: dict[str, object] = {
         key: value
@@ -95,9 +91,9 @@ def _document(
         ours["scheduling"] = resources.scheduling
     metadata = f'"metadata":{dumps({"fluxres": ours})},' if ours else ""
     yield f'{{"graph":{{{metadata}"nodes":['
-    yield from _array(run for text in for_vertices for run in text.vertices)
+    yield from _array(vertices)
     yield '\n],"edges":['
-    yield from _array(run for text in for_edges for run in text.edges)
+    yield from _array(edges)
     yield "\n]}}\n"
 
 
