@@ -21,7 +21,7 @@ from fluxres.wire import jobio
 from fluxres.wire.message import Json
 
 _NAMES = {jobio.STDOUT: "stdout", jobio.STDERR: "stderr"}
-_ERROR, _INFO = 3, 6  # RFC 5424.
+_ERROR, _INFO = 3, 5  # Flux prints the second with no label.
 _ABSENT_RANK_S = 5.0  # How long an ended job's reader waits for the rank that has the output.
 
 
