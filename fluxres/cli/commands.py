@@ -110,6 +110,7 @@ FLUXRES = Group(
         "start": Command("start an instance on this machine", "start"),
         "broker": Command("run this node's broker of a system instance", "broker"),
         "join": Command("add this node to a running instance", "join"),
+        "imp": Command("run this node's root service", "imp"),
         "keygen": Command("write a CURVE key for a system instance", "keygen"),
         "shutdown": Command("end the instance", "shutdown"),
         "resource": Group(

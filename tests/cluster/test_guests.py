@@ -55,6 +55,13 @@ REQUESTS = {
     "job-manager.stats-get": {},
     "job-manager.wait": {"id": 1},
     "job-manager.watch": {},
+    "job-manager.alloc-query": {},
+    "job-manager.history.get": {"slice": "[:]"},
+    "job-manager.queue-list": {},
+    "job-list.job-stats": {},
+    "job-list.list": {"attrs": ["all"], "max_entries": 0},
+    "job-list.list-attrs": {},
+    "job-list.list-id": {"id": 1, "attrs": ["all"]},
     "resource.acquire": {},
     "resource.discover": {},
     "resource.explain": {"targets": "0-1"},
@@ -70,6 +77,21 @@ REQUESTS = {
     "resource.status": {},
     "resource.status-at": {"time": time.time},
     "resource.summary": {},
+}
+# What a guest may do to their own jobs only. Job 2 runs, and is the owner's.
+OWN_JOBS_ONLY = {
+    "job-info.eventlog-watch": {"id": 2, "path": "eventlog"},
+    "job-info.lookup": {"id": 2, "keys": ["J"]},
+    "job-info.update-watch": {"id": 2, "key": "jobspec"},
+    "job-manager.cancel": {"ids": [2]},
+    "job-manager.kill": {"id": 2, "signum": 9},
+    "job-manager.killall": {"userid": 0, "signum": 9},
+    "job-manager.memo": {"id": 2, "memo": {"uri": "local:///mine"}},
+    "job-manager.raise": {"id": 2, "type": "cancel", "severity": 0},
+    "job-manager.raiseall": {"userid": -1, "states": 62, "type": "cancel", "severity": 0},
+    "job-manager.requeue": {"id": 2},
+    "job-manager.stdin": {"id": 2, "data": ""},
+    "job-shell.*.stdin": {"stream": "stdin", "rank": "all", "eof": True},
 }
 
 as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
@@ -124,7 +146,10 @@ def test_every_method_that_is_open_to_guests_is_tried():
                     marked = (getattr(member, "method", None) for member in vars(kind).values())
                     topics |= {m.topic(service) for m in marked if type(m) is Method and m.guests}
                     topics |= {f"{service}.{m}" for m in getattr(kind, "open_to_guests", ())}
-    assert topics - REQUESTS.keys() == {"event.subscribe", "event.unsubscribe"}
+    assert topics - REQUESTS.keys() - OWN_JOBS_ONLY.keys() == {
+        "event.subscribe",
+        "event.unsubscribe",
+    }
 
 
 @as_root
@@ -135,9 +160,17 @@ def test_only_the_owner_reads_the_secret(site, rank):
 
     assert showing(guest_at(site, rank)) == set()
     assert showing(site.client(rank)) == {
-        *("get", "list", "watch", "wait", "explain", "health", "history", "journal"),
+        *("get", "list", "list-id", "watch", "wait", "explain", "health", "history", "journal"),
         *("report", "status", "status-at"),
     }
+
+
+@as_root
+def test_a_guest_cannot_read_or_change_the_job_of_another(site):
+    guest = guest_at(site, 1)
+    for topic, request in OWN_JOBS_ONLY.items():
+        with refused(errno.EPERM, "another user's|their own"):
+            guest.stream(topic.replace("*", "2"), request).next(PATIENCE_S)
 
 
 @as_root

@@ -192,7 +192,7 @@ def test_the_kvs_holds_nothing_else(client):
         client.rpc("kvs.lookup", {"key": "job.0000.0000.0001.0000.R"})
     with refused(errno.EPROTO, "key"):
         client.rpc("kvs.lookup", {})
-    with refused(errno.ENOSYS, "no KVS"):
+    with refused(errno.ENOSYS, "no method"):
         client.rpc("kvs.getroot", {})
 
 

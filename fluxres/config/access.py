@@ -1,0 +1,9 @@
+"""The keys that say what other users may do, and where the root service is."""
+
+from typing import Any
+
+from fluxres.imp.protocol import DEFAULT_SOCKET
+
+
+def imp_socket(table: dict[str, Any]) -> str:
+    return str(table.get("exec", {}).get("imp-socket", DEFAULT_SOCKET))
