@@ -14,6 +14,7 @@ from fluxres.model.errors import InputError, ambiguous, brief, quote
 from fluxres.model.hostfile import hosts_in
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import MAX_ID, IdSet
+from fluxres.model.schedspec import is_path, join_spec, split_spec
 from fluxres.model.timestamp import parse_time
 
 T = TypeVar("T")
@@ -233,12 +234,14 @@ def _hostlist(source: str) -> Hostlist:
 
 def _scheduler(text: str) -> str:
     """A scheduler's name or file. A path is made absolute, for a broker that works elsewhere."""
-    name = text.strip()
+    name, params = split_spec(text)
     if not name:
         raise InputError("name a scheduler: fcfs, backfill, topo, a file, or none")
-    if "/" in name or name.partition(":")[0].endswith(".py"):
-        return os.path.abspath(name)
-    return "none" if name.lower() == "none" else name
+    if is_path(name):
+        return join_spec(os.path.abspath(name), params)
+    if params and name.lower().partition(":")[0] in ("none", "flux"):
+        raise InputError(f"{quote(name)} takes no parameters: leave them out")
+    return "none" if name.lower() == "none" else join_spec(name, params)
 
 
 host = typed(_host)
@@ -247,7 +250,7 @@ hostlist = typed(_hostlist)
 idset = typed(lambda text: IdSet.parse(text, strict=False))
 path = typed(_path)
 
-scheduler = suggesting(("backfill", "fcfs", "topo", "none"), _scheduler)
+scheduler = suggesting(("backfill", "conservative", "easy", "fcfs", "topo", "none"), _scheduler)
 span = typed(parse_span)
 deadline = typed(lambda text: parse_time(text, time.time(), ahead=True, is_end=True))
 future_time = typed(lambda text: parse_time(text, time.time(), ahead=True))

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from fluxres.model.errors import inert
 from fluxres.model.resources import ResourceSet
@@ -36,6 +36,20 @@ def print_table(
 
 def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
+
+
+def write_csv(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    import csv
+
+    csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    """Put a quote before text that a spreadsheet would take for a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = inert(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def in_color(when: str) -> bool:

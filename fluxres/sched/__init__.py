@@ -7,5 +7,6 @@
 
 from fluxres.sched.plugin import Scheduler
 from fluxres.sched.queue import Job
+from fluxres.sched.state import Outcome
 
-__all__ = ["Job", "Scheduler"]
+__all__ = ["Job", "Outcome", "Scheduler"]

@@ -1,26 +1,30 @@
-"""EASY backfill.
+"""The default scheduler: backfilling, in the order of `ranking`.
 
-Jobs start in the queue's order. The first job that cannot start, the head, gets a reservation at
-the earliest time when enough running jobs will have reached their limits. Later jobs may start now
-if they do not delay the head.
+Jobs start in that order. The first job that cannot start, the head, gets a reservation at the
+earliest time when enough running jobs will have reached their limits. Later jobs may start now if
+they do not delay the head. A job that is overdue becomes the head whatever its score, so no job
+starves.
 """
 
 import math
 from bisect import bisect_left, insort
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import islice
 
 from fluxres.model import IdSet, ResourceSet
 from fluxres.sched import bitset
 from fluxres.sched.bitset import Bitset
-from fluxres.sched.freelist import Share
+from fluxres.sched.freelist import Holding
 from fluxres.sched.plugin import Scheduler
-from fluxres.sched.queue import Job
+from fluxres.sched.queue import Job, Lines
+from fluxres.sched.ranking import Ranking, line_of
 from fluxres.sched.reservation import Reservation
 from fluxres.sched.search import Search
+from fluxres.sched.state import Outcome
 
 MAX_PASSED_OVER = 1000
-"""A pass ends after this many jobs that cannot start. Equal jobs count once."""
+"""A pass compares at most this many jobs. Equal jobs of one user count once."""
 
 _MIN_RENEWAL_S = 1.0
 # Making a reservation takes work. Each job that ends pays for this much of it.
@@ -28,10 +32,17 @@ _WORK_PER_JOB_END = 4
 
 
 class Backfill(Scheduler):
+    patience_s = 86400.0
     _reservation: Reservation | None = None
     _head_since = 0.0
     _renew_at = 0.0
     _ended = 0  # How many jobs have ended since the reservation was made.
+
+    def __init__(self, patience_s: float = patience_s) -> None:
+        """A job is overdue after `patience_s`, or after half of the longest run seen, if less."""
+        if patience_s < 0:
+            raise ValueError("patience_s must not be negative")
+        self.patience_s = patience_s
 
     @cached_property
     def _ends(self) -> list[tuple[float, float, int]]:
@@ -39,34 +50,60 @@ class Backfill(Scheduler):
         return []
 
     @cached_property
-    def _held(self) -> dict[int, dict[int, Share]]:
+    def _held(self) -> dict[int, Holding]:
         return {}
 
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking()
+
     def schedule(self) -> None:
-        head, passed_over = None, 0
-        for job in self.queue.distinct():
-            search = self.free.search(job)
-            if search.fits() and (
-                head is None or (search := self._search_behind(head, job)).fits()
-            ):
+        lines = self.queue.lines(line_of)
+        while (room := self.free.most_cores) and (jobs := self._firsts(lines)):
+            if all(job.cores > room for job in jobs) and len(jobs) == len(lines):
+                return
+            if head := self._start_in_order(lines, jobs):
+                self._start_behind(head, lines)
+                return
+            if len(jobs) < MAX_PASSED_OVER:
+                return
+
+    def _firsts(self, lines: Lines) -> list[Job]:
+        if len(lines) <= MAX_PASSED_OVER:
+            return lines.firsts()
+        return list(islice(filter(self.free.could_fit, lines), MAX_PASSED_OVER))
+
+    def _start_in_order(self, lines: Lines, jobs: list[Job]) -> Job | None:
+        """Start jobs until one must wait, and return that one."""
+        free, ranking = self.free, self._ranking
+        overdue_s = min(self.patience_s, ranking.run_times.longest_s / 2)
+        for job in ranking.order(lines, jobs, self.now, overdue_s):
+            if job.cores <= free.most_cores and (search := free.search(job)).fits():
                 self.start(job, self._place(search))
-            elif self.free.could_fit(job):
-                head = head or job
-                if (passed_over := passed_over + 1) > MAX_PASSED_OVER:
-                    return
+            elif free.could_fit(job):
+                return job
+        return None
+
+    def _start_behind(self, head: Job, lines: Lines) -> None:
+        free, room = self.free, self.free.most_cores
+        if not (jobs := [j for j in self._firsts(lines) if j.cores <= room and j is not head]):
+            return
+        reservation = self._reserve(head)
+        ahead_s = reservation.time - self.now if reservation.time < math.inf else 0.0
+        spare = reservation.most_spare_cores()
+        jobs = [job for job in jobs if 0 < job.duration_s <= ahead_s or job.cores <= spare]
+        for job in self._ranking.order(lines, jobs, self.now, math.inf):
+            if job.cores <= free.most_cores:
+                limit = None if 0 < job.duration_s <= ahead_s else reservation.limit
+                if (search := free.search(job, limit)).fits():
+                    self.start(job, self._place(search))
 
     def _place(self, search: Search) -> ResourceSet:
-        return self.free.place(search.demand, search.fill(bitset.ids(search.candidates)))
-
-    def _search_behind(self, head: Job, job: Job) -> Search:
-        """Search only what `job` may use without delaying `head`."""
-        reservation = self._reserve(head)
-        in_time = job.duration_s and self.now + job.duration_s <= reservation.time < math.inf
-        return self.free.search(job, None if in_time else reservation.limit)
+        return self.free.place(search.demand, search.fill([search.candidates]))
 
     def _reserve(self, head: Job) -> Reservation:
         old = self._reservation
-        if old is None or old.job is not head:
+        if old is None or old.job[:3] != head[:3]:  # A new priority does not make it another job.
             self._head_since = self.now
         elif not self._is_stale(old):
             return old
@@ -74,7 +111,7 @@ class Backfill(Scheduler):
         self._renew_at = self.now + max(self.now - self._head_since, _MIN_RENEWAL_S)
         self._ended = 0
         reason = "it is first in line, and resources are reserved for it as they come free"
-        is_sure = new.time < math.inf and not new.blocked_then & new.limit.ranks
+        is_sure = new.time < math.inf and not new.blocked_then & new.ranks
         self.annotate(head, reason, new.time if is_sure else None)
         return new
 
@@ -85,7 +122,7 @@ class Backfill(Scheduler):
         the job.
         """
         first = self._plan_on(head, allowed := self.free.allowed(head))
-        if first.blocked_then & first.limit.ranks:
+        if first.blocked_then & first.ranks:
             others = allowed & ~first.blocked_then
             if Search(head.demand, self.free.total, others).fits():
                 return self._plan_on(head, others)
@@ -115,10 +152,12 @@ class Backfill(Scheduler):
     def on_started(self, job_id: int, placement: ResourceSet) -> None:
         insort(self._ends, _expected_end(job_id, placement))
         self._held[job_id] = held = self.free.held_by(job_id)
-        if self._reservation and self._reservation.job.id == job_id:
+        if (reservation := self._reservation) is None:
+            return
+        if reservation.job.id == job_id:
             self._reservation = None
-        elif self._reservation:
-            self._reservation.on_started(job_id, self._effective_end(placement.expiration), held)
+        elif not reservation.on_started(job_id, self._effective_end(placement.expiration), held):
+            self._renew_at = -math.inf
 
     def on_ended(self, job_id: int, placement: ResourceSet) -> None:
         del self._ends[bisect_left(self._ends, _expected_end(job_id, placement))]
@@ -127,10 +166,16 @@ class Backfill(Scheduler):
         if self._reservation:
             self._reservation.on_ended(job_id, held)
 
+    def on_finished(self, job: Job, outcome: Outcome) -> None:
+        if outcome.result != "requeued":
+            self._ranking.on_finished(job, outcome.run_s)
+
     def on_added(self, resources: ResourceSet) -> None:
+        self._ranking.set_resources(self.resources)
         self._recheck(resources.ranks)
 
     def on_removed(self, ranks: IdSet) -> None:
+        self._ranking.set_resources(self.resources)
         self._recheck(ranks)
 
     def on_down(self, ranks: IdSet, why: Mapping[str, IdSet]) -> None:
@@ -138,7 +183,7 @@ class Backfill(Scheduler):
 
     def _recheck(self, changed: IdSet) -> None:
         """Renew the reservation in the next pass, if any of its ranks has changed."""
-        if self._reservation and self._reservation.limit.ranks & bitset.from_idset(changed):
+        if self._reservation and self._reservation.ranks & bitset.from_idset(changed):
             self._renew_at = -math.inf
 
 

@@ -8,7 +8,10 @@ Bitset = int
 
 
 def from_idset(ids: IdSet) -> Bitset:
-    return sum((2 << last) - (1 << first) for first, last in ids.ranges())
+    bits = 0
+    for first, last in ids.ranges():
+        bits |= (2 << last - first) - 1 << first
+    return bits
 
 
 def from_ids(ids: Iterable[int]) -> Bitset:
@@ -17,12 +20,12 @@ def from_ids(ids: Iterable[int]) -> Bitset:
 
 
 def to_idset(bits: Bitset) -> IdSet:
-    return IdSet.from_ranges((run.start, run.stop - 1) for run in _runs(bits))
+    return IdSet.from_ranges(_ranges(bits))
 
 
 def ids(bits: Bitset) -> Iterator[int]:
-    for run in _runs(bits):
-        yield from run
+    for low, high in _ranges(bits):
+        yield from range(low, high + 1)
 
 
 def first(bits: Bitset) -> int:
@@ -32,21 +35,27 @@ def first(bits: Bitset) -> int:
 
 def lowest(bits: Bitset, count: int) -> Bitset:
     """The `count` smallest ids."""
-    if not count:
+    if not (bits and count):
         return 0
-    for run in _runs(bits):
-        if count <= len(run):
-            return bits & ((1 << run.start + count) - 1)
-        count -= len(run)
-    return bits
+    low, high = first(bits) + count, bits.bit_length()
+    if (below := bits & (1 << low) - 1).bit_count() == count:  # They are consecutive.
+        return below
+    while low < high:
+        middle = (low + high) // 2
+        if (bits & (1 << middle) - 1).bit_count() < count:
+            low = middle + 1
+        else:
+            high = middle
+    return bits & (1 << low) - 1
 
 
-def _runs(bits: Bitset) -> Iterator[range]:
-    """Yield the ranges of consecutive ids."""
-    at = 0
-    while bits:
-        gap = first(bits)
-        bits >>= gap
-        length = first(bits + 1)
-        bits >>= length
-        yield range(at + gap, at := at + gap + length)
+def _ranges(bits: Bitset) -> Iterator[tuple[int, int]]:
+    """Yield the first and the last id of each run of consecutive ids."""
+    if not bits:
+        return
+    offset = first(bits)
+    digits, at = f"0{bits >> offset:b}"[::-1], 0
+    while at >= 0:
+        end = digits.find("0", at)
+        yield offset + at, offset + end - 1
+        at = digits.find("1", end)

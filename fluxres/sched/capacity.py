@@ -1,6 +1,6 @@
 """How much each rank has, indexed so that a search never visits ranks one by one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from fluxres.model.fit import slots_in
@@ -44,6 +44,11 @@ class BitSlicedIndex:
     def __init__(self) -> None:
         self._planes: list[Bitset] = []
         self._at_least: dict[int, Bitset] = {}
+
+    def copy(self) -> "BitSlicedIndex":
+        other = BitSlicedIndex()
+        other._planes = self._planes.copy()
+        return other
 
     def change(self, ranks: Bitset, old: int, new: int) -> None:
         """Change the number of `ranks`, which all have `old`. A negative number counts as 0."""
@@ -89,24 +94,70 @@ class CapacityIndex:
     """A Capacity for each rank. Ranks that change in the same way are updated together."""
 
     def __init__(self) -> None:
-        self.of: dict[int, Capacity] = {}
-        self.cores, self._gpus, self._memory, self._idle = self._columns = [
-            BitSlicedIndex() for _ in Capacity._fields
-        ]
+        self.core_count = 0  # Of all ranks together.
+        self._base: Mapping[int, Capacity] = {}
+        self._own: dict[int, Capacity] = {}  # The ranks that differ from `_base`.
+        self._ranks_with: dict[Capacity, Bitset] = {}
+        self._set_columns([BitSlicedIndex() for _ in Capacity._fields])
+
+    def _set_columns(self, columns: list[BitSlicedIndex]) -> None:
+        self.cores, self._gpus, self._memory, self._idle = self._columns = columns
+
+    def copy(self) -> "CapacityIndex":
+        """A copy costs nothing for each rank that still has what it had in the first index.
+
+        So that first index must not change while its copies are in use.
+        """
+        other = CapacityIndex.__new__(CapacityIndex)
+        other.core_count, other._ranks_with = self.core_count, self._ranks_with.copy()
+        other._base, other._own = (self._base, self._own.copy()) if self._base else (self._own, {})
+        other._set_columns([column.copy() for column in self._columns])
+        return other
+
+    def of(self, rank: int) -> Capacity:
+        return self._own.get(rank) or self._base.get(rank, NO_CAPACITY)
+
+    @property
+    def idle(self) -> Bitset:
+        return self._idle.at_least(1)
+
+    def alike(self, capacity: Capacity) -> Bitset:
+        """The ranks that have exactly this capacity."""
+        return self._ranks_with[capacity]
+
+    def groups(self, ranks: Bitset) -> Iterator[tuple[Capacity, Bitset]]:
+        """Split ranks that have some capacity into groups of equal ones."""
+        while ranks:
+            capacity = self.of(ranks.bit_length() - 1)
+            ranks ^= (equal := ranks & self._ranks_with[capacity])
+            yield capacity, equal
+
+    def sum_of(self, ranks: Bitset) -> Capacity:
+        total = NO_CAPACITY
+        for capacity, equal in self.groups(ranks):
+            total = total.plus(capacity, equal.bit_count())
+        return total
 
     def update(self, capacities: Mapping[int, Capacity]) -> None:
         changes: dict[tuple[Capacity, Capacity], list[int]] = {}
         for rank, capacity in capacities.items():
-            changes.setdefault((self.of.get(rank, NO_CAPACITY), capacity), []).append(rank)
+            changes.setdefault((self.of(rank), capacity), []).append(rank)
+            if capacity == self._base.get(rank, NO_CAPACITY):
+                self._own.pop(rank, None)
+            else:
+                self._own[rank] = capacity
         for (before, after), ranks in changes.items():
-            self._change(ranks, before, after)
+            if before != after:
+                self._change(bitset.from_ids(ranks), before, after)
+                self.core_count += len(ranks) * (after.cores - before.cores)
 
-    def _change(self, ranks: list[int], before: Capacity, after: Capacity) -> None:
-        self.of.update(dict.fromkeys(ranks, after))
-        changed = bitset.from_ids(ranks)
+    def _change(self, ranks: Bitset, before: Capacity, after: Capacity) -> None:
+        if left := self._ranks_with.pop(before, 0) & ~ranks:
+            self._ranks_with[before] = left
+        self._ranks_with[after] = self._ranks_with.get(after, 0) | ranks
         for column, old, new in zip(self._columns, before, after, strict=True):
             if old != new:
-                column.change(changed, old, new)
+                column.change(ranks, old, new)
 
     def with_room_for(self, demand: Demand, slots: int, ranks: Bitset) -> Bitset:
         """The ranks among `ranks` that each hold at least `slots` of the demand's slots."""

@@ -8,9 +8,9 @@ from fluxres.client.view import ResourceUpdate
 from fluxres.model import IdSet, ResourceSet
 from fluxres.model.pools import Supply
 from fluxres.model.windows import Window
-from fluxres.sched.profile import MaintenanceProfile
 from fluxres.sched.queue import Job
-from fluxres.sched.state import Decision, State
+from fluxres.sched.state import Decision, Outcome, Result, State
+from fluxres.sched.windows import WindowIndex
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
@@ -35,6 +35,7 @@ class Plugin(Protocol):
     def schedule(self) -> None: ...
     def on_started(self, job_id: int, placement: ResourceSet) -> None: ...
     def on_ended(self, job_id: int, placement: ResourceSet) -> None: ...
+    def on_finished(self, job: Job, outcome: Outcome) -> None: ...
     def on_added(self, resources: ResourceSet) -> None: ...
     def on_removed(self, ranks: IdSet) -> None: ...
     def on_up(self, ranks: IdSet) -> None: ...
@@ -56,7 +57,7 @@ class Driver:
                 self._state.free.set_resources(update.resources, changed)
             self._state.free.set_up(update.up)
             if update.maintenance != plugin.maintenance:
-                self._state.free.maintenance = MaintenanceProfile(update.maintenance)
+                self._state.free.windows = WindowIndex(update.maintenance)
         plugin.maintenance, plugin.pools = update.maintenance, update.pools
         plugin.resources, plugin.up = update.resources, update.up
         plugin.complete, plugin.missing = update.complete, update.missing
@@ -69,10 +70,10 @@ class Driver:
         if update.went_up:
             plugin.on_up(update.went_up)
 
-    def adopt(self, job_id: int, placement: ResourceSet) -> None:
+    def adopt(self, job: Job, placement: ResourceSet) -> None:
         """Tell the plugin of a job that was running before the plugin started."""
-        self._state.book(job_id, placement)
-        self.plugin.on_started(job_id, placement)
+        self._state.book(job, placement)
+        self.plugin.on_started(job.id, placement)
 
     def submit(self, job: Job) -> None:
         """Queue a job. If its id is known already, the new job replaces the old."""
@@ -93,29 +94,36 @@ class Driver:
     def set_expiration(self, job_id: int, expiration: float) -> None:
         """To the plugin, the job ends and starts again with its new limit."""
         if (placement := self._state.running.get(job_id)) is not None:
+            job = self._state.running_jobs[job_id]
             self.free(job_id)
-            self.adopt(job_id, placement._replace(expiration=expiration))
+            self.adopt(job, placement._replace(expiration=expiration))
 
-    def free(self, job_id: int) -> None:
-        if (placement := self._state.running.pop(job_id, None)) is not None:
-            self._state.free.release(job_id)
+    def free(self, job_id: int, result: Result | None = None) -> None:
+        """`result` is None if the job did not run, as when its grant was refused."""
+        if job_id in self._state.running:
+            job, placement = self._state.release(job_id)
             self.plugin.on_ended(job_id, placement)
+            if result:
+                run_s = max(self.plugin.now - placement.starttime, 0.0)
+                self.plugin.on_finished(job, Outcome(result, run_s))
 
     def decide(self) -> list[Decision]:
         """Run one scheduling pass."""
-        plugin = self.plugin
-        self._state.free.recheck_at = math.inf
-        if self._state.queue and (plugin.eager or plugin.complete):
+        plugin, state = self.plugin, self._state
+        state.free.recheck_at = math.inf
+        is_woken = state.timers and state.take_timers(plugin.now)
+        if (is_woken or state.queue) and (plugin.eager or plugin.complete):
             plugin.schedule()
-        decisions, self._state.decisions = self._state.decisions, []
+        decisions, state.decisions = state.decisions, []
         return decisions
 
     @property
     def next_pass(self) -> float:
-        """When to run another pass if no news comes.
+        """When to run another pass if no news comes: at the plugin's next timer, or for a window.
 
-        A job that holds others up can come too close to maintenance to start, which lets the others
-        go. The time is a whole second, so that many such jobs cost at most one pass a second.
+        A job that holds others up can come too close to a window to start, which lets the others
+        go. That time is a whole second, so that many such jobs cost at most one pass a second.
         """
-        until = self._state.free.recheck_at
-        return until if until == math.inf else math.floor(until) + 1
+        until, timers = self._state.free.recheck_at, self._state.timers
+        until = until if until == math.inf else math.floor(until) + 1
+        return timers[0] if timers and timers[0] < until else until

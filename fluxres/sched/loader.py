@@ -10,9 +10,11 @@ from types import ModuleType
 from typing import TypeGuard
 
 from fluxres.model.errors import InputError, brief, describe, quote
+from fluxres.model.schedspec import is_path, split_spec
+from fluxres.sched.params import arguments_for
 from fluxres.sched.plugin import Scheduler, schedules
 
-SHIPPED = ("backfill", "fcfs", "topo")
+SHIPPED = ("backfill", "conservative", "easy", "fcfs", "topo")
 ENTRY_POINTS = "fluxres.schedulers"
 
 _MODULE_NAME = "fluxres_scheduler_plugin"
@@ -20,22 +22,35 @@ _MAX_CAUSE_CHARS = 500
 
 
 def load(spec: str) -> Scheduler:
-    """Construct the plugin that NAME or PATH[:CLASS] means. Any failure raises InputError."""
+    """Construct the plugin that NAME or PATH[:CLASS] means, with any ,KEY=VALUE after it.
+
+    Any failure raises InputError.
+    """
+    spec, params = split_spec(spec)
     path, class_name = _split(spec)
     try:
         if (name := spec.lower()) in SHIPPED:
             found = getattr(import_module(f"fluxres.sched.{name}"), name.capitalize())
-        elif os.sep in path or path.endswith(".py"):
+        elif is_path(spec):
             found = _class_in(_run_file(path), class_name)
         else:
             found = _installed(spec)
-        return _checked(found, spec)()
+        plugin = _checked(found, spec)
+        try:
+            arguments = arguments_for(plugin, params)
+        except InputError as error:
+            raise _LoadError(f"{spec}: {error}") from None
+        return plugin(**arguments)
     except _LoadError as error:
         raise InputError(str(error)) from None
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"{blame(error, [path], spec)}: mend the plugin, or pick another"
-        ) from None
+        mend = "mend the plugin or its parameters" if params else "mend the plugin, or pick another"
+        raise InputError(f"{blame(error, [path], spec)}: {mend}") from None
+
+
+def files_of(plugin: Scheduler) -> list[str]:
+    """The files whose lines `blame` should prefer."""
+    return [getattr(sys.modules.get(type(plugin).__module__), "__file__", "")]
 
 
 def blame(error: BaseException, files: Collection[str], otherwise: str) -> str:

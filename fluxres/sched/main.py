@@ -15,8 +15,8 @@ import sys
 import traceback
 
 from fluxres.model.errors import InputError, describe, inert
-from fluxres.sched import driver, stock
-from fluxres.sched.loader import SHIPPED, blame, load
+from fluxres.sched import driver, stock, watchdog
+from fluxres.sched.loader import SHIPPED, blame, files_of, load
 from fluxres.sched.plugin import Scheduler
 from fluxres.sched.shell import serve
 
@@ -28,11 +28,13 @@ def main(arguments: list[str]) -> int:
         print("usage: python -m fluxres.sched.main NAME|PATH[:CLASS] READY_FD", file=sys.stderr)
         return 2
     spec, ready_fd = arguments[0], int(arguments[1])
+    watchdog.arm()
     try:
         plugin = stock.find(spec) if spec.startswith(stock.PREFIX) else load(spec)
     except InputError as error:
         _report(ready_fd, inert(str(error)))
         return 1
+    watchdog.disarm()
     _report(ready_fd, "ok")
     collect_rarely()
     _await_turn()
@@ -61,14 +63,19 @@ def _await_turn() -> None:
             pass
 
 
+async def _serve(plugin: Scheduler, name: str) -> None:
+    watchdog.keep_watch()
+    await serve(plugin, None, name)
+
+
 def _run(plugin: Scheduler, name: str) -> int:
     try:
-        asyncio.run(serve(plugin, None, name))
+        asyncio.run(_serve(plugin, name))
     except KeyboardInterrupt:
         return 130
     except (Exception, SystemExit) as error:
         if not isinstance(error, OSError) or _is_from_hook(error):
-            print(blame(error, _files_of(plugin), name), file=sys.stderr)
+            print(blame(error, files_of(plugin), name), file=sys.stderr)
         elif error.errno in _CONNECTION_LOST:
             return 0
         else:
@@ -80,10 +87,6 @@ def _run(plugin: Scheduler, name: str) -> int:
 def _is_from_hook(error: BaseException) -> bool:
     frames = traceback.walk_tb(error.__traceback__)
     return any(frame.f_globals is vars(driver) for frame, _ in frames)
-
-
-def _files_of(plugin: Scheduler) -> list[str]:
-    return [getattr(sys.modules.get(type(plugin).__module__), "__file__", "")]
 
 
 if __name__ == "__main__":

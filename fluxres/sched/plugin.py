@@ -1,5 +1,6 @@
 """The base class of schedulers: what a plugin sees, and what it can do."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -11,8 +12,9 @@ from fluxres.model.idset import EMPTY
 from fluxres.model.pools import Supply
 from fluxres.model.windows import Window
 from fluxres.sched.freelist import FreeList
+from fluxres.sched.profile import Profile
 from fluxres.sched.queue import Job, Queue
-from fluxres.sched.state import Annotation, Denial, Grant, State
+from fluxres.sched.state import Annotation, Denial, Grant, Outcome, State
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
@@ -52,6 +54,16 @@ class Scheduler:
         """Each running job's placement, with its starttime and its expiration (0 for none)."""
         return self._sched_state.running
 
+    @cached_property
+    def running_jobs(self) -> dict[int, Job]:
+        """The same jobs, as they were in the queue."""
+        return self._sched_state.running_jobs
+
+    def profile(self) -> Profile:
+        """The free amounts over time. Each call makes a new one, to plan on."""
+        state = self._sched_state
+        return Profile(state.free, state.running, self.maintenance)
+
     def schedule(self) -> None:
         """Start the jobs that should start now. Without this hook, a plugin only watches."""
 
@@ -60,6 +72,9 @@ class Scheduler:
 
     def on_ended(self, job_id: int, placement: ResourceSet) -> None:
         """This job's resources are free again."""
+
+    def on_finished(self, job: Job, outcome: Outcome) -> None:
+        """How a run of this job went. It follows `on_ended`, unless the job never began to run."""
 
     def on_added(self, resources: ResourceSet) -> None:
         """These ranks are new, or have other resources than before."""
@@ -77,13 +92,29 @@ class Scheduler:
         """Grant a placement. If the instance refuses it, the job is ended here and queued again."""
         if not isinstance(placement, ResourceSet):
             raise TypeError(f"cannot start job {job.id} on {placement!r}: give a ResourceSet")
-        self._sched_state.dequeue(job.id)
-        self._sched_state.decisions.append(Grant(job.id, placement))
-        ends = (job.duration_s and self.now + job.duration_s, self.resources.expiration)
-        expiration = min(filter(None, ends), default=0.0)
-        placement = placement._replace(starttime=self.now, expiration=expiration)
-        self._sched_state.book(job.id, placement)
+        state, now = self._sched_state, self.now
+        job = state.dequeue(job.id)
+        state.decisions.append(Grant(job.id, placement))
+        expiration = self.resources.expiration
+        if job.duration_s and not 0 < expiration < now + job.duration_s:
+            expiration = now + job.duration_s
+        placement = ResourceSet._make((*placement[:4], now, expiration, *placement[6:]))
+        state.book(job, placement)
         self.on_started(job.id, placement)
+
+    def preempt(self, job: Job) -> None:
+        """End a running job that is `preemptible`, and queue it again.
+
+        Its resources come free later, with `on_ended`. Asking again meanwhile does nothing.
+        """
+        self._sched_state.preempt(job.id)
+
+    def wake_at(self, time: float) -> None:
+        """Have `schedule` called at this time. One that has come means a second from now."""
+        if math.isnan(time):
+            raise ValueError("cannot wake at nan: give a time, such as self.now + 60")
+        if time < math.inf:
+            self._sched_state.add_timer(time if time > self.now else self.now + 1)
 
     def annotate(self, job: Job, reason: str, t_estimate: float | None = None) -> None:
         """Say why a job waits, and when it should start. Saying the same again sends nothing."""

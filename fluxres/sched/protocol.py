@@ -5,15 +5,16 @@ It keeps the unanswered requests, and does no I/O.
 
 import errno
 
-from fluxres.model import InputError, encode_r
+from fluxres.model import InputError, decode_r, encode_r
 from fluxres.model.jobspec import Demand, decode_jobspec
 from fluxres.sched.driver import Driver
 from fluxres.sched.queue import Job
-from fluxres.sched.state import Annotation, Decision, Denial, Grant
+from fluxres.sched.state import Annotation, Denial, Grant, Preemption
 from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
 
 _SUCCESS, _ANNOTATE, _DENY, _CANCEL = range(4)
 _MAX_CACHED = 4096
+_BULKY_KEYS = ("environment", "files")
 
 
 class Protocol:
@@ -22,13 +23,16 @@ class Protocol:
         self._open: dict[int, Message] = {}
         self._responses: list[Message] = []
         self._needs: dict[str, tuple[Demand, float]] = {}
+        self._last: tuple[Json | None, Job] = None, Job(0, Demand())  # A jobspec, and its job.
+        self.preemptions: list[int] = []  # The jobs whose requeueing is still to be asked for.
 
     def receive(self, request: Message) -> None:
         match request.topic:
             case "sched.alloc":
                 self._alloc(request)
             case "sched.free":
-                self._driver.free(request.json()["id"])
+                body = request.json()
+                self._driver.free(body["id"], body.get("result"))
             case "sched.cancel":
                 if self._driver.cancel(job_id := request.json()["id"]):
                     self._answer(job_id, _CANCEL, {})
@@ -46,7 +50,10 @@ class Protocol:
     def decide(self) -> list[Message]:
         """Run one scheduling pass, and return every response that is due."""
         for decision in self._driver.decide():
-            self._answer(decision.id, *_encode(decision))
+            if isinstance(decision, Preemption):
+                self.preemptions.append(decision.id)
+            else:
+                self._answer(decision.id, *_encode(decision))
         responses, self._responses = self._responses, []
         return responses
 
@@ -55,12 +62,33 @@ class Protocol:
         job_id = body["id"]
         self._open[job_id] = request._replace(payload=None)
         try:
-            needs = self._needs_of(body["jobspec"])
+            job = self._job_of(body, body["jobspec"])
         except InputError as error:
             self._answer(job_id, _DENY, {"note": str(error)})
             return
-        t_submit = body.get("t_submit", 0.0)
-        self._driver.submit(Job(job_id, *needs, body["priority"], body["userid"], t_submit))
+        self._driver.submit(job)
+
+    def adopt(self, running: Json, jobspec: Json | None) -> None:
+        """Take a job of the hello. If its jobspec is lost, what it holds stands for its demand."""
+        placement = decode_r(running["R"])
+        if jobspec:
+            job = self._job_of(running, jobspec)
+        else:
+            job = Job(running["id"], Demand(placement.ncores), userid=running["userid"])
+        self._driver.adopt(job, placement)
+
+    def _job_of(self, body: Json, jobspec: Json) -> Job:
+        if jobspec != self._last[0]:  # The jobs of a sweep come in a row, and share all of this.
+            needs, attributes = self._needs_of(jobspec), jobspec["attributes"]
+            system = {k: v for k, v in attributes["system"].items() if k not in _BULKY_KEYS}
+            like = Job(0, *needs)._replace(
+                queue=system.get("queue", ""),
+                preemptible=bool(system.get("fluxres", {}).get("requeue")),
+                attributes=attributes | {"system": system},
+            )
+            self._last = jobspec, like
+        like, who = self._last[1], (body["priority"], body["userid"], body.get("t_submit", 0.0))
+        return Job._make((body["id"], *like[1:3], *who, *like[6:]))
 
     def _needs_of(self, jobspec: Json) -> tuple[Demand, float]:
         """A jobspec's demand and duration.
@@ -82,7 +110,7 @@ class Protocol:
         self._responses.append(request.reply(json_payload({"id": job_id, "type": kind} | rest)))
 
 
-def _encode(decision: Decision) -> tuple[int, Json]:
+def _encode(decision: Grant | Annotation | Denial) -> tuple[int, Json]:
     match decision:
         case Grant(_, placement):
             return _SUCCESS, {"R": encode_r(placement)}

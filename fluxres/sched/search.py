@@ -8,15 +8,16 @@ from fluxres.sched import bitset
 from fluxres.sched.bitset import Bitset
 from fluxres.sched.capacity import Capacity, CapacityIndex
 
-SlotsByRank = dict[int, int]
-"""The number of slots on each rank."""
+Layout = list[tuple[int, Bitset]]
+"""Where a job's slots go: groups of ranks of equal capacity, with the slots on each rank."""
 
 _FEW_RANKS = 32  # Up to this many ranks, visiting each is quicker than asking the index.
 
 
 class Limit(NamedTuple):
-    """On `ranks`, a search may use no more than `capacities`, however much is free there."""
+    """However much is free, a search must avoid `closed`, and keep to `capacities` on `ranks`."""
 
+    closed: Bitset
     ranks: Bitset
     capacities: CapacityIndex
 
@@ -43,6 +44,8 @@ class Search:
         self, demand: Demand, capacities: CapacityIndex, ranks: Bitset, limit: Limit | None = None
     ) -> None:
         self.demand, self.capacities, self._limit = demand, capacities, limit
+        if limit:
+            ranks &= ~limit.closed
         self.candidates = self.with_room_for(demand.slots // (demand.nodes or demand.slots), ranks)
 
     def with_room_for(self, slots: int, ranks: Bitset) -> Bitset:
@@ -54,9 +57,9 @@ class Search:
         return ranks
 
     def slots_on(self, rank: int) -> int:
-        slots = usable_slots(self.demand, self.capacities.of[rank])
-        if self._limit and (capacity := self._limit.capacities.of.get(rank)):
-            return min(slots, usable_slots(self.demand, capacity))
+        slots = usable_slots(self.demand, self.capacities.of(rank))
+        if self._limit and self._limit.ranks >> rank & 1:
+            return min(slots, usable_slots(self.demand, self._limit.capacities.of(rank)))
         return slots
 
     def fits(self) -> bool:
@@ -72,13 +75,35 @@ class Search:
                 return True
             counted += 1
             ranks = self.with_room_for(counted + 1, ranks)
-        return sum(self.slots_on(rank) - counted for rank in bitset.ids(ranks)) >= missing
+        while ranks and missing > 0:
+            slots, equal = self._like_first(ranks)
+            missing, ranks = missing - (slots - counted) * equal.bit_count(), ranks ^ equal
+        return missing <= 0
 
-    def fill(self, ranks: Iterable[int]) -> SlotsByRank:
-        """Put slots on these candidates in order, until all slots are placed."""
-        slots_by_rank, missing = {}, self.demand.slots
-        for rank in ranks:
-            slots_by_rank[rank] = min(self.slots_on(rank), missing)
-            if not (missing := missing - slots_by_rank[rank]):
-                break
-        return slots_by_rank
+    def fill(self, choices: Iterable[Bitset]) -> Layout:
+        """Put slots on these sets of candidates in turn, lowest rank first."""
+        layout, missing = [], self.demand.slots
+        for choice in choices:
+            ranks = choice
+            while ranks:
+                slots, equal = self._like_first(ranks)
+                if others := ranks ^ equal:
+                    equal &= (1 << bitset.first(others)) - 1
+                if count := min(equal.bit_count(), missing // slots):
+                    taken = bitset.lowest(equal, count)
+                    layout.append((slots, taken))
+                    missing, ranks = missing - slots * count, ranks ^ taken
+                else:
+                    layout.append((missing, bitset.lowest(equal, 1)))
+                    missing = 0
+                if not missing:
+                    return layout
+        return layout
+
+    def _like_first(self, ranks: Bitset) -> tuple[int, Bitset]:
+        """The slots that the first of `ranks` gives, and those of `ranks` that are like it."""
+        rank, limit = bitset.first(ranks), self._limit
+        equal = ranks & self.capacities.alike(self.capacities.of(rank))
+        if limit and (limited := equal & limit.ranks):
+            equal = 1 << rank if limited >> rank & 1 else equal ^ limited
+        return self.slots_on(rank), equal

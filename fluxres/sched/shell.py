@@ -12,9 +12,11 @@ from collections.abc import Callable
 from fluxres.client import AsyncClient, watch_resources
 from fluxres.client._serving import next_requests, respond
 from fluxres.client._tasks import until_one_ends
-from fluxres.model import decode_r
 from fluxres.sched.driver import Driver, Plugin
 from fluxres.sched.protocol import Protocol
+from fluxres.wire.message import Json
+
+_LOOKUPS_AT_ONCE = 64
 
 
 async def serve(plugin: Plugin, uri: str | None, name: str) -> None:
@@ -26,12 +28,12 @@ class Shell:
     def __init__(self, client: AsyncClient, plugin: Plugin, clock: Callable[[], float]) -> None:
         self._client, self._plugin, self._driver = client, plugin, Driver(plugin)
         self._protocol, self._clock = Protocol(self._driver), clock
-        self._changed = asyncio.Event()
+        self._changed, self._must_preempt = asyncio.Event(), asyncio.Event()
 
     async def run(self, name: str) -> None:
         loops = [self._follow_resources()]
         if self._driver.schedules:
-            loops += [self._serve_requests(name), self._decide()]
+            loops += [self._serve_requests(name), self._decide(), self._preempt()]
         await until_one_ends(*loops)
 
     async def _follow_resources(self) -> None:
@@ -66,10 +68,27 @@ class Shell:
         """
         await self._client.rpc("service.add", {"service": "sched"})
         async with self._client.stream("job-manager.sched-hello") as jobs:
-            async for job in jobs:
-                self._driver.set_time(self._clock())
-                self._driver.adopt(job["id"], decode_r(job["R"]))
+            running = [job async for job in jobs]
+        for at in range(0, len(running), _LOOKUPS_AT_ONCE):
+            some = running[at : at + _LOOKUPS_AT_ONCE]
+            jobspecs = await asyncio.gather(*map(self._jobspec_of, some))
+            self._driver.set_time(self._clock())
+            for job, jobspec in zip(some, jobspecs, strict=True):
+                self._protocol.adopt(job, jobspec)
         await self._client.rpc("job-manager.sched-ready", {"mode": "unlimited", "name": name})
+
+    async def _jobspec_of(self, job: Json) -> Json | None:
+        with contextlib.suppress(OSError):
+            details = await self._client.rpc("job-manager.sched-lookup", {"id": job["id"]})
+            return dict(details["jobspec"])
+        return None
+
+    async def _preempt(self) -> None:
+        while True:
+            await self._must_preempt.wait()
+            self._must_preempt.clear()
+            ids, self._protocol.preemptions = self._protocol.preemptions, []
+            await self._client.rpc("job-manager.sched-preempt", {"ids": ids})
 
     async def _decide(self) -> None:
         while True:
@@ -80,3 +99,5 @@ class Shell:
             self._changed.clear()
             self._driver.set_time(self._clock())
             respond(self._client, self._protocol.decide())
+            if self._protocol.preemptions:
+                self._must_preempt.set()

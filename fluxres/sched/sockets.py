@@ -5,7 +5,7 @@ from functools import lru_cache
 from fluxres.model import Shape
 from fluxres.model.jobspec import Demand
 from fluxres.sched import bitset
-from fluxres.sched.freelist import Share, lowest_ids
+from fluxres.sched.share import Share, lowest_ids
 
 _Level = tuple[Share, ...]
 _MAX_CACHED = 4096

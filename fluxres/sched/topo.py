@@ -1,7 +1,7 @@
 """The backfill scheduler, with placements that are packed by socket, by node and by rack."""
 
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from fluxres.model import ResourceSet
 from fluxres.sched import bitset, sockets
@@ -25,13 +25,13 @@ class Topo(Backfill):
     def _place(self, search: Search) -> ResourceSet:
         return self.free.place(search.demand, search.fill(self._ranks(search)), sockets.pack)
 
-    def _ranks(self, search: Search) -> Iterator[int]:
+    def _ranks(self, search: Search) -> Iterable[Bitset]:
         demand, ranks = search.demand, search.candidates
         if demand.nodes > 1:
-            return bitset.ids(self._racks.pack(ranks, demand.nodes))
+            return [self._racks.pack(ranks, demand.nodes)]
         if whole := search.with_room_for(demand.slots, ranks):
-            return iter([self._one_rank(search, whole)])
-        count = -(-demand.slots // search.slots_on(next(_emptiest_first(search, ranks))))
+            return [1 << self._one_rank(search, whole)]
+        count = -(-demand.slots // search.slots_on(_emptiest(search, ranks)))
         roomy = search.with_room_for(-(-demand.slots // count), ranks)
         if roomy.bit_count() >= count:
             ranks = self._racks.pack(roomy, count)
@@ -43,25 +43,33 @@ class Topo(Backfill):
         A rank on which one socket holds the job is preferred.
         """
         demand, free = search.demand, self.free
-        fullest = islice(_fullest_first(search, ranks), MAX_RANKS_TRIED)
-        for rank in chain(fullest, islice(_emptiest_first(search, ranks), 1)):
+        for rank in _ranks_to_try(search, ranks):
             if sockets.fits_in_one(demand, demand.slots, free.free_on(rank), free.shape_of(rank)):
                 return rank
         return next(_fullest_first(search, ranks))
 
 
+def _ranks_to_try(search: Search, ranks: Bitset) -> Iterator[int]:
+    yield from islice(_fullest_first(search, ranks), MAX_RANKS_TRIED)
+    yield _emptiest(search, ranks)
+
+
+def _emptiest(search: Search, ranks: Bitset) -> int:
+    return bitset.first(_with_most_slots(search, ranks))
+
+
 def _fullest_first(search: Search, ranks: Bitset) -> Iterator[int]:
     while ranks:
-        ranks ^= (equal := search.capacities.cores.smallest(ranks))
-        yield from bitset.ids(equal)
+        yield (rank := bitset.first(search.capacities.cores.smallest(ranks)))
+        ranks ^= 1 << rank
 
 
-def _emptiest_first(search: Search, ranks: Bitset) -> Iterator[int]:
-    """Yield ranks by how many of the demand's slots they hold, the most first."""
+def _emptiest_first(search: Search, ranks: Bitset) -> Iterator[Bitset]:
+    """Yield groups of ranks by how many of the demand's slots they hold, the most first."""
     while ranks:
         best = _with_most_slots(search, ranks)
         ranks ^= best
-        yield from bitset.ids(best)
+        yield best
 
 
 def _with_most_slots(search: Search, ranks: Bitset) -> Bitset:

@@ -93,7 +93,8 @@ def test_large_jobs_among_small_ones_on_32_gigabytes(name, seed):
     waits = [harness.starts[job].time - 50 * (place // 4) for place, job in enumerate(large)]
     longest_small_wait = max(harness.starts[job].time - came for job, came in small.items())
     assert max(waits) <= 30
-    assert longest_small_wait >= 20 if name == "fcfs" else longest_small_wait <= 1
+    is_strict = name in ("fcfs", "conservative")  # The latter can promise nothing without limits.
+    assert longest_small_wait >= 20 if is_strict else longest_small_wait <= 1
 
 
 @backfilling

@@ -62,7 +62,9 @@ def test_loading_by_name(tmp_path):
     (info / "METADATA").write_text("Name: site_plugin\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[fluxres.schedulers]\nours = site_plugin:A\n")
     assert load("FCFS") == load("ours", cwd=tmp_path) == "ok"
-    assert "pick one of backfill, fcfs, ours, topo" in load("theirs", cwd=tmp_path)
+    assert "pick one of backfill, conservative, easy, fcfs, ours, topo" in load(
+        "theirs", cwd=tmp_path
+    )
     assert load("absent.py").startswith("absent.py: No such file")
 
 

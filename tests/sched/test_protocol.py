@@ -6,6 +6,7 @@ from fluxres.client.view import ResourceUpdate
 from fluxres.model import decode_r
 from fluxres.model.idset import EMPTY
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
+from fluxres.sched import Job
 from fluxres.sched.backfill import Backfill
 from fluxres.sched.driver import Driver
 from fluxres.sched.harness import cluster
@@ -60,7 +61,7 @@ def test_only_a_waiting_job_is_canceled():
 
 def test_the_head_is_annotated_once_with_the_end_of_an_adopted_job():
     manager = Manager()
-    manager.driver.adopt(1, cluster(cores=1)._replace(expiration=50.0))
+    manager.driver.adopt(Job(1, Demand()), cluster(cores=1)._replace(expiration=50.0))
     manager.alloc(2, cores=2)
     (note,) = manager.alloc(3)
     assert (note["id"], note["type"], note["annotations"]["sched"]["t_estimate"]) == (2, 1, 50)

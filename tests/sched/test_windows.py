@@ -11,8 +11,8 @@ from fluxres.sched import Scheduler, bitset
 from fluxres.sched.backfill import Backfill
 from fluxres.sched.fcfs import Fcfs
 from fluxres.sched.harness import Harness, cluster
-from fluxres.sched.profile import MaintenanceProfile
 from fluxres.sched.topo import Topo
+from fluxres.sched.windows import WindowIndex
 from tests.instance import wait_for
 from tests.modules.job_manager.work import ended, nodes, states, submit
 
@@ -75,7 +75,7 @@ def test_the_profile_agrees_with_the_instance():
         Window(id_, IdSet([id_]), rng.randrange(50), 100, begun=rng.random() < 0.2)
         for id_ in range(30)
     ]
-    profile = MaintenanceProfile(windows)
+    profile = WindowIndex(windows)
     for duration_s in range(50):
         expected = ranks_in(overrun(windows, 5, duration_s))
         assert bitset.to_idset(profile.blocked(5, duration_s)) == expected

@@ -4,17 +4,15 @@ Each lost hour has one reason. Time in which rank 0 was down is lost on every no
 windows and clean stops are planned, and all else is unplanned. Excluded nodes are not counted.
 """
 
-import csv
 import sys
 import time
 from collections.abc import Iterator
 
 from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.instance import ask_history
-from fluxres.cli.output import Column, print_json, print_table
+from fluxres.cli.output import Column, print_json, print_table, write_csv
 from fluxres.cli.resource.timerange import MAX_ROWS, add_time_range, time_range
 from fluxres.model.duration import format_duration
-from fluxres.model.errors import inert
 from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
@@ -47,18 +45,9 @@ def run(args: Args) -> None:
     if args.json:
         print_json(report)
     elif args.csv:
-        rows = (map(_as_text, row) for row in _csv_rows(report))
-        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        write_csv(sys.stdout, _csv_rows(report))
     else:
         _print(report, args.since)
-
-
-def _as_text(cell: object) -> object:
-    """Put a quote before text that a spreadsheet would take for a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = inert(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _csv_rows(report: Json) -> Iterator[list[object]]:

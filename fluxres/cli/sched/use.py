@@ -7,13 +7,14 @@ config's sched.name changes. A start with --sched overrules it for that run.
 from fluxres.cli.arguments import Args, Parser, scheduler
 from fluxres.cli.instance import ask
 
-EXAMPLE = "fluxres sched use topo\nfluxres sched use ./mine.py"
+EXAMPLE = "fluxres sched use topo\nfluxres sched use ./mine.py,max_wait_s=2h"
 
 
 def configure(parser: Parser) -> None:
     parser.add(
         "name NAME",
-        "fcfs, backfill, topo, a plugin, a file, flux:sched-simple, flux:fluxion, or none",
+        "backfill, topo, easy, conservative, fcfs, a plugin or a file, then ,KEY=VALUE for each "
+        "parameter; or flux:sched-simple, flux:fluxion or none",
         type=scheduler,
     )
 

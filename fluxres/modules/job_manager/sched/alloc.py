@@ -66,7 +66,7 @@ class Allocator:
 
     def review(self, job: Job) -> None:
         if not job.running and (grant := self.bookings.release(job.id)):
-            self.link.free(job.id, encode_r(grant))
+            self.link.free(job.id, encode_r(grant), job.result if job.is_finished else "requeued")
         if not self.is_schedulable(job):
             self.withdraw(job)
         elif job.id in self._paused_grants:

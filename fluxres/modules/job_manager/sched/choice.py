@@ -77,10 +77,10 @@ class SchedulerChoice:
     def status(self, _: SchedStatus, request: Request) -> SchedState:
         process, link = self._process, self._link
         state = "starting" if process.choice not in (NONE, "") else "not started"
-        failure = process.failure  # It ends with the scheduler's own last words.
+        failure = process.failure or process.hang  # It ends with the scheduler's own last words.
         return SchedState(
             name=link.name if link.is_ready else process.choice,
-            state="running" if link.is_ready else "failed" if failure else state,
+            state="running" if link.is_ready else "failed" if process.failure else state,
             pid=process.pid,
             restarts=process.restarts,
             failure=failure if request.is_owner or not failure else "the scheduler has failed",

@@ -9,14 +9,15 @@ import sys
 from asyncio.subprocess import PIPE, STDOUT, Process
 
 from fluxres.broker.context import Context
-from fluxres.config.sched import DEFAULT_SCHEDULER
+from fluxres.config.sched import DEFAULT_SCHEDULER, sched_timeout_s
 from fluxres.model.errors import InputError, describe
+from fluxres.modules.job_manager.sched.hangs import HangReport
 
 NONE = "none"
 MAX_FAILURES = 5
 
 _NOT_ITS_FAULT = (-signal.SIGKILL, -signal.SIGTERM, os.EX_TEMPFAIL)
-_LOAD_TIMEOUT_S = 60.0
+_START_S = 40.0  # For Python to start, before the process watches its own time.
 _HEALTHY_S = 30.0  # A run of this length wipes the slate.
 _FIRST_DELAY_S, _LAST_DELAY_S = 0.02, 1.0
 _MAX_LINE_BYTES = 2**16
@@ -29,7 +30,9 @@ class SchedulerProcess:
     def __init__(self, context: Context) -> None:
         self.choice = ""  # A name or a path; empty until one is needed.
         self.failure = ""  # Why it was given up.
+        self.hang = ""  # Which scheduler this one stands in for, and where that one hung.
         self.restarts = 0
+        self._before = ""  # The scheduler that ran before this one.
         self._config, self._services, self._log = context.config, context.services, context.log
         self._spawn, self._clock = context.spawn, context.clock
         self._process: Process | None = None
@@ -40,10 +43,16 @@ class SchedulerProcess:
     def pid(self) -> int | None:
         return self._process.pid if self._process and self._process.returncode is None else None
 
+    @property
+    def _timeout_s(self) -> float:
+        return sched_timeout_s(self._config.site.config)
+
     async def use(self, choice: str) -> None:
         """If the new plugin does not load, this raises InputError, and the old one goes on."""
         async with self._one_at_a_time:
+            before = self.choice if self.pid else ""
             await self._use(choice)
+            self._before = self._before if before == choice else before
 
     async def _use(self, choice: str) -> None:
         process = None if choice == NONE else await self._load(choice)
@@ -51,6 +60,7 @@ class SchedulerProcess:
             await self.stop()
         finally:
             self.choice, self.failure, self.restarts, self._process = choice, "", 0, process
+            self.hang = ""
             self._supervisor = self._spawn(self._supervise(process)) if process else None
 
     def start_default(self) -> None:
@@ -86,6 +96,8 @@ class SchedulerProcess:
 
     async def _load(self, choice: str) -> Process:
         uri, (ours, theirs) = self._config.settings.uri(0), socket.socketpair()
+        timeout_s = self._timeout_s
+        variables = {"FLUXRES_URI": uri, "FLUX_URI": uri, "FLUXRES_SCHED_TIMEOUT_S": str(timeout_s)}
         with ours:
             with theirs:
                 process = await asyncio.create_subprocess_exec(
@@ -95,29 +107,37 @@ class SchedulerProcess:
                     stdout=PIPE,
                     stderr=STDOUT,
                     pass_fds=[theirs.fileno()],
-                    env=os.environ | {"FLUXRES_URI": uri, "FLUX_URI": uri},
+                    env=os.environ | variables,
                     start_new_session=True,
                 )
             ours.setblocking(False)
             try:
-                async with asyncio.timeout(_LOAD_TIMEOUT_S):
+                async with asyncio.timeout(min(timeout_s + _START_S, sys.maxsize)):
                     word = await asyncio.get_running_loop().sock_recv(ours, _MAX_LINE_BYTES)
             except TimeoutError:
-                word = f"it did not load within {_LOAD_TIMEOUT_S:g} s".encode()
+                word = f"it did not load within {timeout_s:g} s".encode()
             except BaseException:
                 await _kill(process)
                 raise
         if word.strip() == b"ok":
             return process
         await _kill(process)
-        problem = word.decode(errors="replace").strip() or "it died while it was being imported"
+        if not (problem := word.decode(errors="replace").strip()):
+            await self._attend(process, choice, report := HangReport())
+            problem = report.describe(timeout_s) if report.has_hung else "it died"
+            problem += " while it was being imported"
         raise InputError(f"cannot load the scheduler {choice}: {problem}")
 
     async def _supervise(self, process: Process) -> None:
         failures, delay_s = 0, _FIRST_DELAY_S
         while True:
             started_at = self._clock.monotonic()
-            last_words = await self._attend(process)
+            last_words = await self._attend(process, self.choice, report := HangReport())
+            if report.has_hung:
+                last_words = report.describe(self._timeout_s)
+                if self.choice != DEFAULT_SCHEDULER:
+                    self._stand_in(last_words)
+                    failures = -1
             if self._clock.monotonic() - started_at > _HEALTHY_S:
                 failures, delay_s = 0, _FIRST_DELAY_S
             if (code := process.returncode or 0) < 0:
@@ -135,17 +155,33 @@ class SchedulerProcess:
                 self._give_up(describe(error))
                 return
 
-    async def _attend(self, process: Process) -> str:
+    def _stand_in(self, how_it_hung: str) -> None:
+        """A plugin that hangs would do so again, so the one before it or the default takes over."""
+        other, self._before = self._before or DEFAULT_SCHEDULER, ""
+        self.hang = (
+            f"the scheduler {self.choice} failed: {how_it_hung}. {other} runs in its place. "
+            "Mend it, or raise sched.timeout, and run 'fluxres sched use NAME'"
+        )
+        self.choice = other
+        self._log.error("%s", self.hang)
+
+    async def _attend(self, process: Process, name: str, report: HangReport) -> str:
         """Let it connect, and log what it prints until it exits. Returns its last line."""
         assert process.stdin and process.stdout
         process.stdin.close()
-        last = "it exited"
-        while process.returncode is None:  # A child of its own may keep the pipe open for ever.
+        last, rest, has_exited = "it exited", b"", False
+        while not has_exited:  # A child of its own may keep the pipe open for ever.
+            has_exited = process.returncode is not None
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_S):
-                    while data := await process.stdout.read(_MAX_LINE_BYTES):
-                        for line in filter(None, data.decode(errors="replace").splitlines()):
-                            self._log.info("%s: %s", self.choice, last := line)
+                    while (data := await process.stdout.read(_MAX_LINE_BYTES)) or rest:
+                        *lines, rest = (rest + data).split(b"\n")
+                        if not data or len(rest) > _MAX_LINE_BYTES:
+                            lines, rest = [*lines, rest], b""
+                        for line in filter(None, lines):
+                            last = line.decode(errors="replace")
+                            self._log.info("%s: %s", name, last)
+                            report.read(last)
                     await process.wait()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
