@@ -22,7 +22,7 @@ TABLE = {
     "plot": plot.rows,
 }
 # These print their own figures.
-OTHERS = ("jgf", "jobs", "backlog", "placement", "streams", "importing", "history")
+OTHERS = ("jgf", "config", "jobs", "backlog", "placement", "streams", "importing", "history")
 
 
 def _amount(value: float | None, unit: str = "") -> str:

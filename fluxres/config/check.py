@@ -19,6 +19,7 @@ from fluxres.model.size import parse_size
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
 
 _TYPES = {
     "object": "a table",
@@ -79,9 +80,34 @@ def check_config(table: dict[str, Any]) -> None:
         formats.checks(name, raises=InputError)(_for_strings(parse))
     formats.checks("finite", raises=InputError)(_check_finite)
     validator = Draft202012Validator(schemas.config(), format_checker=formats)
+    resource = table.get("resource")
+    if isinstance(resource, dict) and _are_sound(resource.get("config"), validator):
+        table = table | {"resource": resource | {"config": []}}
     if error := next(validator.iter_errors(table), None):
         place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
         raise InputError(f"{place[1:]}: {_describe(error)}" if place else _describe(error))
+
+
+def _are_sound(entries: object, validator: "Validator") -> bool:
+    """Check [[resource.config]] by its distinct values, since jsonschema is slow on thousands."""
+    schema = schema_of(["resource", "config"])["items"]
+    keys, required = schema["properties"], set(schema["required"])
+    if not isinstance(entries, list) or not all(
+        isinstance(entry, dict) and required <= entry.keys() <= keys.keys() for entry in entries
+    ):
+        return False
+    for key, own in keys.items():
+        values = {repr(entry[key]): entry[key] for entry in entries if key in entry}.values()
+        parse, is_valid = _FORMATS.get(own.get("format", "")), validator.evolve(schema=own).is_valid
+        try:
+            for value in values:
+                if parse and isinstance(value, str):
+                    parse(value)
+                elif not is_valid(value):
+                    return False
+        except InputError:
+            return False
+    return True
 
 
 def schema_of(names: list[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 from fluxres.model import rankmap
@@ -21,13 +22,20 @@ def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
     Where several name a host, their ids and properties add up, and the last memory size counts.
     """
     lists = Hostlist.parse_all([entry["hosts"] for entry in entries])
-    if (count := sum(len(hosts) for hosts in lists if hosts.has_repeats)) > MAX_PARTS:
+    repeating = (hosts for hosts in lists if len(hosts) > 1 and hosts.has_repeats)
+    if (count := sum(map(len, repeating))) > MAX_PARTS:
         raise InputError(
             f"the entries that repeat a host have {count} hosts, and the limit for those is "
             f"{MAX_PARTS}: name each host once, or give repeated hosts an entry of their own"
         )
-    nodes = _number(lists)
-    pairs = list(zip(entries, _ranks(lists, nodes), strict=True))
+    nodes = Nodes.numbered(Hostlist.join(lists)) if sum(map(len, lists)) <= MAX_HOSTS else None
+    if nodes is None or nodes.hosts.has_repeats:
+        nodes = _number(lists)
+        ranks = _ranks(lists, nodes)
+    else:  # No host is named twice, so each entry has the next ranks.
+        starts = accumulate(map(len, lists), initial=0)
+        ranks = [IdSet.from_ranges([(start, stop - 1)]) for start, stop in pairwise(starts)]
+    pairs = list(zip(entries, ranks, strict=True))
     texts = rankmap.group(((e.get("cores", ""), e.get("gpus", "")), r) for e, r in pairs)
     ids = (([IdSet.parse(text, strict=False) for text in two], r) for two, r in texts.items())
     sizes = ((parse_size(entry["memory"]), r) for entry, r in pairs if "memory" in entry)

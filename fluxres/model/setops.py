@@ -77,6 +77,8 @@ def renumber(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
 
     Ranks that `nodes` lacks are dropped.
     """
+    if resources.nodes == nodes:
+        return resources
     move = mover(resources.nodes, nodes)
 
     def moved(values: Mapping[Any, IdSet]) -> dict[Any, IdSet]:
