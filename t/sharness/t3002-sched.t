@@ -28,7 +28,7 @@ test_expect_success 'a plugin is found by its entry point' '
 		env PYTHONPATH="$PWD/site" fluxres start --conf "$NODE" --sched picky fluxres run true
 '
 test_expect_success 'an unknown name is refused, with those that exist' '
-	fails_with "no scheduler .fifo.: pick one of backfill, fcfs, topo" fluxres start --sched fifo true
+	fails_with "no scheduler .fifo.: pick one of backfill, conservative" fluxres start --sched fifo true
 '
 test_expect_success 'a plugin that fails on import is tried once, and its line is named' '
 	fails_with "broken.py:2: ModuleNotFoundError" fluxres start --sched broken.py touch ran &&

@@ -67,7 +67,8 @@ async def test_a_job_is_asked_for_listed_in_hello_and_freed(flux, raw, gate):
     (job,), _ = await raw.shake_hands()
     assert job["R"]["execution"]["R_lite"] == r_of("2")["execution"]["R_lite"]
     gate.open()
-    assert (await raw.expect("sched.free", 1)).json() == {"id": 1, "R": job["R"], "final": True}
+    freed = (await raw.expect("sched.free", 1)).json()
+    assert freed == {"id": 1, "R": job["R"], "final": True, "result": "completed"}
     with refused(errno.EBUSY, "started by hand"):
         client.rpc("job-manager.sched-use", {"name": "fcfs"})
 

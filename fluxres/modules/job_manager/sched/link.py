@@ -93,7 +93,7 @@ class SchedLink:
 
     def free(self, job_id: int, r: Json, result: str | None = None) -> None:
         """`result` says how the job's run went, if it had one. RFC 27 lacks that key."""
-        request = {"id": job_id, "R": r, "final": True, "result": result}
+        request = {"id": job_id, "R": r, "final": True} | ({"result": result} if result else {})
         if self.is_ready and not self._early_frees:
             self._notify("sched.free", request)
         elif self._channel:
