@@ -80,6 +80,7 @@ _JOB = {
     "hold": Command("keep jobs from starting", "job.hold"),
     "release": Command("let held jobs start", "job.release"),
     "urgency": Command("move a job ahead or back", "job.urgency"),
+    "priority": Command("show why a job has its priority", "job.priority"),
     "update": Command("change a job's time limit, queue or name", "job.update"),
     "requeue": Command("end running jobs' tasks, and queue the jobs again", "job.requeue"),
     "rerun": Command("submit the failed ones of some jobs again", "job.rerun"),
@@ -88,6 +89,7 @@ _JOB = {
     "id": Command("print an id in another form", "job.convert"),
 }
 _QUEUE = {
+    "list": Command("show the queues, with their limits and nodes", "queue.listing"),
     "status": Command("say whether jobs are accepted, and start", "queue.status"),
     "stop": Command("start no more jobs", "queue.stop"),
     "start": Command("let jobs start again", "queue.start"),

@@ -15,9 +15,10 @@ def _values(*keys: str) -> dict[str, Any]:
 
 
 _SIZES = _values("nnodes", "ncores", "ngpus")
+_LIMITS = _values("max-running-jobs", "max-active-jobs", "max-cores", "max-gpus")
 _POLICY = {
-    "limits": {"duration": None, "job-size": {"min": _SIZES, "max": _SIZES}},
-    "jobspec": {"defaults": {"system": _values("duration", "queue")}},
+    "limits": {"duration": None, "job-size": {"min": _SIZES, "max": _SIZES}, "user": _LIMITS},
+    "jobspec": {"defaults": {"system": _values("duration", "queue", "memory-per-core")}},
 }
 _SHOWN = {
     "access": _values("allow-guest-user", "allow-root-owner", "private-mode"),

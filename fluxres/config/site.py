@@ -13,6 +13,7 @@ from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.masked import within_masks
 from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
+from fluxres.config.policy import JobPolicy, read_policy
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.sched import read_sched
 from fluxres.config.static import read_entries
@@ -49,6 +50,7 @@ class Site(NamedTuple):
     limit: ResourceSet | None = None  # The parent's allocation. What hwloc finds is cut down to it.
     # The fields from here on are filled in only on rank 0.
     pools: Mapping[str, Pool] = {}
+    policy: JobPolicy = JobPolicy()
     health: Health | None = None
     metrics: Metrics | None = None
     sched: str = ""  # The value of sched.name.
@@ -155,8 +157,10 @@ def site_of(
         return site
     named = IdSet.below(len(hosts)) | IdSet.union_of(s.resources.ranks for s in merged.sources)
     pools, health, read_again = read_pools(config), read_health(config), config.again
+    policy = read_policy(config, warnings)
     return site._replace(
         pools=pools,
+        policy=policy,
         health=health,
         warnings=[*warnings, *health_warnings(None if simulate else health)],
         metrics=read_metrics(config),

@@ -22,7 +22,7 @@ from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, 
 
 # No schema checks these tables: Flux and Fluxion know their keys.
 _UNCHECKED_TABLES = (*FLUX_ONLY_TABLES, *FLUXION_TABLES)
-FLUX_TABLES = (*_UNCHECKED_TABLES, *SHARED_TABLES, "queues")
+FLUX_TABLES = (*_UNCHECKED_TABLES, *SHARED_TABLES, "queues", "policy")
 _PATH_KEYS = {
     "bootstrap": ("curve_cert",),
     "resource": ("path", "jgf", "scheduling"),

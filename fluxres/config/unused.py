@@ -18,7 +18,6 @@ FLUX_ONLY_TABLES = (
     "kvs",
     "modules",
     "pam",
-    "policy",
     "sched-simple",
     "sdexec",
     "systemd",
@@ -31,7 +30,8 @@ _FLUX_ONLY_KEYS = {
     "access": ("roles",),
     "resource": ("journal-max",),
 }
-_QUEUE_KEYS = ("requires", "parent")
+# Flux's keys that take effect here too, and that release 0.1.0 ignored.
+_ONCE_IGNORED = ("policy", "queues", *SHARED_TABLES)
 
 
 def is_flux_only(name: str, key: str) -> bool:
@@ -46,17 +46,33 @@ def flux_only(table: Table) -> Iterator[str]:
     yield from (f"[{name}]" for name in table if name in FLUX_ONLY_TABLES)
     for name in (*_FLUX_ONLY_KEYS, *SHARED_TABLES):
         yield from (f"{name}.{key}" for key in table.get(name, {}) if is_flux_only(name, key))
-    for name, queue in table.get("queues", {}).items():
-        others = {key: value for key, value in queue.items() if key not in _QUEUE_KEYS}
-        yield from _leaves(others, f"queues.{name}")
+    for name in _ONCE_IGNORED:
+        keys = _leaves(_shared_part(table, name), name)
+        yield from (".".join(key) for key in keys if not _is_read(key))
 
 
-def _leaves(table: Table, prefix: str) -> Iterator[str]:
+def now_in_effect(table: Table) -> list[str]:
+    """The keys that an admin who upgrades must look at."""
+    keys = (key for name in _ONCE_IGNORED for key in _leaves(_shared_part(table, name), name))
+    return [".".join(key) for key in keys if _is_read(key)]
+
+
+def _shared_part(table: Table, name: str) -> Table:
+    return {k: value for k, value in table.get(name, {}).items() if not is_flux_only(name, k)}
+
+
+def _is_read(key: tuple[str, ...]) -> bool:
+    """Only `[policy]` itself can name the default queue."""
+    is_in_vain = key[0] == "queues" and key[-2:] == ("system", "queue")
+    return bool(schema_of(list(key))) and not is_in_vain
+
+
+def _leaves(table: Table, *path: str) -> Iterator[tuple[str, ...]]:
     for key, value in table.items():
         if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}.{key}")
+            yield from _leaves(value, *path, key)
         else:
-            yield f"{prefix}.{key}"
+            yield (*path, key)
 
 
 def overruled(table: Table, *, simulate: bool, verifies: bool, nested: bool) -> Iterator[str]:

@@ -394,6 +394,8 @@ class QueueState(Struct, omit_defaults=True):
     running: int
     disable_reason: str | None = None  # Only while it is disabled.
     stop_reason: str = ""
+    blocked: str = ""  # "parent", if it is only its parent that is stopped.
+    parent: str = ""
 
 
 class QueueStatus(Rpc[QueueState]):
@@ -423,6 +425,7 @@ class Drain(Rpc[None]):
     """Answers once no job is active."""
 
     topic = "job-manager.drain"
+    name: str = ""  # Of the only queue that counts.
 
 
 class Pending(Struct):
@@ -433,6 +436,7 @@ class Idle(Rpc[Pending]):
     """Answers once no job holds resources."""
 
     topic = "job-manager.idle"
+    name: str = ""  # Of the only queue that counts.
 
 
 class Allocations(Struct):

@@ -174,6 +174,30 @@ class MaintenanceList(Rpc[Windows]):
     topic = "resource.maintenance-list"
 
 
+class ReservationAdd(MaintenanceAdd, kw_only=True):
+    """Keeps nodes for these user ids. With `every`, it recurs after so many seconds."""
+
+    topic = "resource.reservation-add"
+    users: list[Count]
+    every: Seconds = 0.0
+
+
+class ReservationCancel(MaintenanceCancel):
+    """Calls reservations off: all of `ids`, or none."""
+
+    topic = "resource.reservation-cancel"
+
+
+class Reservations(Struct):
+    reservations: list[Window]
+
+
+class ReservationList(Rpc[Reservations]):
+    """The reservations that are under way or ahead."""
+
+    topic = "resource.reservation-list"
+
+
 # The supply of pools.
 
 

@@ -14,8 +14,13 @@ def load(name: str) -> dict[str, Any]:
     return schema
 
 
+@functools.cache
 def config() -> dict[str, Any]:
     """The config's schema, with the tables that have files of their own put in place."""
-    tables = load("config.json")["properties"].items()
-    whole = {name: load(table["$ref"]) if "$ref" in table else table for name, table in tables}
-    return load("config.json") | {"properties": whole}
+    return _whole(load("config.json"))
+
+
+def _whole(schema: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" in schema:
+        return _whole(load(schema["$ref"]))
+    return {key: _whole(part) if isinstance(part, dict) else part for key, part in schema.items()}

@@ -31,6 +31,7 @@ pools.lic.size = 1
 pools.lab = {{size = 1, provider = {{acquire = "echo $KEY; exit 1", env = {{KEY = "{SECRET}"}}}}}}
 job-manager.prolog.command = ["prolog", "{SECRET}"]
 exec.job-shell = "{SECRET}"
+policy.jobspec.defaults.system.queue = "batch"
 queues.batch.policy.jobspec.defaults.system = {{duration = "1h", environment.KEY = "{SECRET}"}}
 """
 # What a guest may read, with a request for each. A method that is opened must be added here.
@@ -51,6 +52,8 @@ REQUESTS = {
     "job-manager.allocated": {},
     "job-manager.list": {"all": True},
     "job-manager.queue-status": {},
+    "job-manager.queue-describe": {},
+    "job-manager.priority": {"id": 3},
     "job-manager.sched-status": {},
     "job-manager.stats-get": {},
     "job-manager.wait": {"id": 1},

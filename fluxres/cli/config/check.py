@@ -4,6 +4,7 @@ from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError, add_site, whole_number
 from fluxres.cli.output import counts_json, counts_line, memory_range, print_json, print_table, warn
 from fluxres.config.site import Site, load_site
+from fluxres.config.unused import now_in_effect
 from fluxres.model import rankmap
 from fluxres.model.errors import inert
 from fluxres.model.hosttext import MAX_PARTS
@@ -50,6 +51,7 @@ def run(args: Args) -> None:
                 "excluded": str(site.excluded),
                 "sources": [{"kind": s.kind, "origin": s.origin} for s in site.merged.sources],
                 "verify": site.verify and site.verify._asdict(),
+                "now_in_effect": now_in_effect(site.config),
                 "warnings": site.warnings,
                 "R": encode_r(known),
             }
@@ -64,6 +66,16 @@ def run(args: Args) -> None:
     modes = site.verify and "core {}, gpu {}, memory {}".format(*site.verify)
     names = ", hostname strict" if site.verify and site.verify.hostname == "strict" else ""
     print(f"verify: {modes or 'off'}{names}")
+    if "" not in site.policy.queues:
+        rule = (
+            "a job that names none may use any node"
+            if site.policy.outside
+            else "each job must name one"
+        )
+        default = site.policy.default_queue or f"none, so {rule}"
+        print(inert(f"queues: {', '.join(site.policy.queues)}; the default is {default}"))
+    for key in now_in_effect(site.config):
+        print(inert(f"takes effect, and was ignored by 0.1.0: {key}"))
 
 
 def _print_groups(site: Site) -> None:

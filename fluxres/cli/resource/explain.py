@@ -47,7 +47,8 @@ def _lines(group: Json) -> list[tuple[str, str]]:
         lines += [(key, format_time(drain[key])) for key in ("deadline", "until") if key in drain]
     for window in group.get("maintenance", ()):
         when = f"{format_time(window['start'])} to {format_time(window['end'])}"
-        lines.append(("window", f"{window['id']}, {when}: {window['reason'] or 'no reason'}"))
+        title = "reserved" if "users" in window else "window"
+        lines.append((title, f"{window['id']}, {when}: {window['reason'] or 'no reason'}"))
     lines += [("probe", group["probe_error"])] if "probe_error" in group else []
     for field, claims in group["facts"].items():
         for claim in claims:

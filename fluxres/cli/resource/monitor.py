@@ -37,6 +37,7 @@ def _pools_and_windows(response: Json) -> list[str]:
         f"{w['ranks']} {'until' if w['begun'] else 'from'} "
         + format_time(w["end" if w["begun"] else "start"])
         for w in response.get("maintenance", ())
+        if "users" not in w
     ]
     return [
         f"{key} ({'; '.join(of)})" for key, of in [("pools", pools), ("maintenance", windows)] if of

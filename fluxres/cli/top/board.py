@@ -102,7 +102,7 @@ class Board:
             DRAINING: drained - expected,
             NOT_READY: self.nodes.ranks - self.update.up - self.down("excluded") - expected,
             MAINTENANCE: expected,
-            PLANNED: ranks_in(w for w in windows if not w.begun),
+            PLANNED: ranks_in(w for w in windows if not (w.begun or w.users)),
             EXCLUDED: self.down("excluded"),
             BUSY: busy,
             IDLE: self.nodes.ranks,

@@ -106,7 +106,13 @@ def _drains(board: Board) -> Iterator[Cells]:
 
 def _window(board: Board, window: Window) -> Cells:
     start, by = "now" if window.begun else _when(window.start), user_of(window._asdict())
-    return _hosts(board, window.ranks), start, _when(window.end), by, window.reason
+    return (
+        _hosts(board, window.ranks),
+        start,
+        _when(window.end),
+        by,
+        f"{window.title}: {window.reason}" if window.users else window.reason,
+    )
 
 
 def _pressure(entry: tuple[str, Json]) -> tuple[bool, int, str]:

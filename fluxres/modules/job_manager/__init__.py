@@ -3,7 +3,7 @@
 A job is its RFC 21 eventlog. `events` has the events, and `job` the state that follows from them.
 The other files are parts that watch that state, and post the next event:
 
-    ingest -> depend -> leases -> sched/alloc -> start -> lifecycle
+    ingest -> depend -> policy/ -> leases -> sched/alloc -> start -> lifecycle
 
 `exceptions` ends jobs early. `info/` and `attach` answer those who only read. `service` makes the
 parts, and says in which order they see a job that has changed.

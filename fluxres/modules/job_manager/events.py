@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
+from fluxres.model import fairshare
 from fluxres.model.constraint import Constraint, decode_constraint
 from fluxres.model.document import Field
 from fluxres.model.jobspec import Demand
@@ -44,6 +45,7 @@ class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=T
     name: str = ""  # Empty if the job is called after its program.
     program: str = ""
     queue: str = ""
+    account: str = ""  # Its bank.
     duration_s: float = 0.0
     tasks: int = 1
     per: PerResource | None = None  # If the tasks are counted for each node or core.
@@ -316,12 +318,26 @@ class QueueStart(Event, frozen=True):
     event_name = "queue-start"
     start: bool
     reason: str = ""
+    name: str = ""
 
 
 class QueueEnable(Event, frozen=True):
     event_name = "queue-enable"
     enable: bool
     reason: str = ""
+    name: str = ""
+
+
+class CountUsage(Event, frozen=True):
+    """How usage is counted for fair share from here on. With a half-life of 0, it is not."""
+
+    event_name = "count-usage"
+    half_life_s: float = 0.0
+    cores_per_gpu: float = 0.0
+
+    def usage_of(self, allocation: Allocation, until: float) -> float:
+        cores = allocation.ncores + allocation.ngpus * self.cores_per_gpu
+        return fairshare.usage_of(cores, until - allocation.starttime, self.half_life_s)
 
 
 class SchedUse(Event, frozen=True):
@@ -352,5 +368,5 @@ EVENTS = (
     *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
     *(Lease, LeaseReturn, LeaseEnd),
     *(Memo, TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
-    *(QueueStart, QueueEnable, SchedUse, Purge, SkipIds),
+    *(QueueStart, QueueEnable, CountUsage, SchedUse, Purge, SkipIds),
 )

@@ -7,14 +7,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from fluxres.broker.context import Config
 from fluxres.broker.module import Request, rpc
-from fluxres.config.queues import Queues
 from fluxres.messages.jobs import Submit, SubmitSigned, Submitted
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
-from fluxres.model.jobspec import Jobspec, decode_jobspec
+from fluxres.model.jobspec import Jobspec
 from fluxres.model.signature import unwrap
 from fluxres.model.templates import ID_VALUES, values_in
 from fluxres.modules.job_manager import depend
@@ -23,6 +21,8 @@ from fluxres.modules.job_manager.blobs import Blobs
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.policy.admission import Admission, check_duration, check_size
+from fluxres.modules.job_manager.policy.limits import UsageLimits
 from fluxres.modules.job_manager.slices import slices
 from fluxres.modules.job_manager.submission import split_environment, summarize
 from fluxres.modules.job_manager.table import MAX_ACTIVE_JOBS, JobTable
@@ -91,11 +91,12 @@ class Ingest:
         self,
         jobs: Jobs,
         blobs: Blobs,
-        config: Config,
+        admission: Admission,
+        limits: UsageLimits,
         inventory: Inventory,
         checks: Sequence[Check],
     ) -> None:
-        self._jobs, self._blobs, self._config = jobs, blobs, config
+        self._jobs, self._blobs, self._admission, self._limits = jobs, blobs, admission, limits
         self._inventory, self._checks = inventory, checks
         self._next_id = 1  # It runs ahead of the log's while submissions are being stored.
         self._in_flight = 0  # Jobs that have been accepted, and are not in the table yet.
@@ -138,7 +139,8 @@ class Ingest:
         request: Request,
         last_check: Callable[[ev.Submission], Awaitable[ev.Submission]],
     ) -> Submitted:
-        spec, copies = decode_jobspec(submit.jobspec), _copies_of(submit)
+        spec, queue = await self._admission.complete(submit.jobspec, request.userid)
+        copies = _copies_of(submit)
         blobs = jobspec, environment = split_environment(submit.jobspec)
         if len(jobspec.data) + len(environment.data) > MAX_JOBSPEC_BYTES:
             raise InputError(f"the jobspec is over {MAX_JOBSPEC_BYTES} bytes: trim the environment")
@@ -158,14 +160,17 @@ class Ingest:
             keep=submit.keep,
             shares_output=_shares_output(spec, copies),
         )
-        submission = summarize(spec, Queues(self._config.site.config), base)
+        submission = summarize(spec, queue, base)
+        check_duration(submission, queue)
+        check_size(submission, queue)
         await self._check(submission)
         submission = await last_check(submission)
         if len(self._jobs.active) + self._in_flight + submission.count > MAX_ACTIVE_JOBS:
             raise _too_many()
         event = ev.Submit(request.userid, submit.urgency, submit.flags, version=1)
-        self._in_flight += len(copies)
-        outcome = await self._jobs.carry_out(self._store(event, submission, copies, blobs))
+        with self._limits.making_room(submission, request.userid):
+            self._in_flight += len(copies)
+            outcome = await self._jobs.carry_out(self._store(event, submission, copies, blobs))
         if isinstance(outcome, OSError):
             raise outcome
         return outcome

@@ -192,7 +192,7 @@ class Leases:
         state, now = self._inventory.now, self._clock.time()
         delays = (window.start - kind.duration_s - now for window in state.maintenance)
         self._review_groups_after(min((s for s in delays if s >= 0), default=math.inf))
-        closing = ranks_in(overrun(state.maintenance, now, kind.duration_s))
+        closing = ranks_in(overrun(state.maintenance, now, kind.duration_s, kind.userid))
         return bool(shortfall(kind.demand, state.resources.select(state.up - closing)))
 
     def _review_groups_after(self, delay_s: float) -> None:

@@ -1,24 +1,8 @@
-"""The steps of RFC 21 that wait for nothing, and the two ways in which an attempt can end."""
+"""The two ways in which an attempt can end, and the steps of RFC 21 that follow."""
 
-from fluxres.messages.jobs import EXPEDITE, HOLD
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
-
-MAX_PRIORITY = 2**32 - 1
-
-
-def prioritize(jobs: Jobs, job: Job) -> None:
-    """As in Flux, the priority is the urgency, except that `expedite` comes before all."""
-    if job.state is State.DEPEND and not job.dependencies:
-        jobs.post(job, ev.Depend())
-    if job.state in (State.PRIORITY, State.SCHED) and job.priority is None:
-        jobs.post(job, ev.Priority(MAX_PRIORITY if job.urgency == EXPEDITE else job.urgency))
-
-
-def may_start(jobs: Jobs, job: Job) -> bool:
-    """Whether a job waits for nothing but resources."""
-    return job.state is State.SCHED and job.urgency != HOLD and jobs.settings.start.start
 
 
 def end_early(jobs: Jobs, job: Job, cause: ev.JobException, when: float | None = None) -> None:

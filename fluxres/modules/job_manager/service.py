@@ -34,8 +34,11 @@ from fluxres.modules.job_manager.leases import Leases
 from fluxres.modules.job_manager.lingering import LingeringLeases
 from fluxres.modules.job_manager.memo import Memos
 from fluxres.modules.job_manager.node_failures import RECOVERY_S, NodeFailures
+from fluxres.modules.job_manager.policy.admission import Admission
+from fluxres.modules.job_manager.policy.limits import UsageLimits
+from fluxres.modules.job_manager.policy.priority import Priorities
 from fluxres.modules.job_manager.presence import Presence
-from fluxres.modules.job_manager.queue import Queue
+from fluxres.modules.job_manager.queue import Queues
 from fluxres.modules.job_manager.retention import Retention
 from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.sched.choice import SchedulerChoice
@@ -95,9 +98,12 @@ class JobManager(Module):
         context, jobs, inventory = self.context, self.jobs, self.inventory
         serve, spawn, clock, config = context.serve, context.spawn, context.clock, context.config
         blobs = Blobs(jobs.log)
-        leases = Leases(context, jobs, inventory, partial(lifecycle.may_start, jobs))
+        queues, admission = serve(Queues(context, jobs, inventory)), Admission(config)
+        priorities = serve(Priorities(context, jobs))
+        limits = UsageLimits(config, jobs, queues.may_start, priorities.priority_of)
+        leases = Leases(context, jobs, inventory, limits.lets_start)
         lingering = serve(LingeringLeases(context, jobs, leases))
-        self.allocator = allocator = Allocator(context, jobs, blobs, inventory, leases)
+        self.allocator = allocator = Allocator(context, jobs, blobs, inventory, leases, limits)
         choice = serve(SchedulerChoice(context, jobs, self._scheduler, allocator.link))
         await choice.start()
 
@@ -108,24 +114,24 @@ class JobManager(Module):
         presence = Presence(jobs, held, RECOVERY_S if may_return else 0)
         failures = NodeFailures(context, jobs, inventory, allocator.bookings, runs)
         dependencies, retention = Dependencies(jobs, clock), Retention(context, jobs)
-        queue = serve(Queue(jobs))
         checks = [
-            queue.check_enabled,
+            queues.check_enabled,
             choice.check_scheduler,
             leases.check,
             runs.prepare,
         ]
-        ingest = serve(Ingest(jobs, blobs, config, inventory, checks))
+        ingest = serve(Ingest(jobs, blobs, admission, limits, inventory, checks))
         access, waiters = Access(jobs, config), serve(Waiters(jobs))
 
         def reasons() -> Reasons:
-            return Reasons(jobs, inventory, allocator, runs, leases, choice.absence, clock.time())
+            holds = queues.explain, limits.explain, leases.explain
+            return Reasons(jobs, inventory, allocator, runs, holds, choice.absence, clock.time())
 
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
         serve(Exceptions(jobs, runs, access))
         serve(Memos(jobs, access))
         serve(Inputs(context.client, jobs, access))
-        serve(Updates(context, jobs, blobs, inventory, allocator))
+        serve(Updates(context, jobs, blobs, inventory, allocator, admission, limits, queues))
         serve(Attachments(context, jobs, presence))
         serve(Impacts(context, jobs, allocator, inventory))
         serve(Listing(jobs, allocator.bookings, config, reasons))
@@ -143,10 +149,11 @@ class JobManager(Module):
 
         # A job that has changed passes through these, in the order of its life.
         reviews: list[Review] = [
-            partial(lifecycle.prioritize, jobs),
+            partial(priorities.review, limits.lets_start),
             runs.review,
             held.review,
             failures.review,
+            limits.review,
             leases.review,
             deny_if_too_large,
             allocator.review,
@@ -164,6 +171,7 @@ class JobManager(Module):
         loops = [jobs.review_changes(reviews), dependencies.run(), allocator.link.send_requests()]
         loops += [runs.follow(), runs.send_orders(), runs.forget_finished(), leases.follow()]
         loops += [retention.run(), retention.follow_config(), failures.take_up(self._nodes())]
+        loops += [limits.follow_config(), priorities.run(limits.review_priorities)]
         for loop in loops:
             closing.callback(spawn(loop).cancel)
         for part in (allocator.link, held, presence, leases, lingering):

@@ -5,10 +5,10 @@ import os
 
 from msgspec.structs import replace
 
-from fluxres.config.queues import Queues
+from fluxres.config.policy import QueuePolicy
 from fluxres.model.constraint import Constraint
 from fluxres.model.errors import InputError
-from fluxres.model.jobspec import Jobspec
+from fluxres.model.jobspec import Demand, Jobspec
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.modules.job_manager import depend
@@ -20,18 +20,19 @@ from fluxres.wire.message import Json
 MAX_NAME_CHARS = 1024
 
 
-def summarize(spec: Jobspec, queues: Queues, base: ev.Submission) -> ev.Submission:
+def summarize(spec: Jobspec, queue: QueuePolicy, base: ev.Submission) -> ev.Submission:
     """`base`, with what the jobspec says."""
     demand, constraint = spec.demand, spec.demand.constraint
     if len(spec.name) > MAX_NAME_CHARS:
         raise InputError(f"a job's name may have {MAX_NAME_CHARS} characters: give a shorter one")
-    if spec.queue and (required := queues.requires(spec.queue)):
-        constraint = Constraint("and", (constraint, Constraint("properties", tuple(required))))
+    if required := (*queue.requires, *_kept_from(demand, queue)):
+        constraint = Constraint("and", (constraint, Constraint("properties", required)))
     return replace(
         base,
         name=spec.name,
         program=os.path.basename(spec.command[0])[:MAX_NAME_CHARS],
         queue=spec.queue,
+        account=spec.bank[:MAX_NAME_CHARS],
         duration_s=spec.duration_s,
         tasks=_least_tasks(spec),
         per=spec.options.per_resource,
@@ -47,6 +48,16 @@ def summarize(spec: Jobspec, queues: Queues, base: ev.Submission) -> ev.Submissi
         requeue=spec.requeue,
         retry=spec.retry,
     )
+
+
+def _kept_from(demand: Demand, queue: QueuePolicy) -> list[str]:
+    """The properties that a job's nodes must not have, since it does not need such nodes."""
+    memory_bytes = demand.memory_bytes * (demand.slots // demand.nodes if demand.nodes else 1)
+    return [
+        f"^{kept.property}"
+        for kept in queue.kept
+        if demand.slots * demand.gpus < kept.min_gpus and memory_bytes < kept.min_memory_bytes
+    ]
 
 
 def _least_tasks(spec: Jobspec) -> int:

@@ -3,11 +3,13 @@
 A job leaves memory with its `clean` event. From then on it is a row of the store's derived table.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from fluxres.model.fairshare import decayed
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import job as job_state
 from fluxres.modules.job_manager.job import Job, State
@@ -23,11 +25,26 @@ class Settings(msgspec.Struct):
     next_id: int = 1
     submitted: int = 0
     inactive: int = 0  # The ended jobs that are kept.
-    start: ev.QueueStart = ev.QueueStart(True)
-    enable: ev.QueueEnable = ev.QueueEnable(True)
+    stopped: dict[str, str] = msgspec.field(default_factory=dict)  # Reasons, by queue.
+    disabled: dict[str, str] = msgspec.field(default_factory=dict)
+    counting: ev.CountUsage = ev.CountUsage()
+    # By account and user id: the usage for fair share, and the time at which it was that.
+    usage: dict[str, dict[str, tuple[float, float]]] = msgspec.field(default_factory=dict)
     scheduler: ev.SchedUse = ev.SchedUse()
     # The leases that outlast their jobs, by key, with the ranks where tasks may be alive.
     lingering: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class Owner(NamedTuple):
+    """What limits count jobs by."""
+
+    userid: int
+    account: str
+    queue: str
+
+    @classmethod
+    def of(cls, job: Job) -> "Owner":
+        return cls(job.userid, job.submission.account, job.submission.queue)
 
 
 @dataclass
@@ -35,12 +52,19 @@ class JobTable:
     settings: Settings = field(default_factory=Settings)
     active: dict[int, Job] = field(default_factory=dict)
     running: dict[int, Job] = field(default_factory=dict)  # The active jobs that hold resources.
+    owners: Counter[Owner] = field(default_factory=Counter)  # How many active jobs each has.
 
     def restore(self, job_id: int, job: Job) -> None:
         job.submission = job_state.shared(job.submission)
         self.active[job_id] = job
+        self.count(job, 1)
         if job.running:
             self.running[job_id] = job
+
+    def count(self, job: Job, change: int) -> None:
+        self.owners[owner := Owner.of(job)] += change
+        if not self.owners[owner]:
+            del self.owners[owner]
 
 
 def apply(table: JobTable, record: Record) -> JobTable:
@@ -49,21 +73,36 @@ def apply(table: JobTable, record: Record) -> JobTable:
         _apply_setting(settings, record)
     elif isinstance(record.event, ev.Submit):
         table.active[job_id] = job_state.submitted(job_id, record.event, record)
+        table.count(table.active[job_id], 1)
         settings.next_id = max(settings.next_id, job_id + 1)
         settings.submitted += 1
     else:
         job = table.active[job_id]
         if job.submission.pools and (ranks := _unconfirmed_by(record, job)):
             settings.lingering[job.lease_key] = ranks
-        job_state.apply(job, record)
+        if isinstance(record.event, ev.JobspecUpdate):  # It may change the queue.
+            table.count(job, -1)
+            job_state.apply(job, record)
+            table.count(job, 1)
+        else:
+            job_state.apply(job, record)
         if job.running:
             table.running[job_id] = job
-        else:
-            table.running.pop(job_id, None)
+        elif table.running.pop(job_id, None) and settings.counting.half_life_s:
+            _charge(settings, job)
         if job.state is State.INACTIVE:
-            del table.active[job_id]
+            table.count(table.active.pop(job_id), -1)
             settings.inactive += isinstance(record.event, ev.Clean)
     return table
+
+
+def _charge(settings: Settings, job: Job) -> None:
+    """For the attempt that has just ended."""
+    counting, users = settings.counting, settings.usage.setdefault(job.submission.account, {})
+    used, when = users.get(str(job.userid), (0.0, job.t_end))
+    used = decayed(used, job.t_end - when, counting.half_life_s)
+    used += counting.usage_of(job.attempts[-1].allocation, job.t_end)
+    users[str(job.userid)] = used, max(when, job.t_end)
 
 
 def _unconfirmed_by(record: Record, job: Job) -> str:
@@ -77,10 +116,16 @@ def _unconfirmed_by(record: Record, job: Job) -> str:
 
 def _apply_setting(settings: Settings, record: Record) -> None:
     match event := record.event:
+        case ev.QueueStart(start=True):
+            settings.stopped.pop(event.name, None)
         case ev.QueueStart():
-            settings.start = event
+            settings.stopped[event.name] = event.reason
+        case ev.QueueEnable(enable=True):
+            settings.disabled.pop(event.name, None)
         case ev.QueueEnable():
-            settings.enable = event
+            settings.disabled[event.name] = event.reason
+        case ev.CountUsage():
+            settings.counting = event
         case ev.SchedUse():
             settings.scheduler = event
         case ev.LeaseEnd():

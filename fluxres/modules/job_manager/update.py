@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fluxres.broker.context import Context
 from fluxres.broker.module import Request, rpc
-from fluxres.config.queues import Queues
+from fluxres.config.policy import QueuePolicy
 from fluxres.messages.jobs import Changes, OldUrgency, SetUrgency, Update
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError
@@ -16,19 +16,32 @@ from fluxres.modules.job_manager.blobs import Blobs, blob_of
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Attempt, Job
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.policy.admission import Admission, check_duration, check_size
+from fluxres.modules.job_manager.policy.limits import UsageLimits
+from fluxres.modules.job_manager.queue import Queues
 from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.sched.bookings import check_in_time
 from fluxres.modules.job_manager.submission import summarize
+from fluxres.store.events import Blob
 from fluxres.wire.message import Json
 
 
 class Updates:
     def __init__(
-        self, context: Context, jobs: Jobs, blobs: Blobs, inventory: Inventory, allocator: Allocator
+        self,
+        context: Context,
+        jobs: Jobs,
+        blobs: Blobs,
+        inventory: Inventory,
+        allocator: Allocator,
+        admission: Admission,
+        limits: UsageLimits,
+        queues: Queues,
     ) -> None:
         self._config, self._clock = context.config, context.clock
         self._jobs, self._blobs = jobs, blobs
         self._inventory, self._allocator = inventory, allocator
+        self._admission, self._limits, self._queues = admission, limits, queues
 
     @rpc(SetUrgency)
     async def set_urgency(self, change: SetUrgency, request: Request) -> OldUrgency:
@@ -43,16 +56,13 @@ class Updates:
         return OldUrgency(old)
 
     @rpc(Update)
-    async def update(self, update: Update) -> None:
+    async def update(self, update: Update, request: Request) -> None:
         if (changes := update.updates) == Changes():
             raise InputError("there is nothing to update: give a duration, a queue or a name")
         while True:  # Another request may change the job while this one reads and checks.
-            old = (await self._jobs.find_active(update.id)).submission
-            jobspec = _changed(json.loads(await self._blobs.read(old.jobspec)), changes)
-            blob, queues = blob_of(jobspec), Queues(self._config.site.config)
-            new = summarize(decode_jobspec(jobspec), queues, replace(old, jobspec=blob.digest))
-            if new.demand != old.demand:
-                await self._inventory.check_feasible(new)
+            job = await self._jobs.find_active(update.id)
+            old = job.submission
+            new, blob = await self._updated(job, changes, by_owner=request.is_owner)
             if (job := await self._jobs.find_active(update.id)).submission is old:
                 break
         self._jobs.check_writable()
@@ -63,10 +73,34 @@ class Updates:
         if job.running and new.duration_s != old.duration_s:
             self._set_time_limit(job, job.running, new.duration_s)
         self._blobs.remember(blob.digest, blob.data)
-        event = ev.JobspecUpdate(changes.duration_s, changes.queue, changes.name)
-        self._jobs.post(job, event, ev.Origin(new), blobs=[blob])
+        event = ev.JobspecUpdate(changes.duration_s, changes.queue and new.queue, changes.name)
+        with self._limits.making_room(new, job.userid, moved=job):
+            self._jobs.post(job, event, ev.Origin(new), blobs=[blob])
         self._allocator.withdraw(job)
         await self._jobs.settled()
+
+    async def _updated(
+        self, job: Job, changes: Changes, *, by_owner: bool
+    ) -> tuple[ev.Submission, Blob]:
+        """Only what changes is checked. As in Flux, the owner may give more time than the limit."""
+        old = job.submission
+        queue = self._config.site.policy.queues.get(old.queue, QueuePolicy(old.queue))
+        if changes.queue is not None:
+            queue = await self._admission.queue_for(changes.queue, job.userid)
+            changes = replace(changes, queue=queue.name)
+        jobspec = _changed(json.loads(await self._blobs.read(old.jobspec)), changes)
+        blob = blob_of(jobspec)
+        new = summarize(decode_jobspec(jobspec), queue, replace(old, jobspec=blob.digest))
+        if is_moved := new.queue != old.queue:
+            await self._queues.check_enabled(new)
+            check_size(new, queue)
+        else:
+            new = replace(new, constraints=old.constraints)
+        if is_moved if changes.duration_s is None else not by_owner:
+            check_duration(new, queue)
+        if new.demand != old.demand:
+            await self._inventory.check_feasible(new)
+        return new, blob
 
     def _set_time_limit(self, job: Job, attempt: Attempt, duration_s: float) -> None:
         start, grants = attempt.allocation.starttime, self._allocator.bookings.grants
@@ -80,7 +114,9 @@ class Updates:
             left = format_duration(int(expiration - start))
             raise InputError(f"the instance ends {left} after job {job.id}'s start: ask for less")
         if not 0 < duration_s <= (job.submission.duration_s or duration_s):
-            check_in_time(grants[job.id].ranks, self._inventory.now.maintenance, start, duration_s)
+            check_in_time(
+                grants[job.id].ranks, self._inventory.now.maintenance, start, duration_s, job.userid
+            )
         self._jobs.post(job, ev.ResourceUpdate(expiration))
         grants[job.id] = grants[job.id]._replace(expiration=expiration)
         self._allocator.link.set_expiration(job.id, expiration)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fluxres.config.queues import Queues
+from fluxres.config.policy import QueuePolicy
 from fluxres.messages.jobs import DEFAULT_URGENCY, HOLD
 from fluxres.model.errors import InputError, brief
 from fluxres.model.idset import IdSet
@@ -169,6 +169,6 @@ def _request_of(document: Json, old: Json, t_submit: float, first_id: int) -> _R
         blobs[0].digest, blobs[1].digest, first_id, mode=old["mode"], stdin=old["stdin"]
     )
     # An output file that jobs share was emptied when they were submitted.
-    submission = summarize(spec, Queues({}), replace(base, appends=True))
+    submission = summarize(spec, QueuePolicy(), replace(base, appends=True))
     ignored = brief(", ".join(key for key in system if key not in _OLD_SYSTEM_KEYS and system[key]))
     return _Request(submission, blobs, old["userid"], t_submit, ignored, fault)

@@ -239,6 +239,22 @@ class MaintenanceCancel(OnWindow, frozen=True, kw_only=True):
     userid: int
 
 
+class ReservationAdd(MaintenanceAdd, frozen=True, kw_only=True):
+    """One that recurs is added again at each end, with the same id."""
+
+    event_name = "reservation-add"
+    users: tuple[int, ...]
+    every: float = 0.0
+
+
+class ReservationEnd(OnWindow, frozen=True):
+    event_name = "reservation-end"
+
+
+class ReservationCancel(MaintenanceCancel, frozen=True):
+    event_name = "reservation-cancel"
+
+
 # Pools.
 
 

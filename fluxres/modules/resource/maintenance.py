@@ -64,12 +64,11 @@ class MaintenanceRequests:
 
     @rpc(messages.MaintenanceList, guests=True)
     def list(self, request: messages.MaintenanceList) -> messages.Windows:
-        return messages.Windows(self._log.state.shown_windows)
+        state = self._log.state
+        return messages.Windows([state.describe(window) for window in state.windows.maintenance])
 
 
-def add(draft: Draft, order: Order, start: float, end: float) -> Window:
-    """A start that has passed means now."""
-    state, start = draft.state, max(start, draft.now)
+def check_plan(draft: Draft, start: float, end: float) -> None:
     if max(start, end) > draft.now + MAX_AHEAD_S:
         raise InputError("the window ends over ten years from now: check its times")
     if end <= start:
@@ -77,17 +76,22 @@ def add(draft: Draft, order: Order, start: float, end: float) -> Window:
             f"the window would end at {format_time(max(end, 0))}, which is not after its "
             f"start at {format_time(start)}: give a later end"
         )
-    if len(state.windows.all) >= MAX_WINDOWS:
+    if len(draft.state.windows.all) >= MAX_WINDOWS:
         raise InputError(f"there are {MAX_WINDOWS} windows, which is the limit: cancel some")
-    window = Window(state.windows.next_id, order.ranks, start, end, **order.author)
-    _post(draft, events.MaintenanceAdd, window, start=start, end=end, **order.author)
+
+
+def add(draft: Draft, order: Order, start: float, end: float) -> Window:
+    """A start that has passed means now."""
+    check_plan(draft, start := max(start, draft.now), end)
+    window = Window(draft.state.windows.next_id, order.ranks, start, end, **order.author)
+    post(draft, events.MaintenanceAdd, window, start=start, end=end, **order.author)
     run_due(draft)
     return window
 
 
 def cancel(draft: Draft, ids: list[int], order: Order) -> int:
     """Ranks that another window still covers stay down until that one ends."""
-    windows = {window.id: window for window in draft.state.windows.all}
+    windows = {window.id: window for window in draft.state.windows.maintenance}
     if unknown := [id_ for id_ in ids if id_ not in windows]:
         raise OSError(
             errno.ENOENT,
@@ -95,7 +99,7 @@ def cancel(draft: Draft, ids: list[int], order: Order) -> int:
             "see 'fluxres resource maintenance list'",
         )
     for window in (windows[id_] for id_ in dict.fromkeys(ids)):
-        _post(draft, events.MaintenanceCancel, window, **order.author)
+        post(draft, events.MaintenanceCancel, window, **order.author)
         if window.begun:
             _lift(draft, window, order._replace(source=MAINTENANCE))
     return draft.state.seq
@@ -119,7 +123,7 @@ def cancel_emptied(draft: Draft, order: Order) -> None:
     freed = order.ranks - draft.state.drains.of_source(MAINTENANCE)
     for window in draft.state.windows.all:
         if window.begun and window.ranks and window.ranks <= freed:
-            _post(draft, events.MaintenanceCancel, window, **order.author)
+            post(draft, events.MaintenanceCancel, window, **order.author)
 
 
 def drain_returned(draft: Draft, before: State) -> None:
@@ -132,11 +136,11 @@ def drain_returned(draft: Draft, before: State) -> None:
 
 
 def run_due(draft: Draft) -> None:
-    for window in draft.state.windows.all:
+    for window in draft.state.windows.maintenance:
         if window.end <= draft.now:
-            _post(draft, events.MaintenanceEnd, window)
+            post(draft, events.MaintenanceEnd, window)
         elif window.start <= draft.now and not window.begun:
-            _post(draft, events.MaintenanceStart, window)
+            post(draft, events.MaintenanceStart, window)
             if window.ranks:  # Excluded and removed ones too, which may come back before the end.
                 _drain(draft, window, window.ranks)
 
@@ -147,5 +151,5 @@ def _drain(draft: Draft, window: Window, ranks: IdSet) -> None:
     drain.post(draft, events.Drain, order, stop=True, until=window.end, id=window.id)
 
 
-def _post(draft: Draft, kind: type[events.OnWindow], window: Window, **more: Any) -> None:
+def post(draft: Draft, kind: type[events.OnWindow], window: Window, **more: Any) -> None:
     draft.post(kind(window.id, window.ranks, draft.state.nodelist(window.ranks), **more))

@@ -8,7 +8,7 @@ import contextlib
 import math
 
 from fluxres.broker.clock import Clock
-from fluxres.modules.resource import drain, events, maintenance
+from fluxres.modules.resource import drain, events, maintenance, reservations
 from fluxres.modules.resource.eventlog import Draft, Log
 from fluxres.modules.resource.state import State
 
@@ -39,6 +39,7 @@ def next_due(state: State) -> float:
 def run_due(draft: Draft) -> None:
     """Windows go first, so that a node between two that touch is never up."""
     maintenance.run_due(draft)
+    reservations.run_due(draft)
     for one, ranks in list(draft.state.drains.groups.items()):
         order = drain.Order(ranks, one.userid, "", "update", one.source, one.by)
         if 0 < one.until <= draft.now:

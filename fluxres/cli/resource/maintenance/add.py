@@ -25,15 +25,19 @@ fluxres resource maintenance add 'n[0-15]' --start 22:00 --end 01:30 firmware"""
 def configure(parser: Parser) -> None:
     add_targets(parser)
     parser.late_flags |= {"--json", "--under", "--force"}
+    add_times(parser)
+    parser.add_flag("-f", "--force", help="plan it even if it will end jobs that run now")
+
+
+def add_times(parser: Parser) -> None:
     parser.add("--start --at TIME", "such as now, +2h or 22:00", type=future_time)
     parser.add("--end --until TIME", "a time of day is the first after the start")
     parser.add("--duration --for TIME", "in place of --end", type=span)
-    parser.add_flag("-f", "--force", help="plan it even if it will end jobs that run now")
 
 
 def run(args: Args) -> None:
     require_targets(args)
-    times = _times(args)
+    times = times_of(args)
     with Client() as client:
         request = targets_and_reason(client, args) | times | sudo_user()
         request |= {"dry_run": args.dry_run, "force": args.force}
@@ -57,7 +61,7 @@ def _warn_of_jobs(jobs: list[Job]) -> None:
         warn(f"{count} may still run at its start, and would be ended then: {ids}")
 
 
-def _times(args: Args) -> dict[str, float]:
+def times_of(args: Args) -> dict[str, float]:
     if args.start is None or (args.end is None) == (args.duration is None):
         raise UsageError(
             "give --start, and either --duration or --end: such as --start 22:00 --duration 2h"

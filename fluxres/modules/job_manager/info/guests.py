@@ -10,7 +10,7 @@ from fluxres.modules.job_manager.job import Job
 
 # The reasons that hold only our own words and figures, as far as they match.
 _PUBLIC_REASON = re.compile(
-    r"waits for (resources|nodes that are).*|it would run into maintenance .*|is held"
+    r"waits for (resources|nodes that are).*|it would run into .*|is held"
     r"|waits for [^:;(]*|exit status \d+( \(signal \d+\))?|canceled by user \d+|ending"
 )
 

@@ -1,5 +1,6 @@
 """What a queued job waits for. It is worked out when somebody asks."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from fluxres.messages.jobs import HOLD, Row
@@ -18,7 +19,6 @@ from fluxres.modules.job_manager.info.rows import row_of
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
-from fluxres.modules.job_manager.leases import Leases
 from fluxres.modules.job_manager.sched.alloc import Allocator, Annotation
 from fluxres.modules.job_manager.start import Runs
 
@@ -32,14 +32,17 @@ class Reasons:
         inventory: Inventory,
         allocator: Allocator,
         runs: Runs,
-        leases: Leases,
+        holds: Sequence[Callable[[Job], str]],
         no_scheduler: str,
         now: float,
     ) -> None:
-        """`no_scheduler` is what jobs wait for if no scheduler is ready, and else empty."""
+        """`no_scheduler` is what jobs wait for if no scheduler is ready, and else empty.
+
+        Each of `holds` says why its part keeps a job from the scheduler, if it does.
+        """
         self._jobs, self._inventory, self._allocator, self._runs = jobs, inventory, allocator, runs
-        self._leases, self._no_scheduler, self._now = leases, no_scheduler, now
-        self._known: dict[tuple[Demand, float], str] = {}
+        self._holds, self._no_scheduler, self._now = holds, no_scheduler, now
+        self._known: dict[tuple[Demand, float, int], str] = {}
 
     def row_of(self, job: Job) -> Row:
         if job.state > State.SCHED:
@@ -63,17 +66,14 @@ class Reasons:
             return f"is held{why}: run 'fluxres job release {job.id}'"
         if job.dependencies:
             return depend.explain(job)
-        if not (queue := self._jobs.settings.start).start:
-            why = f": {brief(queue.reason, 200)}" if queue.reason else ""
-            return f"waits for the queue, which is stopped{why}"
-        return self._leases.explain(job)
+        return next(filter(None, (explain(job) for explain in self._holds)), "")
 
     def _unscheduled(self, job: Job, annotation: Annotation) -> str:
         scheduler = self._allocator.link.name
         return (
             self._no_scheduler
             or self._allocator.fault_with(job)
-            or self._lacking(job.submission.demand, job.submission.duration_s)
+            or self._lacking(job.submission.demand, job.submission.duration_s, job.userid)
             or annotation.reason
             or (job is self._first and f"waits for an answer of the scheduler {scheduler}")
             or "waits for its turn behind earlier jobs"
@@ -99,13 +99,13 @@ class Reasons:
     def _free(self) -> ResourceSet:
         return unallocated(self._up, self._allocated)
 
-    def _lacking(self, demand: Demand, duration_s: float) -> str:
+    def _lacking(self, demand: Demand, duration_s: float, userid: int) -> str:
         """Empty if the demand could be met right now."""
-        if (key := (demand, duration_s)) not in self._known:
-            self._known[key] = self._work_out(demand, duration_s)
+        if (key := (demand, duration_s, userid)) not in self._known:
+            self._known[key] = self._work_out(*key)
         return self._known[key]
 
-    def _work_out(self, demand: Demand, duration_s: float) -> str:
+    def _work_out(self, demand: Demand, duration_s: float, userid: int) -> str:
         now = self._inventory.now
         if lack := self._inventory.lacking(demand):
             if self._inventory.is_final:
@@ -118,14 +118,16 @@ class Reasons:
             return "waits for resources: no core is free"
         if lack := shortfall(demand, room, "idle" if demand.exclusive else "free"):
             return f"waits for resources: {lack}"
-        ahead = overrun(now.maintenance, self._now, duration_s)
+        ahead = overrun(now.maintenance, self._now, duration_s, userid)
         if ahead and shortfall(demand, room.select(room.ranks - ranks_in(ahead))):
             return self._too_long(next(w for w in ahead if not w.ranks.isdisjoint(room.ranks)))
         return ""
 
     def _too_long(self, window: Window) -> str:
+        if window.users and window.start <= self._now:
+            return f"waits for nodes that are in {window.title} until {format_time(window.end)}"
         left = format_duration(int(max(window.start - self._now, 0)))
         return (
-            f"it would run into maintenance {window.id} at {format_time(window.start)}: "
+            f"it would run into {window.title} at {format_time(window.start)}: "
             f"only a job with a time limit (-t) under {left} can start there"
         )

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from fluxres.broker.context import Context
@@ -18,10 +17,10 @@ from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.leases import Leases
+from fluxres.modules.job_manager.policy.limits import UsageLimits
 from fluxres.modules.job_manager.sched import link
 from fluxres.modules.job_manager.sched.bookings import Bookings, check_in_time
 from fluxres.modules.job_manager.sched.grants import Grant, Grants
-from fluxres.store.events import Record
 from fluxres.wire.message import Json
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 10.0
@@ -44,9 +43,15 @@ class _Refusals(NamedTuple):
 
 class Allocator:
     def __init__(
-        self, context: Context, jobs: Jobs, blobs: Blobs, inventory: Inventory, leases: Leases
+        self,
+        context: Context,
+        jobs: Jobs,
+        blobs: Blobs,
+        inventory: Inventory,
+        leases: Leases,
+        limits: UsageLimits,
     ) -> None:
-        self._jobs, self._inventory, self._leases = jobs, inventory, leases
+        self._jobs, self._inventory, self._leases, self._limits = jobs, inventory, leases, limits
         self._config, self._clock, self._log = context.config, context.clock, context.log
         self.link = link.SchedLink(context.services, blobs, self._default_queue, self._on_answer)
         self.bookings, self._grants = Bookings(), Grants()
@@ -59,10 +64,9 @@ class Allocator:
             allocation = job.attempts[-1].allocation
             grant = decode_r(allocation.R)._replace(expiration=allocation.expiration)
             self.bookings.book(job.id, grant)
-        jobs.log.on_stored.append(self._on_stored)
 
     def is_schedulable(self, job: Job) -> bool:
-        return lifecycle.may_start(self._jobs, job) and not self._leases.holds_back(job)
+        return self._limits.lets_start(job) and not self._leases.holds_back(job)
 
     def review(self, job: Job) -> None:
         if not job.running and (grant := self.bookings.release(job.id)):
@@ -92,10 +96,6 @@ class Allocator:
             if job.state is State.SCHED:
                 self._jobs.review_soon(job)
 
-    def _on_stored(self, records: Sequence[Record]) -> None:
-        if any(isinstance(record.event, ev.QueueStart) for record in records):
-            self.review_queue()
-
     def on_hello(self) -> None:
         """A new scheduler knows nothing of what the one before it has said."""
         self.link.hello()
@@ -118,10 +118,7 @@ class Allocator:
                 self._on_answer(job_id, link.SUCCESS, answer)
 
     def _default_queue(self) -> str:
-        table: Json = self._config.site.config
-        for key in ("policy", "jobspec", "defaults", "system"):
-            table = table.get(key) or {}
-        return str(table.get("queue", ""))
+        return self._config.site.policy.default_queue
 
     def _on_answer(self, job_id: int, kind: int, answer: Field) -> None:
         job = self._jobs.active.get(job_id)
@@ -172,7 +169,7 @@ class Allocator:
         grant = self._grants.check(r, job.submission, now, is_stock=self.link.is_stock)
         self.bookings.check_free(grant.shares, grant.whole)
         if now.maintenance:
-            check_in_time(grant.resources.ranks, now.maintenance, start, duration_s)
+            check_in_time(grant.resources.ranks, now.maintenance, start, duration_s, job.userid)
         return grant.during(start, self.expiration_of(start, duration_s))
 
     def expiration_of(self, start: float, duration_s: float) -> float:
@@ -182,6 +179,9 @@ class Allocator:
         return expiration and max(expiration, start + 1e-6)
 
     def _accept(self, job: Job, grant: Grant) -> None:
+        if not self._limits.book(job, grant.allocation.ncores, grant.allocation.ngpus):
+            self.link.free(job.id, encode_r(grant.resources))
+            return
         self.bookings.book(job.id, grant.resources, grant.shares)
         event = ev.Realloc() if job.attempts else ev.Alloc()
         self._jobs.post(job, event, grant.allocation, timestamp=grant.allocation.starttime)

@@ -68,7 +68,9 @@ class Bookings:
         )
 
 
-def check_in_time(ranks: IdSet, windows: Iterable[Window], now: float, duration_s: float) -> None:
-    for window in overrun(windows, now, duration_s):
+def check_in_time(
+    ranks: IdSet, windows: Iterable[Window], now: float, duration_s: float, userid: int
+) -> None:
+    for window in overrun(windows, now, duration_s, userid):
         if shared := window.ranks & ranks:
-            raise InputError(f"it would run into maintenance {window.id} of {name_ranks(shared)}")
+            raise InputError(f"it would run into {window.title} of {name_ranks(shared)}")

@@ -156,10 +156,10 @@ class SchedLink:
     def jobspec_of(self, job: Job, text: str, *, for_flux: bool = False) -> str:
         """The JSON of a job's stored jobspec, as a scheduler gets it."""
         submission, for_flux = job.submission, for_flux or self.is_stock
-        if not (submission.queue or for_flux):
+        if not (submission.queue or for_flux) and submission.constraints == "{}":
             return text
         queue = submission.queue or self._default_queue()
-        return _with_queue(text, queue, submission.constraints if submission.queue else "")
+        return _with_queue(text, queue, submission.constraints)
 
     def _on_response(self, response: Message) -> None:
         if response.topic != "sched.alloc":
@@ -198,6 +198,6 @@ def _with_queue(text: str, queue: str, constraints: str) -> str:
     jobspec: dict[str, Any] = json.loads(text)
     system = jobspec["attributes"]["system"]
     system |= {"queue": queue} if queue else {}
-    system |= {"constraints": json.loads(constraints)} if constraints else {}
+    system |= {"constraints": json.loads(constraints)} if constraints != "{}" else {}
     # Flux's JSON parser refuses the surrogates that stand for bytes which are not UTF-8.
     return json.dumps(jobspec, ensure_ascii=False).encode(errors="replace").decode()

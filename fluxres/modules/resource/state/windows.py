@@ -1,4 +1,4 @@
-"""The maintenance windows that are under way or ahead. Only events change them."""
+"""The maintenance windows and reservations that are under way or ahead. Only events change them."""
 
 import math
 from collections.abc import Iterable
@@ -18,15 +18,28 @@ class Windows(NamedTuple):
     next_id: int = 1
 
     @property
+    def maintenance(self) -> list[Window]:
+        return [window for window in self.all if not window.users]
+
+    @property
+    def reservations(self) -> list[Window]:
+        return [window for window in self.all if window.users]
+
+    @property
     def due(self) -> float:
         """When the next window begins or ends."""
-        return min((w.end if w.begun else w.start for w in self.all), default=math.inf)
+        return min((w.end if w.begun or w.users else w.start for w in self.all), default=math.inf)
 
     def after(self, event: events.OnWindow) -> "Windows":
         if isinstance(event, events.MaintenanceAdd):
             who = event.reason, event.userid, event.by
             window = Window(event.id, event.idset, event.start, event.end, *who)
-            return self._holding([*self.all, window])._replace(next_id=event.id + 1)
+            if isinstance(event, events.ReservationAdd):
+                window = window._replace(users=event.users, every=event.every)
+            others = (other for other in self.all if other.id != event.id)
+            return self._holding([*others, window])._replace(
+                next_id=max(self.next_id, event.id + 1)
+            )
         if isinstance(event, events.MaintenanceStart):
             return self._holding(w._replace(begun=w.begun or w.id == event.id) for w in self.all)
         return self._holding(window for window in self.all if window.id != event.id)

@@ -58,7 +58,7 @@ def summary(state: State, *, store_failing: bool) -> Totals:
     every, up = state.resources, state.resources.select(state.up)
     drains = (drain for drain, ranks in state.drains.groups.items() if not ranks <= state.removed)
     return Totals(
-        maintenance=state.shown_windows,
+        maintenance=[state.describe(window) for window in state.windows.maintenance],
         pools=state.shown_pools,
         seq=state.seq,
         inventory_seq=state.inventory_seq,
