@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import cast
 
+from fluxres.broker import guests
 from fluxres.broker.batching import Batcher
 from fluxres.broker.router import STREAM_WINDOW_BYTES, Call, Port, Router, Signal, call_id, cost
 from fluxres.wire.framing import FrameReader, encode_frame
@@ -20,6 +21,8 @@ from fluxres.wire.message import (
     RESPONSE,
     ROLE_LOCAL,
     ROLE_OWNER,
+    ROLE_USER,
+    UNKNOWN_USER,
     Message,
     json_payload,
 )
@@ -49,6 +52,8 @@ class Connection(Port, asyncio.Protocol):
         self._by_matchtag: dict[tuple[Routes, int], str] = {}
         self._proxied: dict[str, Routes] = {}  # The route frames of each open call that had any.
         self._owed_bytes: dict[str, int] = {}
+        self._guest: guests.Guest | None = None
+        self._unwanted: set[str] = set()  # A guest's open calls that asked for no response.
         self._clogged = False
         self._frames = Batcher(router, self._transmit)
 
@@ -59,16 +64,33 @@ class Connection(Port, asyncio.Protocol):
         )
         self._pid, self._uid, _ = _CREDENTIALS.unpack(credentials)
         self._everyone[self.name] = self
-        admitted = self._role = self._role_of(self._uid)
-        self._transport.write(bytes([0 if admitted else errno.EPERM]))
-        if not admitted:
-            _log.warning("refused user %d, who does not own this instance", self._uid)
+        self._role = self._role_of(self._uid)
+        refusal = 0 if self._role & ROLE_OWNER else self._admit_guest()
+        self._transport.write(bytes([refusal]))
+        if refusal:
             self.close()
+
+    def _admit_guest(self) -> int:
+        """Returns 0, or an errno."""
+        if not self._role:
+            _log.warning("refused user %d, who does not own this instance", self._uid)
+            return errno.EPERM
+        theirs = (c._guest for c in self._everyone.values() if c._guest and c._uid == self._uid)
+        guest = next(theirs, None) or guests.Guest()
+        if not guest.admit(self._transport):
+            return errno.EMFILE
+        self._guest, self._reader = guest, FrameReader(guests.MAX_REQUEST_BYTES)
+        return 0
 
     def data_received(self, data: bytes) -> None:
         try:
             for message in self._reader.feed(data):
-                self._accept(message.sent_by(self._uid, self._role | ROLE_LOCAL))
+                # As in Flux, the owner may act as a guest, with FLUX_HANDLE_USERID and _ROLEMASK.
+                is_lowered = self._role & ROLE_OWNER and message.rolemask & ~ROLE_LOCAL == ROLE_USER
+                if is_lowered and message.userid != UNKNOWN_USER:
+                    self._accept(message.sent_by(message.userid, ROLE_USER | ROLE_LOCAL))
+                else:
+                    self._accept(message.sent_by(self._uid, self._role | ROLE_LOCAL))
         except OSError as error:
             self._expel(error.strerror)
 
@@ -76,7 +98,7 @@ class Connection(Port, asyncio.Protocol):
         if message.type == RESPONSE:
             self._router.respond(self, message)
         elif message.type == EVENT:
-            if self._role & ROLE_OWNER:
+            if message.rolemask & ROLE_OWNER:
                 self._router.publish(self, message)
         elif message.type == REQUEST and not self._cancels(message):
             self._request(message)
@@ -94,7 +116,22 @@ class Connection(Port, asyncio.Protocol):
             self._by_matchtag[routes, request.matchtag] = call_id(request)
             if routes:
                 self._proxied[call_id(request)] = routes
-        self._router.request(self, request)
+        if self._guest:
+            self._request_as_guest(self._guest, request)
+        else:
+            self._router.request(self, request)
+
+    def _request_as_guest(self, guest: guests.Guest, request: Message) -> None:
+        """Each of a guest's requests is answered, since only that tells when it costs no more."""
+        if request.flags & NORESPONSE:
+            self._unwanted.add(call_id(request))
+            request = request._replace(flags=request.flags & ~NORESPONSE)
+        if guest.may_ask:
+            guest.open(call_id(request), cost(request))
+            self._router.request(self, request)
+        else:
+            text = f"you have {guests.MAX_OPEN_REQUESTS} requests open: wait for some to end"
+            self.send(request.refuse(errno.EAGAIN, text))
 
     def _abandon(self, routes: Routes) -> None:
         """A proxy's client has hung up."""
@@ -102,6 +139,8 @@ class Connection(Port, asyncio.Protocol):
             id_ = self._by_matchtag.pop(key)
             self._proxied.pop(id_, None)
             self._owed_bytes.pop(id_, None)
+            if self._guest:
+                self._guest.close(id_)
             self._router.signal(self, id_, Signal.ABANDON, 1)
 
     def _cancels(self, request: Message) -> bool:
@@ -118,6 +157,13 @@ class Connection(Port, asyncio.Protocol):
         return True
 
     def send(self, message: Message) -> None:
+        if self._guest and message.type == RESPONSE:
+            is_unwanted = call_id(message) in self._unwanted
+            if message.is_last:
+                self._guest.close(call_id(message))
+                self._unwanted.discard(call_id(message))
+            if is_unwanted:
+                return
         if self._transport.is_closing():
             return
         if message.type == REQUEST and not message.rolemask & ROLE_OWNER:
@@ -148,6 +194,8 @@ class Connection(Port, asyncio.Protocol):
     def _transmit(self, frames: list[bytes]) -> None:
         if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             self._expel(f"it left over {MAX_UNSENT_BYTES} bytes unread")
+        elif self._clogged and self._guest and self._guest.has_left_too_much_unread:
+            self._expel(f"its user left over {guests.MAX_UNREAD_BYTES} bytes unread")
         elif not self._transport.is_closing():
             self._transport.write(b"".join(frames))
 
@@ -183,6 +231,9 @@ class Connection(Port, asyncio.Protocol):
 
     def _leave(self, *, has_hung_up: bool) -> None:
         self._frames.flush()
+        if self._guest:
+            for id_ in self.asking:
+                self._guest.close(id_)
         why = "the client that served this request has left"
         self._router.drop(self, errno.ENOSYS, why, has_hung_up=has_hung_up)
 
@@ -192,4 +243,6 @@ class Connection(Port, asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._leave(has_hung_up=isinstance(exc, ConnectionError))
         del self._everyone[self.name]
+        if self._guest:
+            self._guest.transports.discard(self._transport)
         self.closed.set_result(None)

@@ -94,6 +94,7 @@ OWN_JOBS_ONLY = {
     "job-manager.raiseall": {"userid": -1, "states": 62, "type": "cancel", "severity": 0},
     "job-manager.requeue": {"id": 2},
     "job-manager.stdin": {"id": 2, "data": ""},
+    "job-shell.*.pty": {"type": "attach"},
     "job-shell.*.stdin": {"stream": "stdin", "rank": "all", "eof": True},
 }
 

@@ -1,6 +1,7 @@
 """Dependencies (RFC 26): a job waits in DEPEND until each of its own is met, or can never be."""
 
 import asyncio
+import functools
 import math
 from collections.abc import Iterable
 
@@ -50,7 +51,8 @@ def describe_all(dependencies: Iterable[Dependency], job_name: str) -> tuple[str
 def _describe(dependency: Dependency, job_name: str) -> str:
     scheme, value = dependency
     if scheme in _AFTER:
-        return f"{_AFTER[scheme]}={format_f58(parse_job_id(value))}"
+        f58 = format_f58(parse_job_id(value))  # Outside UTF-8, Flux's commands write ƒ as f.
+        return f"{_AFTER[scheme]}={f58.replace('ƒ', 'f') if value[0] == 'f' else f58}"
     if scheme == BEGIN_TIME:
         return f"{BEGIN_TIME}={_seconds(value):.3f}"
     if scheme != SINGLETON:
@@ -70,6 +72,7 @@ def _seconds(text: str) -> float:
     raise InputError(f"the begin-time {quote(text)} is not a time in seconds since the epoch")
 
 
+@functools.lru_cache(4096)
 def antecedent_of(description: str) -> int | None:
     """The id of the job that a dependency names, if it names one."""
     kind, _, value = description.partition("=")
@@ -181,11 +184,10 @@ class Dependencies:
                 continue
 
     async def _judge_dependents(self, antecedent_id: int, antecedent: Job | None) -> None:
-        suffix = f"={format_f58(antecedent_id)}"
         async for dependents in slices(list(self._dependents.get(antecedent_id, {}).values())):
             for job in dependents:
                 for description in job.dependencies:
-                    if job.state is State.DEPEND and description.endswith(suffix):
+                    if job.state is State.DEPEND and antecedent_of(description) == antecedent_id:
                         self._judge(job, description, antecedent_id, antecedent)
 
     def _judge(self, job: Job, description: str, id_: int, antecedent: Job | None) -> None:

@@ -38,6 +38,7 @@ from fluxres.modules.job_manager.policy.admission import Admission
 from fluxres.modules.job_manager.policy.limits import UsageLimits
 from fluxres.modules.job_manager.policy.priority import Priorities
 from fluxres.modules.job_manager.presence import Presence
+from fluxres.modules.job_manager.pty import Terminals
 from fluxres.modules.job_manager.queue import Queues
 from fluxres.modules.job_manager.retention import Retention
 from fluxres.modules.job_manager.sched.alloc import Allocator
@@ -130,8 +131,9 @@ class JobManager(Module):
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
         serve(Exceptions(jobs, runs, access))
         serve(Memos(jobs, access))
-        serve(Inputs(context.client, jobs, access))
         serve(Updates(context, jobs, blobs, inventory, allocator, admission, limits, queues))
+        inputs = serve(Inputs(context.client, jobs, access))
+        serve(Terminals(context.client, jobs, access, inputs))
         serve(Attachments(context, jobs, presence))
         serve(Impacts(context, jobs, allocator, inventory))
         serve(Listing(jobs, allocator.bookings, config, reasons))
