@@ -23,7 +23,7 @@ def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> di
         "instance-level": settings.level,
         "broker.pid": os.getpid(),
         "broker.quorum": settings.quorum,
-        "broker.restartable": int(rank == 0 and overlay.endpoints.is_system_instance),
+        "broker.restartable": int(overlay.endpoints.is_system_instance),
         "broker.starttime": f"{started_at:.2f}",
         "security.owner": os.getuid(),
         "tbon.topo": str(settings.tree),

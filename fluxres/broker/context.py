@@ -51,6 +51,11 @@ class Lifecycle:
         self.ends_instance |= whole_tree
         self.stopping.set()
 
+    @property
+    def may_return(self) -> bool:
+        """Whether this broker is stopping alone, as it does for a restart."""
+        return self.stopping.is_set() and not (self.ends_instance or self.has_left)
+
     def leave(self) -> None:
         self.has_left = True
         self.stopping.set()

@@ -159,6 +159,7 @@ class Dispatcher(Port):
             return
         if signal is not Signal.CREDIT:
             pending.request.has_hung_up = signal is Signal.ABANDON and bool(amount)
+            pending.request.was_cut_off = signal is Signal.ABANDON and not amount
             pending.task.cancel()
             return
         pending.credit += amount

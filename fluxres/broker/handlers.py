@@ -24,6 +24,7 @@ class Request:
     def __init__(self, message: Message) -> None:
         self.message, self.userid = message, message.userid
         self.has_hung_up = False  # Set before the cancellation, if its client closed the socket.
+        self.was_cut_off = False  # The same, if a broker on the way to its client was lost.
         self._payload: Json | None = None
 
     @property

@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     open_files: int = 1024  # The user's own soft limit, which tasks get. Brokers raise theirs.
     renumber: bool = False  # Start even if brokers that may be running lose their ranks.
     level: int = 0  # How many instances enclose this one.
+    has_temporary_rundir: bool = False  # If so, this rank's next broker will have another.
 
     @property
     def hosts(self) -> Hostlist:

@@ -110,7 +110,7 @@ async def reopening_async(
 
 
 def is_restartable(client: Client, timeout_s: float | None = None) -> bool:
-    """Whether the client's broker is rank 0 of a system instance, whose jobs outlive it."""
+    """Whether the client's broker is of a system instance, where jobs outlive their brokers."""
     try:
         reply = client.rpc("attr.get", {"name": "broker.restartable"}, timeout_s=timeout_s)
     except FileNotFoundError:  # Flux's brokers lack the attribute.

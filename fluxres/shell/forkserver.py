@@ -1,8 +1,9 @@
 """The warm process that forks one broker's shells, and ends what a killed shell leaves behind.
 
-The broker sends it a number and a socket for each new shell. It answers with that number and a
-verdict once the shell has exited and nothing of its job is left. Shells do not depend on it: their
-jobs go on if it dies.
+The broker sends it a number and two sockets for each new shell: one that leads to the broker, and
+one that listens for later brokers. Once the shell has exited and nothing of its job is left, it
+answers with that number and a verdict, and closes its copy of the second socket. Shells do not
+depend on it: their jobs go on if it dies.
 """
 
 import contextlib
@@ -30,7 +31,9 @@ class ForkServer:
         self._umask = os.umask(0)
         os.umask(self._umask)
         self._shells: dict[int, int] = {}  # The broker's number for each, by pid.
+        self._listeners: dict[int, int] = {}  # By that number.
         self._killed: list[int] = []  # The numbers of the shells whose processes are being ended.
+        self._killed_pids: list[int] = []
         self._warned: set[int] = set()  # The pids that have had SIGTERM.
         self._unkillable: set[int] = set()
         self._kill_at = 0.0
@@ -44,27 +47,32 @@ class ForkServer:
             self._loop.turn()
 
     def _tell(self, number: int, *, all_dead: bool, failure: str = "") -> None:
+        os.close(self._listeners.pop(number))
         with contextlib.suppress(OSError):
             self._broker.send(pack((number, all_dead, failure)))
 
     def _fork(self) -> None:
         data, fds = b"", list[int]()
         with contextlib.suppress(ConnectionError):
-            data, fds, _, _ = socket.recv_fds(self._broker, 32, 1)
+            data, fds, _, _ = socket.recv_fds(self._broker, 32, 2)
         if not data:
             self._has_broker = False
             self._loop.watch(self._broker.fileno())
             return
+        self._listeners[number := int(data)] = fds[1]
         try:
-            self._shells[tree.fork(lambda: self._become_shell(fds[0]))] = int(data)
+            self._shells[tree.fork(lambda: self._become_shell(*fds))] = number
         except OSError as error:
-            self._tell(int(data), all_dead=True, failure=error.strerror or "")
+            self._tell(number, all_dead=True, failure=error.strerror or "")
         os.close(fds[0])
 
-    def _become_shell(self, fd: int) -> int:
-        os.set_inheritable(fd, False)
-        shell = Shell(fd, self._umask)
-        for inherited in (self._broker.detach(), *self._signals):
+    def _become_shell(self, broker: int, listener: int) -> int:
+        os.set_inheritable(broker, False)
+        os.set_inheritable(listener, False)
+        shell = Shell(broker, listener, self._umask)
+        for inherited in {self._broker.detach(), *self._signals, *self._listeners.values()} - {
+            listener
+        }:
             os.close(inherited)
         return shell.serve()
 
@@ -80,6 +88,7 @@ class ForkServer:
                     os.kill(pid, signal.SIGCONT)
                 elif wait_status:
                     self._killed.append(self._shells.pop(pid))
+                    self._killed_pids.append(pid)
                 else:
                     self._tell(self._shells.pop(pid), all_dead=True)
         if len(self._killed) > before:
@@ -103,12 +112,23 @@ class ForkServer:
         self._unkillable.update(pids)
         self._warned.clear()
         cgroup.remove_stale()
+        while self._killed_pids:
+            _remove_mpi_folders(self._killed_pids.pop())
         while self._killed:
             self._tell(self._killed.pop(), all_dead=not pids)
 
 
-def main(broker_fd: int, lock_fd: int) -> None:
-    """`lock_fd` stays open here and in every shell, which tells a later broker that they live."""
+def _remove_mpi_folders(shell_pid: int) -> None:
+    import glob  # Not at the top, where every shell would pay for these.
+    import shutil
+
+    from fluxres.shell.mpi.pmix import folder_of
+
+    for folder in glob.glob(f"{folder_of(shell_pid)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def main(broker_fd: int) -> None:
     tree.become_subreaper()
     processes.name_this_process(b"fluxres-fork")
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
@@ -117,7 +137,6 @@ def main(broker_fd: int, lock_fd: int) -> None:
     for number in CAUGHT_SIGNALS:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    os.set_inheritable(lock_fd, False)
     cgroup.remove_stale()
     # A path such as a link to /dev/stdout must fail to open, and not lead to the broker's streams.
     with socket.socket(socket.AF_UNIX) as unopenable:

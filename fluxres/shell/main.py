@@ -1,11 +1,16 @@
 """A shell's process: it runs the jobs that its broker sends, one after the other."""
 
+import contextlib
 import os
 import signal
+import socket
+import time
+from collections.abc import Callable
 
 from fluxres.process import tree
 from fluxres.shell import processes
-from fluxres.shell.channel import Channel
+from fluxres.shell.brokerlink import BrokerLink
+from fluxres.shell.channel import Channel, Connection
 from fluxres.shell.job import Job
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Message, Plan, Result
@@ -15,12 +20,12 @@ CAUGHT_SIGNALS = (*tree.ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.S
 
 
 class Shell:
-    def __init__(self, broker_fd: int, umask: int) -> None:
+    def __init__(self, broker_fd: int, listener_fd: int, umask: int) -> None:
         self._loop, self._umask = Loop(), umask
         self._job: Job | None = None
         self._takes_jobs = True
-        self._broker = Channel(self._loop, broker_fd)
-        self._broker.on_message = self._on_message
+        first, listener = Channel(self._loop, broker_fd), _Listener(self._loop, listener_fd)
+        self._broker = BrokerLink(first, listener, self._loop, time, self._on_message)
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         self._loop.watch(self._signals, self._on_signals)
@@ -45,7 +50,7 @@ class Shell:
         elif message[0] == "closed":
             self._takes_jobs = False
             if self._job:
-                self._job.end()
+                self._job.fail("node-failure", message[1])
         elif self._job:
             self._job.on_message(message)
 
@@ -65,3 +70,26 @@ class Shell:
         os.umask(self._umask)
         self._takes_jobs &= result.all_dead  # Or the next job's processes could not be told apart.
         self._broker.send("done", result, self._takes_jobs)
+
+
+class _Listener:
+    def __init__(self, loop: Loop, fd: int) -> None:
+        self._loop, self._socket = loop, socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
+
+    def accept(self, on_broker: Callable[[Connection], None]) -> None:
+        def on_readable() -> None:
+            with contextlib.suppress(BlockingIOError):
+                fd = self._socket.accept()[0].detach()
+                self._loop.watch(self._socket.fileno())
+                on_broker(Channel(self._loop, fd))
+
+        self._socket.setblocking(False)
+        self._loop.watch(self._socket.fileno(), on_readable)
+
+    def is_removed(self, path: str) -> bool:
+        """The shell of another user may not look into the folder, and so cannot tell."""
+        try:
+            os.stat(path)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return False

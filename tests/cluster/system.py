@@ -183,8 +183,11 @@ def log_of(client):
     return "\n".join(entry["message"] for entry in client.stream("broker.dmesg"))
 
 
-def timing(torpid_s, offline_s):
-    return f'tbon.torpid_max = "{torpid_s}s"\ntbon.tcp_user_timeout = "{offline_s - torpid_s}s"'
+def timing(torpid_s, offline_s, reattach_s=0):
+    return (
+        f'tbon.torpid_max = "{torpid_s}s"\ntbon.tcp_user_timeout = "{offline_s - torpid_s}s"\n'
+        f'exec.reattach-timeout = "{reattach_s}s"'
+    )
 
 
 def on(rank):

@@ -46,7 +46,7 @@ def test_systemd_is_told_when_the_socket_serves_and_when_it_stops(system, is_abs
 
 
 def test_the_eventlog_says_why_each_rank_left(system, gate):
-    site = system(4).boot()
+    site = system(4, 'exec.reattach-timeout = "0.5s"').boot()
     admin = site.client()
     jobs = [submit(admin, gate.script, **on(rank)) for rank in (1, 2)]
     tasks = gate.await_tasks(2)

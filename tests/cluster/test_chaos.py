@@ -68,7 +68,7 @@ def disturb(site, load, random):
 
 @pytest.mark.timeout(120 + 10 * FAULTS)
 def test_nothing_is_lost_or_done_twice_and_every_view_ends_equal(system):
-    site = system(SIZE, timing(0.5, 1), fanout=2, cores="0").boot()
+    site = system(SIZE, timing(0.5, 1, 60), fanout=2, cores="0").boot()
     watcher = site.spawn("join", "--host", "watcher").serving()
     order(site.client(), "drain", "watcher", "it only watches")
     there = {"FLUXRES_URI": watcher.uri}
@@ -92,8 +92,7 @@ def test_nothing_is_lost_or_done_twice_and_every_view_ends_equal(system):
     rows, ran = {row["id"]: row for row in await_all(admin)}, numbers(site.folder / "ran")
     assert len(ran) == len(set(ran))
     for id_, turn in load.jobs.items():
-        if "rank" not in rows[id_]["reason"]:
-            assert (rows[id_]["status"], turn in ran) == (turn % 3, True), rows[id_]
+        assert (rows[id_]["status"], turn in ran) == (turn % 3, True), rows[id_]
     for rank in range(SIZE):  # It has one core.
         spans = sorted((r["t_start"], r["t_end"]) for r in rows.values() if r["ranks"] == str(rank))
         assert all(one[1] <= other[0] for one, other in itertools.pairwise(spans))

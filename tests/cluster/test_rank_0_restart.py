@@ -44,7 +44,7 @@ def test_nothing_acknowledged_under_load_is_lost_or_runs_twice(system, death):
 
 
 @DEATHS
-def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
+def test_jobs_and_streams_outlive_it(system, gate, death):
     site = system(3, fanout=1, cores="0").boot()
     admin = site.client()
     here = submit(admin, gate.script, **on(0))
@@ -57,8 +57,6 @@ def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
     wait_for(lambda: run.stdout and eventlog.stdout)
 
     site.brokers[0].kill(death)
-    with pytest.raises(OSError):  # Until rank 2 knows, output may be lost on the way.
-        site.client(2).rpc("broker.ping", rank=0)
     gate.open()
     wait_for(lambda: not any(map(is_alive, tasks)))
     site.start(0)
@@ -66,7 +64,7 @@ def test_jobs_and_streams_elsewhere_outlive_it(system, gate, death):
     assert (run.ended().returncode, run.stdout) == (3, "before\nafter\n")
     await_all(admin)
     assert [row(admin, id_)["status"] for id_ in (there, queued)] == [7, 5]
-    assert ended(admin, here)[0] == "failed"
+    assert ended(admin, here) == ("completed", "")
     await_up(admin, "0-2")
     wait_for(lambda: eventlog.lines() == events(admin))
     assert len(gate.pids) == 3

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fluxres.broker.launch import statedir
+from fluxres.broker.launch import folders
 from tests.instance import error_line
 from tests.modules.resource.queries import order, reasons
 
@@ -40,9 +40,9 @@ def test_a_store_in_the_rundir_is_not_passed_over(system):
     ],
 )
 def test_the_default_of_root_and_of_other_users(monkeypatch, uid, xdg, folder):
-    monkeypatch.setattr(statedir, "SYSTEM_FOLDER", "/nosuch/fluxres")
+    monkeypatch.setattr(folders, "SYSTEM_FOLDER", "/nosuch/fluxres")
     monkeypatch.setattr(os, "getuid", lambda: uid)
     monkeypatch.delenv("STATE_DIRECTORY", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", xdg)
     monkeypatch.setenv("HOME", "/home/ada")
-    assert statedir.default_statedir("head", "") == folder
+    assert folders.default_statedir("head", "") == folder

@@ -30,7 +30,12 @@ def run_standalone(settings: Settings) -> None:
         endpoints = settings.endpoints._replace(
             waits_for_parent=settings.endpoints.is_system_instance
         )
-        settings = settings._replace(rundir=rundir, statedir=statedir, endpoints=endpoints)
+        settings = settings._replace(
+            rundir=rundir,
+            statedir=statedir,
+            endpoints=endpoints,
+            has_temporary_rundir=not settings.rundir,
+        )
         path = settings.socket_path(0)
         _unlink(path)  # The lock shows that the broker that left it is dead.
         later.callback(_unlink, path)

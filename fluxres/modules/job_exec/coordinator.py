@@ -24,6 +24,7 @@ class Coordinator:
         self, context: Context, node: Node, start: Start, on_change: Callable[["Coordinator"], None]
     ) -> None:
         self.key, self.abandoned = start.key, EMPTY
+        self.created_at, self.is_resumed = context.clock.monotonic(), start.resume
         self._clock, self._on_change = context.clock, on_change
         self._fault = ""
         try:

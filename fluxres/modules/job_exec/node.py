@@ -10,8 +10,12 @@ from functools import partial
 
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.client.reconnect import Retry
+from fluxres.config.jobs import job_settings
 from fluxres.messages.exec import CloseInput, Key, Prepare, Resize, Settle
 from fluxres.model.errors import InputError, describe
+from fluxres.model.idset import EMPTY
+from fluxres.modules.job_exec.continuity import Continuity
+from fluxres.modules.job_exec.forker import Forker
 from fluxres.modules.job_exec.hardware import Hardware
 from fluxres.modules.job_exec.kept import KeptOutput
 from fluxres.modules.job_exec.links import link_plan
@@ -20,7 +24,7 @@ from fluxres.modules.job_exec.planning import NodeFacts
 from fluxres.modules.job_exec.protocol import Audit, CheckNeverBegan, HeldRun, Progress, Watch
 from fluxres.modules.job_exec.recent import RecentSet
 from fluxres.modules.job_exec.run import KILLED, Host, Run
-from fluxres.modules.job_exec.shells import Shells
+from fluxres.modules.job_exec.shells import Listener, Reports, Shell, ShellPool
 from fluxres.shell.plan import Result
 from fluxres.wire import jobio
 
@@ -29,22 +33,43 @@ _AUDIT_FINISHED_S = 300.0  # Only for the rare run whose release was lost.
 
 
 class Node:
-    def __init__(self, context: Context, folder: str, shells: Shells, hardware: Hardware) -> None:
-        kept = KeptOutput(f"{context.statedir}/output-{context.rank}")
-        self._folder = folder
+    def __init__(self, context: Context, forker: Forker, hardware: Hardware) -> None:
+        settings, rank, clock = context.config.settings, context.rank, context.clock
+        self._context, self._hardware = context, hardware
+        self._folder = folder = f"{settings.rundir}/exec-{rank}"
+        # Whether a later broker could find this one's shells.
+        self._may_restart = context.tree.is_system_instance and not settings.has_temporary_rundir
+        kept = KeptOutput(f"{context.statedir}/output-{rank}")
         self.outputs = Outputs(folder, kept, self._is_running)
-        self._context, self._shells, self._hardware = context, shells, hardware
-        self._host = Host(context.rank, context.clock, shells, self.outputs, self._warn)
-        self._born_at = context.clock.monotonic()
+        self._shells = ShellPool(folder, forker, self._patience_s)
+        self._host = Host(rank, clock, self._shells, self.outputs, self._warn, self._may_restart)
+        self._continuity = Continuity(folder, clock, is_kept=self._may_restart)
         self._runs: dict[Key, Run] = {}
         self._beginning: dict[Run, asyncio.Task[None]] = {}  # Those that have no shell yet.
         self._audit_at: dict[Run, float] = {}  # For the runs that nobody watches.
         self._leftovers: set[Run] = set()  # Those that are being ended for that reason.
-        self._dropped: RecentSet[Key] = RecentSet()  # Leftovers, which must not start again.
         self._warnings: RecentSet[str] = RecentSet()
         self._auditing: asyncio.Task[None] | None = None
-        self._is_stopping = False
+        self._is_stopping = self._is_detached = False
         hardware.on_change = self._wake_beginning_runs
+
+    def _patience_s(self) -> float:
+        config = self._context.config.site.config
+        return job_settings(config).reattach_timeout_s if self._may_restart else 0.0
+
+    async def adopt(self) -> None:
+        """Take up the runs and the output that this rank's earlier brokers left."""
+        self._shells.adopt(self._adopt_run, self._continuity.restart)
+        await self._shells.has_adopted.wait()
+        await self.outputs.adopt()
+
+    def _adopt_run(self, key: Key, note: object, reports: Reports, shell: Shell) -> Listener:
+        if (run := self._runs.get(key)) is None:
+            run = self._runs[key] = Run(self._host, Watch(key, EMPTY))
+            self._audit_after(run, _AUDIT_S / 2)
+        elif task := self._beginning.pop(run, None):
+            task.cancel()
+        return run.adopt(note, reports, shell)
 
     def watch(self, watch: Watch, watcher: Callable[[Progress], None]) -> Run:
         """Start the run or take it up. `watcher` may be called before this returns."""
@@ -58,8 +83,9 @@ class Node:
         if not is_new:
             watcher(run.progress)
         elif self._is_stopping:
-            run.fail("node-failure", "its exec module was stopped")
-            run.finish(KILLED._replace(all_dead=not watch.resume))
+            if not self._is_detached:  # Or else the next broker is asked.
+                run.fail("node-failure", "its exec module was stopped")
+                run.finish(KILLED._replace(all_dead=not watch.resume))
         elif watch.resume or not self._may_start(watch):
             self._beginning[run] = self._context.spawn(self._begin_later(run, watch))
         else:
@@ -69,10 +95,12 @@ class Node:
     def unwatch(self, run: Run, watcher: Callable[[Progress], None]) -> None:
         run.watchers.discard(watcher)
         if not run.watchers and run.key in self._runs:
-            wait_s = _AUDIT_FINISHED_S if run.is_finished else _AUDIT_S / 2
-            self._audit_at[run] = self._context.clock.monotonic() + wait_s
-            if self._auditing is None and not self._is_stopping:
-                self._auditing = self._context.spawn(self._audit_unwatched())
+            self._audit_after(run, _AUDIT_FINISHED_S if run.is_finished else _AUDIT_S / 2)
+
+    def _audit_after(self, run: Run, wait_s: float) -> None:
+        self._audit_at[run] = self._context.clock.monotonic() + wait_s
+        if self._auditing is None and not self._is_stopping:
+            self._auditing = self._context.spawn(self._audit_unwatched())
 
     def release(self, key: Key) -> None:
         """A run that is still alive is left to the audit."""
@@ -82,6 +110,7 @@ class Node:
     def _forget(self, run: Run) -> None:
         self._runs.pop(run.key, None)
         self._audit_at.pop(run, None)
+        run.release()
 
     def running_jobs(self) -> list[int]:
         return sorted({job_id for (job_id, _), run in self._runs.items() if not run.is_finished})
@@ -117,9 +146,10 @@ class Node:
 
     async def _begin_later(self, run: Run, watch: Watch) -> None:
         self._hardware.find()
+        if watch.resume:
+            await self._shells.has_adopted.wait()  # If a shell has the run, this task is canceled.
         if watch.resume and not await self._never_began(run.key):
             run.fail("node-failure", "its tasks did not survive a restart of the broker")
-            await self._shells.await_predecessors()
             run.finish(KILLED)
         else:
             if watch.start:
@@ -130,13 +160,12 @@ class Node:
         del self._beginning[run]
 
     async def _never_began(self, key: Key) -> bool:
-        """A run is held until its end is on disk, so only a restart here can have lost it."""
+        """A run is held until its end is on disk, so one that began is known, unless it is old."""
         retry = Retry(give_up_s=math.inf)
-        while key not in self._dropped:
+        while True:
             async with retry:
-                question = CheckNeverBegan(key, self._context.clock.monotonic() - self._born_at)
+                question = CheckNeverBegan(key, self._context.rank, self._continuity.age_s)
                 return (await self._context.client.call(question, rank=0)).is_proven
-        return False
 
     async def _audit_unwatched(self) -> None:
         while self._audit_at:
@@ -153,6 +182,8 @@ class Node:
         held = [HeldRun(run.key, run.name, not run.is_finished) for run in runs]
         verdict = await self._context.client.call(Audit(self._context.rank, held), rank=0)
         unwanted = set(verdict.keys)
+        if verdict.may_be_wanted_again:
+            self._continuity.restart()
         for run in runs:
             if run.key not in unwanted:
                 if run.is_finished and run in self._audit_at:
@@ -163,7 +194,6 @@ class Node:
                 self._context.spawn(self._end_leftover(run))
 
     async def _end_leftover(self, run: Run) -> None:
-        self._dropped.add(run.key)
         run.end()
         await _finishing(run)
         self._forget(run)
@@ -171,7 +201,7 @@ class Node:
 
     @rpc(Settle)
     async def settle(self, _: Settle) -> None:
-        await self._shells.await_predecessors()
+        await self._shells.has_adopted.wait()
         try:
             await self._audit([run for run in self._runs.values() if not run.is_finished])
         except OSError as error:
@@ -219,8 +249,18 @@ class Node:
             self._context.log.warning("%s", text)
 
     async def stop(self) -> None:
-        """End every run, and wait for it through its grace period."""
+        """A broker that may be back leaves its runs to their shells. Otherwise they are ended."""
         self._is_stopping = True
+        if self._patience_s() and self._context.lifecycle.may_return:
+            self._is_detached = True
+            for task in self._beginning.values():
+                task.cancel()
+        else:
+            self._continuity.end()
+            await self._end_all()
+        self._shells.close(for_good=not self._is_detached)
+
+    async def _end_all(self) -> None:
         runs = [run for run in self._runs.values() if not run.is_finished]
         for run in runs:
             run.fail("node-failure", "its exec module was stopped")
@@ -230,7 +270,6 @@ class Node:
                 run.finish(Result(all_dead=False))
         for run in runs:
             await _finishing(run)
-        self._shells.close()
 
 
 async def _finishing(run: Run) -> None:

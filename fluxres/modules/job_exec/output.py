@@ -127,6 +127,9 @@ class PacedSpool:
     async def read(self, offset: int, follow: bool) -> AsyncGenerator[bytes, None]:
         self._readers += 1
         self._await_reader()
+        if offset > self._sent:  # An earlier broker has sent the rest, and the shell may wait.
+            self._sent = min(offset, self.reader.size)
+            self._raise_limit(WINDOW_BYTES)
         try:
             async for records in self.reader.read(offset, follow):
                 offset += len(records)
@@ -165,7 +168,7 @@ class Outputs:
         return spool
 
     async def adopt(self) -> None:
-        """Take up the spools of an earlier exec module, once its shells have exited."""
+        """Take up the spools of an earlier exec module, once its shells are adopted or gone."""
         sizes = spool_sizes(self._folder) if os.path.isdir(self._folder) else {}
         for key in sizes.keys() - self._spools.keys():
             spool = self.add(key, lambda _: None)

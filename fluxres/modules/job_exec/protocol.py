@@ -46,11 +46,12 @@ class NeverBegan(Struct):
 
 
 class CheckNeverBegan(Rpc[NeverBegan]):
-    """To rank 0: is the run younger than the asker, which has not heard of it?"""
+    """To rank 0: is the run wanted on `rank`, and younger than what that rank remembers?"""
 
     topic = "exec.never-began"
     key: Key
-    uptime_s: float
+    rank: int
+    memory_s: float  # For this long, the rank has lost no run.
 
 
 class HeldRun(Strict):
@@ -61,6 +62,7 @@ class HeldRun(Strict):
 
 class Unwanted(Struct):
     keys: list[Key]
+    may_be_wanted_again: bool = False  # A crash of rank 0 could undo the end of one of them.
 
 
 class Audit(Rpc[Unwanted]):

@@ -4,25 +4,24 @@ from collections.abc import Callable
 
 from fluxres.broker.module import Context, Module
 from fluxres.modules.job_exec.fanout import Relay
+from fluxres.modules.job_exec.forker import Forker, ProcessForker
 from fluxres.modules.job_exec.hardware import AskHwloc, Hardware, ask_hwloc
 from fluxres.modules.job_exec.node import Node
 from fluxres.modules.job_exec.session import Session
-from fluxres.modules.job_exec.shells import ShellPool, Shells
 
 
 class ExecModule(Module):
-    """`shells` is given this rank's folder. It and `hwloc` are all that touch the machine."""
+    """`forker` and `hwloc` are all that it needs of the machine, besides files."""
 
     def __init__(
         self,
         context: Context,
-        shells: Callable[[str], Shells] = ShellPool,
+        forker: Callable[[], Forker] = ProcessForker,
         hwloc: AskHwloc = ask_hwloc,
     ) -> None:
         super().__init__(context)
-        folder = f"{context.config.settings.rundir}/exec-{context.rank}"
-        self._shells, self._hardware = shells(folder), Hardware(context, hwloc)
-        self._node = Node(context, folder, self._shells, self._hardware)
+        self._hardware = Hardware(context, hwloc)
+        self._node = Node(context, forker(), self._hardware)
 
     async def start(self) -> None:
         context, node = self.context, self._node
@@ -31,11 +30,7 @@ class ExecModule(Module):
             context.serve(part)
         if self.rank == 0:
             context.serve(Session(context, node, relay))
-        self.spawn(self._adopt_output())
-
-    async def _adopt_output(self) -> None:
-        await self._shells.await_predecessors()
-        await self._node.outputs.adopt()
+        self.spawn(node.adopt())
 
     def running_jobs(self) -> list[int]:
         """The jobs that unloading this module would end."""

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import itertools
+import math
 from collections.abc import AsyncGenerator
 
 from fluxres.broker.changed import Changed
@@ -94,8 +95,18 @@ class Session:
 
     @rpc(CheckNeverBegan)
     def never_began(self, question: CheckNeverBegan) -> NeverBegan:
-        """The time that the question took only makes the asker look younger, which is safe."""
-        return NeverBegan(self._context.clock.time() - question.uptime_s < question.key[1])
+        """The time that the question took only makes the rank's memory look short, which is safe.
+
+        The wall clock is trusted only for a run from before a restart, and not if it went back.
+        """
+        clock, run = self._context.clock, self._runs.get(question.key)
+        if run is None or question.rank in run.abandoned:
+            return NeverBegan(is_proven=False)
+        age_s = clock.monotonic() - run.created_at
+        if run.is_resumed:
+            wall_age_s = clock.time() - question.key[1]
+            age_s = wall_age_s if wall_age_s >= age_s else math.inf
+        return NeverBegan(age_s < question.memory_s)
 
     @rpc(Audit)
     def audit(self, audit: Audit) -> Unwanted:
@@ -105,7 +116,8 @@ class Session:
         for held in unwanted:
             if held.is_alive:
                 self._note_leftover(held.key, held.name, audit.rank)
-        return Unwanted([held.key for held in unwanted])
+        keys = [held.key for held in unwanted]
+        return Unwanted(keys, may_be_wanted_again=any(key in self._runs for key in keys))
 
     def _is_wanted(self, key: Key, rank: int) -> bool:
         run = self._runs.get(key)

@@ -1,21 +1,24 @@
 """Serves the command that waits for a job: its news, and if asked, its output."""
 
 import contextlib
+import errno
 import math
 from collections.abc import AsyncGenerator
 
 from fluxres.broker.context import Context
-from fluxres.broker.module import stream
+from fluxres.broker.module import Request, stream
 from fluxres.client.reconnect import Retry
 from fluxres.messages import exec as exec_msg
 from fluxres.messages.jobs import Attach, Ending, News
 from fluxres.model.errors import InputError
+from fluxres.model.idset import IdSet
 from fluxres.model.pools import environment_of
 from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.absences import reattach_timeout_s
 from fluxres.modules.job_manager.info.rows import row_of, tasks_of
 from fluxres.modules.job_manager.job import Attempt, Job, State
 from fluxres.modules.job_manager.jobs import Jobs
-from fluxres.modules.job_manager.presence import Presence
+from fluxres.modules.job_manager.presence import GRACE_S, Presence
 from fluxres.modules.job_manager.start import key_of
 from fluxres.wire import jobio
 
@@ -26,16 +29,16 @@ _NUMBERS_PER_ATTEMPT = 2**40
 class Attachments:
     def __init__(self, context: Context, jobs: Jobs, presence: Presence) -> None:
         self._client, self._config = context.client, context.config
-        self._jobs, self._presence = jobs, presence
+        self._context, self._jobs, self._presence = context, jobs, presence
 
     @stream(Attach)
-    async def attach(self, attach: Attach) -> AsyncGenerator[News, None]:
+    async def attach(self, attach: Attach, request: Request) -> AsyncGenerator[News, None]:
         job = await self._jobs.find(attach.id)
         is_detached = job.submission.mode == ev.DETACHED
         if attach.output and is_detached and job.state is not State.INACTIVE:
             raise InputError(f"job {job.id} writes its output to a file: it cannot be attached")
         number = attach.after or 0
-        with self._presence.of_client(job):
+        with self._presence.of_client(job, request):
             index = number // _NUMBERS_PER_ATTEMPT
             while not (attach.output and is_detached):
                 while index >= len(job.attempts) and job.state < State.CLEANUP:
@@ -100,7 +103,7 @@ class Attachments:
     ) -> AsyncGenerator[News, None]:
         """Pass on what the job's first rank has, until that ends or the rank is given up."""
         assert attempt.output
-        retry = Retry(give_up_s=math.inf)
+        retry, give_up_at = Retry(give_up_s=math.inf), math.inf
         while True:
             request = exec_msg.Output(key_of(job, attempt), number - base)
             with contextlib.suppress(FileNotFoundError):  # That rank has no output of the job.
@@ -112,6 +115,13 @@ class Attachments:
                     return
                 if attempt.outcome is None:
                     continue
+                if attempt.output.rank not in IdSet.parse(attempt.outcome.unconfirmed):
+                    now = self._context.clock.monotonic()
+                    patience_s = max(GRACE_S, reattach_timeout_s(self._context))
+                    if now < (give_up_at := min(give_up_at, now + patience_s)):
+                        continue
+                    text = f"rank {attempt.output.rank}, which has it, is out of reach"
+                    raise OSError(errno.EIO, f"some output of job {job.id} is missing: {text}")
             return
 
 

@@ -147,7 +147,18 @@ class Jobs:
 
     async def carry_out(self, work: Coroutine[Any, Any, T]) -> T:
         """Run a change to many jobs to its end, even if the client that asked for it leaves."""
-        return await asyncio.shield(self._spawn(work))
+
+        async def outcome() -> T | OSError:
+            try:
+                return await work
+            except (
+                OSError
+            ) as error:  # The log may close meanwhile, which is no fault of the module.
+                return error
+
+        if isinstance(result := await asyncio.shield(self._spawn(outcome())), OSError):
+            raise result
+        return result
 
     async def paced(self, jobs: Iterable[Job]) -> AsyncIterator[list[Job]]:
         """Slices of jobs to post events to. Reviews and the disk keep up, so memory is bounded."""

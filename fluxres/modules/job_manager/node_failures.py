@@ -1,7 +1,8 @@
 """Ends the jobs that changes of resources have made impossible.
 
-A running job fails when one of its ranks is lost, removed or put down. A queued job fails when
-the instance no longer has enough for it.
+A running job fails when one of its ranks is lost, removed or put down. In a system instance, a
+rank that is offline has some time to come back. A queued job fails when the instance no longer has
+enough for it.
 """
 
 import asyncio
@@ -15,6 +16,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import lifecycle
+from fluxres.modules.job_manager.absences import Absences
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
@@ -31,9 +33,9 @@ class NodeFailures:
     ) -> None:
         self._client, self._spawn = context.client, context.spawn
         self._jobs, self._inventory, self._bookings, self._runs = jobs, inventory, bookings, runs
-        self._recovering = set(
-            jobs.running
-        )  # Jobs from before a restart, until their ranks are up.
+        # The jobs from before a restart, until their ranks are up.
+        self._recovering = set(jobs.running)
+        self._absences = Absences(context, self._fail_jobs_on_lost_ranks)
         self._was_final = False
         inventory.listeners.append(self._on_resources)
 
@@ -48,9 +50,10 @@ class NodeFailures:
 
     def _on_resources(self, update: ResourceUpdate) -> None:
         down_for = self._inventory.down_for
+        has_more_offline = self._absences.update(down_for("offline"))
         if self._recovering:
             self._recovering &= {job.id for job, _ in self._running_on(down_for("offline"))}
-        if update.went_down or update.removed:
+        if update.went_down or update.removed or has_more_offline:
             self._fail_jobs_on_lost_ranks()
             if not update.went_down.isdisjoint(down_for("stopped")):
                 self._spawn(self._fail_jobs_on_stopped_ranks(down_for("stopped")))
@@ -62,8 +65,13 @@ class NodeFailures:
         for job, ranks in self._running_on(self._inventory.down_for("removed")):
             self._lose(job, ranks, " was removed")
         for job, ranks in self._running_on(self._inventory.down_for("offline")):
-            if job.id not in self._recovering:
-                self._lose(job, ranks, " went offline")
+            self._judge_offline(job, ranks)
+
+    def _judge_offline(self, job: Job, offline: IdSet) -> None:
+        """A job that is ending anyway does not wait for a broker."""
+        lost = offline if job.ending else offline & self._absences.overdue
+        if lost and job.id not in self._recovering:
+            self._lose(job, lost, " went offline")
 
     async def _fail_jobs_on_stopped_ranks(self, stopped: IdSet) -> None:
         if not any(self._running_on(stopped)):
@@ -84,8 +92,9 @@ class NodeFailures:
                 self._fail_if_impossible(job)
 
     def review(self, job: Job) -> None:
-        """A job that is requeued may have lost the only nodes that suit it."""
-        if job.attempts:
+        if job.running and job.ending and (offline := self._inventory.down_for("offline")):
+            self._judge_offline(job, offline & self._bookings.grants[job.id].ranks)
+        if job.attempts:  # A job that is requeued may have lost the only nodes that suit it.
             self._fail_if_impossible(job)
 
     def _fail_if_impossible(self, job: Job) -> None:

@@ -10,6 +10,7 @@ from fluxres.broker.module import Module
 from fluxres.model.errors import count_of
 from fluxres.model.nodes import Nodes
 from fluxres.modules.job_manager import lifecycle, restore
+from fluxres.modules.job_manager.absences import reattach_timeout_s
 from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.attach import Attachments
 from fluxres.modules.job_manager.blobs import Blobs
@@ -42,6 +43,7 @@ from fluxres.modules.job_manager.pty import Terminals
 from fluxres.modules.job_manager.queue import Queues
 from fluxres.modules.job_manager.retention import Retention
 from fluxres.modules.job_manager.sched.alloc import Allocator
+from fluxres.modules.job_manager.sched.child import LoadChild, load_child
 from fluxres.modules.job_manager.sched.choice import SchedulerChoice
 from fluxres.modules.job_manager.sched.handshake import Handshake
 from fluxres.modules.job_manager.sched.process import SchedulerProcess
@@ -63,12 +65,15 @@ class JobManager(Module):
         self,
         context: Context,
         open_disk: Callable[[str], Disk] = FileDisk,
-        make_scheduler: Callable[[Context], SchedulerProcess] = SchedulerProcess,
+        load_scheduler: LoadChild = load_child,
     ) -> None:
         super().__init__(context)
         disk = open_disk(os.path.join(context.statedir, DEFINITION.file))
         self.jobs = Jobs(EventLog(DEFINITION, disk, context.clock.time, context.log), context)
-        self.inventory, self._scheduler = Inventory(context), make_scheduler(context)
+        self.inventory, self._scheduler = (
+            Inventory(context),
+            SchedulerProcess(context, load_scheduler),
+        )
         self._closing = contextlib.AsyncExitStack()
 
     async def start(self) -> None:
@@ -112,7 +117,8 @@ class JobManager(Module):
         held = serve(HeldJobs(jobs, runs, clock))
         # Commands outlive a reload of this module, and rank 0 of a system instance.
         may_return = context.tree.is_system_instance or context.tree.online
-        presence = Presence(jobs, held, RECOVERY_S if may_return else 0)
+        patience_s = partial(reattach_timeout_s, context)
+        presence = Presence(jobs, held, RECOVERY_S if may_return else 0, patience_s)
         failures = NodeFailures(context, jobs, inventory, allocator.bookings, runs)
         dependencies, retention = Dependencies(jobs, clock), Retention(context, jobs)
         checks = [

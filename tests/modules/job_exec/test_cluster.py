@@ -93,14 +93,15 @@ def test_the_other_shell_notices_one_that_is_killed(site, jobs, gate, tmp_path, 
     await_death(pids)
 
 
-def test_a_restarted_broker_waits_for_its_old_shells_and_serves_their_output(site, jobs, gate):
-    script = f"trap 'sleep 1; echo last' TERM; echo first; {gate.script} & wait"
-    key = jobs.start(script, ranks="1", grace_s=30, start={"attached": True})
+def test_a_restarted_broker_adopts_its_old_shells_and_serves_their_output(site, jobs, gate):
+    script = f"echo first; {gate.script}; echo last; exit 3"
+    key = jobs.start(script, ranks="1", start={"attached": True})
     pids = gate.await_tasks()
     site.brokers[1].kill()
+    gate.open()
+    await_death(pids)
     site.start(1)
-    assert jobs.outcome(key)[1] == "node-failure" and not jobs.wait(key).unconfirmed
-    assert not any(map(is_alive, pids))
+    assert jobs.wait(key).status == 3 and not jobs.find(key, Raised)
     payloads = site.client(1).call_stream(Output(key), rank=1)
     assert [data for p in payloads for *_, data in jobio.unpack_output(p)] == [
         b"first\n",

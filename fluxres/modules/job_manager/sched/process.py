@@ -1,41 +1,33 @@
 """Keeps the chosen scheduler's process running."""
 
 import asyncio
-import contextlib
 import os
 import signal
-import socket
-import sys
-from asyncio.subprocess import PIPE, STDOUT, Process
 
 from fluxres.broker.context import Context
 from fluxres.config.sched import DEFAULT_SCHEDULER, sched_timeout_s
 from fluxres.model.errors import InputError, describe
+from fluxres.modules.job_manager.sched.child import Child, LoadChild
 from fluxres.modules.job_manager.sched.hangs import HangReport
 
 NONE = "none"
 MAX_FAILURES = 5
 
 _NOT_ITS_FAULT = (-signal.SIGKILL, -signal.SIGTERM, os.EX_TEMPFAIL)
-_START_S = 40.0  # For Python to start, before the process watches its own time.
 _HEALTHY_S = 30.0  # A run of this length wipes the slate.
 _FIRST_DELAY_S, _LAST_DELAY_S = 0.02, 1.0
-_MAX_LINE_BYTES = 2**16
-_CHECK_S = 0.25
 
 
 class SchedulerProcess:
-    """A new process loads its plugin first, and connects only when told to by a closed stdin."""
-
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, load_child: LoadChild) -> None:
         self.choice = ""  # A name or a path; empty until one is needed.
         self.failure = ""  # Why it was given up.
         self.hang = ""  # Which scheduler this one stands in for, and where that one hung.
         self.restarts = 0
         self._before = ""  # The scheduler that ran before this one.
         self._config, self._services, self._log = context.config, context.services, context.log
-        self._spawn, self._clock = context.spawn, context.clock
-        self._process: Process | None = None
+        self._spawn, self._clock, self._load_child = context.spawn, context.clock, load_child
+        self._process: Child | None = None
         self._supervisor: asyncio.Task[None] | None = None
         self._one_at_a_time = asyncio.Lock()
 
@@ -85,54 +77,25 @@ class SchedulerProcess:
     async def check(self, choice: str) -> None:
         """Raise InputError if the plugin does not load. The running one is left alone."""
         if choice != NONE:
-            await _kill(await self._load(choice))
+            await (await self._load(choice)).kill()
 
     async def stop(self) -> None:
         if self._supervisor:
             self._supervisor.cancel()
             await asyncio.wait([self._supervisor])
         if self._process:
-            await _kill(self._process)
+            await self._process.kill()
 
-    async def _load(self, choice: str) -> Process:
-        uri, (ours, theirs) = self._config.settings.uri(0), socket.socketpair()
-        timeout_s = self._timeout_s
-        variables = {"FLUXRES_URI": uri, "FLUX_URI": uri, "FLUXRES_SCHED_TIMEOUT_S": str(timeout_s)}
-        with ours:
-            with theirs:
-                process = await asyncio.create_subprocess_exec(
-                    *[sys.executable, "-P", "-u", "-m", "fluxres.sched.main", choice],
-                    str(theirs.fileno()),
-                    stdin=PIPE,
-                    stdout=PIPE,
-                    stderr=STDOUT,
-                    pass_fds=[theirs.fileno()],
-                    env=os.environ | variables,
-                    start_new_session=True,
-                )
-            ours.setblocking(False)
-            try:
-                async with asyncio.timeout(min(timeout_s + _START_S, sys.maxsize)):
-                    word = await asyncio.get_running_loop().sock_recv(ours, _MAX_LINE_BYTES)
-            except TimeoutError:
-                word = f"it did not load within {timeout_s:g} s".encode()
-            except BaseException:
-                await _kill(process)
-                raise
-        if word.strip() == b"ok":
-            return process
-        await _kill(process)
-        if not (problem := word.decode(errors="replace").strip()):
-            await self._attend(process, choice, report := HangReport())
-            problem = report.describe(timeout_s) if report.has_hung else "it died"
-            problem += " while it was being imported"
-        raise InputError(f"cannot load the scheduler {choice}: {problem}")
+    async def _load(self, choice: str) -> Child:
+        return await self._load_child(
+            choice, self._config.settings.uri(0), self._timeout_s, self._log
+        )
 
-    async def _supervise(self, process: Process) -> None:
+    async def _supervise(self, process: Child) -> None:
         failures, delay_s = 0, _FIRST_DELAY_S
         while True:
             started_at = self._clock.monotonic()
-            last_words = await self._attend(process, self.choice, report := HangReport())
+            last_words = await process.attend(report := HangReport())
             if report.has_hung:
                 last_words = report.describe(self._timeout_s)
                 if self.choice != DEFAULT_SCHEDULER:
@@ -165,37 +128,6 @@ class SchedulerProcess:
         self.choice = other
         self._log.error("%s", self.hang)
 
-    async def _attend(self, process: Process, name: str, report: HangReport) -> str:
-        """Let it connect, and log what it prints until it exits. Returns its last line."""
-        assert process.stdin and process.stdout
-        process.stdin.close()
-        last, rest, has_exited = "it exited", b"", False
-        while not has_exited:  # A child of its own may keep the pipe open for ever.
-            has_exited = process.returncode is not None
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_CHECK_S):
-                    while (data := await process.stdout.read(_MAX_LINE_BYTES)) or rest:
-                        *lines, rest = (rest + data).split(b"\n")
-                        if not data or len(rest) > _MAX_LINE_BYTES:
-                            lines, rest = [*lines, rest], b""
-                        for line in filter(None, lines):
-                            last = line.decode(errors="replace")
-                            self._log.info("%s: %s", name, last)
-                            report.read(last)
-                    await process.wait()
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        return last
-
     def _give_up(self, why: str) -> None:
         self.failure = f"{why}. Mend it, and run 'fluxres sched use NAME'"
         self._log.error("%s", self.failure)
-
-
-async def _kill(process: Process) -> None:
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    while process.returncode is None:  # `wait` also waits for the pipe, which a daemon may hold.
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), _CHECK_S)
