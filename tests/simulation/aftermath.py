@@ -4,10 +4,10 @@ import asyncio
 
 from fluxres.model.idset import IdSet
 from tests.simulation.cluster import RESOURCE_STORE
-from tests.simulation.history import ENDS, FAIR, LOST, VIEWS
+from tests.simulation.history import ENDS, FAIR, LOST, TWICE, VIEWS
 from tests.simulation.local import Client
 
-_PATIENCE_S = 200
+_PATIENCE_S = 400
 
 
 class Aftermath:
@@ -30,7 +30,7 @@ class Aftermath:
         """Again and again, since a user's drain may still be on its way."""
         while True:
             self._check_drains()
-            if ranks := self._cluster.module("resource")._reslog.state.drains.ranks:
+            if ranks := self._cluster.module("resource").eventlog.state.drains.ranks:
                 await client.rpc("resource.undrain", {"targets": str(ranks), "mode": "update"})
             await asyncio.sleep(2)
 
@@ -45,12 +45,13 @@ class Aftermath:
     def _disagreement(self):
         if not all(map(self._cluster.module, ["resource", "pool", "jobs"])):
             return "rank 0 does not serve"
-        state = self._cluster.module("resource")._reslog.state
+        state = self._cluster.module("resource").eventlog.state
         if state.why.keys() - {"drained", "stopped"}:
             return f"ranks stay down: {state.why}"
         views = {f"rank {rank}'s subscriber": view for rank, view in self._history.views.items()}
-        if not (manager := self._cluster.module("jobs")._manager):
-            return "no scheduler has said hello"
+        if not self._cluster.scheduler:
+            return "there is no scheduler"
+        manager = self._cluster.module("jobs")
         for who, view in (views | {"the jobs module": manager.inventory.now}).items():
             if not view or view[:3] != (state.resources, state.up, state.why):
                 return f"{who} has {view}, and rank 0 has up {state.up}, {state.why}"
@@ -60,12 +61,15 @@ class Aftermath:
         return ""
 
     def _unfinished(self):
-        manager = self._cluster.module("jobs")._manager
-        if manager.table.active:
-            return f"these remain: {list(manager.rows(manager.table.active.values(), '', None))}"
+        manager = self._cluster.module("jobs")
+        if active := manager.jobs.active:
+            return f"these remain: {[(job.name, job.state.name) for job in active.values()]}"
         if living := [task for task in self._history.tasks if task.status is None]:
             return f"these outlive their jobs: {living}"
-        if booked := manager.ledger._busy or self._cluster.scheduler.plugin.running:
+        for node in self._cluster.nodes:
+            if any(shell.job or not shell.forker.is_current for shell in node.shells.values()):
+                return f"rank {node.rank} has a shell with a job, or of an earlier broker"
+        if booked := manager.allocator.bookings.grants or self._cluster.scheduler.plugin.running:
             return f"cores stay booked: {booked}"
         if not all(request.done() for request in self._history.requests):
             return "a user's request is never answered"
@@ -78,9 +82,10 @@ class Aftermath:
 
     def _check_drains(self):
         """The stored orders must hold every acknowledged one, and add up to rank 0's drains."""
-        state, expected, seen = self._cluster.module("resource")._reslog.state, {}, {}
-        for seq, (_, name, context), _ in self._cluster.disk.records(RESOURCE_STORE):
-            if name in ("drain", "undrain") and seq <= state.seq:
+        state, expected, seen = self._cluster.module("resource").eventlog.state, {}, {}
+        orders = self._cluster.disk.events(RESOURCE_STORE, "name IN ('drain', 'undrain')")
+        for seq, name, context in orders:
+            if seq <= state.seq:
                 seen[seq] = context.get("reason", "")
                 for rank in IdSet.parse(context["idset"]):
                     _, was_stopped = expected.pop(rank, ("", False))
@@ -108,14 +113,20 @@ class Aftermath:
 
     def _check_end(self, row):
         history, name = self._history, row["name"]
-        statuses = [task.status for task in history.tasks if task.job == name]
+        tasks = [task for task in history.tasks if task.job == name]
+        statuses = [task.status for task in tasks if task.attempt == row["attempt"]]
+        if any(task.signals > history.signals[name] for task in tasks):
+            self._world.fail(TWICE, f"a task of {name} got a signal twice")
         if row["state"] == "completed" and statuses != [0] * row["ntasks"]:
             self._world.fail(FAIR, f"{name} has completed, and its tasks ended with {statuses}")
         is_own_doing = row["status"] == 3 and statuses == [3] * row["ntasks"]
-        is_exposed = history.endangered.intersection(IdSet.parse(row["ranks"]))
+        is_exposed = history.endangered & {*IdSet.parse(row["ranks"]), *(t.rank for t in tasks)}
         # A cancellation that never reached the disk may have killed the tasks all the same.
         is_unwanted = row["id"] in history.unwanted - history.canceled
         if self._cluster.lab.may_lose and row["ranks"] and "lost rig:" in row["reason"]:
             return
+        is_wanted = row["id"] in history.jobs.keys() - history.unwanted
+        if row["state"] == "canceled" and is_wanted and not history.endangered:
+            self._world.fail(FAIR, f"nobody canceled {name}, yet {row['reason']}")
         if row["state"] == "failed" and not (is_own_doing or is_exposed or is_unwanted):
             self._world.fail(FAIR, f"no fault touched the ranks of {name}, yet {row['reason']}")

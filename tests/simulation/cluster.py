@@ -1,6 +1,8 @@
 """The machines of one schedule. Each keeps a real broker running, as systemd would."""
 
 import functools
+import os
+import shutil
 from functools import partial
 
 from fluxres.broker import rc
@@ -11,16 +13,22 @@ from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
 from fluxres.config.tree import tree_of
+from fluxres.modules.job_exec.service import ExecModule
+from fluxres.modules.job_manager.service import JobManager
 from fluxres.modules.pool.service import PoolModule
+from fluxres.modules.resource.agent import AgentModule
+from fluxres.modules.resource.service import ResourceModule
 from fluxres.sched.loader import SHIPPED
 from tests.simulation import leases
 from tests.simulation.disk import Disk
-from tests.simulation.local import Server
+from tests.simulation.machine import CORES, Machine
 from tests.simulation.network import Network
+from tests.simulation.scheduler import load_scheduler
+from tests.simulation.shells import Forker
 from tests.simulation.world import Process
 
-CORES = 2
-RESOURCE_STORE, JOBS_STORE = "state/resource.sqlite", "state/jobs.sqlite"
+RESOURCE_STORE, JOBS_STORE = "resource.sqlite", "jobs.sqlite"
+REATTACH_S = 25
 
 _RESTART_S = 2.0
 
@@ -35,6 +43,7 @@ def _settings(size, fanout, is_configured, has_pools):
         f"tbon.topo=kary:{fanout}",
         "tbon.torpid_max=6s",
         "tbon.tcp_user_timeout=4s",
+        f"exec.reattach-timeout={REATTACH_S}s",
     ]
     if is_configured:
         lines.append(f'resource.config=[{{hosts="{hosts}", cores="0-{CORES - 1}"}}]')
@@ -42,16 +51,18 @@ def _settings(size, fanout, is_configured, has_pools):
     entries = [entry for entry in rc.read_rc() if entry.target.startswith("fluxres.")]
     return [
         Settings(
-            site_of(config, size=size, only_rank=rank), size, tree_of(config), 1, entries, "state"
+            site_of(config, size=size, only_rank=rank), size, tree_of(config), 1, entries
         )._replace(endpoints=configured_endpoints(Bootstrap(config), rank))
         for rank in range(size)
     ]
 
 
 class Cluster:
-    def __init__(self, world):
+    def __init__(self, world, folder):
         self.world, self.network, self.disk = world, Network(world), Disk(world)
         self.scheduler = None  # The latest process.
+        self.leaders = {}  # Each job's first shell, by the endpoint that it gave.
+        self.on_task_start = None  # The history sets it.
         random = world.random
         size, fanout = random.choice([(3, 1), (3, 2), (4, 1), (4, 2), (5, 2)])
         is_configured, sched = random.random() < 0.5, random.choice(SHIPPED)
@@ -59,7 +70,7 @@ class Cluster:
         source = "configured" if is_configured else "probed"
         world.note("cluster", f"{size} {source} nodes, fan-out {fanout}, scheduler {sched}")
         self.nodes = [
-            Node(self, rank, settings._replace(sched=sched))
+            Node(self, rank, settings._replace(sched=sched), f"{folder}/{rank}")
             for rank, settings in enumerate(_settings(size, fanout, is_configured, self.has_pools))
         ]
 
@@ -69,12 +80,20 @@ class Cluster:
         port = node.is_running and node.broker and node.broker.modules.loaded.get(name)
         return port.module if port else None
 
+    def close(self):
+        self.disk.close()
+        for node in self.nodes:
+            for shell in list(node.shells.values()):
+                shell.kill(0)
+
 
 class Node:
-    def __init__(self, cluster, rank, settings):
-        self.rank, self.process, self.broker, self.server = rank, None, None, None
-        self.clock_error_s = cluster.world.random.uniform(-5, 5)
-        self._cluster, self._world, self._settings = cluster, cluster.world, settings
+    def __init__(self, cluster, rank, settings, folder):
+        self.cluster, self.world, self.rank = cluster, cluster.world, rank
+        self.process, self.broker, self.shells = None, None, {}
+        self.machine = Machine(cluster.world, cluster.network, rank)
+        self.clock = self.machine.clock
+        self._settings = settings._replace(rundir=f"{folder}/run", statedir=f"{folder}/state")
 
     @property
     def is_running(self):
@@ -83,26 +102,44 @@ class Node:
     def start(self):
         if self.is_running:
             return
-        self._cluster.network.unpowered.discard(self.rank)
-        self._cluster.network.retransmit()
-        self.process, self.broker = Process(self._world, f"rank {self.rank}", self), None
-        self._world.note(self.process.name, "starts")
+        self.cluster.network.unpowered.discard(self.rank)
+        self.cluster.network.retransmit()
+        os.makedirs(self._settings.statedir, exist_ok=True)
+        self.process, self.broker = Process(self.world, f"rank {self.rank}"), None
+        self.world.note(self.process.name, "starts")
         if self.rank == 0:
-            self.process.at_exit.append(self._cluster.disk.crash)
+            self.process.at_exit.append(self.cluster.disk.crash)
         self.process.spawn(self._main())
 
+    def cut_power(self):
+        """Its connections stay open at the other end."""
+        self.cluster.network.unpowered.add(self.rank)
+        self.process.kill()
+        for shell in list(self.shells.values()):
+            shell.kill(0)
+        shutil.rmtree(self._settings.rundir, ignore_errors=True)
+
+    def _modules(self):
+        """The product's seams. Any other module of the rc files is loaded as it is."""
+        cluster, machine, disk = self.cluster, self.machine, self.cluster.disk.open
+        resource = AgentModule if self.rank else partial(ResourceModule, open_disk=disk)
+        return {
+            "resource": partial(resource, machine=lambda: machine),
+            "pool": partial(PoolModule, open_disk=disk, call_provider=cluster.lab.call),
+            "exec": partial(ExecModule, forker=partial(Forker, self), hwloc=machine.ask_hwloc),
+            "jobs": partial(
+                JobManager, open_disk=disk, load_scheduler=partial(load_scheduler, cluster)
+            ),
+        }
+
     async def _main(self):
-        disk, lab = self._cluster.disk, self._cluster.lab
-        pool = partial(PoolModule, open_disk=disk.open, call_provider=lab.call)
-        self.broker = Broker(self.rank, self._settings, modules={"pool": pool})
+        self.broker = Broker(
+            self.rank, self._settings, machine=self.machine, modules=self._modules()
+        )
         try:
             await self.broker.run()
-            self._world.note(self.process.name, "exits")
+            self.world.note(self.process.name, "exits")
         except OSError as error:
-            self._world.note(self.process.name, f"exits: {error.strerror}")
+            self.world.note(self.process.name, f"exits: {error.strerror}")
         self.process.kill()
-        self._world.after(_RESTART_S, self.start)
-
-    def serve(self, protocol_factory):
-        self.server = Server(protocol_factory)
-        return self.server
+        self.world.after(_RESTART_S, self.start)

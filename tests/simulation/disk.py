@@ -2,9 +2,9 @@
 
 import asyncio
 import errno
+import json
+import os
 from functools import partial
-
-from fluxres.store.database import Database
 
 from fluxres.store.tables import IN_MEMORY, Tables
 
@@ -16,18 +16,18 @@ class Disk:
         self.at_next_commit = []  # Callbacks.
         self._in_doubt = {}  # By path: the last commit, unless it is known to have landed.
 
-    def file(self, path):
-        if path not in self.files:
-            self.files[path] = Database(":memory:")
-            self.files[path].append([], None, None)
-        return self.files[path]
-
     def open(self, path):
         """What a module gives its eventlog as a disk."""
-        return LogDisk(self, path, self.files.setdefault(path, Tables(IN_MEMORY)))
+        if (name := os.path.basename(path)) not in self.files:
+            self.files[name] = Tables(IN_MEMORY)
+        return LogDisk(self, name, self.files[name])
 
-    def records(self, path):
-        return self.files[path].read(0, 2**63) if path in self.files else []
+    def events(self, name, condition, *values):
+        """The number, name and context of each stored event that meets an SQL condition."""
+        if not (tables := self.files.get(name)) or not tables.query("SELECT 1 FROM sqlite_master"):
+            return []
+        query = f"SELECT seq, name, context FROM events WHERE {condition} ORDER BY seq"
+        return [(seq, name, json.loads(text)) for seq, name, text in tables.query(query, values)]
 
     async def commit(self, path, write):
         """As in SQLite's WAL, a commit that failed may still be found, until the next is begun."""
@@ -65,30 +65,6 @@ class LogDisk:
 
     async def read(self, reader):
         return reader(self._tables)
-
-    async def close(self):
-        pass
-
-
-class Store:
-    """Its methods replace those of `fluxres.store.store.Store`, which is given a `disk`."""
-
-    def __init__(self, path):
-        self.path, self._in_order = path, asyncio.Lock()
-
-    async def open(self):
-        await asyncio.sleep(self.disk.world.span(0.0005, 0.02))
-        self._database = self.disk.file(self.path)
-        return self._database.open()
-
-    async def append(self, records, checkpoint=None, reserved=None, **options):
-        write = partial(self._database.append, list(records), checkpoint, reserved, **options)
-        async with self._in_order:
-            await self.disk.commit(self.path, write)
-
-    async def read(self, after, max_bytes):
-        async with self._in_order:
-            return self._database.read(after, max_bytes)
 
     async def close(self):
         pass

@@ -5,7 +5,10 @@ import contextlib
 import errno
 import itertools
 
+from tests.simulation.cluster import REATTACH_S
 from tests.simulation.local import Client
+
+_REJOIN_S = 2.0
 
 
 class Faults:
@@ -17,7 +20,9 @@ class Faults:
         "pause",
         "kill",
         "kill_rank_0",
+        "kill_shell",
         "cut_power",
+        "restart_in_turn",
         "stop",
         "reload",
         "fail_disk",
@@ -29,6 +34,7 @@ class Faults:
     def __init__(self, cluster, history):
         self._cluster, self._history, self._network = cluster, history, cluster.network
         self._world, self._random = cluster.world, cluster.world.random
+        self._absent_s = 0.0
 
     async def run(self, window_s):
         """A schedule has only some kinds, so that rare pairs of faults meet often."""
@@ -51,10 +57,12 @@ class Faults:
             await asyncio.wait_for(began.wait(), 2)
             await asyncio.sleep(self._world.span(0.0002, 0.03))
 
-    async def _last(self, text, longest_s=15.0):
-        """A few outlast the 30 s that orphans and recovered jobs are given."""
+    async def _last(self, text, longest_s=15.0, *, parts_brokers=False):
+        """A few outlast the time that orphans, shells and recovered jobs are given."""
         seconds = self._world.span(0.2, longest_s)
         seconds = self._random.uniform(28, 45) if self._random.random() < 0.02 else seconds
+        if parts_brokers:
+            self._note_absence(seconds)
         self._world.note("FAULT", f"{text}, for {seconds:.3f} s")
         await asyncio.sleep(seconds)
 
@@ -62,75 +70,90 @@ class Faults:
         return self._pick([node for node in self._cluster.nodes if node.is_running])
 
     def _connection(self):
-        return self._pick([c for c in self._network.connections if not c.dealer.closed])
+        return self._pick([c for c in self._network.connections if not c.dealer.is_closed])
 
     def _pick(self, choices):
         return self._random.choice(choices) if choices else None
 
-    def _endanger_all(self):
-        self._history.endangered.update(range(len(self._cluster.nodes)))
+    def _note_absence(self, seconds):
+        """No job may fail for want of a broker, unless such faults add up to a long time."""
+        self._absent_s += seconds + _REJOIN_S
+        if self._absent_s > REATTACH_S:
+            self._history.endangered.update(range(len(self._cluster.nodes)))
 
     async def delay(self):
         self._network.slowest_s = self._world.span(0.05, 2.0)
-        self._endanger_all()
-        await self._last(f"packets take up to {self._network.slowest_s:.3f} s")
+        await self._last(f"packets take up to {self._network.slowest_s:.3f} s", parts_brokers=True)
         self._network.slowest_s = 0.002
 
     async def stall(self):
         if connection := self._connection():
             connection.stalls += 1
-            self._endanger_all()
-            await self._last(f"{connection} loses every packet", 25.0)
+            await self._last(f"{connection} loses every packet", 25.0, parts_brokers=True)
             connection.stalls -= 1
             self._network.retransmit()
 
     async def reset(self):
         if connection := self._connection():
             self._world.note("FAULT", f"{connection} breaks")
-            self._history.endangered.add(connection.dealer.rank)
             connection.reset()
 
     async def partition(self):
         ranks = range(1, len(self._cluster.nodes))
         side = set(self._random.sample(ranks, self._random.randint(1, len(ranks))))
         self._network.partitions.append(side)
-        self._endanger_all()
-        await self._last(f"ranks {sorted(side)} are cut off from the rest", 25.0)
+        await self._last(
+            f"ranks {sorted(side)} are cut off from the rest", 25.0, parts_brokers=True
+        )
         self._network.partitions.remove(side)
         self._network.retransmit()
 
     async def pause(self):
         if node := self._running_node():
             (process := node.process).pause()
-            self._endanger_all()
-            await self._last(f"rank {node.rank} is paused", 25.0)
+            await self._last(f"rank {node.rank} is paused", 25.0, parts_brokers=True)
             process.resume()
 
-    async def kill(self, node=None, how="is killed"):
+    async def kill(self, node=None):
         if (node := node or self._running_node()) and node.is_running:
-            self._history.endangered.add(node.rank)
             self._world.outside.call_soon(node.process.kill)
-            await self._last(f"rank {node.rank} {how}", 8.0)
+            await self._last(f"rank {node.rank} is killed", 8.0, parts_brokers=True)
             node.start()
 
     async def kill_rank_0(self):
         await self.kill(self._cluster.nodes[0])
 
-    async def cut_power(self):
-        """Its connections stay open at the other end, and its clock comes back different."""
-        if node := self._running_node():
-            self._network.unpowered.add(node.rank)
-            self._endanger_all()
-            self._world.after(0.1, setattr, node, "clock_error_s", self._random.uniform(-60, 60))
-            await self.kill(node, "loses power")
+    async def kill_shell(self):
+        if shell := self._pick([s for node in self._cluster.nodes for s in node.shells.values()]):
+            self._world.note("FAULT", f"a shell of rank {shell.node.rank} is killed")
+            self._history.endangered.add(shell.node.rank)
+            shell.kill(self._world.span(0.001, 2.0))
 
-    async def stop(self):
-        if (node := self._running_node()) and (broker := node.broker):
-            self._world.note("FAULT", f"rank {node.rank} gets SIGTERM")
+    async def cut_power(self):
+        """Its clock comes back different."""
+        if node := self._running_node():
             self._history.endangered.add(node.rank)
+            node.cut_power()
+            node.clock.error_s = self._random.uniform(-60, 60)
+            await self._last(f"rank {node.rank} loses power", 8.0, parts_brokers=True)
+            self._note_absence(10.0)  # Its neighbours take this long to give up their old links.
+            node.start()
+
+    async def stop(self, node=None):
+        if (node := node or self._running_node()) and (broker := node.broker):
+            self._world.note("FAULT", f"rank {node.rank} gets SIGTERM")
             node.process.call_soon(lambda: broker.stop(whole_tree=False))
+            began = self._world.now
             while node.broker is broker:
-                await asyncio.sleep(1)
+                await asyncio.sleep(0.5)
+                node.start()
+            self._note_absence(self._world.now - began)
+
+    async def restart_in_turn(self):
+        """An upgrade."""
+        for node in self._cluster.nodes:
+            await self.stop(node)
+            await asyncio.sleep(self._world.span(0.01, 2.0))
 
     async def reload(self):
         node, name = self._random.choice(self._cluster.nodes), "exec"
@@ -177,7 +200,7 @@ class Faults:
     async def kill_scheduler(self):
         if self._cluster.scheduler:
             self._world.note("FAULT", "the scheduler is killed")
-            self._cluster.scheduler.kill()
+            self._cluster.scheduler.die()
 
     async def confuse_scheduler(self):
         if self._cluster.scheduler:

@@ -1,10 +1,13 @@
 """What users were told and what tasks did. The invariants that hold at every moment are here."""
 
+from collections import Counter
+
 from tests.simulation.cluster import JOBS_STORE, RESOURCE_STORE
 from tests.simulation.leases import Uses
 
 LOST, TWICE = "nothing acknowledged is lost", "nothing is booked twice"
 VIEWS, ENDS, FAIR = "views converge", "every job ends", "a job's end is true"
+OUTPUT = "no byte is lost or doubled"
 
 
 class History:
@@ -16,13 +19,16 @@ class History:
         self.unwanted = set()  # The jobs that a user tried to cancel, acknowledged or not.
         self.tasks, self.requests = [], []
         self.uses = Uses(self._world)
+        self.may_repeat = {}  # How many more attempts each job has asked for, by name.
+        self.signals = Counter()  # How many were sent to each job, acknowledged or not.
         self.views = {}  # Each subscriber's last update, by rank.
         self.endangered = set()  # The ranks on which a fault may fail jobs.
+        cluster.on_task_start = self.on_task_start
 
     def on_order(self, seq, reason):
         self.orders[seq] = reason
-        stored = self._cluster.disk.records(RESOURCE_STORE)
-        if not any(r.seq == seq and r.event.context.get("reason") == reason for r in stored):
+        stored = self._cluster.disk.events(RESOURCE_STORE, "seq = ?", seq)
+        if not any(context.get("reason") == reason for *_, context in stored):
             self._world.fail(LOST, f"{reason} was acknowledged, and is not on disk")
 
     def on_submit(self, id_, name):
@@ -33,11 +39,11 @@ class History:
             self._world.fail(LOST, f"{name} was acknowledged, and is not on disk")
 
     def on_cancel(self, id_):
-        if self._is_binding("end", id_):
+        if self._is_binding("exception", id_):
             self.canceled.add(id_)
 
     def on_end(self, row):
-        if self._is_binding("finish", row["id"]):
+        if self._is_binding("clean", row["id"]):
             self.ends[row["id"]] = row
 
     def _is_binding(self, event, id_):
@@ -47,18 +53,28 @@ class History:
         return is_stored
 
     def _is_stored(self, name, id_):
-        events = (record.event for record in self._cluster.disk.records(JOBS_STORE))
-        return any(event.name == name and event.context["id"] == id_ for event in events)
+        return bool(self._cluster.disk.events(JOBS_STORE, "name = ? AND subject = ?", name, id_))
 
     def on_task_start(self, task):
         self._world.note(f"node {task.rank}", f"{task.job}.{task.number} runs on core {task.cores}")
+        if task.attempt > 1 + self.may_repeat.get(task.job, 0):
+            self._world.fail(TWICE, f"{task.job} has not asked for attempt {task.attempt}")
         for other in self.tasks:
-            if (other.job, other.number) == (task.job, task.number):
+            if (other.job, other.attempt, other.number) == (task.job, task.attempt, task.number):
                 self._world.fail(TWICE, f"task {task.number} of {task.job} runs a second time")
             if other.status is None and other.rank == task.rank and other.cores & task.cores:
                 self._world.fail(TWICE, f"{task.job} and {other.job} share a core of {task.rank}")
         self.tasks.append(task)
         self.uses.on_task_start(task)
+
+    def on_output(self, name, attempt, data):
+        """A user has read `data`. It may end early only if a fault may have harmed the job."""
+        first = [t for t in self.tasks if (t.job, t.attempt, t.number) == (name, attempt, 0)]
+        printed = first[0].output if first else b""
+        may_be_cut = not first or first[0].rank in self.endangered
+        if data != printed and not (may_be_cut and printed.startswith(data)):
+            text = f"{name} printed {len(printed)} bytes, and its user got {len(data)} or others"
+            self._world.fail(OUTPUT, text)
 
     def on_view(self, rank, update):
         self.views[rank] = update

@@ -30,18 +30,19 @@ class Use(NamedTuple):
 class Uses:
     def __init__(self, world):
         self._world, self._all = world, []
-        self.given_up = set()  # Each job and rank whose tasks rank 0 has stopped waiting for.
 
     def on_task_start(self, task):
         prefix = "FLUXRES_POOL_"
         pools = {k.removeprefix(prefix).lower(): v for k, v in task.env.items() if prefix in k}
 
         def goes_on():
-            return task.status is None and (task.job, task.rank) not in self.given_up
+            return task.status is None
 
         if pools:
             items = {name: text.split(",") for name, text in pools.items()}
-            self.begin(task.job, items, int(task.env["FLUXRES_LEASE_FENCE"]), goes_on)
+            self.begin(
+                f"{task.job}/{task.attempt}", items, int(task.env["FLUXRES_LEASE_FENCE"]), goes_on
+            )
 
     def begin(self, who, items, fence, goes_on):
         use = Use(who, {(pool, item) for pool in items for item in items[pool]}, fence, goes_on)

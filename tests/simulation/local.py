@@ -6,6 +6,7 @@ import os
 import struct
 
 from fluxres.client import aio
+from fluxres.messages.exec import INPUT_TOPIC
 
 _LATENCY_S = 0.0001
 
@@ -66,10 +67,10 @@ class Transport:
 class Client(aio.AsyncClient):
     def __init__(self, node):
         super().__init__(f"local://n{node.rank}")
-        self._node = node
+        self.node = node
 
     async def connect(self):
-        server, loop = self._node.server, asyncio.get_running_loop()
+        server, loop = self.node.machine.server, asyncio.get_running_loop()
         if not (server and server.process.is_alive):
             raise OSError(errno.ECONNREFUSED, "the broker is not running")
         while not server.is_serving:  # It waits in the backlog while the modules load.
@@ -87,3 +88,6 @@ class Client(aio.AsyncClient):
 
         server.process.call_soon(accept)
         return self
+
+    async def send_input(self, payload, rank):
+        await self._rpc(INPUT_TOPIC, payload, rank, None)

@@ -82,49 +82,59 @@ class Pipe:
         while self.frames and self.frames[0][0] <= connection.network.world.now:
             _, frame = self.frames.popleft()
             self.is_open = frame is not _CLOSE
-            if receiver.closed:
+            if receiver.is_closed:
                 (connection.down if self is connection.up else connection.up).put(_CLOSE)
             else:
                 receiver.process.call_soon(receiver.take, connection, frame)
         self.flush()
 
 
+class Adapter:
+    """One broker's `fluxres.broker.overlay.network.Network`."""
+
+    def __init__(self, network, rank):
+        self._network, self._rank = network, rank
+
+    def listen(self, on_frames, on_event):
+        socket = Socket(self._network, self._rank, b"", on_frames, on_event)
+        self._network.listeners[self._rank] = socket
+        return socket
+
+    def dial(self, peer, routing_id, on_frames, on_event, patient):
+        socket = Socket(self._network, self._rank, routing_id, on_frames, on_event)
+        self._network.world.after(self._network.delay(), socket.dial, peer.rank, patient)
+        return socket
+
+    def close(self):
+        pass
+
+
 class Socket:
-    """Stands in for `fluxres.broker.overlay.link.Socket`, and for the ZeroMQ socket inside it."""
+    """A DEALER if it has a routing id, and otherwise a ROUTER."""
 
-    routing_id = b""
-
-    def __init__(self, network, kind, on_frames):
-        self.process = asyncio.get_running_loop()
-        self.zmq, self.closed, self.rank = self, False, self.process.node.rank
-        self._network, self._is_router, self._on_frames = network, kind == zmq.ROUTER, on_frames
+    def __init__(self, network, rank, routing_id, on_frames, on_event):
+        self.process, self.rank, self.routing_id = asyncio.get_running_loop(), rank, routing_id
+        self.is_closed, self._is_router = False, not routing_id
+        self._network, self._on_frames, self._on_event = network, on_frames, on_event
         self._pipes = {}  # By the peer's routing id; a DEALER has one, under None.
-        self._unsent, self._events, self._on_event = [], 0, None
+        self._unsent = []
         self.process.at_exit.append(self.close)
 
-    def watch(self, events, on_event):
-        self._events, self._on_event = events, on_event
-
     def _report(self, event):
-        if event & self._events and not self.closed:
+        if not self.is_closed:
             self._on_event(event)
 
-    def bind(self, endpoint):
-        self._network.listeners[self.rank] = self
-
-    def connect(self, endpoint):
-        self._network.world.after(self._network.delay(), self._dial, endpoint)
-
-    def _dial(self, endpoint):
-        network, rank = self._network, int(endpoint.removeprefix("ipc://n"))
-        if self.closed:
+    def dial(self, rank, patient):
+        network = self._network
+        if self.is_closed:
             return
         router = network.listeners.get(rank)
         if not network.reaches(self.rank, rank):
-            network.world.after(1.0, self._dial, endpoint)
-        elif router is None or router.closed:
-            self.process.call_soon(self._report, zmq.EVENT_CONNECT_RETRIED)
-            network.world.after(_RECONNECT_S, self._dial, endpoint)
+            network.world.after(1.0, self.dial, rank, patient)
+        elif router is None or router.is_closed:
+            if not patient:
+                self.process.call_soon(self._report, zmq.EVENT_CONNECT_RETRIED)
+            network.world.after(_RECONNECT_S, self.dial, rank, patient)
         else:
             network.connections.append(connection := Connection(network, self, router))
             self._pipes[None], router._pipes[self.routing_id] = connection.up, connection.down
@@ -132,7 +142,7 @@ class Socket:
                 connection.up.put(frame)
 
     def send(self, packet, peer=None):
-        if self.closed or (self._is_router and peer not in self._pipes):
+        if self.is_closed or (self._is_router and peer not in self._pipes):
             return False
         if pipe := self._pipes.get(peer):
             pipe.put(msgpack.packb(packet))
@@ -146,7 +156,7 @@ class Socket:
             if pipe := self._pipes.pop(peer, None):
                 pipe.put(_CLOSE)
             self._report(zmq.EVENT_DISCONNECTED)
-        elif not self.closed:
+        elif not self.is_closed:
             self._on_frames([peer, frame] if peer else [frame])
 
     def read(self):
@@ -156,8 +166,8 @@ class Socket:
         """So are events."""
 
     def close(self, linger_ms=0):
-        if not self.closed:
-            self.closed = True
+        if not self.is_closed:
+            self.is_closed = True
             if self.rank not in self._network.unpowered:
                 for pipe in self._pipes.values():
                     pipe.put(_CLOSE)

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import gc
 import sys
+import tempfile
 import warnings
 from typing import NamedTuple
 
-from tests.simulation import seams
 from tests.simulation.aftermath import Aftermath
 from tests.simulation.cluster import Cluster
 from tests.simulation.faults import Faults
@@ -25,21 +25,22 @@ class Outcome(NamedTuple):
 
 def run_schedule(seed, story=None):
     """`story(cluster, history)` takes the place of the random faults and requests."""
-    with _collecting_afterwards():
-        return _run(seed, story or _random_story)
+    in_memory = tempfile.TemporaryDirectory(prefix="fluxres-", dir="/dev/shm")
+    with _collecting_afterwards(), in_memory as folder:
+        return _run(seed, story or _random_story, folder)
 
 
-def _run(seed, story):
+def _run(seed, story, folder):
     world = World(seed)
-    cluster = Cluster(world)
+    cluster = Cluster(world, folder)
     history = History(cluster)
-    with seams.installed(cluster, history):
+    with world.tracing_logs():
         try:
             world.run(_play(story, cluster, history))
             return Outcome(seed, world.violation, world.trace, world.steps)
         finally:
             world.close()
-            cluster.disk.close()
+            cluster.close()
 
 
 async def _play(story, cluster, history):

@@ -1,30 +1,42 @@
-"""The scheduler's process, as its keeper sees it. It runs the real shell and a real plugin."""
+"""The scheduler's process. It runs the real shell and a real plugin."""
 
 import asyncio
 import errno
 import signal
-from types import SimpleNamespace
 
 from fluxres.sched.loader import load
-from fluxres.sched.shell import _Shell
+from fluxres.sched.shell import Shell
 from tests.simulation.local import Client
 from tests.simulation.world import Process
 
 
-class SchedulerProcess:
-    def __init__(self, world, node, name):
-        self.pid, self.returncode = next(world.serials), None
-        self.plugin, self._shell = load(name), None
-        self._exited = asyncio.Event()
-        self._keeper, self._process = asyncio.get_running_loop(), Process(world, "scheduler", node)
-        self.stdin = SimpleNamespace(close=lambda: self._process.spawn(self._main(node, name)))
-        self.stdout = self
-        self._keeper.at_exit.append(self.kill)
+async def load_scheduler(cluster, choice, *_):
+    await asyncio.sleep(cluster.world.span(0.02, 0.3))
+    cluster.scheduler = Scheduler(cluster.nodes[0], choice)
+    return cluster.scheduler
 
-    async def _main(self, node, name):
+
+class Scheduler:
+    """The job manager's `Child`."""
+
+    pid = None
+
+    def __init__(self, node, name):
+        self.plugin, self.returncode = load(name), None
+        self._node, self._name, self._shell, self._exited = node, name, None, asyncio.Event()
+        self._broker, self._process = asyncio.get_running_loop(), Process(node.world, "scheduler")
+        self._broker.at_exit.append(self.die)
+
+    async def attend(self, report):
+        self._process.call_soon(lambda: self._process.spawn(self._main()))
+        await self._exited.wait()
+        return "it exited"
+
+    async def _main(self):
         try:
-            self._shell = _Shell(await Client(node).connect(), self.plugin)
-            await self._shell.run(name)
+            client = await Client(self._node).connect()
+            self._shell = Shell(client, self.plugin, self._node.clock.time)
+            await self._shell.run(self._name)
         except OSError as error:
             self._process.world.note("scheduler", f"exits: {error.strerror}")
             self._exit(int(error.errno != errno.ECONNRESET))
@@ -35,9 +47,12 @@ class SchedulerProcess:
         if self.returncode is None:
             self.returncode = code
             self._process.kill()
-            self._keeper.call_soon(self._exited.set)
+            self._broker.call_soon(self._exited.set)
 
-    def kill(self):
+    async def kill(self):
+        self.die()
+
+    def die(self):
         self._exit(-signal.SIGKILL)
 
     def forget(self):
@@ -45,10 +60,3 @@ class SchedulerProcess:
         for job_id in list(self.plugin.running):
             self._shell._driver.free(job_id)
             self._shell._changed.set()
-
-    async def read(self, size):
-        await self._exited.wait()
-        return b""
-
-    async def wait(self):
-        await self._exited.wait()

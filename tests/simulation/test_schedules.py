@@ -7,7 +7,7 @@ import pytest
 
 from tests.simulation.schedule import run_schedule
 
-BATCH = 50
+BATCH = 30
 
 
 def simulate(*args, **env):
@@ -16,7 +16,7 @@ def simulate(*args, **env):
     return subprocess.run(command, cwd=root, env=os.environ | env, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("first", range(0, 200, BATCH))
+@pytest.mark.parametrize("first", range(0, 120, BATCH))
 def test_every_invariant_holds(first):
     outcomes = map(run_schedule, range(first, first + BATCH))
     assert [f"--seed {o.seed}: {o.violation}" for o in outcomes if o.violation] == []

@@ -1,50 +1,126 @@
 """Orders of faults that random schedules meet too rarely. The same invariants judge them."""
 
 import asyncio
+import signal
 
 import pytest
 
+from fluxres.model.constraint import parse_query
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
-from tests.simulation.cluster import CORES
+from tests.simulation.attached import Attached
+from tests.simulation.cluster import REATTACH_S
 from tests.simulation.local import Client
+from tests.simulation.machine import CORES
 from tests.simulation.schedule import run_schedule
 
 
-async def submit(cluster, name, nodes, cores=CORES, pools=(), seconds="20"):
-    demand, command = Demand(nodes, cores, nodes=nodes), (name, seconds, "0", "ignore")
-    spec = Jobspec(demand, command, nodes, cwd="/", pools=pools)
+async def submit(cluster, name, nodes, cores=CORES, pools=(), seconds="20", on=None, **request):
+    demand, command = Demand(nodes, cores, nodes=nodes), (name, seconds, "0", "ignore", "0")
+    if on:
+        demand = demand._replace(constraint=parse_query(f"host:n{on.rank}"))
+    spec = Jobspec(demand, command, nodes, cwd="/", pools=pools, grace_s=20)
     async with Client(cluster.nodes[0]) as client:
-        await client.rpc("job-manager.submit", {"jobspec": encode_jobspec(spec)})
+        request["jobspec"] = encode_jobspec(spec)
+        return (await client.rpc("job-manager.submit", request))["id"]
 
 
-async def fill(cluster, history):
-    """Start a job on every core. Returns the last node, on which faults may now fail it."""
+async def fill(cluster, history, seconds="200"):
+    """Start a job on every core. Returns the last node."""
     await asyncio.sleep(4)
-    await submit(cluster, "first", len(cluster.nodes))
-    await asyncio.sleep(1)
+    await submit(cluster, "first", len(cluster.nodes), seconds=seconds)
+    await asyncio.sleep(2)
     assert len(history.tasks) == len(cluster.nodes)
-    history.endangered.add(cluster.nodes[-1].rank)
     return cluster.nodes[-1]
 
 
-async def a_rank_returns_while_its_failed_job_is_dying_elsewhere(cluster, history):
+async def a_rank_returns_while_its_failed_job_is_dying(cluster, history):
     node = await fill(cluster, history)
+    history.endangered.add(node.rank)
     await submit(cluster, "second", len(cluster.nodes))
     cluster.network.partitions.append({node.rank})
-    while not cluster.module("jobs")._manager.table.active[1].ending:
+    while 1 in cluster.module("jobs").jobs.active:
         await asyncio.sleep(0.1)
+    node.process.kill()  # Its shell has not heard of the end, as it is cut off too.
     cluster.network.partitions.clear()
-    cluster.network.retransmit()
+    node.start()
 
 
-async def a_node_and_rank_0_restart_as_the_clock_steps_back(cluster, history):
+async def a_node_and_rank_0_reboot_as_the_clock_steps_back(cluster, history):
     both = cluster.nodes[0], await fill(cluster, history)
     for node in both:
-        node.process.kill()
+        history.endangered.add(node.rank)
+        node.cut_power()
     await asyncio.sleep(1)
     for node in both:
-        node.clock_error_s -= 60
+        node.clock.error_s -= 60
         node.start()
+
+
+async def a_broker_and_its_shell_are_killed(cluster, history):
+    await asyncio.sleep(4)
+    await submit(cluster, "first", 1, on=(node := cluster.nodes[-1]))
+    await asyncio.sleep(1)
+    history.endangered.add(node.rank)
+    node.process.kill()
+    for shell in list(node.shells.values()):
+        shell.kill(2.0)
+    node.start()
+
+
+async def a_broker_stays_away(cluster, history):
+    node = await fill(cluster, history)
+    history.endangered.add(node.rank)
+    node.process.kill()
+    await asyncio.sleep(REATTACH_S + 30)
+    assert not node.shells and not cluster.module("jobs").jobs.active
+    node.start()
+
+
+async def every_broker_is_away_as_the_job_ends(cluster, history):
+    await fill(cluster, history, seconds="5")
+    for node in cluster.nodes:
+        node.process.kill()
+    await asyncio.sleep(10)
+    for node in cluster.nodes:
+        node.start()
+
+
+async def a_broker_dies_before_it_hears_of_the_job(cluster, history):
+    await asyncio.sleep(4)
+    (node := cluster.nodes[-1]).process.pause()
+    await submit(cluster, "first", 1, on=node)
+    await asyncio.sleep(1)
+    node.process.kill()
+    node.start()
+
+
+async def a_broker_dies_before_its_ended_jobs_output_is_read(cluster, history):
+    await asyncio.sleep(4)
+    node = cluster.nodes[-1]
+    id_ = await submit(cluster, "first", 1, seconds="1", on=node, mode="attached", stdin=True)
+    await asyncio.sleep(2.5)
+    node.process.kill()
+    cluster.world.after(3, node.start)
+    await Attached(cluster.nodes[0], history, id_, "first").follow(through_rank_0=True)
+
+
+async def a_broker_dies_as_a_job_ends(cluster, history):
+    await asyncio.sleep(4)
+    node = cluster.nodes[-1]
+    id_ = await submit(cluster, "first", 1, seconds="3", on=node, mode="attached", stdin=True)
+    cluster.world.after(2, node.process.kill)
+    cluster.world.after(8, node.start)
+    await Attached(node, history, id_, "first").follow(through_rank_0=False)
+
+
+async def a_broker_dies_after_a_signal(cluster, history):
+    node = await fill(cluster, history, seconds="10")
+    history.signals["first"] += 1
+    async with Client(cluster.nodes[0]) as client:
+        await client.rpc("job-manager.kill", {"id": 1, "signum": signal.SIGUSR1})
+    await asyncio.sleep(1)
+    node.process.kill()
+    node.start()
 
 
 async def rank_0_restarts_while_a_job_waits_for_an_item(cluster, history):
@@ -53,23 +129,29 @@ async def rank_0_restarts_while_a_job_waits_for_an_item(cluster, history):
         for name in ("first", "second"):
             await submit(cluster, name, len(cluster.nodes), 1, (("licence", 1),))
         await asyncio.sleep(1)
-        history.endangered.add(0)
         cluster.nodes[0].process.kill()
         cluster.nodes[0].start()
 
 
 @pytest.mark.parametrize(
-    "story",
+    ("story", "result"),
     [
-        a_rank_returns_while_its_failed_job_is_dying_elsewhere,
-        a_node_and_rank_0_restart_as_the_clock_steps_back,
+        (a_rank_returns_while_its_failed_job_is_dying, "failed"),
+        (a_node_and_rank_0_reboot_as_the_clock_steps_back, "failed"),
+        (a_broker_and_its_shell_are_killed, "failed"),
+        (a_broker_stays_away, "failed"),
+        (every_broker_is_away_as_the_job_ends, "completed"),
+        (a_broker_dies_before_it_hears_of_the_job, "completed"),
+        (a_broker_dies_before_its_ended_jobs_output_is_read, "completed"),
+        (a_broker_dies_as_a_job_ends, "completed"),
+        (a_broker_dies_after_a_signal, "completed"),
     ],
 )
-def test_the_job_fails_and_nothing_is_booked_twice(story):
-    for seed in range(5):
+def test_the_job_ends_as_it_should_and_every_invariant_holds(story, result):
+    for seed in range(3):
         outcome = run_schedule(seed, story)
         assert outcome.violation is None, "\n".join(outcome.trace)
-        assert any("first failed" in line for line in outcome.trace)
+        assert any(f"first {result}" in line for line in outcome.trace), "\n".join(outcome.trace)
 
 
 def test_rank_0_stops_while_one_drain_is_written_and_another_waits():

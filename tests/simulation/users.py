@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
+import signal
 
 from fluxres.client import watch_resources
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
 from fluxres.model.pools import wants_of
-from tests.simulation.cluster import CORES
+from tests.simulation.attached import Attached
 from tests.simulation.leases import WANTS, Holder
 from tests.simulation.local import Client
+from tests.simulation.machine import CORES
 
 
 class Users:
@@ -20,7 +22,7 @@ class Users:
     async def run(self, window_s):
         for node in self._random.sample(self._cluster.nodes, 2):
             self._world.outside.spawn(self._subscribe(node))
-        acts = [self._submit] * 6 + [self._order] * 3 + [self._cancel]
+        acts = [self._submit] * 6 + [self._order] * 3 + [self._cancel, self._signal]
         acts += [self._hold, self._hold, self._resize] * self._cluster.has_pools
         for number in range(self._random.randint(6, 14)):
             act = self._act(self._random.choice(acts), number, self._random.uniform(0, window_s))
@@ -43,7 +45,9 @@ class Users:
         async def ask(text, topic, payload):
             self._world.note(f"user {number}", f"on rank {node.rank}: {text}")
             reply = await client.rpc(topic, payload)
-            self._world.note(f"user {number}", f"acknowledged: {reply}")
+            self._world.note(
+                f"user {number}", f"acknowledged: {reply.get('id') or reply.get('seq', '')}"
+            )
             return reply
 
         try:
@@ -66,14 +70,23 @@ class Users:
         nodes = random.choice([0, 0, 1, 2, 3])
         demand = Demand(nodes or random.randint(1, 3), random.randint(1, CORES), nodes=nodes)
         seconds, status = self._world.span(0.3, 12.0), random.choice("0003")
-        command = name, f"{seconds:.3f}", status, random.choice(["die", "ignore"])
+        line_bytes = "200000" if random.random() < 0.02 else "0"
+        command = name, f"{seconds:.3f}", status, random.choice(["die", "ignore"]), line_bytes
         spec = Jobspec(demand, command, demand.slots, random.choice([0, 0, 0, 5]), "/")
         if self._cluster.has_pools and random.random() < 0.7:
             spec = spec._replace(pools=wants_of(random.choice(WANTS).items()))
+        spec = spec._replace(requeue=random.choice([0, 0, 1]), retry=random.choice([0, 0, 0, 1]))
+        self._history.may_repeat[name] = spec.requeue + spec.retry
+        request = {"jobspec": encode_jobspec(spec)}
+        if is_attached := random.random() < 0.4:
+            request |= {"mode": "attached", "stdin": True}
         text = f"submit {name}: {demand.slots} x {demand.cores} cores for {seconds:.3f} s"
-        id_ = (await ask(text, "job-manager.submit", {"jobspec": encode_jobspec(spec)}))["id"]
+        id_ = (await ask(text, "job-manager.submit", request))["id"]
         self._history.on_submit(id_, name)
-        if random.random() < 0.5:
+        if is_attached:
+            command = Attached(client.node, self._history, id_, name)
+            await command.follow(through_rank_0=random.random() < 0.5)
+        elif random.random() < 0.5:
             async for page in client.stream("job-manager.wait", {"id": id_}):
                 self._history.on_end(page["jobs"][0])
 
@@ -87,6 +100,13 @@ class Users:
             "size": self._random.randint(1, 3),
         }
         await ask(f"resize {order}", "resource.supply", order)
+
+    async def _signal(self, ask, number, client):
+        if self._history.jobs:
+            id_, name = self._random.choice(list(self._history.jobs.items()))
+            self._history.signals[name] += 1
+            request = {"id": id_, "signum": signal.SIGUSR1, "or_cancel": False}
+            await ask(f"signal {name}", "job-manager.kill", request)
 
     async def _cancel(self, ask, number, client):
         if self._history.jobs:

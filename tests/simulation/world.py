@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import heapq
 import itertools
+import logging
 import random
 import traceback
 from collections import deque
@@ -77,6 +78,17 @@ class World:
         except Exception as error:
             process.call_exception_handler({"message": "a callback failed", "exception": error})
 
+    @contextlib.contextmanager
+    def tracing_logs(self):
+        handler, level = _Log(self), logging.root.level
+        logging.root.addHandler(handler)
+        logging.root.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            logging.root.setLevel(level)
+            logging.root.removeHandler(handler)
+
     def close(self):
         """Unwind every coroutine now, or the collector would do so in a later schedule."""
         self.trace = []
@@ -90,6 +102,19 @@ class World:
                     with contextlib.suppress(BaseException):
                         coroutine.close()  # It fails at each `await` in a `finally`.
         asyncio._set_running_loop(None)
+
+
+class _Log(logging.Handler):
+    def __init__(self, world):
+        super().__init__()
+        self._world = world
+
+    def emit(self, record):
+        who = self._world.current.name
+        if record.exc_info:
+            self._world.crash(who, record.getMessage(), record.exc_info[1])
+        else:
+            self._world.note(who, record.getMessage())
 
 
 class Handle:
@@ -121,8 +146,8 @@ class Task(asyncio.Task):
 class Process(asyncio.AbstractEventLoop):
     """A killed process runs nothing more, not even a `finally`."""
 
-    def __init__(self, world, name, node=None):
-        self.world, self.name, self.node = world, name, node
+    def __init__(self, world, name):
+        self.world, self.name = world, name
         self.is_alive, self.held = True, None
         self.tasks = []  # Kept, so that a dead process's coroutines are not unwound.
         self.at_exit = []
@@ -181,8 +206,14 @@ class Process(asyncio.AbstractEventLoop):
         self.tasks.append(task := Task(coro, self, next(self.world.serials)))
         return task
 
-    async def create_unix_server(self, protocol_factory, **_):
-        return self.node.serve(protocol_factory)
+    def run_in_executor(self, executor, function, *args):
+        """A thread's work is done in one step, a moment later."""
+
+        async def work():
+            await asyncio.sleep(0.001)
+            return function(*args)
+
+        return self.create_task(work())
 
     def get_debug(self):
         return False
