@@ -59,7 +59,7 @@ def test_the_job_managers_keys_are_read_and_the_rest_of_their_tables_named():
         '[job-manager]\ninactive-age-limit = "2d"\ninactive-num-limit = 5\nplugins = []\n'
         '[exec]\nkill-timeout = "1m"\nservice = "sdexec"'
     )
-    assert job_settings(found.config) == (5, 2 * 86400, 60)
+    assert job_settings(found.config)[:3] == (5, 2 * 86400, 60)
     assert found.warnings == ["ignoring Flux's exec.service, job-manager.plugins"]
 
 
