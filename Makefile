@@ -4,13 +4,16 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench clean
+# A checkout needs no man pages, and making them would install the dependencies twice.
+export HATCH_BUILD_NO_HOOKS := true
+
+.PHONY: run test lint docs bench clean
 
 run: $(VENV)/.run
 	@fluxres start --size 4 sh examples/tour.sh
 
 test: $(VENV)/.dev
-	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 tmux
+	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 tmux groff-base
 	@scripts/need-packages gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev
 	@scripts/get-promtool $(VENV)/bin
 	@$(VENV)/bin/python -m compileall -q fluxres
@@ -21,6 +24,9 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy --strict fluxres
 	$(VENV)/bin/lint-imports
+
+docs: $(VENV)/.run
+	$(VENV)/bin/python -m scripts.reference
 
 bench: $(VENV)/.run
 	$(VENV)/bin/pip install --quiet --editable '.[bench]'

@@ -30,7 +30,8 @@ class UsageError(Exception):
 class Parser(argparse.ArgumentParser):
     """An argparse parser that fails in one line, and can leave a command's last words unparsed."""
 
-    def __init__(self, name: str, description: str, example: str) -> None:
+    def __init__(self, name: str, description: str, example: str, notes: str = "") -> None:
+        self.example, self.notes = example, notes
         self.flags: dict[str, argparse.Action] = {}  # By each spelling, such as -s and --size.
         self.positionals: list[argparse.Action] = []
         self.rest_name, self.words_before_rest = "", 0  # See `add_rest`.
@@ -48,7 +49,8 @@ class Parser(argparse.ArgumentParser):
 
     def format_help(self) -> str:
         self.formatter_class = argparse.RawDescriptionHelpFormatter
-        return super().format_help()
+        more = f"\nThe rare cases are in 'man {self.prog.replace(' ', '-')}'.\n"
+        return super().format_help() + more * bool(self.notes)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{brief(message, 400)} (see '{self.prog} --help')")

@@ -14,7 +14,7 @@ class Command(NamedTuple):
     def load(self, name: str) -> tuple[Parser, Callable[[Args], int | None]]:
         """Import the command's file, and return its parser and its `run` function."""
         module = importlib.import_module(f"fluxres.cli.{self.file}")
-        parser = Parser(name, module.__doc__ or "", module.EXAMPLE)
+        parser = Parser(name, module.__doc__ or "", module.EXAMPLE, vars(module).get("NOTES", ""))
         module.configure(parser)
         return parser, module.run
 

@@ -18,6 +18,8 @@ class Attribute(Struct):
 
 
 class GetAttribute(Rpc[Attribute], forbid_unknown_fields=False):
+    """One of a broker's attributes."""
+
     topic = "attr.get"
     name: str
 
@@ -27,28 +29,40 @@ class AttributeNames(Struct):
 
 
 class ListAttributes(Rpc[AttributeNames], forbid_unknown_fields=False):
+    """The names of a broker's attributes."""
+
     topic = "attr.list"
 
 
 class GetConfig(Rpc[Json], forbid_unknown_fields=False):
+    """The configuration. Guests get only the keys that hold no secret."""
+
     topic = "config.get"
 
 
 class Subscribe(Rpc[None], forbid_unknown_fields=False, rename={"prefix": "topic"}):
+    """Receive the events whose topics begin with this text."""
+
     topic = "event.subscribe"
     prefix: str
 
 
 class Unsubscribe(Subscribe):
+    """Undo one subscription."""
+
     topic = "event.unsubscribe"
 
 
 class AddService(Rpc[None], forbid_unknown_fields=False):
+    """Have the requests of a service sent to this client."""
+
     topic = "service.add"
     service: str
 
 
 class RemoveService(AddService):
+    """Stop serving a service that this client added."""
+
     topic = "service.remove"
 
 
@@ -67,21 +81,29 @@ class LoadedModules(Struct):
 
 
 class ListModules(Rpc[LoadedModules], forbid_unknown_fields=False):
+    """The modules that a broker has loaded."""
+
     topic = "module.list"
 
 
 class LoadModule(Rpc[None], forbid_unknown_fields=False):
+    """Load a module on one broker."""
+
     topic = "module.load"
     name: str
 
 
 class RemoveModule(Rpc[None], forbid_unknown_fields=False):
+    """Unload a module."""
+
     topic = "module.remove"
     name: str
     force: bool = False  # Go on even if that ends jobs.
 
 
 class ReloadModule(RemoveModule):
+    """Unload a module, and load it again."""
+
     topic = "module.reload"
 
 
@@ -121,6 +143,8 @@ class ClearLog(Rpc[None], forbid_unknown_fields=False):
 
 
 class LogEntry(Rpc[None]):
+    """Add an entry to a broker's log."""
+
     topic = "broker.log"
     timestamp: float
     rank: int
@@ -134,6 +158,8 @@ class Identity(Struct):
 
 
 class Identify(Rpc[Identity]):
+    """Which process a broker is, to tell a restart."""
+
     topic = "overlay.identify"
 
 

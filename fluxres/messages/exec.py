@@ -166,6 +166,8 @@ class Devices(Struct):
 
 
 class Cpus(Rpc[Devices]):
+    """The CPUs and GPUs of a rank's machine."""
+
     topic = "exec.cpus"
 
 
@@ -187,6 +189,8 @@ class CloseInput(Rpc[None]):
 
 
 class Resize(Rpc[None]):
+    """Change the size of a job's terminal."""
+
     topic = "exec.resize"
     key: Key
     rows: Count

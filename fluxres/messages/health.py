@@ -9,6 +9,8 @@ class CheckResult(Struct):
 
 
 class RunCheck(Rpc[CheckResult]):
+    """Run a health check on the rank that gets this."""
+
     topic = "health.run"
     command: list[str]
     timeout: Seconds

@@ -35,6 +35,8 @@ class OneJob(Struct):
 
 
 class ListId(Rpc[OneJob]):
+    """One job, with Flux's attributes."""
+
     topic = "job-list.list-id"
     id: int
     attrs: Attrs
@@ -42,6 +44,8 @@ class ListId(Rpc[OneJob]):
 
 
 class ListAttrs(Rpc[Json]):
+    """The attributes that `job-list` can tell of a job."""
+
     topic = "job-list.list-attrs"
 
 
@@ -63,6 +67,8 @@ class History(Rpc[Ids]):
 
 
 class Lookup(Rpc[Json]):
+    """A job's jobspec, R or eventlogs, by Flux's keys."""
+
     topic = "job-info.lookup"
     id: int
     keys: Annotated[list[str], Meta(max_length=100)]
@@ -74,6 +80,8 @@ class Entry(Struct):
 
 
 class EventlogWatch(Rpc[Entry]):
+    """Follow one of a job's eventlogs, as Flux's tools do."""
+
     topic = "job-info.eventlog-watch"
     id: int
     path: str

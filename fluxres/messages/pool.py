@@ -18,6 +18,8 @@ class Progress(Struct, omit_defaults=True):
 
 
 class Acquire(Rpc[Progress]):
+    """Wait for a lease on items of pools."""
+
     topic = "pool.acquire"
     pools: dict[str, Any]  # Counts. The handler checks them, since a bad one is EINVAL.
     ttl: Seconds = TTL_S
@@ -41,11 +43,15 @@ class Renewed(Struct):
 
 # A holder may send back a whole response of `acquire`, so these two pass over its other keys.
 class Renew(Rpc[Renewed], forbid_unknown_fields=False):
+    """Keep a lease for another ttl."""
+
     topic = "pool.renew"
     key: str
 
 
 class Release(Rpc[None], forbid_unknown_fields=False):
+    """End a lease."""
+
     topic = "pool.release"
     key: str
 
@@ -77,10 +83,14 @@ class Pools(Struct):
 
 
 class List(Rpc[Pools]):
+    """Each pool's supply, leases and queue."""
+
     topic = "pool.list"
 
 
 class Watch(Rpc[Pools]):
+    """What `pool.list` says, at first and after each change."""
+
     topic = "pool.watch"
 
 
@@ -132,6 +142,8 @@ class Want(Struct, array_like=True):
 
 
 class UpdateJobs(Rpc[None]):
+    """The job manager's changes to the leases of its jobs."""
+
     topic = "pool.jobs-update"
     release: list[str]
     want: list[Want]

@@ -82,15 +82,21 @@ class Done(Struct, omit_defaults=True):
 
 
 class Drain(Terms, Rpc[Done]):
+    """Give nodes no new work. It answers once that is on disk."""
+
     topic = "resource.drain"
     targets: str
 
 
 class Down(Drain):
+    """Drain nodes, and end the jobs on them."""
+
     topic = "resource.down"
 
 
 class Undrain(Terms, Rpc[Done]):
+    """Lift drains."""
+
     topic = "resource.undrain"
     targets: str
     only: str | None = None
@@ -122,6 +128,8 @@ class Imported(Struct):
 
 
 class Import(Rpc[Imported]):
+    """Add the drains and undrains of another eventlog."""
+
     topic = "resource.import"
     nodelist: str  # The instance's hosts, as the client saw them.
     events: list[PastEvent]
@@ -158,6 +166,8 @@ class Windows(Struct):
 
 
 class MaintenanceAdd(Terms, Rpc[Window]):
+    """Plan a window in which nodes are out of service."""
+
     topic = "resource.maintenance-add"
     targets: str
     end: Seconds
@@ -166,11 +176,15 @@ class MaintenanceAdd(Terms, Rpc[Window]):
 
 
 class MaintenanceCancel(Terms, Rpc[Done]):
+    """Call windows off, or end them early."""
+
     topic = "resource.maintenance-cancel"
     ids: list[Count]
 
 
 class MaintenanceList(Rpc[Windows]):
+    """The windows that are under way or ahead."""
+
     topic = "resource.maintenance-list"
 
 
@@ -214,6 +228,8 @@ class PoolList(Struct):
 
 
 class Pools(Rpc[PoolList]):
+    """The supply of each pool."""
+
     topic = "resource.pools"
 
 
@@ -228,6 +244,8 @@ class Supply(Rpc[Done]):
 
 
 class PoolDrain(Terms, Rpc[Done]):
+    """Take named items of a pool out of service."""
+
     topic = "resource.pool-drain"
     pool: str
     items: list[str]
@@ -235,6 +253,8 @@ class PoolDrain(Terms, Rpc[Done]):
 
 
 class PoolUndrain(PoolDrain):
+    """Put named items of a pool back into service."""
+
     topic = "resource.pool-undrain"
     only: str | None = None
     overrule: bool = False  # Only admins drain items, so these two make no difference.
@@ -252,6 +272,8 @@ class Joined(Struct):
 
 
 class Join(Rpc[Joined]):
+    """Find a rank for a host that joins."""
+
     topic = "resource.join"
     host: str
     named: bool = True  # Whether a person chose the host's name.
@@ -270,6 +292,8 @@ class Resized(Struct, omit_defaults=True):
 
 
 class Remove(Terms, Rpc[Resized]):
+    """Take nodes out of the instance."""
+
     topic = "resource.remove"
     targets: str
     force: bool = False
@@ -281,6 +305,8 @@ class Restored(Struct):
 
 
 class Restore(Terms, Rpc[Restored]):
+    """Undo the removal of nodes."""
+
     topic = "resource.restore"
     targets: str
 
@@ -300,6 +326,8 @@ class Reload(Rpc[Resized]):
 
 
 class Reconfigure(Rpc[Resized]):
+    """Have rank 0 read its config again, and apply it."""
+
     topic = "resource.reconfigure"
     force: bool = False
     dry_run: bool = False
@@ -329,6 +357,8 @@ Step = Literal["input", "probe", "hostname"]
 
 
 class Gather(Rpc[Gathered]):
+    """Between brokers: collect what hwloc finds on some ranks."""
+
     topic = "resource.gather"
     step: Step
     ranks: IdSet
@@ -366,10 +396,14 @@ class DiscoverKeys(Strict):
 
 
 class Discover(DiscoverKeys, Rpc[Discovered]):
+    """The resources as R, counts, hwloc XML or JGF. Unknown ranks are probed first."""
+
     topic = "resource.discover"
 
 
 class DiscoverByDigest(DiscoverKeys, Rpc[bytes]):
+    """Between brokers: `discover`, with its responses in the content cache."""
+
     topic = "resource.discover-by-digest"
 
 
@@ -386,6 +420,8 @@ class Availability(Struct, omit_defaults=True):
 
 
 class Monitor(Rpc[Availability]):
+    """Which ranks are up and which are down, and then each change."""
+
     topic = "resource.monitor"
     batch: Seconds = 0.0
     since: Since | None = None
@@ -403,10 +439,14 @@ class Acquired(Struct, omit_defaults=True):
 
 
 class Acquire(Rpc[Acquired]):
+    """What a scheduler may use, and each change of that (RFC 28)."""
+
     topic = "resource.acquire"
 
 
 class AcquireMute(Rpc[None]):
+    """Spare schedulers the news of each rank's going. Flux's shutdown script sends it."""
+
     topic = "resource.acquire-mute"
 
 
@@ -418,11 +458,15 @@ class Events(Struct, omit_defaults=True):
 
 
 class Journal(Rpc[Events]):
+    """The eventlog, and then each new event (RFC 44)."""
+
     topic = "resource.journal"
     since: Since | None = None
 
 
 class Sync(Rpc[None]):
+    """Answers once all that rank 0 has seen so far is published, and stored if it can be."""
+
     topic = "resource.sync"
 
 
@@ -461,11 +505,15 @@ class Statuses(Struct, omit_defaults=True):
 
 
 class Status(Rpc[Statuses]):
+    """The nodes as an admin sees them, with their drains."""
+
     topic = "resource.status"
     drains: bool = True
 
 
 class StatusByDigest(Rpc[bytes]):
+    """Between brokers: `status`, with its response in the content cache."""
+
     topic = "resource.status-by-digest"
     drains: bool = True
 
@@ -478,6 +526,8 @@ class SchedStatuses(Struct, omit_defaults=True):
 
 
 class SchedStatus(Rpc[SchedStatuses]):
+    """All resources, those that are down and those that are allocated, as R."""
+
     topic = "resource.sched-status"
 
 
@@ -502,6 +552,8 @@ class Totals(Struct):
 
 
 class Summary(Rpc[Totals]):
+    """Counts of nodes, cores and GPUs, for metrics."""
+
     topic = "resource.summary"
 
 
@@ -530,6 +582,8 @@ class Explanations(Struct):
 
 
 class Explain(Rpc[Explanations]):
+    """Why nodes are down, and which source gave each of their facts."""
+
     topic = "resource.explain"
     targets: str
 
@@ -541,6 +595,8 @@ class CompactGraph(Struct):
 
 
 class Graph(Rpc[CompactGraph]):
+    """The graph above the nodes, in a compact form."""
+
     topic = "resource.graph"
 
 
@@ -571,6 +627,8 @@ class HealthStatus(Struct):
 
 
 class Health(Rpc[HealthStatus]):
+    """The health check, and which nodes fail it."""
+
     topic = "resource.health"
 
 
@@ -592,6 +650,8 @@ class PastEvents(Struct):
 
 
 class History(Rpc[PastEvents]):
+    """The past events of some nodes. Times are seconds since 1970."""
+
     topic = "resource.history"
     targets: str
     since: Seconds = 0.0
@@ -603,6 +663,8 @@ class History(Rpc[PastEvents]):
 
 
 class StatusAt(Rpc[Statuses]):
+    """What `resource.status` would have said at a past time."""
+
     topic = "resource.status-at"
     time: Seconds
 
@@ -645,6 +707,8 @@ class Account(Struct):
 
 
 class Report(Rpc[Account]):
+    """Availability and lost node-hours over a period."""
+
     topic = "resource.report"
     since: Seconds = 0.0
     until: Seconds = LATEST

@@ -12,7 +12,7 @@ EXAMPLE = "fluxres pool set licence 12"
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("name", metavar="POOL")
+    parser.add_argument("name", metavar="POOL", help="its name")
     parser.add("size SIZE", "0 or more", type=whole_number(0, MAX_SIZE))
     parser.add_json()
 
