@@ -69,24 +69,14 @@ class Broker:
         self.logs = LogBuffer(rank, self._forward_log)
         self.clients: dict[str, Connection] = {}
         self._names_given = 0
-        self.members_changed, self.reconfigured = self.overlay.members_changed, self.config.reloaded
-        self.stopped_modules = self.lifecycle.modules_stopped
 
     @property
     def settings(self) -> Settings:
         return self.config.settings
 
-    @settings.setter
-    def settings(self, settings: Settings) -> None:
-        self.config.settings = settings
-
     @property
     def has_quorum(self) -> bool:
         return self.overlay.has_quorum
-
-    @property
-    def ends_instance(self) -> bool:
-        return self.lifecycle.ends_instance
 
     def new_name(self) -> str:
         """A sender's name, which no other has had in this instance."""
@@ -104,7 +94,6 @@ class Broker:
             tree=Tree(self.overlay),
             lifecycle=self.lifecycle,
             services=LocalServices(self.router, self.new_name),
-            broker=self,
         )
 
     def _register_builtins(self) -> None:

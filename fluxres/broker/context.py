@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from fluxres.broker.changed import Changed
 from fluxres.broker.clock import Clock
@@ -14,9 +14,6 @@ from fluxres.broker.services import LocalServices
 from fluxres.broker.settings import Settings
 from fluxres.broker.tree import Tree
 from fluxres.config.site import Site
-
-if TYPE_CHECKING:
-    from fluxres.broker.broker import Broker
 
 T = TypeVar("T")
 
@@ -78,7 +75,6 @@ class Context:
     tree: Tree
     lifecycle: Lifecycle
     services: LocalServices
-    broker: "Broker"  # Only for the modules that are not ported yet.
 
     def __post_init__(self) -> None:
         self.log = logging.getLogger(self.name)

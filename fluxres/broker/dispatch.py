@@ -95,7 +95,7 @@ class Dispatcher(Port):
                 f"if this command is newer than rank {self._context.rank}, upgrade fluxres there",
             )
         method = handler.method
-        if not (request.is_owner or method.guests or method.served in self.module.open_to_guests):
+        if not (request.is_owner or method.guests):
             raise OSError(
                 errno.EPERM, f"only the instance's owner may use {topic}: guests may only read"
             )

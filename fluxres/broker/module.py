@@ -21,13 +21,10 @@ class Module:
 
     service = ""  # The first word of its topics, if that is not the module's name.
     defers_to_rank_0 = False  # Whether requests that it has no handler for go on to rank 0.
-    open_to_guests: tuple[str, ...] = ()  # Only for the modules that are not ported yet.
 
     def __init__(self, context: Context) -> None:
         self.context = self.__context = context  # A subclass may use the public name for its own.
         self.name, self.rank, self.log = context.name, context.rank, context.log
-        # These three are also only for the modules that are not ported yet.
-        self.broker, self.caller, self.tasks = context.broker, context.client, context.tasks
 
     async def start(self) -> None:
         """Runs before the first request. If it raises, the module is not loaded."""

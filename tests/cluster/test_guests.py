@@ -149,7 +149,6 @@ def test_every_method_that_is_open_to_guests_is_tried():
                 if isinstance(kind, type) and kind.__module__ == found.name:
                     marked = (getattr(member, "method", None) for member in vars(kind).values())
                     topics |= {m.topic(service) for m in marked if type(m) is Method and m.guests}
-                    topics |= {f"{service}.{m}" for m in getattr(kind, "open_to_guests", ())}
     assert topics - REQUESTS.keys() - OWN_JOBS_ONLY.keys() == {
         "event.subscribe",
         "event.unsubscribe",
