@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 
 import pytest
 
@@ -46,3 +47,20 @@ def test_the_module_example(instance, tmp_path):
     client = instance("--size", 2, env=env).client(1)
     assert client.rpc("clock.now")["rank"] == 0
     assert list(client.stream("clock.ticks", {"count": 2})) == [{"tick": 0}, {"tick": 1}]
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([a-z_]+/[\w/.-]*)`", (ROOT / "docs/architecture.md").read_text())
+    assert [p for p in paths if not ((ROOT / "fluxres" / p).exists() or (ROOT / p).exists())] == []
+
+
+def test_the_request_that_the_architecture_adds(instance, tmp_path):
+    declaration, handler = blocks("docs/architecture.md", "python")
+    imports = "from fluxres.modules.content.service import ContentModule, rpc"
+    source = (
+        f"{imports}\n{declaration}\nclass Content(ContentModule):\n{textwrap.indent(handler, '  ')}"
+    )
+    (tmp_path / "more.py").write_text(source)
+    (tmp_path / "more.toml").write_text('modules = [{name = "content", class = "more:Content"}]')
+    client = instance(env={"PYTHONPATH": str(tmp_path), "FLUXRES_RC_PATH": str(tmp_path)}).client()
+    assert client.rpc("content.has", {"digest": "x"}) == {"is_cached": False}
