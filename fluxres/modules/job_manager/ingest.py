@@ -1,5 +1,6 @@
 """Takes jobs in: checks a request, and stores its jobs, all or none."""
 
+import contextlib
 import errno
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -219,9 +220,10 @@ class Ingest:
         for blob in blobs:
             self._blobs.remember(blob.digest, blob.data)
         new = [self._jobs.active[id_] for id_ in range(first, first + stored)]
-        async for jobs in self._jobs.paced(new):
-            for job in jobs:
-                self._admit(job, is_whole=stored == len(copies))
+        with contextlib.suppress(OSError):  # The log has closed. The next start admits the rest.
+            async for jobs in self._jobs.paced(new):
+                for job in jobs:
+                    self._admit(job, is_whole=stored == len(copies))
         return outcome
 
     def finish_admissions(self) -> None:
