@@ -123,6 +123,8 @@ FLUXRES = Group(
         "submit": Command("queue jobs", "job.submit"),
         "bulksubmit": Command("queue a job for each line of a file", "job.bulksubmit"),
         "alloc": Command("start a child instance on an allocation", "job.alloc"),
+        "batch": Command("queue a script that runs in a child instance", "batch"),
+        "nest": Command("be a broker of a batch job's instance; its shell runs this", "job.nest"),
         "jobs": Command("list jobs", "job.listing"),
         "cancel": Command("cancel jobs", "job.cancel"),
         "job": Group("look into a job, wait for it, or change it", "fluxres job info 12", {**_JOB}),

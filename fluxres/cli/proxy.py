@@ -1,7 +1,8 @@
 """Run a command, or a shell, whose fluxres and flux commands reach another instance.
 
-TARGET is local://PATH, or ssh://[USER@]HOST[:PORT]/PATH for a broker's socket on another machine.
-FLUX_SSH names the ssh program. As in Flux, COMMAND's words are joined and given to $SHELL -c.
+TARGET is a batch job's ID, ID/ID for one inside that, local://PATH, or
+ssh://[USER@]HOST[:PORT]/PATH for a broker's socket on another machine. FLUX_SSH names the ssh
+program. As in Flux, COMMAND's words are joined and given to $SHELL -c.
 """
 
 import contextlib
@@ -22,9 +23,10 @@ from fluxres.model.errors import InputError, quote
 from fluxres.process.errors import cannot_run
 from fluxres.process.tree import die_with_parent
 
-EXAMPLE = "fluxres proxy ssh://n0/run/fluxres/local fluxres top"
+EXAMPLE = "fluxres proxy 12 fluxres jobs\nfluxres proxy ssh://n0/run/fluxres/local fluxres top"
 
 _POLL_S = 0.02
+_LAST_WORDS_S = 1.0  # For a command that itself asked for the shutdown.
 
 
 def configure(parser: Parser) -> None:
@@ -61,7 +63,11 @@ def uri_of(target: str) -> contextlib.AbstractContextManager[str]:
         return contextlib.nullcontext(target)
     if target.lower().startswith("ssh://"):
         return _ssh_tunnel(target)
-    raise InputError(f"no instance {quote(target)}: write local://PATH or ssh://HOST/PATH")
+    if "://" in target or not target:
+        raise InputError(f"no instance {quote(target)}: write ID, local://PATH or ssh://HOST/PATH")
+    from fluxres.cli.job.children import child_uri
+
+    return child_uri(target.removesuffix("?local"))
 
 
 @contextlib.contextmanager
@@ -104,6 +110,7 @@ def _start(argv: list[str], **options: Any) -> "subprocess.Popen[bytes]":
 def _hang_up_with(client: Client, child: "subprocess.Popen[bytes]") -> None:
     with contextlib.suppress(OSError):
         client.next_event()  # It has subscribed to none, so this ends only with the connection.
+    time.sleep(_LAST_WORDS_S)
     if child.returncode is None:
         tell("the connection to the instance is lost")
         child.send_signal(signal.SIGHUP)

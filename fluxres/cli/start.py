@@ -13,6 +13,7 @@ import socket
 import sys
 
 from fluxres.broker import loader, rc
+from fluxres.broker.launch.command import Command
 from fluxres.broker.launch.folders import default_statedir
 from fluxres.broker.launch.pmi import Pmi, refuse_bare_srun
 from fluxres.broker.launch.rendezvous import meet
@@ -148,11 +149,10 @@ def completed(settings: Settings, sched: str | None) -> Settings:
     return settings._replace(rc=entries, sched=sched or "", open_files=open_files)
 
 
-def launch(settings: Settings, args: Args) -> int:
+def launch(settings: Settings, args: Args, environment: dict[str, str] | None = None) -> int:
     is_rank_0 = not (settings.endpoints and settings.endpoints.rank)
-    return run_instance(
-        completed(settings, args.sched), args.command or (_shell() if is_rank_0 else [])
-    )
+    words = args.command or (_shell() if is_rank_0 else [])
+    return run_instance(completed(settings, args.sched), Command(words, environment))
 
 
 def _shell() -> list[str]:

@@ -8,6 +8,8 @@ from fluxres.client.session import Notice
 
 if TYPE_CHECKING:
     from fluxres.client.aio import AsyncClient, AsyncStream
+    from fluxres.client.jobs.executor import Executor, JobError
+    from fluxres.client.jobs.handle import Job, submit
     from fluxres.client.resources import resource_graph, resource_set
     from fluxres.client.view import ResourceUpdate
     from fluxres.client.watch import watch_resources
@@ -16,12 +18,16 @@ __all__ = [
     "AsyncClient",
     "AsyncStream",
     "Client",
+    "Executor",
+    "Job",
+    "JobError",
     "Notice",
     "ResourceUpdate",
     "Stream",
     "resource_graph",
     "resource_set",
     "resuming",
+    "submit",
     "watch_resources",
 ]
 
@@ -29,9 +35,13 @@ __all__ = [
 _LAZY = {
     "AsyncClient": "aio",
     "AsyncStream": "aio",
+    "Executor": "jobs.executor",
+    "Job": "jobs.handle",
+    "JobError": "jobs.executor",
     "ResourceUpdate": "view",
     "resource_graph": "resources",
     "resource_set": "resources",
+    "submit": "jobs.handle",
     "watch_resources": "watch",
 }
 

@@ -167,6 +167,7 @@ class Attempt(Struct):
 class Details(Struct):
     row: Row
     mode: str
+    takes_input: bool  # Whether any client may give it input, as for a job of stock `flux submit`.
     jobspec: Json  # As updates have left it. It has the environment only if that was asked for.
     R: Json | None
     tasks: Tasks | None
@@ -256,6 +257,7 @@ class Cancel(Rpc[Counted]):
     ids: list[int] | None = None
     all: bool = False
     note: str = ""
+    if_active: bool = False  # Pass over those of `ids` that have ended.
 
 
 class Kill(Rpc[None]):

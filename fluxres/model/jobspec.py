@@ -21,7 +21,14 @@ from fluxres.model.jobspec_fields import (
     variables,
 )
 from fluxres.model.pools import Wants, decode_wants
-from fluxres.model.shell_options import ShellOptions, Stream, decode_options, encode_options, given
+from fluxres.model.shell_options import (
+    PerResource,
+    ShellOptions,
+    Stream,
+    decode_options,
+    encode_options,
+    given,
+)
 
 MAX_ATTEMPTS = 1000
 MAX_GRACE_S = 3600.0
@@ -79,6 +86,12 @@ class Jobspec(NamedTuple):
     files: tuple[JobFile, ...] = ()
     bank: str = ""  # This and the next are labels, which listings show.
     project: str = ""
+
+    @property
+    def is_instance(self) -> bool:
+        """Whether its tasks are the brokers of a child instance, as those of a batch job are."""
+        is_one_a_node = self.options.per_resource == PerResource("node")
+        return self.command[:2] in (("fluxres", "nest"), ("flux", "broker")) and is_one_a_node
 
     @property
     def stdout(self) -> Stream:

@@ -9,8 +9,8 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Sequence
 
+from fluxres.broker.launch.command import PASSED_SIGNALS, Command
 from fluxres.broker.launch.supervisor import Supervisor
 from fluxres.broker.settings import Settings
 from fluxres.process import tree
@@ -19,12 +19,13 @@ from fluxres.shell.processes import end_shells
 _POLL_SHELLS_S = 0.01
 
 
-def run_instance(settings: Settings, command: Sequence[str]) -> int:
+def run_instance(settings: Settings, command: Command) -> int:
     """Run an instance to its end, and return the status to exit with."""
     ignored = {
         number for number in tree.ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_IGN
     }
-    awaited = {*tree.ENDING_SIGNALS, signal.SIGCHLD} - (ignored & {signal.SIGHUP})  # nohup.
+    ending = set(tree.ENDING_SIGNALS) - (ignored & {signal.SIGHUP})  # nohup.
+    awaited = {*ending, *PASSED_SIGNALS, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     tree.become_subreaper()
@@ -44,7 +45,7 @@ def run_instance(settings: Settings, command: Sequence[str]) -> int:
             with contextlib.suppress(OSError):
                 ours.send(bytes([info.si_signo, from_terminal]))
     if os.WIFSIGNALED(ended[1]):
-        end_shells(lambda: not signal.sigtimedwait(awaited - {signal.SIGCHLD}, _POLL_SHELLS_S))
+        end_shells(lambda: not signal.sigtimedwait(ending, _POLL_SHELLS_S))
         tree.kill_descendants()
         Supervisor.remove_rundir(os.fsdecode(ours.recv(4096)))
         print("fluxres: the instance's supervisor was killed", file=sys.stderr)

@@ -11,10 +11,12 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
+from fluxres.broker.launch import command as commands
 from fluxres.broker.launch.brokerprocess import run_broker
+from fluxres.broker.launch.command import PASSED_SIGNALS, Command
 from fluxres.broker.launch.folders import make_rundir
 from fluxres.broker.launch.progress import Progress, name_missing
 from fluxres.broker.settings import Settings
@@ -22,6 +24,7 @@ from fluxres.model.duration import format_duration, parse_typed_duration
 from fluxres.model.errors import describe, inert
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.process import tree
+from fluxres.process.environment import given_environment
 from fluxres.process.errors import cannot_run
 from fluxres.shell.processes import end_shells
 
@@ -39,14 +42,14 @@ class _Failure(Exception):
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, command: Sequence[str], front: socket.socket) -> None:
+    def __init__(self, settings: Settings, command: Command, front: socket.socket) -> None:
         self._settings, self._command, self._front = settings, command, front
         self._brokers: dict[int, int] = {}  # The rank of each living pid.
         self._exits: dict[int, int] = {}  # The status of each pid that has ended.
         self._ranks = (
             IdSet([settings.endpoints.rank]) if settings.endpoints else IdSet.below(settings.size)
         )
-        self._leader = self._command_pid = 0
+        self._leader = self._command_pid = self._waiter_pid = 0
         self._online, self._ready, self._error = EMPTY, False, ""
         self._signal = 0  # The signal that asked for the end.
         self._progress = Progress(settings.site.nodes, settings.size)
@@ -80,11 +83,13 @@ class Supervisor:
     def _catch_signals(self) -> None:
         """Only the front's word counts: a signal to the whole group reaches it too."""
         tree.become_subreaper()
+        if self._command.is_in_job and not os.isatty(0):
+            os.setpgid(0, 0)  # The job's shell signals the front's group.
         self._wakeup, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_SETMASK, tree.ENDING_SIGNALS)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [*tree.ENDING_SIGNALS, *PASSED_SIGNALS])
 
     def _make_rundir(self) -> None:
         rundir = make_rundir()
@@ -150,16 +155,18 @@ class Supervisor:
             if self._error:
                 print(f"fluxres: {inert(self._error)}", file=sys.stderr)
             return 0
-        if self._command:
+        if self._command.words:
             self._start_command()
         else:
             print(f"FLUXRES_URI={self._settings.uri(0)}", flush=True)
-        self._wait(
-            lambda: bool(self._signal or self._exits.keys() & {self._leader, self._command_pid})
-        )
+        self._wait_for_process(self._command_pid)
+        if self._command_pid in self._exits and not (self._signal or self._leader in self._exits):
+            self._after_command()
+        if self._command.is_in_job and self._is_job_ending():
+            self._wait(lambda: not self._command_pid or self._command_pid in self._exits)
         if self._signal:
             self._end_command(0, self._signal)
-            return self._exits.get(self._command_pid, 128 + self._signal if self._command else 0)
+            return self._exits.get(self._command_pid, self._command_pid and 128 + self._signal)
         crash = self._exits.get(self._leader, 0)
         self._end_command(_LAST_WORDS_S, signal.SIGTERM)
         if crash:
@@ -167,15 +174,36 @@ class Supervisor:
             raise _Failure(self._error or f"rank 0 {how}, which ends the instance", crash)
         return self._exits.get(self._command_pid, 0)
 
+    def _wait_for_process(self, pid: int) -> None:
+        """Until it exits, or the instance must end."""
+        self._wait(lambda: bool(self._signal or self._exits.keys() & {self._leader, pid}))
+
+    def _after_command(self) -> None:
+        settings, uri = self._settings, self._settings.uri(0)
+        if not self._command.waits_for_jobs:
+            commands.tell_of_cut_jobs(uri, keeps_queue=settings.statedir != settings.rundir)
+        elif any(commands.count_jobs(uri)):
+            self._waiter_pid = tree.fork(partial(commands.wait_for_jobs, uri))
+            self._wait_for_process(self._waiter_pid)
+
+    def _is_job_ending(self) -> bool:
+        """A job's shell ends it by a SIGTERM to every process, and keeps the grace period itself.
+
+        So if this process has had one too, the command needs no second one.
+        """
+        patience_s = _LAST_WORDS_S if self._signal == signal.SIGTERM else 0
+        return signal.sigtimedwait([signal.SIGTERM], patience_s) is not None
+
     def _start_command(self) -> None:
-        uri, program = self._settings.uri(0), self._command[0]
+        uri, program = self._settings.uri(0), self._command.words[0]
+        environment = self._command.environment
         if not program:
             raise _Failure("the name of COMMAND is empty: say what to run", 127)
         try:
             self._command_pid = os.posix_spawnp(
                 program,
-                list(self._command),
-                os.environ | {"FLUXRES_URI": uri, "FLUX_URI": uri},
+                list(self._command.words),
+                dict(environment or given_environment()) | {"FLUXRES_URI": uri, "FLUX_URI": uri},
                 setsigmask=[],
                 setsigdef=[signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT],
             )
@@ -236,11 +264,20 @@ class Supervisor:
                 self._reap()
 
     def _on_signal(self, number: int, from_terminal: int) -> None:
-        if not (from_terminal and self._command_pid and number != signal.SIGHUP):
+        if number in PASSED_SIGNALS:
+            self._pass_on(number)
+        elif not (from_terminal and self._command_pid and number != signal.SIGHUP):
             self._signal = self._signal or number
+
+    def _pass_on(self, number: int) -> None:
+        if self._command_pid and self._command_pid not in self._exits:
+            tree.signal_all([self._command_pid], number)
+        if self._command.is_in_job and self._ready and 0 in self._ranks:
+            commands.signal_jobs(self._settings.uri(0), number)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if self._brokers.pop(ended[0], None) is not None or ended[0] == self._command_pid:
+                is_ours = ended[0] in (self._command_pid, self._waiter_pid)
+                if self._brokers.pop(ended[0], None) is not None or is_ours:
                     self._exits[ended[0]] = tree.shell_status(ended[1])

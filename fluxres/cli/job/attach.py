@@ -7,7 +7,7 @@ import threading
 
 from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.job.console import Console, Output, has_input
+from fluxres.cli.job.console import Console, Output
 from fluxres.cli.job.ids import add_id
 from fluxres.client.jobs.connection import JobClient
 
@@ -31,7 +31,9 @@ def run(args: Args) -> int:
     with JobClient() as client:
         details = client.rpc("job-manager.lookup", {"id": args.id})
         console = Console(client, args.id)
-        if details.get("takes_input") and has_input() and not args.read_only:
+        system = details["jobspec"].get("attributes", {}).get("system", {})
+        has_file = "input" in system.get("shell", {}).get("options", {})
+        if details["takes_input"] and not (has_file or args.read_only):
             console.pass_input_on(args.stdin_ranks)
         logs = ["eventlog"] * args.show_events + ["exec"] * args.show_exec
         printers = [

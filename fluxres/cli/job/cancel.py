@@ -47,5 +47,5 @@ def run(args: Args) -> None:
 
 def cancel_found(client: JobClient, ids: list[int], note: str = "") -> int:
     """Cancel jobs that a listing found. Those that have ended since are passed over."""
-    request = {"ids": ids, "note": note}
+    request = {"ids": ids, "note": note, "if_active": True}
     return int(client.rpc("job-manager.cancel", request)["count"])

@@ -13,11 +13,10 @@ from fluxres.client import Client
 from fluxres.client.jobs.connection import JobClient
 from fluxres.client.jobs.follow import Chunk, Input, follow, is_per_task
 from fluxres.model.idset import IdSet
-from fluxres.wire.jobio import STDERR, STDOUT
+from fluxres.wire.jobio import MAX_INPUT_BYTES, STDERR, STDOUT
 from fluxres.wire.message import Json
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
-_STDIN_CHUNK_BYTES = 2**16
 
 
 class Output:
@@ -79,8 +78,14 @@ class Console:
 
     def show(self, output: Output, *, files: bool) -> int:
         """Follow the job to its end, and return the status to exit with."""
-        on_slow = reason_teller(self._client, self._id)
-        items = follow(self._client, self._id, files=files, on_news=self._on_news, on_slow=on_slow)
+        items = follow(
+            self._client,
+            self._id,
+            files=files,
+            feeder=self._input,
+            on_failure=lambda failure: tell(f"job {self._id}: {describe_failure(failure)}"),
+            on_slow=reason_teller(self._client, self._id),
+        )
         with contextlib.ExitStack() as restoring:
             for item in items:
                 if isinstance(item, Chunk):
@@ -98,12 +103,6 @@ class Console:
                     row = item["finish"]
         status = report(row)
         return 128 + self._signals[0] if self._signals and row["t_start"] is None else status
-
-    def _on_news(self, news: Json) -> None:
-        if self._input:
-            self._input.on_news(news)
-        if failure := news.get("failure"):
-            tell(f"job {self._id}: {describe_failure(failure)}")
 
     def _hand_over_terminal(self, tasks: Json, restoring: contextlib.ExitStack) -> None:
         import termios
@@ -151,7 +150,7 @@ class _Stdin:
             try:
                 if self._start is not None and not offset:
                     os.lseek(0, self._start, os.SEEK_SET)
-                return os.read(0, _STDIN_CHUNK_BYTES)
+                return os.read(0, MAX_INPUT_BYTES)
             except BlockingIOError:
                 select.select([0], [], [])
             except OSError:

@@ -7,9 +7,9 @@ import os
 from collections.abc import Sequence
 
 from fluxres.cli.arguments import Args, Parser, UsageError
-from fluxres.client.jobs import options as read
 from fluxres.client.jobs.jobspec import build_jobspec
 from fluxres.client.jobs.options import Options
+from fluxres.client.jobs.submit import submission_keys
 from fluxres.model.errors import InputError, quote
 from fluxres.model.jobspec import decode_jobspec
 from fluxres.wire.message import Json
@@ -38,8 +38,8 @@ def add_slots(parser: Parser) -> None:
     add("-N --nodes N", "spread over N nodes; whole ones without -n")
     add("-n --nslots --ntasks N", "the number of slots (default: 1, or -N)", dest="ntasks")
     add("-c --cores-per-slot --cores-per-task N", "default: 1", dest="cores_per_task")
-    add("-g --gpus-per-slot --gpus-per-task N", "default: 0", dest="gpus_per_task")
-    add("--mem SIZE", "for each slot, such as 15G")
+    add("-g --gpus-per-slot --gpus-per-task N", "or N/node, N/job", dest="gpus_per_task")
+    add("--mem SIZE", "for each slot, such as 15G; or SIZE/core, SIZE/node")
     parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
 
 
@@ -60,12 +60,12 @@ def add_scheduling(parser: Parser) -> None:
     )
     add("--begin-time TIME", "start no earlier, such as +1h or 22:00")
     add("-S --setattr KEY[=VALUE]", "set a key under the jobspec's attributes", action="append")
+    add("--flags FLAGS", "as in Flux: waitable, debug or novalidate", action="append")
     parser.add_flag("--dry-run", "--dry", help="print the jobspec, and submit nothing")
     parser.add_flag("--quiet", help="do not print the id")
 
 
-def add_tasks(parser: Parser) -> None:
-    """What the job's tasks start with, and how they end."""
+def add_environment(parser: Parser) -> None:
     add = parser.add
     add("--cwd DIR", "the working folder (default: this one)")
     add("--env RULE", "NAME=VALUE; or a pattern to keep, -PATTERN, or ^FILE", action="append")
@@ -74,6 +74,12 @@ def add_tasks(parser: Parser) -> None:
         ("--env-file FILE", "^", "read rules for --env, one to a line"),
     ]:
         add(usage, help, action="append", dest="env", type=prefix.__add__)
+
+
+def add_tasks(parser: Parser) -> None:
+    """What the job's tasks start with, and how they end."""
+    add = parser.add
+    add_environment(parser)
     add("--rlimit RULE", "NAME=VALUE; or a pattern to pass on, or -PATTERN", action="append")
     add("--input FILE", "the tasks' stdin")
     add("--output FILE", "for stdout and stderr; tags such as {id} and %%j are replaced")
@@ -106,7 +112,7 @@ def jobspec_of(command: Sequence[str], options: Options) -> Json:
     if not command:
         raise UsageError("COMMAND is needed: say what the job runs, after the options")
     try:
-        options.read("urgency", read.urgency, 0)
+        submission_keys(options)
         jobspec = build_jobspec(command, options)
     except InputError as error:
         raise UsageError(str(error)) from None

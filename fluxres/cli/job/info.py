@@ -1,10 +1,11 @@
 """Show all that is known of a job: what it ran, where and when, what it used, and why it ended.
 
-With KEY, print one of its documents instead: jobspec, R or eventlog.
+With KEY, print one of its documents instead: jobspec, R, eventlog, or a batch job's script.
 """
 
 import os
 import shlex
+import sys
 import time
 from collections.abc import Iterator
 
@@ -16,14 +17,17 @@ from fluxres.cli.output import print_json
 from fluxres.cli.users import user_name
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
-from fluxres.model.errors import count_of, inert
+from fluxres.model.errors import InputError, count_of, inert
 from fluxres.model.jobid import format_f58
+from fluxres.model.jobspec import decode_jobspec
 from fluxres.model.size import format_size
 from fluxres.model.templates import id_values, render
 from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres job info 12\nfluxres job info 12 jobspec"
+
+_SCRIPT = "{{tmpdir}}/script"
 
 Lines = Iterator[tuple[str, object]]
 
@@ -39,11 +43,14 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     with Client() as client:
-        if args.key not in (None, "jobspec"):
+        if args.key not in (None, "jobspec", "script"):
             request = {"id": args.id, "keys": [args.key], "flags": 0}
             print(client.rpc("job-info.lookup", request)[args.key].rstrip("\n"))
             return
         details = client.rpc("job-manager.lookup", {"id": args.id, "environment": args.original})
+    if args.key == "script":
+        sys.stdout.buffer.write(_script_in(details))
+        return
     if args.key or args.json:
         print_json(details[args.key] if args.key else details)
         return
@@ -51,6 +58,13 @@ def run(args: Args) -> None:
         for title, value in part(details):
             if value:
                 print(inert(f"{title + ':':<15}{value}"))
+
+
+def _script_in(details: Json) -> bytes:
+    for file in decode_jobspec(details["jobspec"]).files if details["jobspec"] else ():
+        if file.name == "script":
+            return file.data
+    raise InputError(f"job {details['row']['id']} has no script: only those of 'batch' have one")
 
 
 def _what(details: Json) -> Lines:
@@ -66,6 +80,9 @@ def _what(details: Json) -> Lines:
     system, command = jobspec["attributes"]["system"], jobspec["tasks"][0]["command"]
     values = id_values(row["id"]) | {"cc": row["cc"], "item": row["item"]}
     words = [command] if isinstance(command, str) else command
+    if _SCRIPT in words and "script" in system.get("files", {}):
+        yield "script", f"see 'fluxres job info {row['id']} script'"
+        words = ["SCRIPT", *words[words.index(_SCRIPT) + 1 :]]
     yield "command", shlex.join(render(word, values) for word in words)
     yield "folder", system.get("cwd")
     wanted = (f"{one['scheme']}:{one.get('value', '')}" for one in system.get("dependencies", ()))
@@ -125,5 +142,5 @@ def _how(details: Json) -> Lines:
         core_s = ((row["t_end"] or time.time()) - row["t_start"]) * row["ncores"]
         share = f", {cpu_s / core_s:.0%} of its cores" if core_s > 0 else ""
         yield "CPU time", format_duration(round(cpu_s, 3)) + share
-    yield "peak memory", peak_bytes and format_size(peak_bytes)
+    yield "peak memory", peak_bytes and format_size(round(peak_bytes / 2**20) * 2**20 or peak_bytes)
     yield "status", row["status"] is not None and str(row["status"])

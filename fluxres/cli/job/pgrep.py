@@ -31,14 +31,22 @@ def add_expression(parser: Parser) -> None:
 def configure(parser: Parser) -> None:
     add_expression(parser)
     parser.add_flag("-a", "--all", help="the jobs that have ended too")
+    parser.add("-o --format FORMAT", "as for 'fluxres jobs'; or full")
     parser.add_no_header()
 
 
 def run(args: Args) -> int:
     with JobClient() as client:
         rows = matching(client, args)
-    for row in rows:
-        print(row["id"])
+        if args.format is None:
+            print("".join(f"{row['id']}\n" for row in rows), end="")
+        else:
+            from fluxres.cli.job.formats import PGREP_FORMATS, print_jobs, template_for
+
+            if (template := template_for(args.format, None, PGREP_FORMATS)) is None:
+                return 0
+            header = bool(rows) and not args.no_header and args.format != "default"
+            print_jobs(client, template, rows, header=header)
     return int(not rows)
 
 

@@ -9,13 +9,13 @@ import os
 import socket
 import sys
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from fluxres.broker.launch.interface import address_for, listening
 from fluxres.broker.launch.standalone import run_standalone
 from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
+from fluxres.cli.job.child import address_toward_parent
 from fluxres.client import Client
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
@@ -37,7 +37,7 @@ def launch_brokers(
     site = site_of(config, size=len(hosts), hosts=hosts, parent=grant, only_rank=0)
     if tree_of(config, CUSTOM).routers(len(hosts)) != CUSTOM.routers(len(hosts)):
         raise config.fault("tbon.topo", "an allocation's nodes attach to its rank 0: leave it out")
-    address = address_for(config.get("tbon.interface-hint", "")) or _address_toward_parent(client)
+    address = address_for(config.get("tbon.interface-hint", "")) or address_toward_parent(client)
     endpoints = listening(Endpoints(0, name, keys=keys), address)
     invitation = [endpoints.connect, keys[:2], str(hosts), config.table, level]
     request = {
@@ -50,20 +50,6 @@ def launch_brokers(
     return Settings(
         site, len(hosts), CUSTOM, len(hosts), endpoints=endpoints, parent=parent, level=level
     )
-
-
-def _address_toward_parent(client: Client) -> str:
-    """The nodes reach the parent's rank 0, so they reach this machine on the way to it."""
-    try:
-        endpoint = urlsplit(client.rpc("overlay.invite", rank=0)["endpoint"])
-        if endpoint.scheme != "tcp":
-            return "127.0.0.1"
-        family = socket.AF_INET6 if "[" in endpoint.netloc else socket.AF_INET
-        with socket.socket(family, socket.SOCK_DGRAM) as route:
-            route.connect((endpoint.hostname, endpoint.port))  # This sends nothing.
-            return str(route.getsockname()[0])
-    except OSError:
-        return ""
 
 
 def _serve() -> None:

@@ -13,9 +13,11 @@ from fluxres.cli.job import flags, tags
 from fluxres.cli.job.waiting import Waiter, add_progress
 from fluxres.cli.output import print_json
 from fluxres.client.jobs.connection import JobClient
+from fluxres.client.jobs.options import count
 from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.wire.message import Json
 
 EXAMPLE = """\
 fluxres submit --mem 15G -t 1h make
@@ -31,13 +33,20 @@ class Request(NamedTuple):
     args: Args
     cc: IdSet = EMPTY
     items: list[str] | None = None
+    follows: int = 0  # If it is not 0, the job waits for the one that is so many jobs earlier.
 
 
 def configure(parser: Parser) -> None:
     flags.add_resources(parser)
     flags.add_scheduling(parser)
     flags.add_tasks(parser)
-    parser.add("--cc IDS", "one job for each id, which replaces {cc}")
+    add_copies(parser)
+    flags.add_command(parser)
+
+
+def add_copies(parser: Parser) -> None:
+    """How many jobs there are, and what the command does once they are queued."""
+    parser.add("--cc IDS", "one job for each id, which replaces {cc}; 1-99%%5 runs 5 at a time")
     parser.add("--bcc IDS", "the same, but without FLUXRES_JOB_CC")
     parser.add_flag("--wait", help="wait for the jobs, and exit with their highest status")
     parser.add_flag("--watch", help="wait, and show the output here, not in fluxres-ID.out")
@@ -46,7 +55,6 @@ def configure(parser: Parser) -> None:
     parser.add("--log FILE", "write the ids, and the output of --watch, there")
     parser.add("--log-stderr FILE", "write the stderr of --watch there")
     parser.add_json()
-    flags.add_command(parser)
 
 
 def run(args: Args) -> int:
@@ -61,22 +69,32 @@ def copies_of(args: Args) -> Iterator[Request]:
         yield Request(args)
         return
     try:
-        ids = IdSet.parse(text, strict=False)
+        text, percent, most = text.partition("%")
+        ids, follows = IdSet.parse(text, strict=False), count(1)(most) if percent else 0
     except InputError as error:
         raise UsageError(f"{flag}: {error}") from None
     if not 0 < len(ids) <= MAX_JOBS:
         raise UsageError(f"{flag} names {len(ids)} ids: name 1 to {MAX_JOBS}, as in 1-500")
-    if args.cc and tags.instance_can_fill(args, sweep=False):
+    if args.cc and not follows and tags.instance_can_fill(args, sweep=False):
         yield Request(args, ids)
         return
     for cc in ids:
-        yield Request(tags.Tags({"cc": cc}).fill(args), IdSet([cc]) if args.cc else EMPTY)
+        own = IdSet([cc]) if args.cc else EMPTY
+        yield Request(tags.Tags({"cc": cc}).fill(args), own, follows=follows)
 
 
-def submit_all(args: Args, requests: Callable[[], Iterable[Request]]) -> int:
+def _jobspec_of(args: Args) -> Json:
+    return flags.jobspec_of(args.command, flags.options_of(args))
+
+
+def submit_all(
+    args: Args,
+    requests: Callable[[], Iterable[Request]],
+    build: Callable[[Args], Json] = _jobspec_of,
+) -> int:
     """Every request is checked before the first is sent. Returns the status to exit with."""
     for request in requests():
-        jobspec = flags.jobspec_of(request.args.command, flags.options_of(request.args))
+        jobspec = build(request.args)
         if args.dry_run:
             flags.print_jobspec(jobspec)
     if args.dry_run:
@@ -86,7 +104,7 @@ def submit_all(args: Args, requests: Callable[[], Iterable[Request]]) -> int:
         try:
             for request in requests():
                 out, error = logs.fds_of(request.args)
-                ids = _send(client, request)
+                ids = _send(client, request, build(request.args), waiter.ids)
                 waiter.add(ids, out, error)
                 if not (args.quiet or args.json):
                     with open(out, "w", closefd=False) as file:
@@ -99,12 +117,18 @@ def submit_all(args: Args, requests: Callable[[], Iterable[Request]]) -> int:
         return waiter.wait(with_output=args.watch) if args.wait or args.watch else 0
 
 
-def _send(client: JobClient, request: Request) -> range:
-    args, cc, items = request
-    options = flags.options_of(args)
-    jobspec = flags.jobspec_of(args.command, options)
+def _send(client: JobClient, request: Request, jobspec: Json, earlier: list[int]) -> range:
+    (args, cc, items, follows), options = request, flags.options_of(request.args)
+    if 0 < follows <= len(earlier):
+        entry = {"scheme": "afterany", "value": str(earlier[-follows])}
+        jobspec["attributes"]["system"].setdefault("dependencies", []).append(entry)
     keep = {"keep": True} if args.watch else {}
-    return submit_jobspec(client, jobspec, options, cc=str(cc), items=items, **keep)
+    try:
+        return submit_jobspec(client, jobspec, options, cc=str(cc), items=items, **keep)
+    except OSError as error:
+        if args.queue and "no such queue" in str(error.strerror):
+            error.strerror = f"{error.strerror}. To print no ids, write --quiet"
+        raise
 
 
 class _Logs:

@@ -29,11 +29,9 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     updates: Json = {}
+    changes = list(map(_key_and_value, args.changes))
     with Client() as client:
-        for change in args.changes:
-            key, equals, value = (part.strip() for part in change.partition("="))
-            if not (key and equals):
-                raise UsageError(f"{quote(change)} is not KEY=VALUE, such as duration=2h")
+        for key, value in changes:
             path = attribute_path(_KEYS.get(key.lower(), key.lower()))
             with located(key):
                 updates[path] = _seconds(client, args.id, value) if path == _DURATION else value
@@ -44,6 +42,13 @@ def run(args: Args) -> None:
     if args.verbose:
         for path, value in updates.items():
             tell(f"updated {path} to {value}")
+
+
+def _key_and_value(change: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in change.partition("="))
+    if not (key and equals):
+        raise UsageError(f"{quote(change)} is not KEY=VALUE, such as duration=2h")
+    return key, value
 
 
 def _seconds(client: Client, job_id: int, text: str) -> float:

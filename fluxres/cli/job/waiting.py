@@ -47,13 +47,12 @@ class Waiter:
         self._client, self._args = client, args
         self._fds: dict[int, tuple[int, int]] = {}  # Where each job's stdout and stderr go.
         self._one_writer = threading.Lock()
-
-    @property
-    def ids(self) -> list[int]:
-        return list(self._fds)
+        self.ids: list[int] = []
 
     def add(self, ids: Iterable[int], out: int = 1, error: int = 2) -> None:
-        self._fds |= dict.fromkeys(ids, (out, error))
+        new = dict.fromkeys(ids, (out, error))
+        self._fds |= new
+        self.ids += new
 
     def wait(self, *, with_output: bool = False, label: bool = False) -> int:
         """Returns the jobs' highest status."""

@@ -9,7 +9,7 @@ import time
 from fluxres.cli.arguments import Args, Parser, UsageError, deadline
 from fluxres.cli.output import print_json
 from fluxres.cli.resource import query, request, statuslines, stdin
-from fluxres.cli.resource.formats import FormatConfig, add_format
+from fluxres.cli.resource.formats import add_format, formats_of
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.resource.targets import LATE_S, add_targets
 from fluxres.model.errors import InputError
@@ -63,7 +63,7 @@ def _seconds_until(deadline: float | None) -> float | None:
 
 
 def _list(args: Args) -> None:
-    if (text := FormatConfig("drain").choose(args.format)) is None:
+    if (text := formats_of("drain").choose(args.format)) is None:
         return
     template = statuslines.template_of(text, args)
     snapshot = query.select(args, stdin.from_status).snapshot

@@ -8,7 +8,7 @@ from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.instance import ask, graph_in
 from fluxres.cli.output import counts_json, print_json
 from fluxres.cli.resource import query
-from fluxres.cli.resource.formats import FormatConfig, add_format
+from fluxres.cli.resource.formats import add_format, formats_of
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.template import Row, Template
 from fluxres.config.queues import Queues
@@ -94,7 +94,7 @@ def _print_json(args: Args, states: list[str]) -> None:
 
 
 def _print_table(args: Args, states: list[str]) -> None:
-    formats = FormatConfig("list")
+    formats = formats_of("list")
     if (text := formats.choose(args.format)) is None:
         return
     template = Template(text, _HEADINGS)

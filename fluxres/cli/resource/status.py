@@ -7,7 +7,7 @@ from fluxres.cli.arguments import Args, Parser, UsageError, past_time
 from fluxres.cli.instance import ask
 from fluxres.cli.output import print_json, tell, warn
 from fluxres.cli.resource import query, statuslines, stdin
-from fluxres.cli.resource.formats import FormatConfig, add_format
+from fluxres.cli.resource.formats import add_format, formats_of
 from fluxres.cli.resource.health import CAP_WARNING
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.resource.statuslines import Line
@@ -43,7 +43,7 @@ def run(args: Args) -> None:
         tell(query.name_states(_STATE_NAMES))
         return
     words = set(query.parse_states(args.states, _STATE_NAMES) if args.states else ())
-    if (text := FormatConfig("status").choose(args.format)) is None:
+    if (text := formats_of("status").choose(args.format)) is None:
         return
     if args.at is not None:
         if args.from_stdin:

@@ -5,6 +5,8 @@ If the output is no terminal, one frame is printed.
 """
 
 import asyncio
+import contextlib
+import os
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import in_color
@@ -14,9 +16,15 @@ EXAMPLE = "fluxres top\nCOLUMNS=120 LINES=60 fluxres top | mail -s cluster admin
 
 
 def configure(parser: Parser) -> None:
+    parser.add("target ID", "a batch job, or a URI, whose instance to show", nargs="?")
     parser.add_flag("-1", "--once", help="print one frame, and exit")
     parser.add_color()
 
 
 def run(args: Args) -> None:
-    asyncio.run(screen.show(once=args.once, color=in_color(args.color)))
+    with contextlib.ExitStack() as tunnel:
+        if args.target is not None:
+            from fluxres.cli.proxy import uri_of
+
+            os.environ["FLUXRES_URI"] = tunnel.enter_context(uri_of(args.target.strip()))
+        asyncio.run(screen.show(once=args.once, color=in_color(args.color)))

@@ -30,24 +30,29 @@ def follow(
     job_id: int,
     *,
     files: bool,
-    on_news: Callable[[Json], None] = lambda _: None,
+    feeder: "Input | None" = None,
+    on_failure: Callable[[Json], None] = lambda _: None,
     on_slow: Callable[[], None] | None = None,
 ) -> Iterator[Json | Chunk]:
     """The job's news, with each attempt's output after its `tasks`. The last item has `finish`.
 
     With `files`, output that goes to files is read too. A thread stays attached to the job,
-    however slowly the caller reads, and calls `on_news` at once.
+    however slowly the caller reads, and tells `feeder` and `on_failure` at once.
     """
-    inbox = queue.SimpleQueue[Json | OSError]()
+    inbox, is_lost = queue.SimpleQueue[Json | OSError](), threading.Event()
 
     def relay(own: JobClient) -> None:
         with own:
             try:
                 for news in own.news_of(job_id, on_slow):
-                    on_news(news)
+                    if feeder:
+                        feeder.on_news(news)
+                    if "failure" in news:
+                        on_failure(news["failure"])
                     inbox.put(news)
             except OSError as error:
                 inbox.put(error)
+                is_lost.set()
 
     threading.Thread(target=relay, args=[client.another()], daemon=True).start()
     offsets: dict[tuple[object, ...], int] = {}  # News may come twice, and output must not.
@@ -58,7 +63,7 @@ def follow(
         if "finish" in news:
             return
         if "tasks" in news:
-            yield from _Output(client, news["tasks"], files, offsets).chunks()
+            yield from _Output(client, news["tasks"], files, offsets).chunks(is_lost)
 
 
 def is_per_task(path: str) -> bool:
@@ -80,7 +85,8 @@ class _Output:
             if not path or (files and not is_per_task(path))
         }
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, is_lost: threading.Event) -> Iterator[Chunk]:
+        """After a break it tries again, unless the instance `is_lost`."""
         retry = Retry(give_up_s=math.inf, restart_s=self._client.restart_s)
         while self._sources:
             try:
@@ -90,6 +96,8 @@ class _Output:
             except OSError as error:
                 text = f"some output of job {self._tasks['key'][0]} is lost: {error.strerror}"
                 raise OSError(error.errno, text) from None
+            if is_lost.is_set():
+                return
             if self._sources and (row := self._row_if_over()):
                 if row["state"] != "completed":  # The node is gone, and the job's reason says so.
                     return

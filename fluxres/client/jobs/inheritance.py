@@ -39,8 +39,10 @@ class Environment:
             self.variables = {name: self._own[name] for name in found_names} | self.variables
         elif not name:
             raise InputError(f"{quote(rule)} names no variable: write NAME=VALUE")
-        elif "{{" in value or name not in without_enclosing_job({name: ""}):
-            self.templates[name] = value  # The shell would drop the latter kind as inherited.
+        elif "{{" in value:
+            self.templates[name] = value
+        elif not without_enclosing_job({name: ""}):  # The shell would drop it as inherited.
+            self.templates[name] = self._expanded(value)
         else:
             self.templates.pop(name, None)
             self.variables[name] = self._expanded(value)

@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
 
 def build_jobspec(command: Sequence[str], options: Options) -> Json:
     """A bad option raises InputError. What only the instance can judge is left to it."""
-    layout, environment = _layout_of(options), _environment_of(options)
+    layout, environment = _layout_of(options), environment_of(options)
     buffer = "none" if options.unbuffered else ""
     dependencies = options.read_all("dependency", read.dependencies)
     dependencies.append(options.read("begin_time", read.begin_time, []))
@@ -76,7 +76,7 @@ def _rlimits_of(options: Options) -> Mapping[str, int]:
         return inheritance.rlimits(read.several(options.rlimit))
 
 
-def _environment_of(options: Options) -> inheritance.Environment:
+def environment_of(options: Options) -> inheritance.Environment:
     environment = inheritance.Environment()
     if isinstance(options.env, Mapping):
         environment.variables = dict(options.env)

@@ -30,8 +30,9 @@ Path = str | os.PathLike[str] | None
 Several = str | Sequence[str] | None
 
 _MAX_LIMIT_S = 100 * 365 * 86400.0
-_MAX_FILE_BYTES = 3 * 2**20  # In base64 that fills a jobspec.
+MAX_FILE_BYTES = 2 * 2**20  # In base64, that leaves room in a jobspec for the environment.
 _URGENCIES = {"hold": 0, "default": 16, "expedite": 31}  # RFC 30.
+_FLAGS = {"debug": 2, "waitable": 4, "novalidate": 8}
 
 
 class Options(NamedTuple):
@@ -52,6 +53,7 @@ class Options(NamedTuple):
     bank: str | None = None
     job_name: str | None = None
     urgency: Number = None
+    flags: Several = None
     dependency: Several = None
     begin_time: Duration = None  # A number is seconds since the epoch.
     cwd: Path = None
@@ -127,6 +129,13 @@ def urgency(value: int | str) -> int:
         raise InputError(f"{error}, nor one of {', '.join(_URGENCIES)}") from None
 
 
+def submit_flags(texts: Several) -> int:
+    names = {name.strip().lower() for text in several(texts) for name in text.split(",")}
+    if unknown := names - _FLAGS.keys():
+        raise InputError(f"no flag {quote(min(unknown))}: use one of {', '.join(_FLAGS)}")
+    return sum(_FLAGS[name] for name in names)
+
+
 def constraint(text: str) -> Constraint:
     if not text.lstrip().startswith("{"):
         return parse_query(text)
@@ -188,11 +197,11 @@ def job_file(text: str) -> JobFile:
     else:
         try:
             with open(source, "rb") as file:
-                data, mode = file.read(_MAX_FILE_BYTES + 1), os.fstat(file.fileno()).st_mode
+                data, mode = file.read(MAX_FILE_BYTES + 1), os.fstat(file.fileno()).st_mode
         except OSError as error:
             raise InputError(f"cannot read {describe(error)}") from None
-    if len(data) > _MAX_FILE_BYTES:
-        raise InputError(f"{quote(source)} is over 3 MiB, which is the most that a job can carry")
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{quote(source)} is over 2 MiB, which is the most that a job can carry")
     return JobFile(named[1], int(named[2], 8), data) if named else JobFile(name, mode & 0o777, data)
 
 

@@ -1,13 +1,25 @@
 """Hands a jobspec to the instance. Every submission passes through here."""
 
+import os
+
 from fluxres.client.blocking import Client
 from fluxres.client.jobs import options as read
 from fluxres.client.jobs.options import Options
 from fluxres.wire.message import Json
 
 
+def submission_keys(options: Options) -> Json:
+    """The options that stand beside the jobspec."""
+    return {
+        "urgency": options.read("urgency", read.urgency, 16),
+        "flags": options.read("flags", read.submit_flags, 0),
+    }
+
+
 def submit_jobspec(client: Client, jobspec: Json, options: Options, **more: object) -> range:
     """The ids of the new jobs. `more` has further keys of `job-manager.submit`."""
-    request = {"jobspec": jobspec, "urgency": options.read("urgency", read.urgency, 16)} | more
-    reply = client.rpc("job-manager.submit", request)
+    if more.get("keep") and not more.get("stdin"):  # Such a job's tasks would wait for input.
+        shell = jobspec["attributes"]["system"].setdefault("shell", {}).setdefault("options", {})
+        shell.setdefault("input", {"stdin": {"type": "file", "path": os.devnull}})
+    reply = client.rpc("job-manager.submit", {"jobspec": jobspec} | submission_keys(options) | more)
     return range(reply["id"], reply["id"] + reply["count"])

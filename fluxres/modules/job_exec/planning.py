@@ -25,6 +25,7 @@ from fluxres.model.templates import (
     values_in,
 )
 from fluxres.modules.job_exec.mpi import mpi_variables, plan_mpi
+from fluxres.modules.job_exec.nested import with_child_broker
 from fluxres.modules.job_exec.placement import NodePart, place
 from fluxres.shell.plan import LinkPlan, Plan, StreamPlan, TaskPlan
 from fluxres.topology.masks import GivenGpus
@@ -52,7 +53,8 @@ class Planner:
 
     def __init__(self, start: Start, node: NodeFacts) -> None:
         self._start, self._node = start, node
-        self.spec, self._placement = spec, _ = place(start)
+        spec, self._placement = place(start)
+        self.spec = spec = with_child_broker(spec, start.R)
         self._cwd = spec.cwd if spec.cwd.startswith("/") else os.path.abspath(spec.cwd)
         self._tmpdir = node.tmpdir if start.keep or _needs_tmpdir(spec) else ""
         self._streams = [self._plan_stream(stream) for stream in (spec.stdout, spec.stderr)]

@@ -39,9 +39,11 @@ class Exceptions:
         elif cancel.ids is None:
             raise OSError(errno.EPROTO, "job-manager.cancel: give the key 'ids', or 'all'")
         else:
-            jobs = []
+            jobs, find = [], self._access.find if cancel.if_active else self._access.find_active
             async for ids in slices(cancel.ids, 4096):
-                jobs += [await self._access.find_active(id_, request) for id_ in ids]
+                jobs += [await find(id_, request) for id_ in ids]
+            if cancel.if_active:
+                jobs = [job for job in jobs if State.NEW < job.state < State.INACTIVE]
         note = f": {brief(cancel.note, _MAX_NOTE_CHARS)}" if cancel.note else ""
         cause = ev.JobException(
             ev.CANCEL, 0, f"canceled by user {request.userid}{note}", request.userid

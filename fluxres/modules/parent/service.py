@@ -1,16 +1,17 @@
 """Holds the parent's allocation, ends with it, and repeats the parent's drains here."""
 
+import asyncio
 import math
-from functools import partial
+import socket
 
 from fluxres.broker.module import Module
 from fluxres.broker.moduleclient import ModuleClient
 from fluxres.broker.settings import Parent
-from fluxres.client.aio import AsyncClient
-from fluxres.client.reconnect import Retry, reopening_async
+from fluxres.client.reconnect import Retry
 from fluxres.model import rankmap
 from fluxres.model.errors import describe
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.parent.link import ParentLink
 
 _SOURCE = "parent"
 
@@ -23,32 +24,28 @@ class ParentModule(Module):
 
     async def start(self) -> None:
         if parent := self.context.config.settings.parent:
-            client = await AsyncClient(parent.uri).connect()
-            self.spawn(DrainMirror(parent, client, self.context.client).run())
-            self.spawn(self._hold(client, parent.job)).add_done_callback(lambda _: client.close())
+            link = await ParentLink.open(parent.uri)
+            self.spawn(DrainMirror(parent, link, self.context.client).run())
+            self.spawn(self._hold(link, parent.job))
 
-    async def _hold(self, client: AsyncClient, job: int) -> None:
+    async def _hold(self, link: ParentLink, job: int) -> None:
+        """Note this instance's URI on its job, in Flux's form, and end with a job that is held."""
+        uri = f"ssh://{socket.gethostname()}{self.context.config.settings.socket_path(0)}"
         try:
-            why = await _until_ending(client, job)
+            await link.rpc("job-manager.memo", {"id": job, "memo": {"uri": uri}})
+            if (await link.rpc("job-manager.lookup", {"id": job}))["mode"] != "held":
+                return  # A batch job's shell ends the instance.
+            why = await link.until_ending(job)
         except OSError as error:
             why = describe(error)
         self.log.warning("the allocation is ending: %s", why)
         self.context.lifecycle.stop(whole_tree=True)
 
 
-async def _until_ending(client: AsyncClient, job: int) -> str:
-    """Stay attached to the parent's job, which keeps its allocation. Returns why it ends."""
-    attach = partial(client.stream, "job-manager.attach", {"id": job, "after": 0})
-    async for news in reopening_async(attach, Retry(give_up_s=math.inf)):
-        if end := news.get("ending") or news.get("finish"):
-            return str(end["reason"] or end["state"])
-    return "the parent instance shut down"
-
-
 class DrainMirror:
     """Drains each rank of this instance for as long as the parent has drained its node."""
 
-    def __init__(self, parent: Parent, outer: AsyncClient, inner: ModuleClient) -> None:
+    def __init__(self, parent: Parent, outer: ParentLink, inner: ModuleClient) -> None:
         self._parent, self._outer, self._inner = parent, outer, inner
 
     async def run(self) -> None:
@@ -56,15 +53,15 @@ class DrainMirror:
         applied: Drains | None = None
         retry = Retry(give_up_s=math.inf, every_error=True)
         while True:
-            async with retry, self._outer.stream("resource.monitor") as changes:
-                async for change in changes:
+            async with retry:
+                async for change in self._outer.responses("resource.monitor"):
                     ranks = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
                     if not ranks.isdisjoint(self._parent.ranks):
                         wanted = await self._wanted()
                         before = await self._left_over() if applied is None else applied
                         await self._apply(before, wanted)
                         applied = wanted
-                return  # The parent has shut down.
+                await asyncio.sleep(1.0)  # The parent has shut down.
 
     async def _left_over(self) -> Drains:
         """The ranks that this module drained before it was reloaded, under other drains too."""

@@ -30,6 +30,7 @@ class JobDetails:
         return Details(
             row=self._reasons().row_of(job),
             mode=job.submission.mode,
+            takes_input=job.submission.keep and job.state is not State.INACTIVE,
             jobspec=jobspec,
             R=await self._jobs.resources_of(job, len(attempts) - 1) or None
             if last and not is_waiting

@@ -1,0 +1,180 @@
+"""Turns a script's `#SBATCH` lines into flags of `fluxres batch`, by sbatch(1)'s meanings."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from fluxres.cli.batch.directives import Directive, split_words
+from fluxres.cli.output import warn
+from fluxres.model.errors import InputError, located, quote
+from fluxres.model.hostlist import Hostlist
+
+Translate = Callable[[str], list[str]]
+
+_MARK = re.compile(r"#SBATCH(?=\s|$)")
+_MAX_ARRAY = 200_000
+
+
+def _flag(name: str, suffix: str = "") -> Translate:
+    return lambda value: [f"--{name}={value}{suffix}"]
+
+
+def _nodes(value: str) -> list[str]:
+    """Of a range, the least is what Slurm may give too."""
+    return [f"--nodes={value.partition('-')[0]}"]
+
+
+def _time(value: str) -> list[str]:
+    minutes_and_seconds = re.sub(r"^([0-9]+):([0-9]+)$", r"\1m\2s", value)
+    return [f"--time-limit={minutes_and_seconds}"]
+
+
+def _memory(per: str) -> Translate:
+    def translate(value: str) -> list[str]:
+        if per == "node" and re.fullmatch("0+[a-zA-Z]?", value):  # All that a node has.
+            return ["--exclusive"]
+        return [f"--mem={value}{'M' if value.isdecimal() else ''}/{per}"]
+
+    return translate
+
+
+def _gpus(per: str) -> Translate:
+    """[TYPE:]COUNT. A type is asked for as a property of the node."""
+
+    def translate(value: str) -> list[str]:
+        kind, _, count = value.rpartition(":") if value[-1:].isdigit() else (value, "", "1")
+        if not count.isdecimal() or (not kind and value != count):
+            kind, count = value, "1"
+        return [f"--gpus-per-slot={count}/{per}", *([f"--requires={kind}"] if kind else [])]
+
+    return translate
+
+
+def _gres(value: str) -> list[str]:
+    name, _, rest = value.removeprefix("gres/").partition(":")
+    if name.lower() != "gpu" or "," in value:
+        raise InputError(f"of {quote(value)}, only gpu[:TYPE][:COUNT] has a counterpart here")
+    return _gpus("node")(rest or "1")
+
+
+def _array(value: str) -> list[str]:
+    ids, percent, most = value.partition("%")
+    parts: list[str] = []
+    for part in ids.split(","):
+        if match := re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9}):([1-9][0-9]{0,8})", part.strip()):
+            steps = range(int(match[1]), int(match[2]) + 1, int(match[3]))
+            parts += map(str, steps[: _MAX_ARRAY + 1])
+        else:
+            parts.append(part)
+    return [f"--cc={','.join(parts)}{percent}{most}"]
+
+
+def _constraint(value: str) -> list[str]:
+    if set(value) & set("[*"):
+        raise InputError(f"{quote(value)} counts or matches nodes: only &, | and ( ) are taken")
+    return [f"--requires={re.sub('[&,]', ' and ', value).replace('|', ' or ')}"]
+
+
+def _nodelist(value: str) -> list[str]:
+    return [f"--requires=host:{value}", f"--nodes={len(Hostlist.parse(value))}"]
+
+
+def _begin(value: str) -> list[str]:
+    return [
+        f"--begin-time={value}s" if re.fullmatch(r"now\+[0-9]+", value) else f"--begin-time={value}"
+    ]
+
+
+def _signal(value: str) -> list[str]:
+    return [f"--signal={re.sub('^[RB]+:', '', value)}"]
+
+
+def _export(value: str) -> list[str]:
+    """Slurm gives a job that exports little a login's variables. These stand for them."""
+    first, *others = value.split(",")
+    names = others if first.upper() in ("ALL", "NONE", "NIL") else [first, *others]
+    kept = [] if first.upper() == "ALL" else ["-*", "PATH", "HOME", "USER", "LOGNAME", "SHELL"]
+    return [f"--env={rule.replace('$', '$$')}" for rule in [*kept, *names]]
+
+
+_WITH_VALUE: dict[str, Translate] = {
+    "-N --nodes": _nodes,
+    "-n --ntasks": _flag("nslots"),
+    "-c --cpus-per-task": _flag("cores-per-slot"),
+    "--ntasks-per-node --tasks-per-node": _flag("slots-per-node"),
+    "--mem": _memory("node"),
+    "--mem-per-cpu": _memory("core"),
+    "-G --gpus": _gpus("job"),
+    "--gpus-per-node": _gpus("node"),
+    "--gpus-per-task": _gpus("slot"),
+    "--gres": _gres,
+    "-t --time": _time,
+    "-J --job-name": _flag("job-name"),
+    "-o --output": _flag("output"),
+    "-e --error": _flag("error"),
+    "-i --input": _flag("input"),
+    "--open-mode": lambda value: [f"--setopt=output.mode={value.lower()}"],
+    "-D --chdir": _flag("cwd"),
+    "-p --partition": _flag("queue"),
+    "-A --account": _flag("bank"),
+    "-a --array": _array,
+    "-d --dependency": _flag("dependency"),
+    "-b --begin": _begin,
+    "-C --constraint": _constraint,
+    "-w --nodelist": _nodelist,
+    "-x --exclude": lambda value: [f"--requires=not host:{value}"],
+    "-L --licenses": lambda value: [f"--pool={one.replace(':', '=')}" for one in value.split(",")],
+    "--signal": _signal,
+    "--export": _export,
+    "--comment": lambda value: [f"--setattr=user.comment={value}"],
+}
+_WITHOUT_VALUE = {
+    "--exclusive": ["--exclusive"],
+    "--requeue": ["--requeue"],
+    "--no-requeue": ["--requeue=0"],
+    "-H --hold": ["--urgency=hold"],
+    "-k --no-kill": ["--keep-going"],
+    "-W --wait": ["--wait"],
+    "-Q --quiet": ["--quiet"],
+    "--parsable": [],
+}
+WITH_VALUE = {name: one for names, one in _WITH_VALUE.items() for name in names.split()}
+WITHOUT_VALUE = {name: flags for names, flags in _WITHOUT_VALUE.items() for name in names.split()}
+
+
+def sbatch_directives(script: str) -> list[Directive]:
+    """As in Slurm, they end at the first command."""
+    found, first_command = [], 0
+    for number, line in enumerate(script.split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            first_command = first_command or number
+        elif _MARK.match(line) and first_command:
+            warn(f"#SBATCH lines end at line {first_command}, so line {number} is a comment")
+            break
+        elif mark := _MARK.match(line):
+            with located(f"line {number}"):
+                words = split_words(line[mark.end() :])
+                found.append(Directive(number, list(_translated(iter(words)))))
+    given = {word.partition("=")[0] for _, words in found for word in words}
+    if "--nodes" in given and given & {"--cores-per-slot", "--mem", "--gpus-per-slot"}:
+        # Slurm then runs one task on each node, where -N alone takes whole nodes.
+        found.insert(0, Directive(found[0].line, ["--slots-per-node=1"]))
+    if "--exclusive" in given and not given & {"--nodes", "--nslots"}:
+        found.insert(0, Directive(found[0].line, ["--nodes=1"]))
+    return found
+
+
+def _translated(words: Iterator[str]) -> Iterator[str]:
+    for word in words:
+        name, equals, value = word.partition("=") if word[:2] == "--" else (word[:2], "", word[2:])
+        if name in WITHOUT_VALUE and not (value or equals):
+            yield from WITHOUT_VALUE[name]
+        elif name not in WITH_VALUE:
+            shown = name if word[:1] == "-" and name not in WITHOUT_VALUE else word
+            raise InputError(
+                f"#SBATCH {quote(shown)} has no counterpart here: remove it, or write ##SBATCH"
+            )
+        elif not (value := value or ("" if equals else next(words, ""))):
+            raise InputError(f"#SBATCH {name} lacks its value: add one")
+        else:
+            with located(f"#SBATCH {name}"):
+                yield from WITH_VALUE[name](value)
