@@ -22,7 +22,17 @@ TABLE = {
     "plot": plot.rows,
 }
 # These print their own figures.
-OTHERS = ("jgf", "config", "jobs", "backlog", "placement", "streams", "importing", "history")
+OTHERS = (
+    "jgf",
+    "config",
+    "jobs",
+    "backlog",
+    "placement",
+    "replay",
+    "streams",
+    "importing",
+    "history",
+)
 
 
 def _amount(value: float | None, unit: str = "") -> str:

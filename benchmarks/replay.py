@@ -19,6 +19,7 @@ from fluxres.sched.loader import load
 from fluxres.sched.main import collect_rarely
 from fluxres.sched.replay.changes import Timeline
 from fluxres.sched.replay.metrics import summarize
+from fluxres.sched.replay.priorities import Rules
 from fluxres.sched.replay.run import replay
 from fluxres.sched.replay.swf import read_swf
 from fluxres.sched.replay.workload import Entry, Workload
@@ -27,10 +28,10 @@ TRACES = Path(__file__).parents[2] / "shared" / "traces"
 BUSY_LOAD = 0.7  # About that of KTH-SP2.
 
 
-def measure(name: str, workload: Workload) -> dict[str, Any]:
+def measure(name: str, workload: Workload, rules: Rules | None = None) -> dict[str, Any]:
     assert workload.machine
     timeline, began = Timeline(workload.machine), time.process_time()
-    replayed = replay(load(name), workload, timeline)
+    replayed = replay(load(name), workload, timeline, rules=rules)
     return summarize(replayed, workload, timeline) | {"cpu_s": time.process_time() - began}
 
 
@@ -85,6 +86,7 @@ def main() -> None:
     parser.add_argument("--sched", nargs="+", default=["backfill"], help="each is run beside easy")
     parser.add_argument("--jobs", type=int, default=30_000, help="of the made-up log; 0 for none")
     parser.add_argument("--cores", type=int, default=16, help="on each of its nodes")
+    parser.add_argument("--fair-share", action="store_true", help="for all but easy")
     options = parser.parse_args()
     if not (traces := options.traces or sorted(TRACES.glob("*.swf*"))):
         print(f"no log was named, and {TRACES} has none: only the made-up one is replayed")
@@ -92,13 +94,14 @@ def main() -> None:
     if options.jobs:
         large = large_log(options.jobs, 100_000 // options.cores, options.cores)
         workloads.append(("made up, 100,000 cores", large))
+    rules = Rules() if options.fair_share else None
     collect_rarely()  # As the command does.
     print("| log | scheduler | slowdown | mean wait | longest wait | of EASY's | processor time |")
     print("| --- " * 7 + "|")
     for label, workload in workloads:
         easy = measure("easy", workload)
         for name in ["easy", *options.sched]:
-            got = easy if name == "easy" else measure(name, workload)
+            got = easy if name == "easy" else measure(name, workload, rules)
             print(
                 f"| {label} | {name} | {got['mean_bounded_slowdown']:.2f} "
                 f"| {got['mean_wait_s']:.0f} s | {got['max_wait_s']:.0f} s "

@@ -8,9 +8,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus"
+TRACES = ROOT.parent / "shared" / "traces"
 TRANSCRIPTS = ROOT.parent / "shared" / "flux-compat" / "transcripts"
 
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
+needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="../shared/traces is absent")
 needs_transcripts = pytest.mark.skipif(
     not TRANSCRIPTS.is_dir(), reason="../shared/flux-compat is absent"
 )

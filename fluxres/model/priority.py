@@ -8,12 +8,16 @@ MAX_PRIORITY = 2**32 - 1
 NEUTRAL_WEIGHT = 0.5
 
 _WEIGHT_BITS = 27
-_FULL_WEIGHT = 2**_WEIGHT_BITS - 1
+_FULL_WEIGHT = (1 << _WEIGHT_BITS) - 1
 
 
 def priority_of(urgency: int, weight: float) -> int:
     """`weight` is from 0 to 1. A job that is held, with an urgency of 0, has the priority 0."""
     return urgency and urgency << _WEIGHT_BITS | round(min(max(weight, 0), 1) * _FULL_WEIGHT)
+
+
+def has_weight(priority: int) -> bool:
+    return priority > _FULL_WEIGHT
 
 
 def split_priority(priority: int) -> tuple[int, float]:

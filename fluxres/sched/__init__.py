@@ -2,7 +2,7 @@
 
 `main` loads a plugin in a process of its own. `shell` and `protocol` connect it to an instance, as
 `harness` connects it to a test, and both pass it news through `driver`. A plugin takes jobs from
-`queue`, and finds room for them in `freelist`.
+`queue`, and finds room for them in `freelist`. `replay` runs a whole log through the harness.
 """
 
 from fluxres.sched.plugin import Scheduler

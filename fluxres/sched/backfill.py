@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import islice
 
 from fluxres.model import IdSet, ResourceSet
+from fluxres.model.priority import has_weight
 from fluxres.sched import bitset
 from fluxres.sched.bitset import Bitset
 from fluxres.sched.freelist import Holding
@@ -36,6 +37,7 @@ class Backfill(Scheduler):
     _reservation: Reservation | None = None
     _head_since = 0.0
     _renew_at = 0.0
+    _by_score = False  # Whether the next start goes by score alone.
     _ended = 0  # How many jobs have ended since the reservation was made.
 
     def __init__(self, patience_s: float = patience_s) -> None:
@@ -60,12 +62,12 @@ class Backfill(Scheduler):
     def schedule(self) -> None:
         lines = self.queue.lines(line_of)
         while (room := self.free.most_cores) and (jobs := self._firsts(lines)):
-            if all(job.cores > room for job in jobs) and len(jobs) == len(lines):
+            if all(job.cores > room for job in jobs):
                 return
+            waiting = len(self.queue)
             if head := self._start_in_order(lines, jobs):
                 self._start_behind(head, lines)
-                return
-            if len(jobs) < MAX_PASSED_OVER:
+            if head or len(self.queue) == waiting:
                 return
 
     def _firsts(self, lines: Lines) -> list[Job]:
@@ -74,12 +76,20 @@ class Backfill(Scheduler):
         return list(islice(filter(self.free.could_fit, lines), MAX_PASSED_OVER))
 
     def _start_in_order(self, lines: Lines, jobs: list[Job]) -> Job | None:
-        """Start jobs until one must wait, and return that one."""
+        """Start jobs until one must wait, and return that one. Return None if the order changes.
+
+        Under fair share, overdue jobs get only every other start, so a backlog shuts nobody out.
+        """
         free, ranking = self.free, self._ranking
         overdue_s = min(self.patience_s, ranking.run_times.longest_s / 2)
-        for job in ranking.order(lines, jobs, self.now, overdue_s):
+        for job in ranking.order(lines, jobs, self.now, math.inf if self._by_score else overdue_s):
             if job.cores <= free.most_cores and (search := free.search(job)).fits():
                 self.start(job, self._place(search))
+                if self._by_score or (
+                    has_weight(job.priority) and self.now - job.t_submit >= overdue_s
+                ):
+                    self._by_score = not self._by_score
+                    return None
             elif free.could_fit(job):
                 return job
         return None
@@ -151,6 +161,7 @@ class Backfill(Scheduler):
 
     def on_started(self, job_id: int, placement: ResourceSet) -> None:
         insort(self._ends, _expected_end(job_id, placement))
+        self._ranking.on_started(self.running_jobs[job_id], placement.starttime)
         self._held[job_id] = held = self.free.held_by(job_id)
         if (reservation := self._reservation) is None:
             return

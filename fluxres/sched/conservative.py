@@ -18,6 +18,10 @@ class Conservative(Scheduler):
         self.promised: dict[int, float] = {}
 
     def schedule(self) -> None:
+        if any(window.users for window in self.maintenance):  # A profile leaves reserved ranks out.
+            for job in self.queue.distinct():
+                if placement := self.free.find(job, self.free.reserved_for(job)):
+                    self.start(job, placement)
         while jobs := list(islice(filter(self.free.could_fit, self.queue), self.depth)):
             self.plan(jobs)
             if len(jobs) < self.depth or len(self.promised) == len(jobs):

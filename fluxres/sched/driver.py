@@ -58,6 +58,7 @@ class Driver:
             self._state.free.set_up(update.up)
             if update.maintenance != plugin.maintenance:
                 self._state.free.windows = WindowIndex(update.maintenance)
+                self._state.queue.users_differ = bool(self._state.free.windows.users)
         plugin.maintenance, plugin.pools = update.maintenance, update.pools
         plugin.resources, plugin.up = update.resources, update.up
         plugin.complete, plugin.missing = update.complete, update.missing
@@ -94,9 +95,17 @@ class Driver:
     def set_expiration(self, job_id: int, expiration: float) -> None:
         """To the plugin, the job ends and starts again with its new limit."""
         if (placement := self._state.running.get(job_id)) is not None:
-            job = self._state.running_jobs[job_id]
-            self.free(job_id)
-            self.adopt(job, placement._replace(expiration=expiration))
+            self._replace(job_id, placement._replace(expiration=expiration))
+
+    def shrink(self, job_id: int, ranks: IdSet) -> None:
+        """A job gives some ranks back. To the plugin, it ends and starts again on the others."""
+        if (placement := self._state.running.get(job_id)) is not None:
+            self._replace(job_id, placement.select(placement.ranks - ranks))
+
+    def _replace(self, job_id: int, placement: ResourceSet) -> None:
+        job = self._state.running_jobs[job_id]
+        self.free(job_id)
+        self.adopt(job, placement)
 
     def free(self, job_id: int, result: Result | None = None) -> None:
         """`result` is None if the job did not run, as when its grant was refused."""

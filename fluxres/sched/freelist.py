@@ -66,13 +66,17 @@ class FreeList:
                 self._could_fit.clear()
             fits = self._could_fit[key] = Search(job.demand, self.total, self.allowed(job)).fits()
         if fits and self.windows:
-            last_start = self.windows.last_start(self.now, job.duration_s)
+            last_start = self.windows.against(job.userid).last_start(self.now, job.duration_s)
             self.recheck_at = min(self.recheck_at, last_start)
         return fits
 
     def ranks_for(self, job: Job) -> IdSet:
         """The ranks that the job may use, whether they have room or not."""
         return bitset.to_idset(self.allowed(job))
+
+    def reserved_for(self, job: Job) -> IdSet:
+        """The ranks that are reserved for the job's user now."""
+        return bitset.to_idset(self.windows.reserved_for(job.userid, self.now))
 
     @property
     def idle(self) -> IdSet:
@@ -96,6 +100,10 @@ class FreeList:
         ranks = self.allowed(job) & ~self.full
         if among is not None:
             ranks &= bitset.from_idset(among)
+        if job.userid in self.windows.users:  # Its own reservation first, which others cannot use.
+            own = ranks & self.windows.reserved_for(job.userid, self.now)
+            if (search := Search(job.demand, self.available, own, limit)).fits():
+                return search
         return Search(job.demand, self.available, ranks, limit)
 
     def allowed(self, job: Job) -> Bitset:
@@ -105,9 +113,12 @@ class FreeList:
             return ranks
         return self.inventory.meeting(constraint) & ranks
 
-    def blocked(self, job: Job) -> Bitset:
-        """The ranks on which the job would run into a window."""
-        return self.windows.blocked(self.now, job.duration_s) if self.windows else 0
+    def blocked(self, job: Job, start: float | None = None) -> Bitset:
+        """The ranks on which the job would run into a window, if it started then or now."""
+        if not self.windows:
+            return 0
+        windows = self.windows.against(job.userid)
+        return windows.blocked(self.now if start is None else start, job.duration_s)
 
     def place(self, demand: Demand, layout: Layout, pick: Pick = lowest_ids) -> ResourceSet:
         """Choose the cores and GPUs for the slots on each rank, and return them as a placement."""

@@ -3,7 +3,7 @@
 import heapq
 import math
 from bisect import insort
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,7 @@ from fluxres.model.nodes import Nodes
 from fluxres.model.priority import MAX_PRIORITY
 from fluxres.model.shape import Domain
 from fluxres.model.size import parse_size
-from fluxres.model.windows import Window, overrun, ranks_in
+from fluxres.model.windows import Window, overrun
 from fluxres.sched.driver import Driver
 from fluxres.sched.grantcheck import GrantChecker
 from fluxres.sched.plugin import Scheduler
@@ -101,6 +101,11 @@ class Harness:
     @property
     def queued(self) -> list[int]:
         return list(self._waiting)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether no job waits, or nothing is to come but the plugin's timers."""
+        return not (self._waiting and (self._ends or self._windows))
 
     @property
     def running(self) -> list[int]:
@@ -191,16 +196,16 @@ class Harness:
     def undrain(self, targets: str) -> None:
         self._set_up(self._up | self._resources.nodes.resolve(targets))
 
-    def maintain(self, targets: str, start: float, end: float) -> None:
-        """Plan a maintenance window.
+    def maintain(self, targets: str, start: float, end: float, users: Iterable[int] = ()) -> None:
+        """Plan a maintenance window, or with `users`, a reservation for them.
 
-        No job may start that would run into it. Jobs that run already go on.
+        No other job may start that would run into it. Jobs that run already go on.
         """
         _check_seconds("start", start)
         if not end > max(start, self.now):
             raise ValueError(f"a window cannot end at {end:g} s: give an end after start and now")
         ranks = self._resources.nodes.resolve(targets)
-        window = Window(next(self._window_ids), ranks, start, end)
+        window = Window(next(self._window_ids), ranks, start, end, users=tuple(users))
         insort(self._windows, window, key=lambda window: window.start)
         self._set_up(self._up)
 
@@ -299,8 +304,11 @@ class Harness:
 
     def _start(self, job_id: int, placement: ResourceSet) -> None:
         job, run_s, _ = work = self._waiting.pop(job_id)
-        windows = self._windows and overrun(self._windows, self.now, job.duration_s)
-        fault = windows and ranks_in(windows) & placement.ranks and "it would run into maintenance"
+        fault = ""
+        if self._windows:
+            for window in overrun(self._windows, self.now, job.duration_s, job.userid):
+                if not window.ranks.isdisjoint(placement.ranks):
+                    fault = f"it would run into {window.title}"
         if fault := fault or self._checker.admit(job, placement, self._up):
             raise BadDecisionError(
                 f"at {self.now:g} s, job {job_id} was granted {placement}: {fault}"

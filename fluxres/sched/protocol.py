@@ -31,8 +31,10 @@ class Protocol:
             case "sched.alloc":
                 self._alloc(request)
             case "sched.free":
-                body = request.json()
-                self._driver.free(body["id"], body.get("result"))
+                if (body := request.json()).get("final", True):
+                    self._driver.free(body["id"], body.get("result"))
+                else:
+                    self._driver.shrink(body["id"], decode_r(body["R"]).ranks)
             case "sched.cancel":
                 if self._driver.cancel(job_id := request.json()["id"]):
                     self._answer(job_id, _CANCEL, {})

@@ -89,12 +89,14 @@ class Lines:
 
 
 _BY_NEEDS = attrgetter("demand", "duration_s")
+_BY_NEEDS_AND_USER = attrgetter("demand", "duration_s", "userid")
 
 
 class Queue:
     """Highest priority first, then lowest id. Jobs may be started during an iteration."""
 
     def __init__(self) -> None:
+        self.users_differ = False  # Whether some users have a reservation.
         self._entries: dict[int, _Entry] = {}
         # Keeping jobs sorted is costly, so each order is kept only once a plugin has asked for it.
         self._all: list[_Entry] | None = None
@@ -109,8 +111,11 @@ class Queue:
         return _walk(self._all)
 
     def distinct(self) -> Iterator[Job]:
-        """Iterate, but skip a job if one with the same demand and duration waits ahead of it."""
-        return iter(self.lines(_BY_NEEDS))
+        """Iterate, but skip a job if one with the same demand and duration waits ahead of it.
+
+        While there are reservations, that job must have the same user too.
+        """
+        return iter(self.lines(_BY_NEEDS_AND_USER if self.users_differ else _BY_NEEDS))
 
     def lines(self, line_of: Callable[[Job], Hashable]) -> Lines:
         """The jobs, grouped by a function. They are kept so from now on."""

@@ -6,6 +6,9 @@ Urgency comes first. Among equally urgent jobs, the one with the highest score g
 
 So short and small jobs go early, and every job rises as it waits. The prediction only orders jobs.
 What may start beside a reservation depends on limits alone.
+
+Under fair share, users take turns. When a job starts, the scores of its user's later jobs start
+again. Otherwise a long backlog would stay ahead of all newcomers by its age.
 """
 
 import heapq
@@ -13,11 +16,11 @@ import math
 from collections.abc import Hashable, Iterator
 
 from fluxres.model import ResourceSet
-from fluxres.model.priority import NEUTRAL_WEIGHT, split_priority
+from fluxres.model.priority import NEUTRAL_WEIGHT, has_weight, split_priority
 from fluxres.sched.queue import Job, Lines
 from fluxres.sched.runtimes import SHORTEST_S, RunTimes
 
-_WEIGHT_RANGE = 256.0  # A job of the highest weight ages this much faster than one of the lowest.
+_WEIGHT_RANGE = 64.0  # The highest weight counts this many times as much as the lowest.
 _MAX_RATES_PER_USER = 4096
 
 
@@ -32,11 +35,18 @@ class Ranking:
         self._machine = 1, 1, 1, 1  # Its cores, GPUs, memory and nodes.
         self._rates: dict[int, dict[int, float]] = {}  # By user, then by job.
         self._weights: dict[int, tuple[int, float]] = {}  # By priority, with the negated urgency.
+        self._turns: dict[int, tuple[int, float]] = {}  # The id and time of each user's last start.
 
     def set_resources(self, resources: ResourceSet) -> None:
         amounts = resources.ncores, resources.ngpus, resources.memory_bytes, resources.nnodes
         cores, gpus, memory_bytes, nodes = (amount or 1 for amount in amounts)
         self._machine, self._rates = (cores, gpus, memory_bytes, nodes), {}
+
+    def on_started(self, job: Job, now: float) -> None:
+        if has_weight(job.priority):
+            self._turns[job.userid] = job.id, now
+        elif self._turns:
+            self._turns.pop(job.userid, None)
 
     def on_finished(self, job: Job, run_s: float) -> None:
         self.run_times.add(job, run_s)
@@ -45,7 +55,7 @@ class Ranking:
     def order(self, lines: Lines, jobs: list[Job], now: float, overdue_s: float) -> Iterator[Job]:
         """Yield the first jobs of some lines, and the next of a line whose first has started.
 
-        Jobs whose weighted wait is `overdue_s` or more come before the others, the oldest first.
+        Jobs that have waited `overdue_s` or more come before the others, the oldest first.
         """
         if len(jobs) == 1:  # There is nothing to compare, as in a sweep of equal jobs.
             job: Job | None = jobs[0]
@@ -63,8 +73,10 @@ class Ranking:
     def _key(self, job: Job, now: float, overdue_s: float) -> tuple[int, bool, float, Job]:
         negated_urgency, weight = self._weights.get(job.priority) or self._weigh(job.priority)
         wait_s = now - job.t_submit
-        if weight * wait_s >= overdue_s:
-            return negated_urgency, False, -weight * wait_s, job
+        if wait_s >= overdue_s:
+            return negated_urgency, False, -wait_s, job
+        if self._turns and (turn := self._turns.get(job.userid)) and turn[0] < job.id:
+            wait_s = min(wait_s, now - turn[1])
         rate = ((rates := self._rates.get(job.userid)) and rates.get(job.id)) or self._rate(job)
         return negated_urgency, True, -weight * (wait_s + SHORTEST_S) * rate, job
 

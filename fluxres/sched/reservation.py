@@ -48,9 +48,7 @@ class Reservation:
     @property
     def blocked_then(self) -> Bitset:
         """The ranks that windows will rule out if the job waits until `time`."""
-        if self.time == math.inf or not self._free.windows:
-            return 0
-        return self._free.windows.blocked(self.time, self.job.duration_s)
+        return self._free.blocked(self.job, self.time) if self.time < math.inf else 0
 
     def most_spare_cores(self) -> int:
         """No job with more cores than this fits beside the head."""

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from fluxres.model import IdSet
+from fluxres.model.priority import priority_of
 from fluxres.model.size import parse_size
 from fluxres.sched.backfill import MAX_PASSED_OVER
 from fluxres.sched.harness import Harness, cluster
@@ -192,3 +193,75 @@ def test_equal_jobs_fill_every_core_by_priority(name):
     harness.run()
     assert list(harness.starts) == [urgent, *jobs]
     assert times(harness, urgent, *jobs) == [10 * (place // 100) for place in range(500)]
+
+
+def seasoned(name="backfill", cores=4):
+    """A harness whose scheduler has seen user 1 run for 10 s, and user 2 for 1,000 s."""
+    harness = Harness(load(name), cluster(cores=cores))
+    for userid, run_s in [(1, 10), (2, 1000)]:
+        harness.submit(run_s, duration_s=2000, userid=userid)
+    harness.run()
+    return harness
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_overtaken"),
+    [
+        ({"userid": 2}, {"userid": 1}, True),
+        ({"userid": 1}, {"userid": 2}, False),
+        ({"userid": 3}, {"userid": 3, "duration_s": 100}, True),
+        ({"userid": 2, "priority": 17}, {"userid": 1}, False),
+        ({"priority": priority_of(16, 0.2)}, {"userid": 3, "priority": priority_of(16, 0.8)}, True),
+        (
+            {"userid": 1, "priority": priority_of(16, 0.4)},
+            {"priority": priority_of(16, 0.6)},
+            False,
+        ),
+        ({"userid": 2, "priority": priority_of(17, 0)}, {"priority": priority_of(16, 1)}, False),
+    ],
+)
+def test_the_default_prefers_urgent_jobs_and_then_those_it_expects_to_be_short(
+    first, second, is_overtaken
+):
+    harness = seasoned()
+    jobs = [harness.submit(50, cores=4, **{"duration_s": 2000} | own) for own in (first, second)]
+    harness.run()
+    assert list(harness.starts)[2:] == (jobs[::-1] if is_overtaken else jobs)
+
+
+@pytest.mark.parametrize(("name", "overdue_s"), [("backfill", 500), ("backfill,patience_s=1m", 60)])
+def test_short_jobs_overtake_a_long_one_only_until_it_is_overdue(name, overdue_s):
+    harness = seasoned(name)
+    long = harness.submit(cores=4, duration_s=2000, userid=2)
+    for _ in range(100):
+        harness.submit(10, cores=4, duration_s=20, userid=1)
+        harness.submit(10, cores=4, duration_s=20, userid=1)
+        harness.advance(10)
+    assert harness.starts[long].time == 1000 + overdue_s
+
+
+def test_easy_may_delay_the_second_job_and_conservative_may_not():
+    def starts(name):
+        harness = Harness(load(name), cluster(4, cores=1))
+        shapes = [(3, 100), (2, 100), (4, 100), (1, 250), (1, 100)]
+        jobs = [harness.submit(slots=slots, duration_s=limit_s) for slots, limit_s in shapes]
+        harness.run()
+        return times(harness, *jobs)
+
+    assert starts("easy") == [0, 100, 250, 0, 100]
+    assert starts("conservative") == [0, 100, 200, 300, 0]
+    assert starts("conservative,depth=1") == starts("fcfs")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_conservative_keeps_its_promises(seed):
+    rng, harness = random.Random(seed), Harness(plugin := load("conservative"), cluster(8, cores=1))
+    promised = {}
+    for _ in range(100):
+        limit_s = rng.randint(1, 50)
+        job = harness.submit(rng.randint(1, limit_s), slots=rng.randint(1, 8), duration_s=limit_s)
+        harness.advance()
+        promised[job] = plugin.promised.get(job, harness.now)
+        harness.advance(rng.randint(0, 9))
+    harness.run()
+    assert all(harness.starts[job].time <= time for job, time in promised.items())

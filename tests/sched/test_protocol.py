@@ -3,7 +3,7 @@ import errno
 import pytest
 
 from fluxres.client.view import ResourceUpdate
-from fluxres.model import decode_r
+from fluxres.model import IdSet, decode_r, encode_r
 from fluxres.model.idset import EMPTY
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
 from fluxres.sched import Job
@@ -79,3 +79,11 @@ def test_a_bad_jobspec_is_denied_and_an_unknown_topic_refused():
     assert denial["type"] == 2 and "version" in denial["note"]
     manager.protocol.receive(Message(REQUEST, "sched.nosuch"))
     assert [response.number for response in manager.protocol.decide()] == [errno.ENOSYS]
+
+
+def test_a_job_gives_back_some_of_its_ranks():
+    manager, both = Manager(), cluster(2, cores=2)
+    manager.driver.adopt(Job(1, Demand(4)), both)
+    assert manager.alloc(2) == []
+    (grant,) = manager.send("free", id=1, R=encode_r(both.select(IdSet([0]))), final=False)
+    assert (grant["id"], str(manager.driver.plugin.running[1])) == (2, "rank1/core[0-1]")

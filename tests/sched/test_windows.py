@@ -11,6 +11,7 @@ from fluxres.sched import Scheduler, bitset
 from fluxres.sched.backfill import Backfill
 from fluxres.sched.fcfs import Fcfs
 from fluxres.sched.harness import Harness, cluster
+from fluxres.sched.loader import SHIPPED, load
 from fluxres.sched.topo import Topo
 from fluxres.sched.windows import WindowIndex
 from tests.instance import wait_for
@@ -90,16 +91,17 @@ def test_the_harness_forgets_a_window_that_has_ended_and_takes_none_in_the_past(
         harness.maintain("0", 3, 4)
 
 
-@pytest.mark.parametrize("kind", [Fcfs, Backfill, Topo])
-def test_all_jobs_run_around_random_windows(kind):
+@pytest.mark.parametrize("name", SHIPPED)
+def test_all_jobs_run_around_random_windows(name):
     for seed in range(30):
-        rng, harness = random.Random(seed), Harness(kind(), cluster(4, cores=2))
+        rng, harness = random.Random(seed), Harness(load(name), cluster(4, cores=2))
         for _ in range(20):
             if rng.random() < 0.2:
                 start = harness.now + rng.randint(1, 60)
-                harness.maintain(rng.choice(["0", "1-2", "0-3"]), start, start + rng.randint(1, 60))
-            limit_s = rng.choice([0, 10, 40])
-            harness.submit(rng.randint(1, 40), slots=rng.randint(1, 8), duration_s=limit_s)
+                targets, users = rng.choice(["0", "1-2", "0-3"]), rng.choice([(), [1]])
+                harness.maintain(targets, start, start + rng.randint(1, 60), users)
+            asks = {"duration_s": rng.choice([0, 10, 40]), "userid": rng.randint(0, 1)}
+            harness.submit(rng.randint(1, 40), slots=rng.randint(1, 8), **asks)
             harness.advance(rng.randint(0, 10))
         harness.run()
         assert not harness.queued, seed
@@ -116,3 +118,25 @@ def test_the_harness_catches_a_plugin_that_runs_into_a_window():
     harness.submit(duration_s=101)
     with pytest.raises(AssertionError, match="run into maintenance"):
         harness.run()
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_reservation_is_for_its_users_and_they_use_it_first(name):
+    harness = Harness(load(name), cluster(2, cores=1))
+    harness.maintain("n1", 100, 200, users=[7])
+    early = harness.submit(duration_s=100)
+    harness.advance(100)
+    own = harness.submit(duration_s=60, userid=7)
+    others = [harness.submit(duration_s=150) for _ in range(2)]
+    harness.run()
+    expected = [(0, "0"), (100, "1"), (100, "0"), (200, "1")]
+    assert [started(harness)[job] for job in (early, own, *others)] == expected
+
+
+@pytest.mark.parametrize("name", ["backfill", "topo", "easy", "conservative"])
+def test_an_equal_job_of_another_user_does_not_hide_the_one_with_a_reservation(name):
+    harness = Harness(load(name), cluster(2, cores=1))
+    harness.maintain("n1", 0, 200, users=[7])
+    jobs = [harness.submit(duration_s=50, userid=userid) for userid in (0, 0, 7)]
+    harness.run()
+    assert [started(harness)[job] for job in jobs] == [(0, "0"), (50, "0"), (0, "1")]

@@ -42,7 +42,7 @@ def _entry(past: PastJob, start: float) -> Entry:
     demand = Demand(*amounts, _constraint(past.constraints))
     who = past.userid, past.t_submit - start, past.queue, past.preemptible
     job = Job(0, demand, past.duration_s, past.urgency, *who)
-    return Entry(job, past.run_s or 0.0, past.result, past.id, past.wait_s)
+    return Entry(job, past.run_s or 0.0, past.result, past.id, past.wait_s, past.account)
 
 
 @lru_cache(4096)

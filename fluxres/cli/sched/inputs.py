@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from fluxres.cli.arguments import Args
 from fluxres.cli.output import warn
 from fluxres.config.files import opened, read_text
+from fluxres.config.policy import JobPolicy
 from fluxres.config.sched import sched_timeout_s
 from fluxres.model import Hostlist, InputError, ResourceSet
 from fluxres.model.errors import count_of, inert
+from fluxres.model.fairshare import Weights
 from fluxres.model.sources import known_ranks
 from fluxres.sched.replay.changes import Timeline
+from fluxres.sched.replay.priorities import Rules
 from fluxres.sched.replay.swf import read_swf
 from fluxres.sched.replay.workload import Workload, more_nodes
 
@@ -25,6 +28,7 @@ class Inputs(NamedTuple):
     workload: Workload
     timeline: Timeline
     graph: "Graph | None"
+    rules: Rules | None  # Of fair share.
     timeout_s: float  # After this long in one hook, a plugin counts as hung.
 
 
@@ -33,7 +37,7 @@ def read_inputs(args: Args) -> Inputs:
     workload, graph = _workload(args)
     if site and (configured := _configured(site)):
         workload.machine, graph = configured, site.graph
-    elif site and set(site.config) != {"sched"}:
+    elif site and (workload.machine is None or "resource" in site.config):
         raise InputError("the config gives no cores: add a [[resource.config]] entry")
     source = "the instance" if args.history else inert(args.trace)
     if not workload.entries:
@@ -52,7 +56,19 @@ def read_inputs(args: Args) -> Inputs:
         _fail_without_jobs(source, workload)
     for line in workload.describe_skipped():
         warn(line)
-    return Inputs(workload, timeline, graph, sched_timeout_s(site.config if site else {}))
+    rules = _rules(site.policy if site else JobPolicy(), args.fair_share)
+    return Inputs(workload, timeline, graph, rules, sched_timeout_s(site.config if site else {}))
+
+
+def _rules(policy: JobPolicy, is_asked: bool) -> Rules | None:
+    """Fair share holds if the flag or the config asks for it."""
+    if not (policy.weights or is_asked):
+        return None
+    return Rules(
+        policy.weights or Weights(),
+        lambda name: account.shares if (account := policy.accounts.get(name)) else 1.0,
+        lambda userid: policy.user(userid).shares,
+    )
 
 
 def _fail_without_jobs(source: str, workload: Workload) -> None:

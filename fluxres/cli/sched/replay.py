@@ -27,6 +27,29 @@ fluxres sched replay KTH-SP2.swf.gz --sched easy --sched ./mine.py --plot waits.
 fluxres sched replay --history --since -30d --add-nodes 10
 fluxres sched replay --history --swf last-year.swf"""
 
+NOTES = """\
+SLOWDOWN is the mean of max(1, (wait + run) / max(run, 10 s)). FAIRNESS is
+Jain's index of the users' mean slowdowns: 1 if all are equal. UTILIZATION is
+the share of all cores that was busy, from the first submission to the last
+end. --json adds percentiles, and counts of jobs that did not run to their end.
+
+An SWF job asks for field 8's processors, else field 5's, anywhere on the
+machine. It runs for field 4's seconds, or until field 9's limit. Its memory
+and dependencies are not read. Rows that cannot be used are counted on stderr.
+The machine is the header's MaxProcs, spread over its MaxNodes. A log may have
+5,000,000 lines.
+
+With --history, a job keeps its whole demand and its last run's length, and
+arrives when its dependencies were met. Pools and users' limits are left out.
+
+--events reads JSON lines, as from 'fluxres resource eventlog --json' or Flux:
+{"timestamp": 3600, "name": "drain", "context": {"idset": "0-3"}}
+A timestamp below 100,000,000 counts from the start of the workload. drain and
+down let jobs finish; offline and remove kill or requeue them; undrain, online
+and up end that. Hosts come with join, and windows with maintenance-add.
+
+A --config that turns fair share on gives its weights and shares too."""
+
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
@@ -47,6 +70,7 @@ def configure(parser: Parser) -> None:
     arguments.add_conf(parser)
     parser.add("--add-nodes N", "add N nodes of the commonest kind", type=arguments.whole_number(1))
     parser.add("--events FILE", "drains, failures and growth: a resource eventlog", type=path)
+    parser.add_flag("--fair-share", help="give jobs their priority from their users' past use")
     parser.add_json()
     parser.add("--csv FILE", "write each job's record; - is stdout", type=path)
     parser.add("--plot FILE", "draw occupancy and waits, as .png, .svg or .pdf", type=path)
@@ -148,11 +172,11 @@ def _replay(name: str, plugin: Any, inputs: "Inputs") -> "Replayed":
     from fluxres.sched.watchdog import interrupting_hangs
 
     collect_rarely()
-    workload, timeline, graph, timeout_s = inputs
+    workload, timeline, graph, rules, timeout_s = inputs
     with _progress(name, len(workload.entries)) as report, contextlib.redirect_stdout(sys.stderr):
         try:
             with interrupting_hangs(timeout_s):
-                return replay(plugin, workload, timeline, graph, report)
+                return replay(plugin, workload, timeline, graph, report, rules)
         except BadDecisionError as error:
             raise InputError(f"{name}: {error}") from None
         except (Exception, SystemExit) as error:

@@ -19,6 +19,7 @@ class Change(NamedTuple):
     kind: Literal["drain", "fail", "restore", "grow", "window"]
     ranks: IdSet
     span: tuple[float, float] = (0.0, 0.0)  # A window's start and end.
+    users: tuple[int, ...] = ()  # Those for whom a window is a reservation.
 
 
 class Timeline:
@@ -63,7 +64,9 @@ class Timeline:
         elif name == "maintenance-add":
             start, end = (self._time(context.get(key).number()) for key in ("start", "end"))
             if end > max(start, time):
-                self.changes.append(Change(time, "window", self._ranks(context), (start, end)))
+                users = tuple(user.count() for user in context.get("users", []).items())
+                ranks = self._ranks(context)
+                self.changes.append(Change(time, "window", ranks, (start, end), users))
         elif name in ("drain", "down"):
             self._drained |= (ranks := self._ranks(context))
             is_stop = context.get("stop", False).expect(bool)

@@ -81,7 +81,7 @@ def job_rows(name: str, replayed: Replayed, workload: Workload) -> Iterator[list
     runs: dict[int, list[Record]] = {}
     for record in replayed.records:
         runs.setdefault(record.entry.job.id, []).append(record)
-    for job, _, _, number, _ in workload.entries:
+    for job, _, _, number, *_ in workload.entries:
         who = [name, number, job.userid, job.queue]
         asked = [job.duration_s or None, job.t_submit]
         for run in (own := runs.get(job.id, [])):

@@ -143,7 +143,7 @@ def swf_lines(workload: Workload, machine: ResourceSet) -> Iterator[str]:
     yield from (f"; {key}: {value}\n" for key, value in header.items())
     yield from (f"; Queue: {number} {'_'.join(name.split())}\n" for name, number in queues.items())
     node_cores = min(len(shape.cores) for shape in machine.shapes)
-    for job, run_s, result, _, wait_s in entries:
+    for job, run_s, result, _, wait_s, _ in entries:
         cores = max(job.cores, job.demand.exclusive * job.demand.nodes * node_cores)
         memory_kb = math.ceil(job.demand.memory_bytes / job.demand.cores / 1024) or -1
         times = round(job.t_submit), round(wait_s), math.ceil(run_s)

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     result: Result
     number: int  # Its id in the log.
     wait_s: float = -1.0  # How long it really waited, if that is known.
+    account: str = ""
 
 
 @dataclass

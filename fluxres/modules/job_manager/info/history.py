@@ -37,6 +37,7 @@ def _past(job: Job, t_ready: float) -> PastJob:
     past = PastJob(
         *(job.id, job.userid, job.urgency, t_ready, cast(Any, job.result)),
         queue=asked.queue,
+        account=asked.account,
         duration_s=asked.duration_s,
         slots=asked.slots,
         cores=asked.cores,

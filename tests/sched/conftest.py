@@ -1,0 +1,1 @@
+from tests.modules.job_manager.conftest import gate  # noqa: F401
