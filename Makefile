@@ -10,7 +10,7 @@ export HATCH_BUILD_NO_HOOKS := true
 .PHONY: run test lint docs bench clean
 
 run: $(VENV)/.run
-	@fluxres start --size 4 sh examples/tour.sh
+	@fluxres start --size 4 --hosts 'n[0-3]' sh examples/tour.sh
 
 test: $(VENV)/.dev
 	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 tmux groff-base

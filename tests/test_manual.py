@@ -10,7 +10,11 @@ from tests.instance import run
 from tests.modules.resource.queries import configured
 from tests.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("rfc/*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("rfc/*.md")),
+]
 
 
 def blocks(page, language):

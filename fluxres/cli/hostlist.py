@@ -25,6 +25,14 @@ EXAMPLE = """\
 fluxres hostlist n1 n2 n3 n7
 fluxres hostlist --expand 'n[1-3]'
 fluxres hostlist --minus instance avail"""
+NOTES = """
+Sources are joined with their order and repeats. The flags then act in this order: intersect or xor,
+minus, exclude, sort, limit, nth, find, count, expand.
+
+A word without a slash that names a file, such as hosts, is refused unless it ends in a digit: write
+./hosts for the file, or `hosts,` for a host. In a host file, `n1 4` is refused, since 4 may be a
+count or a host.
+"""
 
 _OPERATIONS: dict[str, Callable[[Hostlist, Hostlist], Hostlist]] = {
     "intersect": lambda one, other: one.select(one.find(other)).unique(),

@@ -37,6 +37,15 @@ fluxres start --size 4 fluxres resource info
 fluxres start --size 4 --hosts 'n[0-3]' --statedir state
 mpiexec -n 16 fluxres start ./workflow.sh
 fluxres start --simulate --config site.toml fluxres resource list"""
+NOTES = """
+Without --hosts, ranks take the configured names, or else this machine's. Configured hosts beyond
+--size are offline. If the quorum has not joined after broker.quorum-timeout, the start fails and
+names the missing ranks.
+
+The instance ends with its command, with `fluxres shutdown`, on a signal, or with rank 0. The death
+of another rank does not end it. A terminal's Ctrl-C goes to the command alone. Any other signal is
+passed to the command, which has 5 s before SIGHUP, and one more before SIGKILL.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -48,10 +48,17 @@ test_expect_success 'a URI that names no instance gets one line' '
 	fails_with "cannot connect" env FLUXRES_URI=local://file fluxres resource info
 '
 
-test_expect_success 'the tour runs, and its plugin hears of the drain' '
+test_expect_success 'the tour shows a drain, and its plugin runs the jobs' '
 	fluxres start --size 4 sh "$ROOT/examples/tour.sh" >tour 2>errors &&
-	grep "^4 Nodes" tour && grep "^plugin: down 2 (drained)" tour &&
+	grep "^4 Nodes" tour && test "$(grep -c " completed " tour)" = 3 &&
 	grep "drained .*bad fan" tour && test_must_be_empty errors
+'
+
+test_expect_success 'the watcher hears of a drain' '
+	fluxres start --size 4 sh -c "python \"$ROOT/examples/watcher.py\" | {
+		read found && read up && fluxres resource drain 2 && head -1; fluxres shutdown
+	}" >heard &&
+	grep "^plugin: down 2 (drained)" heard
 '
 
 test_expect_success 'the watcher says in one line that it needs an instance' '

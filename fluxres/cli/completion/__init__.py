@@ -12,6 +12,14 @@ EXAMPLE = """\
 eval "$(fluxres completion bash)"    # in ~/.bashrc
 eval "$(fluxres completion zsh)"     # in ~/.zshrc, after compinit
 fluxres completion fish > ~/.config/fish/completions/fluxres.fish"""
+NOTES = """
+For all users, save the script as /usr/share/bash-completion/completions/fluxres, as _fluxres in a
+folder of zsh's $fpath, or as /etc/fish/completions/fluxres.fish. It asks fluxres at each Tab, so it
+stays right after an upgrade.
+
+Names come from the instance in FLUXRES_URI, if it answers within 1.5 s. Of more than 99 matches,
+only the beginnings are listed: type on, and press Tab again.
+"""
 
 
 def configure(parser: Parser) -> None:

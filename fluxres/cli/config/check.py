@@ -12,6 +12,14 @@ from fluxres.model.rformat import encode_r
 from fluxres.model.sources import known_ranks
 
 EXAMPLE = "fluxres config check site.toml\nfluxres config check --conf resource.jgf=graph.json"
+NOTES = """
+It reads the config as `fluxres start` would, with the same warnings and faults. Ranks that would
+need a probe are shown as `probe`, and not counted. Excluded ranks are counted.
+
+The graph is that of resource.jgf, else of resource.scheduling, else R's own. Ranks beyond the
+configured hosts, up to --size, take this machine's name. Two host names that differ only in letter
+case are refused, as is a relative path that fits two different files.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -10,6 +10,14 @@ from fluxres.cli.output import print_json, warn
 from fluxres.client import Client
 
 EXAMPLE = "fluxres config reload --dry-run\nfluxres config reload"
+NOTES = """
+`systemctl reload fluxres` runs this with --follower-noop. Jobs on a newly excluded node go on.
+bootstrap.hosts may change only at its end, since a host's place there is its rank. If no host would
+stay, the reload needs --force.
+
+Nodes that came by `fluxres join` stay, and removed ones stay out. Other ranks keep the config that
+they started with. A nested instance cannot be reloaded.
+"""
 
 
 def configure(parser: Parser) -> None:

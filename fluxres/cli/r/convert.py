@@ -12,6 +12,19 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.nodes import Nodes
 
 EXAMPLE = "fluxres R convert --to jgf R.json > graph.json\nfluxres R convert --to by_rank node.xml"
+NOTES = """
+A vertex keeps its type, name, basename, id, size, unit, status, properties and paths. Its outer id,
+uuid and any other key are not kept. A `scheduling` key that is not JGF, or whose writer is not
+Fluxion, stays opaque. With fluxion:jgf_shorthand, R gives the cores and GPUs.
+
+JGF is written with every key of RFC 40, and Fluxion's rank and paths. The resource set decides
+which ranks, cores and GPUs exist, and the graph adds the rest. Hosts that the graph lacks hang
+under its root. A vertex that leads to no node, such as a chassis's SSD, goes with its parent. A
+rack with no node in the set is left out.
+
+What vertices cannot say exactly goes under metadata.fluxres, which Fluxion ignores. In R, memory
+and the layout of a node go under attributes.fluxres, which Flux ignores.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -21,6 +21,20 @@ fluxres resource drain 'n[1-2]' bad fan
 fluxres resource drain --wait --deadline 2h --under rack3 power work
 fluxres resource drain --for 30m n7 cooling down
 fluxres resource drain -o full"""
+NOTES = """
+With --update, tables keep the first reason and time, and the same reason is the same drain. Each
+drain keeps its own timers: the earliest deadline ends the jobs. With --force, a node that is down
+stays down. An excluded node cannot be drained.
+
+--dry-run, --wait and the flags that take a time also count after the reason. Any other long flag in
+the reason is refused.
+
+Timers are stored, and go by rank 0's clock. What falls due while rank 0 is away is done as it
+starts. --wait fails if somebody lifts the drain first, and Ctrl-C leaves the drain in place. To
+wait again, give --wait and no reason.
+
+Each drain records the sender's user id. Under sudo, the command adds $SUDO_USER.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -21,6 +21,14 @@ from fluxres.wire.message import Json
 EXAMPLE = """\
 (flux kvs get --raw resource.eventlog; flux kvs get checkpoint.resource) > flux.log
 fluxres resource import --dry-run flux.log"""
+NOTES = """
+The output of `flux resource eventlog -f json` is read too. A journal that starts with `truncate` is
+refused unless a later checkpoint is with it. The drain of a host that the instance lacks takes
+effect when the host comes. An imported undrain lifts only imported drains.
+
+In old logs, an event with no nodelist means the ranks of the log's last restart, one with no
+overwrite replaces the reason, and a resource-init sets all drains.
+"""
 
 MAX_LINE_BYTES = 4 * 2**20
 MAX_EVENTS = 100_000  # Only drains, undrains, restarts and snapshots count.

@@ -21,6 +21,12 @@ EXAMPLE = """\
 fluxres resource list
 fluxres resource list -s down -no '{nodelist}'
 fluxres resource list --tree"""
+NOTES = """
+The fields of a format are state, queue, properties, propertiesx (those that are no queue's name),
+nnodes, ncores, ngpus, ranks, nodelist and rlist. A node that is partly busy counts as both free and
+allocated. Nodes whose cores are unknown are left out, with a warning. A queue with a parent is
+listed only if -q names it.
+"""
 
 _HEADINGS = {
     "state": "STATE",

@@ -18,6 +18,15 @@ EXAMPLE = """\
 fluxres resource status
 fluxres resource status -s drained,offline -o long
 fluxres resource status --at 'yesterday 6pm'"""
+NOTES = """
+The fields of a format, here and in the list of drains, are state, statex (without the *), status,
+up, up.ascii, nnodes, ranks, nodelist, reason, source, user, timestamp, deadline, until, color_up
+and color_off.
+
+stopped nodes were drained by `down`, a deadline or a window. online and offline narrow the other
+states. While the jobs module is unloaded, every node counts as allocated, so that no drain looks
+finished.
+"""
 
 _DRAINS = ("draining", "drained")
 _NOT_READY = ("unknown", "pending")  # Flux lacks these, so an empty one shows only if named.

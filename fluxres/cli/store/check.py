@@ -9,6 +9,15 @@ from fluxres.cli.store import problems_of, stores_in, tell_problems
 from fluxres.model.errors import InputError, inert
 
 EXAMPLE = "fluxres store check\nfluxres store check /backup/monday"
+NOTES = """
+A state folder has resource.sqlite, jobs.sqlite and pool.sqlite, each made at its first use. They
+have format 3. Formats 1 and 2 open whole, and become format 3 with their first write. A newer
+format is refused untouched. history.sqlite is only an index, and is left out.
+
+A start verifies the checkpoint, the events after it, and the 5,000 before it. This command verifies
+all. You may read the tables (events, checkpoint, entries, blobs, blob_uses, derived and meta), but
+a row that you change fails its checksum.
+"""
 
 
 def add_folder(parser: Parser, help: str) -> None:

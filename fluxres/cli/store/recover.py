@@ -9,6 +9,15 @@ from fluxres.cli.store.check import add_folder, folder_of
 from fluxres.model.errors import inert
 
 EXAMPLE = "fluxres store recover /var/lib/fluxres --to /var/lib/fluxres.new"
+NOTES = """
+A lost event before the checkpoint is a hole in history. A lost drain or undrain after it is undone,
+but a drain or a grant that can still be read is kept. Without the resource checkpoint, drains are
+replayed from history; joins, removals, reloads, windows and changes to pools must be made again.
+Queued jobs are held, since they may have run. A lease may be lost, or be back.
+
+Where SQLite gives up, the rows of each whole page are read directly, because SQLite's own recovery
+is part of its shell and not of its library.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -13,6 +13,14 @@ from fluxres.cli.output import in_color
 from fluxres.cli.top import screen
 
 EXAMPLE = "fluxres top\nCOLUMNS=120 LINES=60 fluxres top | mail -s cluster admin"
+NOTES = """
+The symbols, the worst first: X offline, T torpid, D drained, d draining, ? not probed or checked
+yet, M in maintenance, m maintenance is planned, - excluded, # busy, + partly busy, . idle.
+
+The map is the most detailed that fits in two fifths of the rows: nodes by name, a cell for each
+node, or a cell for each rack or for several. A pipe gets one frame of 80 by 24, unless COLUMNS and
+LINES say otherwise. It waits up to 5 s for ranks to be probed. Ctrl-L redraws.
+"""
 
 
 def configure(parser: Parser) -> None:
