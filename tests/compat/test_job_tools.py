@@ -63,7 +63,7 @@ def test_an_option_that_we_lack_is_refused_by_name(site):
 
 def test_the_bindings_wait_watch_and_follow_the_journal(site):
     script = """
-        journal = flux.job.JournalConsumer(flux.Flux(), full=False, include_sentinel=True).start()
+        journal = flux.job.JournalConsumer(flux.Flux(), include_sentinel=True).start()
         while not journal.poll(60).is_empty():
             pass
         ids = [flux.job.submit(h, of(["/bin/sh", "-c", s]), waitable=True) for s in ("echo a", "exit 4")]
