@@ -10,7 +10,11 @@ def submit(script, **more):
     return job
 
 
-good = submit("echo hello", stdout_path=Path("out").absolute(), resources=ResourceSpecV1(process_count=2))
+good = submit(
+    "echo hello",
+    stdout_path=Path("out").absolute(),
+    resources=ResourceSpecV1(process_count=2, cpu_cores_per_process=1),
+)
 bad, long = submit("exit 3"), submit("sleep 600")
 assert good.wait().state == JobState.COMPLETED and Path("out").read_text() == "hello\n" * 2
 assert bad.wait().state == JobState.FAILED and bad.status.exit_code

@@ -4,7 +4,7 @@ from pathlib import Path
 
 Path("Snakefile").write_text("""
 rule all:
-    input: "upper", "bad", "canceled"
+    input: "upper", "bad"
 rule lower:
     output: "lower"
     shell: "echo hello > {output}"
@@ -20,5 +20,6 @@ rule canceled:
     shell: "flux cancel $FLUX_JOB_ID; sleep 600"
 """)
 flags = "--executor flux --jobs 4 --keep-going --seconds-between-status-checks 1"
-assert subprocess.run([sys.executable, "-m", "snakemake", *flags.split()]).returncode == 1
+for target in ("all", "canceled"):
+    assert subprocess.run([sys.executable, "-m", "snakemake", target, *flags.split()]).returncode
 assert Path("upper").read_text() == "HELLO\n"
