@@ -31,7 +31,8 @@ def test_run_passes_input_output_and_status(site):
 
 def test_both_sets_of_commands_see_one_job(site):
     job = site.flux("submit", "--cc=7", "--job-name=mine", "sh", "-c", "echo $FLUX_JOB_CC").stdout
-    assert site.flux("job", "attach", job := job.strip(), rank=1).stdout == "7\n"
+    job = job.strip()
+    assert site.flux("job", "attach", job, rank=1).stdout == "7\n"
     assert site.cli("job", "attach", job).stdout == "7\n"
     assert site.flux("job", "last").stdout.strip() == job
     listed = site.flux("jobs", "-a", "--name=mine", "-no", "{id.f58} {status} {returncode}")
@@ -66,12 +67,13 @@ def test_the_bindings_wait_watch_and_follow_the_journal(site):
         journal = flux.job.JournalConsumer(flux.Flux(), include_sentinel=True).start()
         while not journal.poll(60).is_empty():
             pass
-        ids = [flux.job.submit(h, of(["/bin/sh", "-c", s]), waitable=True) for s in ("echo a", "exit 4")]
+        specs = [of(["/bin/sh", "-c", script]) for script in ("echo a", "exit 4")]
+        ids = [flux.job.submit(h, spec, waitable=True) for spec in specs]
         print(sorted((ids.index(w.jobid), w.success) for w in (flux.job.wait(h) for _ in ids)))
         try:
             flux.job.wait(h)
         except ChildProcessError:
-            print(flux.job.result(h, ids[1]).returncode, flux.job.job_output(h, ids[0]).stdout, end="")
+            print(flux.job.result(h, ids[1]).returncode, flux.job.job_output(h, ids[0]).stdout[0])
         first = journal.poll(60)
         print(first.name, first.jobspec["tasks"][0]["command"][2])
         with flux.job.FluxExecutor() as executor:
