@@ -60,6 +60,8 @@ tests:
       - {series: 'fluxres_oldest_drain_timestamp_seconds', values: -604500x10}
       - {series: 'fluxres_health_capped_nodes', values: 3x10}
       - {series: 'fluxres_health_flapping_nodes', values: 1x10}
+      - {series: 'fluxres_node_deaths_total', values: 0+1x10}
+      - {series: 'fluxres_self_drains_total{cause="jobs"}', values: 0x4 1x5}
       - {series: 'fluxres_pool_failing{pool="matlab"}', values: 1x10}
     alert_rule_test:
       - eval_time: 9m
@@ -86,7 +88,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: "Nodes that fail their check and still get jobs: 3. Is the check broken?"
+              summary: "Nodes that are unwell and still get jobs: 3. Is the check broken?"
       - eval_time: 9m
         alertname: FluxresNodesFlapping
         exp_alerts:
@@ -99,3 +101,16 @@ tests:
           - exp_labels: {severity: warning, pool: matlab}
             exp_annotations:
               summary: "The provider of pool matlab fails. See 'fluxres pool list'."
+      - eval_time: 9m
+        alertname: FluxresNodesDying
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Nodes keep going offline unplanned. See 'fluxres resource report --since=-1h'."
+      - {eval_time: 4m, alertname: FluxresNodesSelfDrained}
+      - eval_time: 9m
+        alertname: FluxresNodesSelfDrained
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: jobs}
+            exp_annotations:
+              summary: "Nodes have drained themselves (jobs). See 'fluxres resource drain'."

@@ -55,13 +55,25 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Nodes that fail their check and still get jobs: {{ $value }}. Is the check broken?"
+          summary: "Nodes that are unwell and still get jobs: {{ $value }}. Is the check broken?"
 
       - alert: FluxresNodesFlapping
         expr: fluxres_health_flapping_nodes > 0
         labels: {severity: warning}
         annotations:
           summary: "Nodes that flap, and stay drained until an admin lifts it: {{ $value }}."
+
+      - alert: FluxresNodesDying
+        expr: increase(fluxres_node_deaths_total[1h]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes keep going offline unplanned. See 'fluxres resource report --since=-1h'."
+
+      - alert: FluxresNodesSelfDrained
+        expr: increase(fluxres_self_drains_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes have drained themselves ({{ $labels.cause }}). See 'fluxres resource drain'."
 
       - alert: FluxresQueueStuck
         expr: |

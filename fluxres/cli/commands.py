@@ -41,6 +41,8 @@ _RESOURCE: dict[str, Command | Group] = {
     "drain": Command("take nodes out of service, or list those that are", "resource.drain"),
     "undrain": Command("put nodes back into service", "resource.undrain"),
     "down": Command("drain nodes, and ask that their work stop now", "resource.down"),
+    "roll": Command("run a command on nodes, a few at a time", "resource.roll"),
+    "reboot": Command("reboot nodes, a few at a time", "resource.reboot"),
     "remove": Command("take nodes out of the instance", "resource.remove"),
     "restore": Command("undo the removal of nodes", "resource.restore"),
     "reload": Command("grow or shrink the set from R or JGF", "resource.reload"),
@@ -161,6 +163,7 @@ FLUXRES = Group(
             {
                 "check": Command("say what a configuration would give", "config.check"),
                 "reload": Command("apply the edited files to the instance", "config.reload"),
+                "from-slurm": Command("convert a slurm.conf", "config.from_slurm"),
             },
         ),
         "store": Group(

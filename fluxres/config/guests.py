@@ -22,7 +22,8 @@ _POLICY = {
 }
 _SHOWN = {
     "access": _values("allow-guest-user", "allow-root-owner", "private-mode"),
-    "health": _values("period", "timeout", "max-drained", "max-flaps", "flap-window"),
+    "health": _values("period", "timeout", "max-drained", "max-flaps", "flap-window")
+    | _values("max-deaths", "death-window", "watch-jobs"),
     "policy": _POLICY,
     "pools": {_ANY_NAME: _values("size", "items") | {"provider": {}}},
     "queues": {_ANY_NAME: _values("requires", "parent") | {"policy": _POLICY}},

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fluxres.config.table import Config
@@ -10,6 +11,7 @@ from fluxres.model.errors import quote
 
 MAX_COMMAND_BYTES = 2**16
 
+_KEYS_WITHOUT_CHECK = {"max-drained", "max-deaths", "death-window", "watch-jobs"}
 _SHORTEST_S, _LONGEST_S = 0.01, 30 * 86400.0
 
 
@@ -27,8 +29,27 @@ class Health(NamedTuple):
         return self.max_nodes or max(1, int(nodes * self.max_percent / 100))
 
 
+class Sickness(NamedTuple):
+    """When nodes drain themselves without a check. The cap is the same as the check's."""
+
+    cap: Callable[[int], int] = Health(()).cap
+    max_deaths: int = 3  # 0 for never.
+    death_window_s: float = 3600.0
+    watches_jobs: bool = True
+
+
+def read_sickness(config: Config) -> Sickness:
+    usual = Sickness()
+    return Sickness(
+        _with_cap(config, Health(())).cap,
+        int(config.get("health.max-deaths", usual.max_deaths)),
+        _seconds(config, "health.death-window", usual.death_window_s),
+        config.get("health.watch-jobs", usual.watches_jobs),
+    )
+
+
 def read_health(config: Config) -> Health | None:
-    if not config.table.get("health"):
+    if config.table.get("health", {}).keys() <= _KEYS_WITHOUT_CHECK:
         return None
     usual = Health(_command(config))
     return _with_cap(config, usual)._replace(

@@ -13,6 +13,7 @@ class Metrics(NamedTuple):
     host: str
     port: int
     per_node: bool
+    group_by: str = ""  # A type of vertex, such as rack.
 
 
 def read_metrics(config: Config) -> Metrics | None:
@@ -26,4 +27,5 @@ def read_metrics(config: Config) -> Metrics | None:
             f"cannot listen on {quote(text)}: write a port up to 65535 for this machine alone, "
             'or an address and a port, such as "0.0.0.0:9753" or "[::]:9753" for all',
         )
-    return Metrics(match["host"] or match["ipv6"] or "127.0.0.1", int(match["port"]), per_node)
+    host, group_by = match["host"] or match["ipv6"], config.get("metrics.group-by", "")
+    return Metrics(host or "127.0.0.1", int(match["port"]), per_node, group_by.strip().lower())

@@ -8,7 +8,7 @@ from fluxres.config.site import Site
 from fluxres.config.table import FLUX_TABLES
 from fluxres.model.errors import InputError, brief, located
 
-_LIVE_TABLES = ("pools", "health", "users", "accounts", "priority", *FLUX_TABLES)
+_LIVE_TABLES = ("pools", "health", "topology", "users", "accounts", "priority", *FLUX_TABLES)
 _LIVE_KEYS = (
     "bootstrap.hosts",
     "sched.name",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluxres.config.bootstrap import Bootstrap
 from fluxres.config.files import opened, read_text
-from fluxres.config.health import Health, health_warnings, read_health
+from fluxres.config.health import Health, Sickness, health_warnings, read_health, read_sickness
 from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.masked import within_masks
 from fluxres.config.metrics import Metrics, read_metrics
@@ -52,6 +52,7 @@ class Site(NamedTuple):
     pools: Mapping[str, Pool] = {}
     policy: JobPolicy = JobPolicy()
     health: Health | None = None
+    sickness: Sickness = Sickness()
     metrics: Metrics | None = None
     sched: str = ""  # The value of sched.name.
     named: Nodes = Nodes()  # The nodes that the config or a flag names.
@@ -146,6 +147,10 @@ def site_of(
     if forks_ranks and not simulate:
         merged = within_masks(merged, here, hwloc, os.environ)
     warnings += merged.warnings
+    if graph or (config.table.get("topology") and not only_rank):
+        from fluxres.config.racks import with_topology
+
+        graph = with_topology(config, graph, given.nodes, excluded, warnings)
     if sources and (unknown := (limit or given).ranks - known):
         warnings.append(f"no source gives cores to {name_ranks(unknown)}: hwloc will be asked")
     verify = None if simulate else _verify_policy(config)
@@ -162,6 +167,7 @@ def site_of(
         pools=pools,
         policy=policy,
         health=health,
+        sickness=read_sickness(config),
         warnings=[*warnings, *health_warnings(None if simulate else health)],
         metrics=read_metrics(config),
         sched=read_sched(config),

@@ -95,7 +95,11 @@ def overruled(table: Table, *, simulate: bool, verifies: bool, nested: bool) -> 
             "hwloc-xml-path gives the cores and GPUs",
             "fake-resources.cores-per-node fake-resources.gpus-per-node",
         ),
-        ("metrics.listen" not in given, "metrics.listen is not set", "metrics.per-node"),
+        (
+            "metrics.listen" not in given,
+            "metrics.listen is not set",
+            "metrics.per-node metrics.group-by",
+        ),
     ]
     for applies, reason, keys in rules:
         if applies and (unused := [key for key in keys.split() if key in given]):

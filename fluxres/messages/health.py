@@ -6,6 +6,7 @@ from fluxres.wire.typed import Rpc, Seconds, Struct
 class CheckResult(Struct):
     fault: str  # The reason for a drain. It is empty if the check passed.
     has_passed: bool  # Whether any check has passed here. Rank 0 forgets that when it restarts.
+    is_fatal: bool = False  # Whether the node must be drained whatever the cap.
 
 
 class RunCheck(Rpc[CheckResult]):

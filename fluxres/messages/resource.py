@@ -23,6 +23,7 @@ DEFAULT_ROWS, MAX_ROWS = 1000, 100_000
 # Who may set a drain.
 ADMIN, VERIFY, HEALTH, MAINTENANCE, PARENT = "admin", "verify", "health", "maintenance", "parent"
 SOURCES = (ADMIN, VERIFY, HEALTH, MAINTENANCE, PARENT)
+SICK, ROLL = "sick", "roll"  # No request may name these sources.
 
 OVERWRITE = {"": 0, "update": 0, "overwrite": 1, "force-overwrite": 2}  # RFC 44, by mode.
 
@@ -624,12 +625,59 @@ class HealthStatus(Struct):
     check: Check | None
     nodelist: Hostlist
     faults: list[Fault]
+    sick: IdSet
+    suspected: IdSet
+    deaths: int  # This and the next count from the start of rank 0.
+    self_drains: dict[str, int]  # By cause.
 
 
 class Health(Rpc[HealthStatus]):
     """The health check, and which nodes fail it."""
 
     topic = "resource.health"
+
+
+class SickDrained(Struct):
+    drained: IdSet  # The cap has spared the others.
+
+
+class DrainSick(Rpc[SickDrained]):
+    """Drain nodes under the health cap, until an admin lifts that. Guests can read the reason."""
+
+    topic = "resource.drain-sick"
+    ranks: IdSet
+    reason: str
+    cause: Literal["deaths", "jobs", "prolog", "epilog", "housekeeping"]
+
+    def __post_init__(self) -> None:
+        check_reason(self.reason)
+
+
+class Suspect(Rpc[None]):
+    """Keep a rank pending for as long as this stream is open, if the health cap leaves room."""
+
+    topic = "resource.suspect"
+    rank: Count
+
+
+# Racks and other groups.
+
+
+class Members(Struct):
+    ranks: IdSet
+    nodelist: Hostlist
+
+
+class Grouped(Struct):
+    groups: dict[str, Members]
+
+
+class Groups(Rpc[Grouped]):
+    """The groups of one type, such as rack, or those of some names that are no node's property."""
+
+    topic = "resource.groups"
+    type: str = ""
+    names: list[str] | None = None
 
 
 # The past.
@@ -682,6 +730,13 @@ class NodeLoss(Struct):
     outages: int
 
 
+class GroupLoss(Struct):
+    name: str
+    availability: float | None
+    node_hours: float
+    outages: int
+
+
 class Repairs(Struct):
     repairs: int
     mean_s: float | None = None
@@ -704,6 +759,7 @@ class Account(Struct):
     worst_nodes: list[NodeLoss]
     outages: int
     time_to_repair: Repairs
+    groups: list[GroupLoss] | None = None
 
 
 class Report(Rpc[Account]):
@@ -713,6 +769,8 @@ class Report(Rpc[Account]):
     since: Seconds = 0.0
     until: Seconds = LATEST
     top: int = DEFAULT_ROWS
+    targets: str | None = None
+    by: str = ""  # A type of group, such as rack.
 
     def __post_init__(self) -> None:
         _check_question(self.since, self.until, "top", self.top)

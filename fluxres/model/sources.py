@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from fluxres.model import rankmap
-from fluxres.model.errors import located
+from fluxres.model.errors import brief, located
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.hosttext import MAX_PARTS, measure
 from fluxres.model.idset import EMPTY, IdSet
@@ -54,14 +54,16 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
     `size` ranks then, the rest are named `filler`.
     """
     ranked = sorted(sources, key=lambda source: KINDS.index(source.kind))
+    named = IdSet.below(len(hosts))
     for source in sorted(ranked, key=lambda source: _RANK_ORDER.index(source.kind)):
         with located(source.origin):
             hosts = with_new_targets(hosts, source.resources.hosts)
     nodes = Nodes.numbered(Hostlist.join([hosts, Hostlist([filler] * (size - len(hosts)))]))
+    reordered = _reorderings(ranked, nodes.hosts_of(nodes.ranks - named))
     ranked = [s._replace(resources=renumber(s.resources, nodes)) for s in ranked]
     blank = ResourceSet(nodes, rankmap.group([(Shape(), nodes.ranks)]))
     given = reduce(overlay, (source.resources for source in ranked), blank)
-    return Merged(given, tuple(ranked), tuple(_disagreements(ranked, nodes)))
+    return Merged(given, tuple(ranked), (*reordered, *_disagreements(ranked, nodes)))
 
 
 def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
@@ -109,6 +111,20 @@ def with_probes(given: ResourceSet, probed: ResourceSet) -> ResourceSet:
     """
     merged = overlay(given, probed.select(probed.ranks - known_ranks(given)))
     return merged.select(known_ranks(merged))
+
+
+def _reorderings(sources: Sequence[Source], numbered: Hostlist) -> list[str]:
+    """Warn if a graph has `numbered` the config's hosts in another order than the config's."""
+    config, graph = (next((s for s in sources if s.kind == k), None) for k in ("config", "JGF"))
+    if not (config and graph) or any(source.kind == "R" for source in sources):
+        return []
+    written = config.resources.hosts.select(config.resources.hosts.find(numbered))
+    if numbered.select(IdSet.below(len(written))) == written:
+        return []
+    return [
+        f"{graph} numbers the hosts as {brief(numbered, 200)}, and {config} has them as "
+        f"{brief(written, 200)}: using the graph's order. --hosts or [bootstrap] sets another"
+    ]
 
 
 def _disagreements(sources: Sequence[Source], nodes: Nodes) -> list[str]:

@@ -135,7 +135,7 @@ def test_monitor(show):
         ("undrain", "TARGETS is needed"),
         ("undrain n2", "not drained"),
         ("down n0", "excluded"),
-        ("drain -q batch n2", "--queue filters"),
+        ("drain -q batch n2", "no such queue"),
         ("list -q batch", "no such queue: there are none"),
         ("eventlog -w drain -m stop", "not KEY=VALUE"),
         ("eventlog -i m9", "never had m9"),

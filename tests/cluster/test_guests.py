@@ -66,6 +66,8 @@ REQUESTS = {
     "job-list.list-attrs": {},
     "job-list.list-id": {"id": 1, "attrs": ["all"]},
     "resource.acquire": {},
+    "resource.groups": {},
+    "resource.roll-watch": {},
     "resource.discover": {},
     "resource.explain": {"targets": "0-1"},
     "resource.graph": {},
@@ -118,6 +120,7 @@ def site():
         await_counts(owner, "lic", held=1)
         wait_for(lambda: SECRET in pool(owner, "lab").get("error", "") and reasons(owner))
         wait_for(lambda: rows(owner)[1]["state"] == "running")
+        site.cli("resource", "roll", "1", "--", f"/no/{SECRET}", check=False)
         site.config.write_text(site.config.read_text().replace("job-shell", "imp"))
         owner.rpc("config.reload")
         yield site
@@ -164,7 +167,7 @@ def test_only_the_owner_reads_the_secret(site, rank):
     assert showing(guest_at(site, rank)) == set()
     assert showing(site.client(rank)) == {
         *("get", "list", "list-id", "watch", "wait", "explain", "health", "history", "journal"),
-        *("report", "status", "status-at"),
+        *("report", "roll-watch", "status", "status-at"),
     }
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from fluxres.cli.arguments import Args, Parser, one_of
 from fluxres.cli.instance import first_response, graph_in
 from fluxres.cli.output import print_json, warn
+from fluxres.cli.resource.groups import add_groups, ask_targets
 from fluxres.client import Client, resuming
 from fluxres.model.errors import inert
 from fluxres.model.idset import IdSet
@@ -32,6 +33,7 @@ def configure(parser: Parser) -> None:
         "-f --format FORMAT", "R (default), by_rank, xml or jgf", type=one_of(_FORMATS), default="R"
     )
     parser.add("-i --include --ranks TARGETS", "only these ranks or hosts")
+    add_groups(parser)
     parser.add_flag("--eager", help="print ranks as they get known")
     parser.add_flag("-F", "--follow", help="go on printing ranks that are added or replaced")
     parser.add_json()
@@ -41,7 +43,7 @@ def run(args: Args) -> int:
     whole = not (args.json or args.eager or args.follow)
     request = {
         "format": "R" if whole and args.format == "jgf" else args.format,
-        "ranks": args.include,
+        "ranks": ask_targets(args, args.include),
         "eager": args.eager,
         "follow": args.follow,
     }

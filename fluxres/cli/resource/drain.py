@@ -1,7 +1,7 @@
 """Take nodes out of service: they get no new work. Without TARGETS, list the drained nodes.
 
 When the command returns, the drain is on disk. If any target is refused, none is drained.
-A pool's named items are drained as POOL:ITEM.
+A pool's named items are drained as POOL:ITEM. With no reason, -q lists a queue's drains.
 """
 
 import time
@@ -56,11 +56,11 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     changes_nodes = args.wait or args.dry_run or args.deadline or args.duration is not None
-    if not (args.words or changes_nodes) and args.under is None:
+    is_listing = args.under is None or args.format or args.no_header or args.include is not None
+    if is_listing and not (args.words or changes_nodes):
         _list(args)
-    elif args.include is not None or args.queue:
-        flag = "--queue" if args.queue else "--include"
-        raise UsageError(f"{flag} filters the list of drains: leave it out, or leave out TARGETS")
+    elif args.include is not None:
+        raise UsageError("--include filters the list of drains: leave it out, or leave out TARGETS")
     else:
         reply = request.change_targets(args, "drain", deadline=_seconds_until(args.deadline))
         if args.json:

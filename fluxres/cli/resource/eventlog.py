@@ -9,6 +9,7 @@ from fluxres.cli.arguments import Args, Parser, one_of, typed
 from fluxres.cli.eventformat import TIME_FORMATS, EventFormatter, compact_json
 from fluxres.cli.instance import nodes_in
 from fluxres.cli.output import in_color
+from fluxres.cli.resource.groups import add_groups, names_groups, nodes_of_groups
 from fluxres.cli.resource.query import add_include
 from fluxres.client import Client, resuming
 from fluxres.model.duration import format_duration, parse_typed_duration
@@ -50,6 +51,7 @@ def configure(parser: Parser) -> None:
     )
     parser.add("-t --timeout TIME", "fail after TIME")
     add_include(parser)
+    add_groups(parser)
 
 
 def _pair(text: str) -> tuple[str, object]:
@@ -68,6 +70,8 @@ def run(args: Args) -> None:
     text = EventFormatter("human" if args.human else args.time_format, color=in_color(args.color))
     with Client() as client:
         events = _events(client, follow=follow, timeout_s=timeout_s)
+        if names_groups(args):
+            events = _about(str(nodes_of_groups(client, args).hosts), events)
         for event in events if args.include is None else _about(args.include, events):
             print(compact_json(event.to_json()) if as_json else text.line(event), flush=follow)
             if event.name == args.wait and all(

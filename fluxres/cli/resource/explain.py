@@ -3,6 +3,7 @@
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.instance import ask
 from fluxres.cli.output import Column, print_json, print_table, short_time
+from fluxres.cli.resource.groups import add_groups, ask_targets
 from fluxres.cli.users import user_of
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import name_ranks
@@ -17,17 +18,19 @@ _MEANINGS = {
     "stopped": "it was put down, so its work is ended",
     "excluded": "resource.exclude names it",
     "unknown": "no source gives its cores, and no probe has found them yet",
-    "pending": "it awaits verification, its health check, or the end of old tasks",
+    "pending": "it awaits verification, its check, the end of old tasks, or a test as a suspect",
 }
 
 
 def configure(parser: Parser) -> None:
-    parser.add("targets TARGETS", "ranks or hosts", nargs="+")
+    parser.add("targets TARGETS", "ranks or hosts", nargs="*")
+    add_groups(parser)
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    groups = ask("resource.explain", {"targets": " ".join(args.targets)})["groups"]
+    targets = ask_targets(args, " ".join(args.targets), is_needed=True)
+    groups = ask("resource.explain", {"targets": targets})["groups"]
     if args.json:
         print_json(groups)
         return

@@ -5,6 +5,7 @@ import shlex
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.instance import ask
 from fluxres.cli.output import Column, print_json, print_table, short_time
+from fluxres.cli.resource.groups import add_groups, ask_ranks
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import inert
 from fluxres.model.hostlist import Hostlist
@@ -15,15 +16,29 @@ EXAMPLE = "fluxres resource health"
 
 CAP_WARNING = "health cap reached, so failing nodes stay up: see 'fluxres resource health'"
 
-_STATES = ("passing", "pending", "failing", "never_passed", "drained", "flapping", "capped")
+_STATES: tuple[str, ...] = (
+    "passing",
+    "pending",
+    "failing",
+    "never_passed",
+    "drained",
+    "flapping",
+    "capped",
+)
+_STATES += ("suspected", "sick")
 
 
 def configure(parser: Parser) -> None:
+    add_groups(parser)
     parser.add_json()
 
 
 def run(args: Args) -> None:
     status = ask("resource.health")
+    if ranks := ask_ranks(args):
+        status |= {key: str(IdSet.parse(status.get(key, "")) & ranks) for key in _STATES}
+        parts = ((fault, IdSet.parse(fault["idset"]) & ranks) for fault in status["faults"])
+        status["faults"] = [fault | {"idset": str(part)} for fault, part in parts if part]
     if args.json:
         print_json(status)
         return

@@ -7,6 +7,7 @@ from fluxres.cli.arguments import Args, Parser, whole_number
 from fluxres.cli.eventformat import compact_json
 from fluxres.cli.instance import ask_history
 from fluxres.cli.output import print_json, print_table, warn
+from fluxres.cli.resource.groups import add_groups, ask_targets
 from fluxres.cli.resource.timerange import MAX_ROWS, add_time_range, time_range
 from fluxres.cli.users import user_of
 from fluxres.model.errors import brief
@@ -26,7 +27,8 @@ _TIMES = ("deadline", "until", "start", "end")
 
 
 def configure(parser: Parser) -> None:
-    parser.add("targets TARGETS", "ranks or hosts", nargs="+")
+    parser.add("targets TARGETS", "ranks or hosts", nargs="*")
+    add_groups(parser)
     add_time_range(parser, "such as -2d, yesterday or '2027-01-31 08:00'")
     rows = whole_number(1, MAX_ROWS)
     parser.add("--limit N", "the last N events (default: 1000)", type=rows, default=1000)
@@ -35,7 +37,8 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    request = {"targets": " ".join(args.targets), "limit": args.limit} | time_range(args)
+    targets = ask_targets(args, " ".join(args.targets), is_needed=True)
+    request = {"targets": targets, "limit": args.limit} | time_range(args)
     reply = ask_history("resource.history", request)
     if reply["more"]:
         warn(f"--limit is {args.limit}: for earlier events, raise it or use --until")

@@ -1,6 +1,5 @@
 """The flags that the queries share, and the snapshot and queues that they select."""
 
-import errno
 import sys
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from fluxres.cli.arguments import Args, Parser, suggesting
 from fluxres.cli.instance import ask_history
 from fluxres.cli.output import warn
 from fluxres.cli.resource import stdin
+from fluxres.cli.resource.groups import add_groups, config_of, ranks_under_flag
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.client import Client
 from fluxres.config.queues import Queues
@@ -30,13 +30,7 @@ def add_include(parser: Parser) -> None:
 
 def add_filters(parser: Parser) -> None:
     add_include(parser)
-    parser.add(
-        "-q --queue QUEUE,...",
-        "only the nodes of these queues",
-        action="extend",
-        type=lambda text: text.split(","),
-        default=[],
-    )
+    add_groups(parser)
     parser.set_defaults(from_stdin=False, config_file=None)
 
 
@@ -84,6 +78,8 @@ def select(
     if args.config_file:
         with open(args.config_file, encoding="utf-8") as file:
             config = stdin.read_json(file, args.config_file)
+    if args.from_stdin and args.under:
+        raise InputError("--under needs an instance's graph: leave out --from-stdin")
     if args.from_stdin:
         snapshot = Snapshot(from_saved(stdin.read_json(sys.stdin, "stdin")))
     else:
@@ -93,7 +89,9 @@ def select(
             else:
                 snapshot = Snapshot(ask_history("resource.status-at", {"time": at}))
             if (with_queues or args.queue) and not args.config_file:
-                config = _config_of(client)
+                config = config_of(client)
+            if args.under:
+                snapshot.shown &= ranks_under_flag(client, args.under)
     if snapshot.allocated_error:
         warn(f"{snapshot.allocated_error}. Until then, every node counts as allocated")
     queues = Queues(config)
@@ -109,12 +107,3 @@ def select_for_scheduler(args: Args, *, with_queues: bool = False) -> Selection:
     selection = select(args, stdin.from_sched_status, with_queues=with_queues, with_drains=False)
     selection.snapshot.warn_of_unknown(fail_if_all=True)
     return selection
-
-
-def _config_of(client: Client) -> Json:
-    try:
-        return client.rpc("config.get")
-    except OSError as error:
-        if error.errno not in (errno.ENOSYS, errno.EPERM):
-            raise
-        return {}

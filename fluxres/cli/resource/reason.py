@@ -48,6 +48,10 @@ def check_reason(args: Args, words: list[str], targets: str, find: Find) -> None
         )
 
 
+def names_targets(find: Find, word: str) -> bool:
+    return bool(_found(find, word, word))
+
+
 def _found(find: Find, word: str, targets: str) -> set[object]:
     """The targets that `word` names. After host names, a number is text, such as a ticket's."""
     if _is_ranks(word) and not _is_ranks(targets):

@@ -11,17 +11,19 @@ from collections.abc import Iterator
 from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.instance import ask_history
 from fluxres.cli.output import Column, print_json, print_table, write_csv
+from fluxres.cli.resource.groups import add_groups, ask_targets
 from fluxres.cli.resource.timerange import MAX_ROWS, add_time_range, time_range
 from fluxres.model.duration import format_duration
 from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = """\
-fluxres resource report --since=-30d
+fluxres resource report --since=-30d --by rack
 fluxres resource report --since 2027-01-01 --until 2027-02-01 --csv"""
 
 _KINDS = ("planned", "unplanned")
 _HOURS = Column("NODE-HOURS", right=True)
+_OUTAGES = Column("OUTAGES", right=True)
 
 
 def configure(parser: Parser) -> None:
@@ -31,6 +33,8 @@ def configure(parser: Parser) -> None:
         "list so many reasons and nodes (default: 10, or 1000 in JSON and CSV)",
         type=whole_number(1, MAX_ROWS),
     )
+    add_groups(parser)
+    parser.add("--by TYPE", "add a line for each rack, chassis, switch or power feed")
     parser.add_json()
     parser.add_flag("--csv", help="print CSV")
 
@@ -41,13 +45,27 @@ def run(args: Args) -> None:
     if args.since is None:
         args.since = max(0, (time.time() if args.until is None else args.until) - 30 * 86400)
     top = args.top or (1000 if args.json or args.csv else 10)
-    report = ask_history("resource.report", {"top": top} | time_range(args))
+    request = {"top": top, "targets": ask_targets(args), "by": args.by} | time_range(args)
+    report = ask_history("resource.report", request)
     if args.json:
         print_json(report)
     elif args.csv:
         write_csv(sys.stdout, _csv_rows(report))
     else:
         _print(report, args.since)
+        if groups := report.get("groups"):
+            print()
+            shares = (
+                "-" if g["availability"] is None else f"{g['availability']:.3%}" for g in groups
+            )
+            rows = (
+                [_hours(g["node_hours"]), g["outages"], share, g["name"]]
+                for g, share in zip(groups, shares, strict=True)
+            )
+            print_table(
+                [_HOURS, _OUTAGES, Column("AVAILABILITY", right=True), args.by.strip().upper()],
+                rows,
+            )
 
 
 def _csv_rows(report: Json) -> Iterator[list[object]]:
@@ -68,6 +86,10 @@ def _csv_rows(report: Json) -> Iterator[list[object]]:
     for node in report["worst_nodes"]:
         yield ["worst_nodes", node["host"], "", node["node_hours"], "node-hours"]
         yield ["node_outages", node["host"], "", node["outages"], "count"]
+    for group in report.get("groups", ()):
+        yield ["group_availability", group["name"], "", group["availability"], "fraction"]
+        yield ["group_lost", group["name"], "", group["node_hours"], "node-hours"]
+        yield ["group_outages", group["name"], "", group["outages"], "count"]
 
 
 def _print(report: Json, asked_since: float) -> None:
@@ -83,7 +105,7 @@ def _print(report: Json, asked_since: float) -> None:
     print()
     print_table([_HOURS, Column("SHARE", right=True), "CAUSE", "REASON"], reasons)
     print()
-    print_table([_HOURS, Column("OUTAGES", right=True), "WORST NODES"], nodes)
+    print_table([_HOURS, _OUTAGES, "WORST NODES"], nodes)
 
 
 def _summary(report: Json, asked_since: float) -> Iterator[tuple[str, str]]:

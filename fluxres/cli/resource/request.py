@@ -6,6 +6,7 @@ import time
 from fluxres.cli.arguments import Args, Parser, UsageError, span
 from fluxres.cli.instance import first_response
 from fluxres.cli.output import print_json
+from fluxres.cli.resource.groups import names_groups
 from fluxres.cli.resource.impact import show_impact
 from fluxres.cli.resource.reason import allow_late_flags, check_reason, item_finder
 from fluxres.cli.resource.targets import require_targets, split_reason, targets_and_reason
@@ -44,7 +45,7 @@ def _common_keys(args: Args) -> Json:
 def change_targets(args: Args, verb: str, **more: object) -> Json:
     """Send `resource.VERB` for TARGETS. Targets that are no hosts are tried as a pool's items."""
     require_targets(args)
-    has_reason = len(args.words) > (args.under is None)
+    has_reason = len(args.words) > (not names_groups(args))
     if args.wait and not (args.force or has_reason):
         args.update = True  # The admin may only be taking up the wait for an earlier drain.
     keys = _common_keys(args) | more

@@ -3,22 +3,28 @@
 A node takes jobs again once its broker runs: start it with 'fluxres broker' or 'fluxres join'.
 """
 
-from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.instance import ask
+from fluxres.cli.arguments import Args, Parser, UsageError
 from fluxres.cli.output import print_json
+from fluxres.cli.resource.groups import add_groups, names_groups, nodes_of_groups
 from fluxres.cli.users import sudo_user
+from fluxres.client import Client
 from fluxres.model.errors import inert
 
 EXAMPLE = "fluxres resource status -s removed\nfluxres resource restore n4"
 
 
 def configure(parser: Parser) -> None:
-    parser.add("targets TARGETS", "ranks (0-3,7) or hosts (n[0-3])")
+    parser.add("targets TARGETS", "ranks (0-3,7) or hosts (n[0-3])", nargs="?")
+    add_groups(parser)
     parser.add_json()
 
 
 def run(args: Args) -> None:
-    reply = ask("resource.restore", {"targets": args.targets} | sudo_user())
+    if bool(args.targets) == names_groups(args):
+        raise UsageError("name the nodes in one way: as TARGETS, or with --under or --queue")
+    with Client() as client:
+        targets = args.targets or str(nodes_of_groups(client, args, removed=True).ranks)
+        reply = client.rpc("resource.restore", {"targets": targets} | sudo_user())
     if args.json:
         print_json(reply)
     elif reply["offline"]:

@@ -18,6 +18,10 @@ def submission_keys(options: Options) -> Json:
 
 def submit_jobspec(client: Client, jobspec: Json, options: Options, **more: object) -> range:
     """The ids of the new jobs. `more` has further keys of `job-manager.submit`."""
+    if "constraints" in (system := jobspec.get("attributes", {}).get("system", {})):
+        from fluxres.client.jobs.racks import resolve_groups
+
+        system["constraints"] = resolve_groups(client, system["constraints"])
     if more.get("keep") and not more.get("stdin"):  # Such a job's tasks would wait for input.
         shell = jobspec["attributes"]["system"].setdefault("shell", {}).setdefault("options", {})
         shell.setdefault("input", {"stdin": {"type": "file", "path": os.devnull}})

@@ -7,6 +7,7 @@ from fluxres.model.errors import describe, quote
 from fluxres.modules.health import nhc
 from fluxres.process.run import Outcome, run_command
 
+FATAL_STATUS = 199  # No common tool exits so, and so no script does by accident.
 MAX_OUTPUT_BYTES = 2000  # Fits in a drain's reason even if each byte becomes U+FFFD.
 
 
@@ -15,11 +16,11 @@ class HealthModule(Module):
 
     @rpc(RunCheck)
     async def run(self, check: RunCheck) -> CheckResult:
-        fault = await self._check(check.command, check.timeout)
+        fault, is_fatal = await self._check(check.command, check.timeout)
         self._has_passed |= not fault
-        return CheckResult(fault, self._has_passed)
+        return CheckResult(fault, self._has_passed, is_fatal)
 
-    async def _check(self, command: list[str], timeout_s: float) -> str:
+    async def _check(self, command: list[str], timeout_s: float) -> tuple[str, bool]:
         uri = self.context.uri
         try:
             outcome = await run_command(
@@ -30,10 +31,10 @@ class HealthModule(Module):
                 merge_output=True,
             )
             if outcome.status == 0 and (path := nhc.missing_config(command)):
-                return f"health check: NHC checked nothing, since {quote(path)} is missing"
+                return f"health check: NHC checked nothing, since {quote(path)} is missing", False
         except OSError as error:
-            return f"health check: {describe(error)}"
-        return fault_of(outcome, timeout_s)
+            return f"health check: {describe(error)}", False
+        return fault_of(outcome, timeout_s), outcome.status == FATAL_STATUS
 
 
 def fault_of(outcome: Outcome, timeout_s: float) -> str:

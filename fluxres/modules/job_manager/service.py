@@ -47,6 +47,7 @@ from fluxres.modules.job_manager.sched.child import LoadChild, load_child
 from fluxres.modules.job_manager.sched.choice import SchedulerChoice
 from fluxres.modules.job_manager.sched.handshake import Handshake
 from fluxres.modules.job_manager.sched.process import SchedulerProcess
+from fluxres.modules.job_manager.sick_nodes import SickNodes
 from fluxres.modules.job_manager.singleton import Singletons
 from fluxres.modules.job_manager.start import Runs
 from fluxres.modules.job_manager.stdin import Inputs
@@ -134,6 +135,7 @@ class JobManager(Module):
             holds = queues.explain, limits.explain, leases.explain
             return Reasons(jobs, inventory, allocator, runs, holds, choice.absence, clock.time())
 
+        SickNodes(context, jobs, allocator.bookings)
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
         serve(Exceptions(jobs, runs, access))
         serve(Memos(jobs, access))

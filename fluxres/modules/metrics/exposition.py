@@ -18,7 +18,8 @@ MAX_LABEL_CHARS = 256
 
 # These are always there, since a rule cannot tell a series that is absent from one that is 0.
 _CAUSES = ("offline", "unknown", "pending", "drained", "stopped", "torpid", "excluded")
-_SOURCES = ("admin", "verify", "health", "maintenance", "parent")
+_SOURCES = ("admin", "verify", "health", "maintenance", "parent", "sick", "roll")
+_SELF_DRAINS = ("check", "deaths", "jobs", "prolog")
 
 
 class _Page(NamedTuple):
@@ -35,6 +36,8 @@ def render(facts: Mapping[str, Json | None]) -> bytes:
     for name, describe in (("jobs", _jobs), ("pools", _pools), ("health", _health)):
         if answer := facts.get(name):
             families += describe(answer)
+    if groups := facts.get("groups"):
+        families += _each_group(summary, groups["groups"])
     if status := facts.get("status"):
         families += _each_node(summary, status)
     return generate_latest(_Page(families))
@@ -112,13 +115,32 @@ def _pools(listing: Json) -> Iterator[Metric]:
 
 
 def _health(health: Json) -> Iterator[Metric]:
+    meanings = {"capped": "Nodes that are unwell, but that the cap keeps from being drained."}
     if health["check"]:
-        for key, meaning in (
-            ("failing", "Nodes that failed their last health check."),
-            ("flapping", "Nodes that stay drained since their check keeps changing its mind."),
-            ("capped", "Nodes that fail their check, but that the cap keeps from being drained."),
-        ):
-            yield _one(f"health_{key}_nodes", meaning, _count(health[key]))
+        meanings["failing"] = "Nodes that failed their last health check."
+        meanings["flapping"] = "Nodes that stay drained since their check keeps changing its mind."
+    for key, meaning in meanings.items():
+        yield _one(f"health_{key}_nodes", meaning, _count(health[key]))
+    meaning = "Times that a node in service went offline unplanned."
+    yield CounterMetricFamily("fluxres_node_deaths", meaning, health["deaths"])
+    meaning = "Times that a node was drained without an admin."
+    drains = CounterMetricFamily("fluxres_self_drains", meaning, labels=["cause"])
+    for cause, number in (dict.fromkeys(_SELF_DRAINS, 0) | health["self_drains"]).items():
+        drains.add_metric([cause], number)
+    yield drains
+
+
+def _each_group(summary: Json, groups: Json) -> Iterator[Metric]:
+    ranks = {name: IdSet.parse(group["ranks"]) for name, group in groups.items()}
+    for suffix, meaning, idset in (
+        ("", "Nodes of a group, such as a rack.", summary["ranks"]),
+        ("_up", "Nodes of a group that a scheduler may use.", summary["up"]),
+        ("_drained", "Nodes of a group that are drained.", summary["why"].get("drained", "")),
+        ("_offline", "Nodes of a group that are offline.", summary["why"].get("offline", "")),
+    ):
+        counted = IdSet.parse(idset)
+        numbers = {name: len(held & counted) for name, held in ranks.items()}
+        yield _by(f"group_nodes{suffix}", meaning, "group", numbers)
 
 
 def _each_node(summary: Json, status: Json) -> Iterator[Metric]:

@@ -21,7 +21,7 @@ class MetricsModule(Module):
             from fluxres.modules.metrics import exposition, http
 
             async def page() -> bytes:
-                facts = await self._gather(settings.per_node)
+                facts = await self._gather(settings.per_node, settings.group_by)
                 # With series for each node, this takes too long for the loop.
                 return await asyncio.to_thread(exposition.render, facts)
 
@@ -36,7 +36,7 @@ class MetricsModule(Module):
     def stats(self, request: Request) -> Json:
         return {"urls": self._server.urls if self._server else []}
 
-    async def _gather(self, per_node: bool) -> dict[str, Json | None]:
+    async def _gather(self, per_node: bool, group_by: str) -> dict[str, Json | None]:
         async with asyncio.timeout(_ANSWER_S):
             summary = await self.context.client.rpc("resource.summary")
         questions = {
@@ -44,6 +44,8 @@ class MetricsModule(Module):
             "pools": self._ask("pool.list"),
             "health": self._ask("resource.health"),
         }
+        if group_by:
+            questions["groups"] = self._ask("resource.groups", {"type": group_by})
         if not summary["complete"]:  # This starts the probe, as a scheduler's request would.
             questions["monitor"] = self._ask("resource.monitor")
         elif per_node:

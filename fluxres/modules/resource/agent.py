@@ -17,6 +17,7 @@ from fluxres.model.errors import describe
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import encode_shape
 from fluxres.modules.resource import bulk, guests
+from fluxres.modules.resource.roll.worker import Execute, RollWorker, execute
 from fluxres.topology.masks import masks_in
 from fluxres.topology.probe import ProbeError, Topology, probe
 from fluxres.topology.xmlfile import input_key
@@ -48,9 +49,12 @@ class AgentModule(Module):
 
     defers_to_rank_0 = True
 
-    def __init__(self, context: Context, machine: Callable[[], Machine] = Machine) -> None:
+    def __init__(
+        self, context: Context, machine: Callable[[], Machine] = Machine, execute: Execute = execute
+    ) -> None:
         super().__init__(context)
         context.serve(Hardware(context, machine(), lambda: IdSet([context.rank])))
+        context.serve(RollWorker(context, execute))
 
     @stream("discover", guests=True)
     def discover(self, request: Request) -> AsyncGenerator[bytes, None]:

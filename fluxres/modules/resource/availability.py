@@ -19,6 +19,7 @@ from fluxres.modules.resource import events
 from fluxres.modules.resource.cleanup import Cleanup
 from fluxres.modules.resource.eventlog import Draft, Log, post_up_and_down
 from fluxres.modules.resource.health.checker import Checker
+from fluxres.modules.resource.health.sick import SickNodes
 from fluxres.modules.resource.prober import Prober
 from fluxres.modules.resource.verify import Verifier
 
@@ -28,7 +29,8 @@ class Availability:
         self._tree, self._site, self._log = context.tree, context.config.site, log
         self.changed = Changed()  # The state has changed, or something has been observed.
         self.prober = Prober(context, self._site.hwloc.timeout_s, self._on_probe)
-        self.checker = Checker(context, log, self._look_again, self.changed)
+        self.sick = SickNodes(context, log, self._look_again)
+        self.checker = Checker(context, log, self.sick, self._look_again, self.changed)
         self._verifier = Verifier(self._site.verify, self.prober, log, self._look_again)
         # Brokers that outlive rank 0 may have tasks of jobs that it has given up. After a reload
         # of this module, it is no longer known who was away or pending.
@@ -93,12 +95,13 @@ class Availability:
     def _observe(self, draft: Draft) -> None:
         prober, left, self._left = self.prober, self._left, {}
         is_fresh, self._probes_seen = prober.version != self._probes_seen, prober.version
+        unchecked = self._verifier.unverified | self._cleanup.unclean | self.sick.suspects
         seen = Observation(
             self._members.online,
             self._members.torpid,
             left,
             self._tree.has_quorum and bool(self._members.online),
-            self._verifier.unverified | self._cleanup.unclean | self.checker.pending(draft.state),
+            unchecked | self.checker.pending(draft.state),
             self._probed_resources() if is_fresh else None,
             prober.failures | self._outside,
         )

@@ -9,6 +9,7 @@ from fluxres.modules.resource.state import State
 from fluxres.modules.resource.state.drains import Drain, Drains
 from fluxres.modules.resource.state.flaps import Flaps
 from fluxres.modules.resource.state.inventory import Inventory, Targets, undescribed
+from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
 from fluxres.modules.resource.state.windows import Windows
 from fluxres.store import jsontext
@@ -38,6 +39,7 @@ class _Checkpoint(Struct):
     pending: IdSet = EMPTY
     logged_up: IdSet = EMPTY
     flaps: Flaps = Flaps()
+    roll: Roll | None = None
     windows: Windows = Windows()
 
 

@@ -13,6 +13,7 @@ from fluxres.model.nodes import Nodes
 from fluxres.modules.resource import checkpoint, events, old_formats
 from fluxres.modules.resource.state import NOT_JOINED, State
 from fluxres.modules.resource.state.inventory import Inventory, Targets, undescribed
+from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
 from fluxres.store import eventlog, jsontext
 from fluxres.store.events import Definition, Event, Json, Record
@@ -88,6 +89,13 @@ def apply(state: State, record: Record) -> State:
             return replace(state, supplies=supplies, plans_seq=seq)
         case events.PoolUndrain():
             return replace(state, supplies=state.supplies.after_undrain(event), plans_seq=seq)
+
+        case events.RollStart():
+            return replace(state, roll=Roll.begun_by(event, record))
+        case events.RollStep() if state.roll:
+            return replace(state, roll=state.roll.after_step(event, record))
+        case events.RollMode() if state.roll:
+            return replace(state, roll=replace(state.roll, mode=event.mode))
 
         case events.Restart():
             return _restart(state, event, record)
@@ -172,13 +180,14 @@ def _restart(state: State, event: events.Restart, record: Record) -> State:
         departures=_assigned({}, NOT_JOINED, nodes.ranks - event.online),
         drains=moved.drains,
         flaps=moved.flaps,
+        roll=moved.roll,
         windows=windows,
         supplies=Supplies(state.supplies.sizes, state.supplies.drains),
     )
 
 
 def _moved_to(state: State, nodes: Nodes) -> State:
-    """Drains, flaps and windows follow their hosts to the ranks that those have in `nodes`."""
+    """What admins have set follows its hosts to the ranks that those have in `nodes`."""
     if (old := state.nodes) == nodes:
         return state
     windows = state.windows.moved(old, nodes)
@@ -186,6 +195,7 @@ def _moved_to(state: State, nodes: Nodes) -> State:
         state,
         drains=state.drains.moved(old, nodes),
         flaps=state.flaps.moved(old, nodes),
+        roll=state.roll and state.roll.moved(old, nodes),
         windows=windows,
         plans_seq=state.plans_seq if windows == state.windows else state.seq,
     )

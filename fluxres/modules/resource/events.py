@@ -6,6 +6,7 @@ stays text, since few readers need it and a long one is slow to parse.
 
 import functools
 
+from fluxres.messages.roll import Mode, Step
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
@@ -253,6 +254,40 @@ class ReservationEnd(OnWindow, frozen=True):
 
 class ReservationCancel(MaintenanceCancel, frozen=True):
     event_name = "reservation-cancel"
+
+
+# Rolls.
+
+
+class RollStart(OnRanks, frozen=True, kw_only=True):
+    """It attaches the work, as a `messages.roll.Work`."""
+
+    event_name = "roll-start"
+    id: int
+    nodelist: str
+    max: int
+    deadline: float | None = None
+    reason: str = ""
+    by: str = ""
+    userid: int
+
+
+class RollStep(OnRanks, frozen=True):
+    """It attaches the broker's `token` to the step `running`, and the `output` to a failure."""
+
+    event_name = "roll-step"
+    id: int
+    nodelist: str
+    step: Step
+    reason: str = ""
+
+
+class RollMode(Event, frozen=True):
+    event_name = "roll-mode"
+    id: int
+    mode: Mode
+    userid: int
+    by: str = ""
 
 
 # Pools.

@@ -22,6 +22,16 @@ class Jobs:
             self._raise_unless_no_job_ran(error)
             return ResourceSet()
 
+    async def busy(self) -> IdSet:
+        try:
+            async with self._client.call_stream(jobs.Watch(rows=0)) as overviews:
+                async for overview in overviews:
+                    return overview.busy
+            raise OSError(errno.EAGAIN, "the instance is shutting down")
+        except OSError as error:
+            self._raise_unless_no_job_ran(error)
+            return IdSet()
+
     async def running_on(self, ranks: IdSet) -> list[jobs.Row]:
         try:
             async with self._client.call_stream(jobs.List(states=["running"])) as pages:

@@ -16,11 +16,14 @@ from fluxres.modules.resource.availability import Availability
 from fluxres.modules.resource.drain import DrainRequests
 from fluxres.modules.resource.eventlog import DEFINITION
 from fluxres.modules.resource.flux_import import ImportRequests
+from fluxres.modules.resource.groups import Groups
 from fluxres.modules.resource.history.alive import AliveFile
 from fluxres.modules.resource.history.service import History
 from fluxres.modules.resource.jobs import Jobs
 from fluxres.modules.resource.maintenance import MaintenanceRequests
 from fluxres.modules.resource.resize import ResizeRequests
+from fluxres.modules.resource.roll.service import Rolls
+from fluxres.modules.resource.roll.worker import Execute, RollWorker, execute
 from fluxres.modules.resource.supply import SupplyRequests
 from fluxres.modules.resource.undrain import UndrainRequests
 from fluxres.modules.resource.views.service import Views
@@ -35,11 +38,13 @@ class ResourceModule(Module):
         open_disk: Callable[[str], Disk] = FileDisk,
         machine: Callable[[], Machine] = Machine,
         alive_file: Callable[[str, Clock], AliveFile] = AliveFile,
+        execute: Execute = execute,
     ) -> None:
         super().__init__(context)
         disk = open_disk(os.path.join(context.statedir, DEFINITION.file))
         self.eventlog = EventLog(DEFINITION, disk, context.clock.time, context.log)
         self._machine, self._alive = machine(), alive_file(context.statedir, context.clock)
+        context.serve(RollWorker(context, execute))
 
     async def start(self) -> None:
         context, log = self.context, self.eventlog
@@ -60,9 +65,12 @@ class ResourceModule(Module):
         context.serve(ResizeRequests(context, log, availability))
         context.serve(Views(context, log, availability, jobs))
         context.serve(availability.checker)
-        history = context.serve(History(log, context.config, context.clock))
+        context.serve(availability.sick)
+        rolls = context.serve(Rolls(context, log, jobs, availability.checker.check_anew))
+        groups = context.serve(Groups(log))
+        history = context.serve(History(log, groups, context.config, context.clock))
         chores = history.run(), self._alive.keep_touching(), timers.run(log, context.clock)
-        self._chores = list(map(self.spawn, chores))
+        self._chores = list(map(self.spawn, (*chores, rolls.run())))
 
     async def _begin_run(self) -> None:
         context, log = self.context, self.eventlog

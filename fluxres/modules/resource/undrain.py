@@ -9,6 +9,8 @@ from fluxres.messages.resource import (
     HEALTH,
     MAINTENANCE,
     PARENT,
+    ROLL,
+    SICK,
     VERIFY,
     Done,
     Held,
@@ -32,6 +34,8 @@ _WAYS_BACK = {
     HEALTH: "its health check must pass first",
     VERIFY: "it must pass verification first, which runs when its broker starts",
     MAINTENANCE: "it is in maintenance",
+    SICK: "it has taken itself out",
+    ROLL: "a roll is working on it",
     PARENT: "the parent instance has drained it",
 }
 
@@ -46,7 +50,7 @@ class UndrainRequests:
         order = Order.of(request, sender.userid, resolve(self._log.state.present, request.targets))
 
         def decide(draft: Draft) -> tuple[Done, bool]:
-            has_lifted = bool(draft.state.drains.held_by(ADMIN, order.ranks))
+            has_lifted = not order.ranks.isdisjoint(_for_admins(draft.state))
             done = undrain(draft, order, only=request.only, overrule=request.overrule)
             if request.dry_run and done.ranks is None:
                 done.ranks, done.nodelist = order.ranks, draft.state.nodelist(order.ranks)
@@ -110,10 +114,14 @@ def _check_drained(state: State, order: Order) -> None:
         raise OSError(errno.EEXIST, text)
 
 
+def _for_admins(state: State) -> IdSet:
+    """The ranks that hold a drain which is an admin's to lift."""
+    return state.drains.of_source(ADMIN) | state.drains.of_source(SICK)
+
+
 def _lift_admins_drains(draft: Draft, order: Order) -> None:
-    drains = draft.state.drains
-    others = {source: ranks for source, ranks in drains.by_source.items() if source != ADMIN}
-    if ranks := order.ranks - (IdSet.union_of(others.values()) - drains.of_source(ADMIN)):
+    others = {s: r for s, r in draft.state.drains.by_source.items() if s not in (ADMIN, SICK)}
+    if ranks := order.ranks - (IdSet.union_of(others.values()) - _for_admins(draft.state)):
         kept = sorted(source for source, held in others.items() if not held.isdisjoint(ranks))
         drain.post(draft, events.Undrain, order._replace(ranks=ranks), kept=tuple(kept))
 

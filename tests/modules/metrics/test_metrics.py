@@ -59,6 +59,7 @@ class Scraper:
 def full(module_instance):
     """An instance that has every kind of series."""
     more = "metrics.per-node=true", "pools.matlab.size=3", 'health.command=["true"]'
+    more += "metrics.group-by=rack", "topology.rack.r0=n[0-1]", "topology.rack.r1=n[2-3]"
     flags = [word for setting in more for word in ("--conf", setting)]
     scraper = Scraper(module_instance("--size", 3, *configured("n[0-3]"), *ANY_PORT, *flags))
     order(scraper.client, "drain", "n1", NASTY)
@@ -91,6 +92,12 @@ def test_the_figures_follow_the_instance(full):
             ("node_up", "n1", "1"): 0,
         }
     )
+
+
+def test_nodes_are_counted_by_rack(full):
+    wanted = {"": (2, 2), "_up": (1, 1), "_drained": (1, 0), "_offline": (0, 1)}
+    for suffix, counts in wanted.items():
+        full.shows({(f"group_nodes{suffix}", f"r{i}"): n for i, n in enumerate(counts)})
 
 
 def test_a_reason_stays_one_inert_label(full):

@@ -11,6 +11,7 @@ from fluxres.broker.changed import Changed
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.config.health import Health
 from fluxres.messages import resource as messages
+from fluxres.messages.health import RunCheck
 from fluxres.model.errors import brief, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource.eventlog import Draft, Log
@@ -23,6 +24,7 @@ from fluxres.modules.resource.health.schedule import (
     subjects,
     turns,
 )
+from fluxres.modules.resource.health.sick import SickNodes
 from fluxres.modules.resource.state import State
 
 MAX_FAULTS_SHOWN = 100
@@ -37,11 +39,16 @@ _logger = logging.getLogger("health")
 
 class Checker:
     def __init__(
-        self, context: Context, log: Log, on_change: Callable[[], None], changed: Changed
+        self,
+        context: Context,
+        log: Log,
+        sick: SickNodes,
+        on_change: Callable[[], None],
+        changed: Changed,
     ) -> None:
         """`changed` is notified after each call of `on_change`, and each change of the state."""
         self._context, self._log, self._on_change, self._changed = context, log, on_change, changed
-        self._health = self._configured()
+        self._sick, self._health = sick, self._configured()
         self._schedule, self._memory = Schedule(EVERYONE), verdicts.Memory()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._waiting: dict[int, str] = {}  # Verdicts that are not yet stored.
@@ -51,6 +58,7 @@ class Checker:
         # a reload added the check.
         self._proven = EMPTY
         self._set_aside = EMPTY  # Since their last pass, which therefore proves nothing.
+        self._fatal = EMPTY  # Their last check has said that the cap must not protect them.
         self._judged_at: float | None = None
         self._has_verdicts, self._is_idle = asyncio.Event(), asyncio.Event()
 
@@ -64,6 +72,11 @@ class Checker:
     def check_now(self, ranks: IdSet) -> None:
         """Run the check on these ranks without waiting for their turn."""
         self._schedule.hasten(ranks)
+        self._on_change()
+
+    def check_anew(self, ranks: IdSet) -> None:
+        """Keep these ranks pending until a check that begins from now on has been judged."""
+        self._abandon(ranks)
         self._on_change()
 
     def on_left(self, ranks: IdSet) -> None:
@@ -140,11 +153,13 @@ class Checker:
 
     async def _check(self, rank: int, health: Health) -> None:
         """A rank that cannot be reached has not failed: it is asked again until it has left."""
-        request, refusals = {"command": health.command, "timeout": health.timeout_s}, 0
+        request, refusals = RunCheck(list(health.command), health.timeout_s), 0
         while refusals < _MAX_REFUSALS:
             try:
-                answer = await self._context.client.rpc("health.run", request, rank=rank)
-                self._note_passes(rank, fault := answer["fault"], answer.get("has_passed", False))
+                answer = await self._context.client.call(request, rank=rank)
+                self._note_passes(rank, fault := answer.fault, answer.has_passed)
+                if answer.is_fatal != (rank in self._fatal):
+                    self._fatal ^= IdSet([rank])
                 break
             except OSError as error:
                 refusals += error.errno != errno.EHOSTUNREACH
@@ -168,7 +183,8 @@ class Checker:
             alike = list(verdicts.by_text(self._waiting).values())
             self._judging = IdSet.union_of(alike[:_REASONS_AT_ONCE])
             found = {rank: self._waiting[rank] for rank in self._judging}
-            return verdicts.judge(draft, found, health, self._memory, os.getuid(), self._proven)
+            protected = self._proven - self._fatal
+            return verdicts.judge(draft, found, health, self._memory, os.getuid(), protected)
 
         while True:
             await self._has_verdicts.wait()
@@ -188,7 +204,7 @@ class Checker:
                 "the health check has reached its cap of %d drained, and nodes that fail it now "
                 "stay in service: see 'fluxres resource health'. "
                 "Mend the check, or raise health.max-drained",
-                verdicts.cap(health, self._log.state),
+                health.cap(len(subjects(self._log.state))),
             )
         elif self._memory.capped and not memory.capped:
             _logger.info("the health check's cap no longer keeps a failing node in service")
@@ -214,7 +230,7 @@ class Checker:
         check = health and messages.Check(
             health.period_s,
             health.timeout_s,
-            verdicts.cap(health, state),
+            health.cap(len(subjects(state))),
             self._judged_at,
             health.command if sender.is_owner else (),
         )
@@ -226,8 +242,12 @@ class Checker:
             drained=verdicts.drained(state),
             flapping=verdicts.flapping(state),
             never_passed=failing - self._proven,
-            capped=self._memory.capped & checked,
+            capped=(self._memory.capped & checked) | self._sick.spared,
             check=check,
             nodelist=state.nodes.hosts,
             faults=[messages.Fault(ranks, text) for text, ranks in shown],
+            sick=state.drains.of_source(messages.SICK),
+            suspected=self._sick.suspects,
+            deaths=self._sick.deaths,
+            self_drains=dict(self._sick.self_drains),
         )

@@ -3,11 +3,11 @@
 A verdict is the check's fault, or empty for a pass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fluxres.config.health import Health
-from fluxres.messages.resource import HEALTH
+from fluxres.messages.resource import HEALTH, SICK
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.modules.resource import drain, events
 from fluxres.modules.resource.drain import Order
@@ -37,8 +37,10 @@ def flapping(state: State) -> IdSet:
     return IdSet.union_of(ranks for one, ranks in held if one.reason.startswith(FLAPPING))
 
 
-def cap(health: Health, state: State) -> int:
-    return health.cap(len(subjects(state)))
+def room(cap: Callable[[int], int], state: State, lifted: IdSet = EMPTY) -> int:
+    """How many more nodes may drain themselves, once the check has `lifted` some drains."""
+    out = ((drained(state) - lifted) | state.drains.of_source(SICK)) & subjects(state)
+    return max(0, cap(len(subjects(state))) - len(out))
 
 
 def judge(
@@ -70,8 +72,8 @@ def judge(
 
     in_service = (IdSet(fallen) & proven) - state.drains.ranks
     unprotected = IdSet(fallen) - in_service
-    held = len(drained(state) & subjects(state)) - len(passed) + len(unprotected)
-    spared = in_service - in_service.head(max(0, cap(health, state) - held))
+    left = room(health.cap, state, IdSet(passed)) - len(unprotected - state.drains.of_source(SICK))
+    spared = in_service - in_service.head(max(0, left))
     for rank in IdSet(fallen) - spared:
         is_flapping = state.flaps.recent(rank, draft.now - health.flap_window_s) >= health.max_flaps
         reasons[rank], rewordings[rank] = FLAPPING * is_flapping + verdicts[rank], 0

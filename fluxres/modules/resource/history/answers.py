@@ -40,7 +40,7 @@ _MENTIONS = """
 
 
 def history(index: Index, targets: str, since: float, until: float, limit: int) -> Json:
-    ids, known, first = _ids(index, targets), index.accounts.known, index.first
+    ids, known, first = ids_of_targets(index, targets), index.accounts.known, index.first
     dropped = first.seq if first.name == "truncate" else 0
     window = {"since": since, "until": until, "dropped": dropped}
     buckets = [
@@ -59,7 +59,7 @@ def history(index: Index, targets: str, since: float, until: float, limit: int) 
     return {"events": events, "more": len(found) > limit}
 
 
-def _ids(index: Index, targets: str) -> IdSet:
+def ids_of_targets(index: Index, targets: str) -> IdSet:
     """Ranks mean today's hosts. A name may be of a host that has left."""
     accounts = index.accounts
     try:

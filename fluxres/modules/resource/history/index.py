@@ -19,7 +19,7 @@ from fluxres.store.files import create_database
 from fluxres.store.rows import EventRow, reporting_damage
 from fluxres.store.tables import Tables
 
-VERSION = 3  # Raise it when the tables or the rules of `spans` change. Then every index is rebuilt.
+VERSION = 4  # Raise it when the tables or the rules of `spans` change. Then every index is rebuilt.
 BUCKET = 63  # The ids of one row of `mentions`, as the bits of a positive integer.
 EVENTS_PER_SNAPSHOT = 2500
 

@@ -6,11 +6,14 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import accumulate
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from fluxres.messages.resource import MAINTENANCE
 from fluxres.model.errors import InputError
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.idset import IdSet
 from fluxres.model.timestamp import format_time
+from fluxres.modules.resource.history.answers import ids_of_targets
 from fluxres.modules.resource.history.index import Index
 from fluxres.modules.resource.history.replay import (
     CRASHED,
@@ -24,11 +27,16 @@ from fluxres.modules.resource.history.spans import Accounts, Period, Span
 Json = dict[str, Any]
 
 _HOUR_S = 3600
+# The spans, cut to the window of time and to the ranges of ids that were asked for.
 _WINDOW = """
-    WITH cut AS (
+    WITH parts AS (
+        SELECT start, end, max(low, first) AS low, min(high, last) AS high,
+            cause, reason, source, in_outage, ends_outage, repair_s
+        FROM (SELECT * FROM spans UNION ALL SELECT * FROM temp.more) CROSS JOIN temp.ranges
+        WHERE end > :since AND start <= :until AND last >= low AND first <= high
+    ), cut AS (
         SELECT *, min(end, :until) - max(start, :since) AS seconds, high - low + 1 AS nodes
-        FROM (SELECT * FROM spans UNION ALL SELECT * FROM temp.more)
-        WHERE end > :since AND start <= :until
+        FROM parts
     )
 """
 _BY_REASON = """
@@ -38,13 +46,22 @@ _BY_REASON = """
 # An outage is counted by its span that ends it, or else by the one in which the window ends.
 _BY_NODE = f"""
     SELECT low, high, sum(seconds * (cause NOT IN ('{EXCLUDED.cause}', '{UNCOUNTED.cause}'))),
-        sum(in_outage AND (ends_outage OR end > :until))
+        sum(seconds), sum(in_outage AND (ends_outage OR end > :until))
     FROM cut GROUP BY low, high
 """
 _REPAIRS = "SELECT repair_s, nodes FROM cut WHERE repair_s NOTNULL AND end <= :until"
 
 
-def report(index: Index, since: float, until: float, now: float, top: int) -> Json:
+def report(
+    index: Index,
+    since: float,
+    until: float,
+    now: float,
+    top: int,
+    targets: str | None = None,
+    groups: dict[str, str] | None = None,
+) -> Json:
+    """`groups` has the present ranks of each group that gets a line of its own."""
     accounts, first = index.accounts, index.first
     spans, periods = list(accounts.open_spans()), [accounts.open_period()]
     periods += map(Period._make, index.db.execute("SELECT * FROM periods"))
@@ -63,6 +80,9 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
         )
     index.db.execute(f"CREATE TEMP TABLE more ({', '.join(Span._fields)})")
     index.insert("temp.more", spans)
+    ids = accounts.known.ranks if targets is None else ids_of_targets(index, targets)
+    index.db.execute("CREATE TEMP TABLE ranges (first, last)")
+    index.insert("temp.ranges", list(ids.ranges()))
 
     def ask(query: str) -> list[Any]:
         return index.db.execute(_WINDOW + query, {"since": since, "until": until}).fetchall()
@@ -80,10 +100,16 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
         math.fsum(within(p.start, p.end) for p in periods if p.stoppage == blame.reason)
         for blame in (STOPPED, CRASHED)
     )
-    all_s = math.fsum(within(p.start, p.end) * p.nodes for p in periods)
-    total_s = max(lost_s, all_s - sum(apart.values()))
-    nodes, outages = _worst_nodes(ask(_BY_NODE), accounts, top)
-    return {
+    present = [(within(p.start, p.end), IdSet.parse(p.ids)) for p in periods]
+
+    def node_seconds(part: IdSet) -> float:
+        return math.fsum(seconds * len(held & part) for seconds, held in present)
+
+    total_s = max(lost_s, node_seconds(ids) - sum(apart.values()))
+    by_node = _ByNode.of(ask(_BY_NODE), len(accounts.known.ranks))
+    parts = {name: accounts.ids(IdSet.parse(ranks)) & ids for name, ranks in (groups or {}).items()}
+    lines = [by_node.group(name, part, node_seconds(part)) for name, part in parts.items() if part]
+    return ({"groups": lines} if groups else {}) | {
         "since": since,
         "until": until,
         "truncated": first.name == "truncate" and since == began,
@@ -103,8 +129,8 @@ def report(index: Index, since: float, until: float, now: float, top: int) -> Js
             "uncounted": apart.get(UNCOUNTED.cause, 0) / _HOUR_S,
         },
         "by_reason": _by_reason(reasons, top),
-        "worst_nodes": nodes,
-        "outages": outages,
+        "worst_nodes": by_node.worst(accounts.known.hosts, top),
+        "outages": sum(by_node.outages),
         "time_to_repair": _time_to_repair(ask(_REPAIRS)),
     }
 
@@ -125,23 +151,39 @@ def _by_reason(rows: list[tuple[float, str, str, str]], top: int) -> list[Json]:
     ]
 
 
-def _worst_nodes(
-    rows: Iterable[tuple[int, int, float, int]], accounts: Accounts, top: int
-) -> tuple[list[Json], int]:
-    """And the number of all outages. Sums are of whole nanoseconds, so that equal nodes tie."""
-    size = len(accounts.known.ranks) + 1
-    lost_steps, outage_steps = [0] * size, [0] * size
-    for low, high, seconds, count in rows:
-        for changes, value in ((lost_steps, round(seconds * 1e9)), (outage_steps, count)):
-            changes[low] += value
-            changes[high + 1] -= value
-    lost_ns, outages = list(accumulate(lost_steps)), list(accumulate(outage_steps))
-    worst = heapq.nlargest(top, range(size), key=lost_ns.__getitem__)
-    return [
-        {"host": accounts.known.hosts[n], "node_hours": ns / 1e9 / _HOUR_S, "outages": outages[n]}
-        for n in worst
-        if (ns := lost_ns[n])
-    ], sum(outages)
+class _ByNode(NamedTuple):
+    """Lists by id. Times are whole nanoseconds, so that equal nodes tie."""
+
+    lost_ns: list[int]
+    uncounted_ns: list[int]
+    outages: list[int]
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[int, int, float, float, int]], size: int) -> "_ByNode":
+        steps = [[0] * (size + 1) for _ in cls._fields]
+        for low, high, lost_s, all_s, outages in rows:
+            values = round(lost_s * 1e9), round((all_s - lost_s) * 1e9), outages
+            for changes, value in zip(steps, values, strict=True):
+                changes[low] += value
+                changes[high + 1] -= value
+        return cls(*(list(accumulate(changes)) for changes in steps))
+
+    def worst(self, hosts: Hostlist, top: int) -> list[Json]:
+        return [
+            {"host": hosts[n], "node_hours": ns / 1e9 / _HOUR_S, "outages": self.outages[n]}
+            for n in heapq.nlargest(top, range(len(hosts)), key=self.lost_ns.__getitem__)
+            if (ns := self.lost_ns[n])
+        ]
+
+    def group(self, name: str, ids: IdSet, all_s: float) -> Json:
+        lost_ns, uncounted_ns, outages = (sum(values[n] for n in ids) for values in self)
+        total_s = max(lost_s := lost_ns / 1e9, all_s - uncounted_ns / 1e9)
+        return {
+            "name": name,
+            "availability": 1 - lost_s / total_s if total_s > 1e-6 else None,
+            "node_hours": lost_s / _HOUR_S,
+            "outages": outages,
+        }
 
 
 def _time_to_repair(repairs: list[tuple[float, int]]) -> Json:

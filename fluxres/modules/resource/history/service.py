@@ -20,6 +20,7 @@ from fluxres.model.errors import InputError, brief, describe
 from fluxres.model.timestamp import format_time
 from fluxres.modules.resource import events, guests
 from fluxres.modules.resource.eventlog import DEFINITION, Log
+from fluxres.modules.resource.groups import Groups
 from fluxres.process.run import run_command
 from fluxres.store.events import Codec
 
@@ -37,9 +38,9 @@ _logger = logging.getLogger("resource")
 
 
 class History:
-    def __init__(self, log: Log, config: Config, clock: Clock) -> None:
+    def __init__(self, log: Log, groups: Groups, config: Config, clock: Clock) -> None:
         self._log, self._config, self._clock = log, config, clock
-        self._workers = asyncio.Semaphore(MAX_WORKERS)
+        self._groups, self._workers = groups, asyncio.Semaphore(MAX_WORKERS)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -59,7 +60,14 @@ class History:
 
     @rpc(messages.Report, guests=True)
     async def report(self, request: messages.Report, sender: Request) -> bytes:
-        details = {"now": self._clock.time(), "top": request.top, **_window(request)}
+        details: dict[str, Any] = {
+            "now": self._clock.time(),
+            "top": request.top,
+            **_window(request),
+        }
+        details["targets"] = request.targets
+        if request.by:
+            details["groups"] = {g.name: str(g.ranks) for g in self._groups.of_type(request.by)}
         return guests.readable(sender, await self._consult("report", **details))
 
     async def _consult(self, question: str, **details: Any) -> bytes:

@@ -62,7 +62,7 @@ class Span(NamedTuple):
 class Period(NamedTuple):
     start: float
     end: float
-    nodes: int
+    ids: str  # Of the nodes that the instance had.
     stoppage: str  # Why the instance was not running. Empty if it was.
 
 
@@ -72,8 +72,9 @@ class Accounts:
         self.spans: list[Span] = []  # Those that have ended, until the caller takes them.
         self.periods: list[Period] = []
         self._stints: dict[Stint, IdSet] = {}
-        self._period = Period(0.0, math.inf, 0, STOPPED.reason)
+        self._period = Period(0.0, math.inf, "", STOPPED.reason)
         self._next_seq = 0  # The number of a restart that follows with no sign of a crash.
+        self._inventory, self._present = self.replay.state.inventory, ""
         self._layout, self._to_ids = self.known, mover(self.known, self.known)
 
     def ids(self, ranks: IdSet) -> IdSet:
@@ -130,9 +131,11 @@ class Accounts:
         if backdated:
             self._backdate(ranks)
         stoppage = "" if replay.state.is_running else replay.ending.reason
-        census = len(replay.state.nodes.ranks) - len(replay.state.removed), stoppage
+        if (state := replay.state).inventory is not self._inventory:
+            self._inventory, self._present = state.inventory, str(self.ids(state.ranks))
+        census = self._present, stoppage
         if census != self._period[2:]:
-            if self._period.nodes:
+            if self._period.ids:
                 self.periods.append(self.open_period(replay.clock))
             self._period = Period(replay.clock, math.inf, *census)
 

@@ -15,6 +15,7 @@ from fluxres.model.windows import Window
 from fluxres.modules.resource.state.drains import Drains
 from fluxres.modules.resource.state.flaps import Flaps
 from fluxres.modules.resource.state.inventory import Inventory
+from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
 from fluxres.modules.resource.state.windows import Windows
 from fluxres.wire.errors import with_facts
@@ -52,6 +53,7 @@ class State(Struct, frozen=True, dict=True):
 
     drains: Drains = Drains()
     flaps: Flaps = Flaps()
+    roll: Roll | None = None
     windows: Windows = Windows()
     supplies: Supplies = Supplies()
     plans_seq: int = 0  # The event that last changed the windows or the pools.

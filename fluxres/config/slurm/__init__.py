@@ -1,0 +1,1 @@
+"""`fluxres config from-slurm`: `syntax` reads Slurm's files, and `convert` makes a config."""
