@@ -114,7 +114,7 @@ def test_guests_only_read(system, stack):
         "resource.reload": {},
         "resource.join": {"host": "x"},
         "job-manager.submit": {"jobspec": jobspec()},
-        "job-manager.cancel": {},
+        "job-manager.queue-start": {"start": False},
         "exec.watch": {},
         "overlay.invite": {},
         "module.remove": {"name": "resource"},
