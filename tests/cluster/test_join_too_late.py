@@ -9,13 +9,13 @@ import os, select, signal, sys
 from fluxres.cli import join
 from fluxres.cli.main import main
 
-def apply_and_kill(*args, apply=join.apply, **options):
-    place, root = apply(*args, **options), os.pidfd_open(int(os.environ["ROOT_PID"]))
+def request_and_kill(*args, request=join.request_rank, **options):
+    place, root = request(*args, **options), os.pidfd_open(int(os.environ["ROOT_PID"]))
     signal.pidfd_send_signal(root, signal.SIGKILL)
     select.select([root], [], [])
     return place
 
-join.apply = apply_and_kill
+join.request_rank = request_and_kill
 sys.exit(main())
 """
 

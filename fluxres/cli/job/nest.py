@@ -30,7 +30,7 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
 from fluxres.process.environment import given_environment
 
-EXAMPLE = "fluxres batch -N 2 steps.sh"
+EXAMPLE = "fluxres batch -N 2 steps.sh    # the job runs fluxres nest on each node"
 
 # What the job's shell said of this task. The instance's command is no task of any job.
 _OF_THE_TASK = re.compile(

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 
-from fluxres.cli.pool.tenant import Tenant
+from fluxres.cli.pool.holder import Holder
 from fluxres.model.errors import describe, inert
 from fluxres.model.pools import environment_of
 from fluxres.process import tree
@@ -25,7 +25,7 @@ _KILL_AFTER_S = 2.0
 _AWAITED = {signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, *tree.ENDING_SIGNALS}
 
 
-def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
+def run_guarded(command: list[str], holder: Holder, lease: Json) -> int:
     front = os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
@@ -50,15 +50,15 @@ def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
         # group of the same session, its exit could orphan that group, which means a SIGHUP.
         os.setsid()
         try:
-            return _watch(child, tenant, front)
+            return _watch(child, holder, front)
         finally:
             tree.kill_descendants()
             if os.getppid() != front:
-                tenant.release()
+                holder.release()
 
     tree.become_subreaper()
     pid = tree.fork(guard)
-    tenant.hang_up()
+    holder.hang_up()
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
         came = signal.sigwaitinfo(_AWAITED)
         if came.si_code <= 0:  # From a process. The terminal's have reached the command already.
@@ -67,17 +67,17 @@ def run_guarded(command: list[str], tenant: Tenant, lease: Json) -> int:
     return tree.shell_status(ended[1])
 
 
-def _watch(child: subprocess.Popen[bytes], tenant: Tenant, front: int) -> int:
+def _watch(child: subprocess.Popen[bytes], holder: Holder, front: int) -> int:
     """SIGTERM comes early enough for SIGKILL to come before the lease can have lapsed."""
-    threading.Thread(target=tenant.keep, daemon=True).start()
-    grace_s = min(_KILL_AFTER_S, tenant.ttl_s / 5)
+    threading.Thread(target=holder.keep, daemon=True).start()
+    grace_s = min(_KILL_AFTER_S, holder.ttl_s / 5)
     while (status := _status(child)) is None and os.getppid() == front:
-        if tenant.loss or time.monotonic() > tenant.safe_until - 2 * grace_s:
+        if holder.loss or time.monotonic() > holder.safe_until - 2 * grace_s:
             child.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(max(0, min(grace_s, tenant.safe_until - time.monotonic())))
+                child.wait(max(0, min(grace_s, holder.safe_until - time.monotonic())))
             tree.kill_descendants()
-            _say(f"the command was ended: {describe(tenant.loss or tenant.lapse())}")
+            _say(f"the command was ended: {describe(holder.loss or holder.lapse())}")
             return 1
         if (came := signal.sigtimedwait(_AWAITED, _TICK_S)) and came.si_signo != signal.SIGCHLD:
             os.kill(child.pid, came.si_signo)

@@ -6,7 +6,7 @@ command is killed, all that it started is killed before the items go to anybody 
 
 from fluxres.cli.arguments import Args, Parser, UsageError, typed
 from fluxres.cli.pool.guard import run_guarded
-from fluxres.cli.pool.tenant import Tenant
+from fluxres.cli.pool.holder import Holder
 from fluxres.model.duration import parse_span
 from fluxres.model.errors import InputError, quote
 from fluxres.model.pools import MAX_TTL_S, TTL_S, parse_wants
@@ -14,6 +14,14 @@ from fluxres.model.pools import MAX_TTL_S, TTL_S, parse_wants
 EXAMPLE = """\
 fluxres pool hold board -- ./flash.sh
 fluxres pool hold board=2,licence -- make test"""
+NOTES = """
+When COMMAND ends, or this command is killed, what is left running is killed and the lease is
+released. If its guard process is killed too, or the node dies, the lease lapses after --ttl. If
+rank 0 is out of reach, COMMAND gets SIGTERM and then SIGKILL before the lease can lapse, and the
+status is 1.
+
+A job that is submitted under a lease inherits its variables, and not the lease.
+"""
 
 _MIN_TTL_S = 1.0
 
@@ -48,8 +56,8 @@ def run(args: Args) -> int:
         del words[0]
     if not words or not words[0]:
         raise UsageError("POOL and COMMAND are needed: write such as 'board -- ./flash.sh'")
-    tenant = Tenant(parse_wants(pools), args.ttl, words[0])
+    holder = Holder(parse_wants(pools), args.ttl, words[0])
     try:
-        return run_guarded(words, tenant, tenant.wait())
+        return run_guarded(words, holder, holder.wait())
     finally:
-        tenant.release()
+        holder.release()

@@ -11,6 +11,19 @@ from fluxres.model.pools import no_such_pool
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres pool list\nfluxres pool list --leases board"
+NOTES = """
+An item that a provider has lent is renewed before it is granted again. If it cannot be renewed, its
+job goes on for the provider's ttl. A release that fails is tried again for as long, and then dmesg
+names the claim. Nothing new is borrowed meanwhile. A lent item that is drained is kept while jobs
+wait, so that the service lends another.
+
+Items stay lent across a restart of rank 0, and after a config reload the new calls renew and
+release them. At a shutdown, jobs on lent items are ended and the items are given back. What takes
+over 5 s is given back at the next start.
+
+A config reload may add, change and remove pools. Leases stay until they are released, and waiters
+that can never be served fail. While the store's disk is full, nothing is granted.
+"""
 
 _COUNTS = ("size", "usable", "held", "waiting")
 _POOLS = (Column("POOL", 10), *(Column(key.upper(), right=True) for key in _COUNTS), Column("INFO"))

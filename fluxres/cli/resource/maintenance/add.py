@@ -20,6 +20,11 @@ from fluxres.model.timestamp import format_time, parse_time
 EXAMPLE = """\
 fluxres resource maintenance add --under rack3 --start 'sat 6am' --duration 4h new PDUs
 fluxres resource maintenance add 'n[0-15]' --start 22:00 --end 01:30 firmware"""
+NOTES = """
+Each window has a drain of its own, so a node is down until its last window ends. An excluded or
+removed node gets the drain too. A host that the config lacks for a time is in its windows again
+when it returns. A window that has passed while rank 0 was away ends no job.
+"""
 
 
 def configure(parser: Parser) -> None:

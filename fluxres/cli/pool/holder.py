@@ -20,7 +20,7 @@ _SLOW_S = 2.0
 _RELEASE_S = 5.0
 
 
-class Tenant:
+class Holder:
     def __init__(self, wants: Wants, ttl_s: float, command: str) -> None:
         holder = f"{brief(command, 40)} (pid {os.getpid()} on {socket.gethostname()})"
         self._key, self.ttl_s = os.urandom(8).hex(), ttl_s
