@@ -124,7 +124,7 @@ FLUXRES = Group(
         "run": Command("run a job, and show its output", "job.run"),
         "submit": Command("queue jobs", "job.submit"),
         "bulksubmit": Command("queue a job for each line of a file", "job.bulksubmit"),
-        "alloc": Command("start a child instance on an allocation", "job.alloc"),
+        "alloc": Command("start a child instance on an allocation", "batch.alloc"),
         "batch": Command("queue a script that runs in a child instance", "batch"),
         "nest": Command("be a broker of a batch job's instance; its shell runs this", "job.nest"),
         "jobs": Command("list jobs", "job.listing"),

@@ -11,6 +11,7 @@ from fluxres.model.fairshare import Weights
 from fluxres.model.rformat import check_property
 from fluxres.model.size import parse_size
 from fluxres.process.users import userid_of
+from fluxres.wire.errors import with_facts
 
 Table = dict[str, Any]
 
@@ -99,7 +100,8 @@ class JobPolicy(NamedTuple):
                 f"no queue specified, and none is the default: use --queue with {known}"
             )
         advice = f"use one of {known}" if known else "there are none, so leave it out"
-        raise InputError(f"{quote(name)} is not a valid queue: {advice}")
+        error = InputError(f"{quote(name)} is not a valid queue: {advice}")
+        raise with_facts(error, unknown_queue=True)
 
     def lineage(self, name: str) -> tuple[str, ...]:
         """A job's queue, and that queue's parent if it has one."""

@@ -23,22 +23,22 @@ def _nearest(uri: str) -> str:
 
 @contextlib.contextmanager
 def connect_to(uri: str) -> Iterator[Client]:
-    from fluxres.cli.proxy import uri_of
+    from fluxres.cli.tunnel import local_uri
 
-    with uri_of(_nearest(uri)) as local, Client(local) as client:
+    with local_uri(_nearest(uri)) as local, Client(local) as client:
         yield client
 
 
 @contextlib.contextmanager
 def child_uri(path: str) -> Iterator[str]:
     """A local URI for ID, or for ID/ID and so on further down. It holds within the `with`."""
-    from fluxres.cli.proxy import uri_of
+    from fluxres.cli.tunnel import local_uri
 
     ids, uri = [parse_job_id(word) for word in path.removeprefix("jobid:").split("/")], None
     with contextlib.ExitStack() as tunnels:
         for job_id in ids:
             with Client(uri) as client:
-                uri = tunnels.enter_context(uri_of(_uri_of_job(client, job_id)))
+                uri = tunnels.enter_context(local_uri(_uri_of_job(client, job_id)))
         assert uri
         yield uri
 

@@ -17,6 +17,7 @@ from fluxres.client.jobs.options import count
 from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.model.errors import InputError
 from fluxres.model.idset import EMPTY, IdSet
+from fluxres.wire.errors import facts_of
 from fluxres.wire.message import Json
 
 EXAMPLE = """\
@@ -126,7 +127,7 @@ def _send(client: JobClient, request: Request, jobspec: Json, earlier: list[int]
     try:
         return submit_jobspec(client, jobspec, options, cc=str(cc), items=items, **keep)
     except OSError as error:
-        if args.queue and "no such queue" in str(error.strerror):
+        if args.queue and facts_of(error).get("unknown_queue"):
             error.strerror = f"{error.strerror}. To print no ids, write --quiet"
         raise
 
