@@ -24,6 +24,24 @@ EXAMPLE = """\
 fluxres resource discover --format by_rank
 fluxres resource discover --format xml --ranks 0 | lstopo -i - --if xml
 fluxres resource discover --format jgf > graph.json"""
+NOTES = """
+Without Core objects, each PU is a core. Memory is the sum over NUMA nodes, with those that have no
+core. Sockets and NUMA nodes count if they have a usable core. Where NUMA nodes overlap, as with HBM
+beside DDR, a GPU goes to the first of the narrowest. A broker's CPU binding takes away no GPU and
+no memory, and does not apply to an XML file.
+
+GPUs are the devices of hwloc's CUDA, NVML, OpenCL, RSMI and Level Zero back ends. If no back end
+saw a vendor, NVIDIA's and AMD's PCI display controllers and accelerators count, except ATI's
+console chips. A processor's built-in graphics count only on a node that has no other GPU.
+
+GPU masks hold for --hwloc-xml, but not for --simulate. The GPUs that a mask leaves keep their ids.
+Each MIG instance in a mask is a GPU with no socket. Tasks get CUDA_DEVICE_ORDER=PCI_BUS_ID, but on
+a node with unlike NVIDIA models a broker that has a mask passes on its own order. Without
+verification, a job that is granted a hidden GPU fails before it starts.
+
+XML of versions 1 and 2 loads with any libhwloc 2, and version 3 with the bundled library. It must
+be UTF-8 or UTF-16. The XML that fluxres prints is version 2, without HostName and ProcessName.
+"""
 
 _FORMATS = ("R", "by_rank", "xml", "jgf")
 

@@ -13,6 +13,22 @@ from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
 
 EXAMPLE = "fluxres resource health"
+NOTES = """
+passing and failing go by a node's last check. pending nodes await one. Nodes that have never passed
+are not protected by the cap. drained nodes hold the check's drain, and flapping ones keep it until
+an undrain. capped nodes fail, and are in service because of the cap.
+
+The period has up to 64 even turns, each for a block of ranks. Nodes that are offline, torpid,
+excluded, removed or in maintenance are not checked, but drained ones are. A node that cannot be
+reached has not failed. One without the health module fails after 10 s. Under --simulate no check
+runs.
+
+Of more than 2,000 bytes of output, the first and last 1,000 are kept. A drain's reason follows a
+changing output three times, and this command has the latest. What a check leaves running when it
+exits is left alone, so it may restart a service.
+
+Users of a node see a check's arguments in ps, so keep a secret in a file.
+"""
 
 CAP_WARNING = "health cap reached, so failing nodes stay up: see 'fluxres resource health'"
 

@@ -18,6 +18,11 @@ from fluxres.model.timestamp import format_time
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres resource history n2\nfluxres resource history 'n[1-4]' --since yesterday"
+NOTES = """
+A short-lived process on rank 0's machine answers from history.sqlite, an index of the eventlog. The
+index may be deleted at any time. It is then rebuilt, as it is after a restore, and questions wait
+for that.
+"""
 
 _COLUMNS = ("TIME", "EVENT", "NODELIST", "BY", "DETAIL")
 # Keys of an event's context.

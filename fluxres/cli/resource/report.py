@@ -20,6 +20,23 @@ from fluxres.wire.message import Json
 EXAMPLE = """\
 fluxres resource report --since=-30d --by rack
 fluxres resource report --since 2027-01-01 --until 2027-02-01 --csv"""
+NOTES = """
+At each instant a node is counted by the first of these that fits: removed or excluded (not
+counted); rank 0 is down; drained (by the admin's drain, else by the oldest); offline, torpid or
+unknown; pending; up. Availability is up / (up + lost). A node has 60 s to come up after rank 0
+starts, and may stop 60 s before it. That time counts as rank 0's.
+
+An outage is one node's unbroken stretch of lost time. Being pending prolongs one, but begins none.
+Its time to repair is all the time that it lost, before the period too.
+
+A crash of rank 0 is dated by the file `alive` in the state folder, or else by the last event. A
+hang of rank 0 is not noticed. If the clock steps back, no hour counts twice. Before the first
+start, imported events count nodes as up unless they are drained. Stores of format 1 did not record
+exclusions or stops.
+
+The JSON is the response of resource.report. Neither JSON nor CSV is rounded. In CSV, text that
+begins with =, +, - or @ gets a quote in front, so that no spreadsheet runs it.
+"""
 
 _KINDS = ("planned", "unplanned")
 _HOURS = Column("NODE-HOURS", right=True)
