@@ -159,7 +159,7 @@ class Window(Struct, omit_defaults=True):
     nodelist: str
     seq: int | None = None  # Only in the response to `maintenance-add`.
     users: tuple[int, ...] = ()  # This and the next are only for a reservation.
-    every: float = 0.0
+    every: float | None = None
 
 
 class Windows(Struct):
@@ -480,8 +480,8 @@ class ShownDrain(Struct, frozen=True, omit_defaults=True):
     source: str
     userid: int
     by: str = ""
-    deadline: float = 0.0
-    until: float = 0.0
+    deadline: float | None = None
+    until: float | None = None
 
 
 class Statuses(Struct, omit_defaults=True):

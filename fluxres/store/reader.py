@@ -113,7 +113,12 @@ class Reader:
                 return records, dropped
             after = max(limit, after + 1)
         start = self._index_after(after)
-        return self._recent[start : start + _PAGE_RECORDS], dropped
+        page, room = [], _PAGE_BYTES
+        for record in self._recent[start : start + _PAGE_RECORDS]:
+            page.append(record)
+            if (room := room - len(record.row[3]) - len(record.row[4] or "")) <= 0:
+                break
+        return page, dropped
 
     async def _on_disk(self, read: Callable[[Tables], T], without_file: T) -> T:
         if self._is_closed:

@@ -22,7 +22,8 @@ def test_what_a_client_says_of_itself_is_overwritten(instance):
         seen = raw.ask("broker.ping", {}, number=0, **claims).json()
         assert (seen["userid"], seen["route"]) == (os.getuid(), "1!0")
         assert seen["rolemask"] & ROLE_OWNER
-        raw.ask("resource.drain", {"targets": "1"}, **claims)
+        answer = raw.ask("resource.drain", {"targets": "1"}, **claims)
+        assert not answer.number, answer.error()
         raw.ask("event.subscribe", {"topic": "test"})
         raw.send(Message(EVENT, "test", **claims))
         assert raw.receive().userid == os.getuid()

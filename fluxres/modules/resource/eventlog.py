@@ -20,6 +20,8 @@ from fluxres.store.events import Definition, Event, Json, Record
 
 T = TypeVar("T")
 
+_ONLY_IF_SET = ("last_alive", "exclude", "until", "every")
+
 Log = eventlog.EventLog[State]
 Draft = eventlog.Draft[State]
 
@@ -127,7 +129,9 @@ def submit(log: Log, command: Callable[[Draft], T], *, dry_run: bool) -> Awaitab
 def entry_of(record: Record) -> Json:
     """The event as its readers get it (RFC 18), with its number in the context."""
     entry = record.to_json()
-    return entry | {"context": entry.get("context", {}) | {"seq": record.seq}}
+    # msgspec leaves out a default only if it is that very object, and so stores a computed 0.0.
+    context = {k: v for k, v in entry.get("context", {}).items() if v or k not in _ONLY_IF_SET}
+    return entry | {"context": context | {"seq": record.seq}}
 
 
 def post(draft: Draft, event: Event) -> int:

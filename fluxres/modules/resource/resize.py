@@ -13,6 +13,7 @@ from fluxres.broker.module import Context, Request, rpc
 from fluxres.config.reread import reread
 from fluxres.config.sched import DEFAULT_SCHEDULER
 from fluxres.messages import resource as messages
+from fluxres.messages.broker import Leave
 from fluxres.messages.jobs import SchedUse
 from fluxres.messages.resource import Resized
 from fluxres.model.errors import InputError, brief, describe, quote
@@ -48,10 +49,12 @@ class ResizeRequests:
         def decide(draft: Draft) -> Resized:
             return Resized(inventory.remove(draft, order))
 
+        answering = asyncio.current_task()
+
         async def remove_and_dismiss() -> Resized:
             reply = await self._change(decide, "the request", force=request.force)
             for rank in (ranks & self._context.tree.online) - IdSet([0]):
-                self._context.spawn(self._dismiss(rank))
+                self._context.spawn(self._dismiss(rank, answering))
             return reply
 
         if not request.dry_run:
@@ -60,9 +63,12 @@ class ResizeRequests:
         reply.ranks, reply.nodelist = ranks, self._log.state.nodelist(ranks)
         return reply
 
-    async def _dismiss(self, rank: int) -> None:
+    async def _dismiss(self, rank: int, answering: "asyncio.Task[object] | None") -> None:
+        """The answer goes first, since its way may lead through this rank."""
+        if answering:
+            await asyncio.wait([answering])
         with contextlib.suppress(OSError):
-            await self._context.client.rpc("broker.leave", rank=rank)
+            await self._context.client.call(Leave(), rank=rank)
 
     @rpc(messages.Restore)
     async def restore(self, request: messages.Restore, sender: Request) -> messages.Restored:

@@ -146,3 +146,12 @@ def test_a_reason_is_stored_exactly_and_shown_as_inert_text(running, client):
         result = running.cli("resource", *words, check=False)
         assert "=cmd()\\n" in result.stdout + result.stderr
         assert not {"\x1b", "\u202e"} & set(result.stdout + result.stderr)
+
+
+def test_a_key_that_is_not_set_is_absent_and_not_0(instance):
+    client = instance(*configured("n0")).client()
+    order(client, "drain", "n0", "fan")
+    order(client, "down", "n0", "smoke", mode="update", deadline=0)
+    answers = [events(client), status(client), client.rpc("resource.explain", {"targets": "0"})]
+    assert [key for key in ("until", "last_alive", "exclude") if key in str(answers[0])] == []
+    assert [key for key in ("until", "deadline") if key in str(answers[1:])] == []

@@ -101,7 +101,7 @@ def _dropped(index: Index, ids: IdSet) -> Iterator[Json]:
         yield entry | {"nodelist": str(known.hosts_of(rest))}
     for drain, ranks in drains.items():
         nodelist = str(replay.state.nodes.hosts_of(ranks))
-        yield entry | {"context": context | {"drain": typed.to_json(drain)}, "nodelist": nodelist}
+        yield entry | {"context": context | {"drain": drain.to_json()}, "nodelist": nodelist}
 
 
 def status_at(index: Index, time: float) -> Json:

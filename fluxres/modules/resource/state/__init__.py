@@ -114,7 +114,8 @@ class State(Struct, frozen=True, dict=True):
         return {name: messages.Pool(**supply.to_json()) for name, supply in self.pools.items()}
 
     def describe(self, window: Window, seq: int | None = None) -> messages.Window:
-        return messages.Window(**window._asdict(), nodelist=self.nodelist(window.ranks), seq=seq)
+        fields = window._asdict() | {"every": window.every or None}
+        return messages.Window(**fields, nodelist=self.nodelist(window.ranks), seq=seq)
 
     def nodelist(self, ranks: IdSet) -> str:
         return str(self.nodes.hosts_of(ranks))

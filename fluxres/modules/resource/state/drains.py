@@ -6,10 +6,10 @@ the others as they were. A drain's identity is its source and its id.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fluxres.messages.resource import ADMIN
 from fluxres.model import rankmap
@@ -37,6 +37,10 @@ class Drain(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
     @property
     def due(self) -> float:
         return self.deadline or self.until or math.inf
+
+    def to_json(self) -> dict[str, Any]:
+        fields = asdict(self).items()
+        return {k: v for k, v in fields if v or k not in ("by", "deadline", "until", "id")}
 
     def has_reason(self, reason: str) -> bool:
         """Letter case and spacing make no difference."""

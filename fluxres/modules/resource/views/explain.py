@@ -8,7 +8,6 @@ from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.sources import FIELDS, Source
 from fluxres.modules.resource.state import State
-from fluxres.wire import typed
 
 MAX_GROUPS = 256
 
@@ -60,7 +59,7 @@ def _story(state: State, sources: Sequence[Source], ranks: IdSet) -> Explanation
         state.nodes.hosts_of(ranks),
         not why,
         why,
-        typed.to_json(sorted(drains, key=lambda drain: drain.timestamp)),
+        [drain.to_json() for drain in sorted(drains, key=lambda drain: drain.timestamp)],
         facts,
         rankmap.lookup(state.failures, rank) or "",
         [state.describe(window) for window in state.windows.all if rank in window.ranks],

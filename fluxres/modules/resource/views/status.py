@@ -6,6 +6,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
 from fluxres.modules.resource.state import State
+from fluxres.modules.resource.state.drains import Drain
 from fluxres.modules.resource.state.inventory import undescribed
 from fluxres.wire.message import Json
 
@@ -34,16 +35,15 @@ def status(state: State, allocated: ResourceSet, *, with_drains: bool = True) ->
 
 def _drains(state: State) -> dict[str, ShownDrain]:
     """As in Flux, times are whole seconds, and drains that then look alike share an entry."""
-    alike = rankmap.group(
-        (
-            ShownDrain(
-                round(d.timestamp, 0), d.reason, d.source, d.userid, d.by, d.deadline, d.until
-            ),
-            ranks - state.removed,
-        )
-        for d, ranks in state.drains.shown().items()
-    )
+    shown = state.drains.shown().items()
+    alike = rankmap.group((_shown(drain), ranks - state.removed) for drain, ranks in shown)
     return {str(ranks): drain for drain, ranks in alike.items()}
+
+
+def _shown(drain: Drain) -> ShownDrain:
+    who = drain.source, drain.userid, drain.by
+    timers = drain.deadline or None, drain.until or None
+    return ShownDrain(round(drain.timestamp, 0), drain.reason, *who, *timers)
 
 
 def sched_status(state: State, allocated: ResourceSet, allocated_error: str) -> SchedStatuses:
