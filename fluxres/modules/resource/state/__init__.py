@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
@@ -114,7 +115,7 @@ class State(Struct, frozen=True, dict=True):
         return {name: messages.Pool(**supply.to_json()) for name, supply in self.pools.items()}
 
     def describe(self, window: Window, seq: int | None = None) -> messages.Window:
-        fields = window._asdict() | {"every": window.every or None}
+        fields: dict[str, Any] = window._asdict() | {"every": window.every or None}
         return messages.Window(**fields, nodelist=self.nodelist(window.ranks), seq=seq)
 
     def nodelist(self, ranks: IdSet) -> str:
