@@ -12,6 +12,7 @@ _LIVE_TABLES = ("pools", "health", "topology", "users", "accounts", "priority", 
 _LIVE_KEYS = (
     "bootstrap.hosts",
     "sched.name",
+    "sched.params",
     *(f"resource.{key}" for key in ("config", "path", "jgf", "scheduling", "exclude", "history")),
     *(f"fake-resources.{key}" for key in ("nnodes", "cores-per-node", "gpus-per-node", "amend-r")),
 )
