@@ -206,5 +206,17 @@ class Read(Rpc[bytes]):
     follow: Key | None = None
 
 
+class InputMark(Struct):
+    offset: int
+    number: int
+
+
+class FindInputMark(Rpc[InputMark]):
+    """Where the last numbered piece of a run's input ended, or else all that it has had."""
+
+    topic = "exec.input-mark"
+    key: Key
+
+
 INPUT_TOPIC = "exec.input"
 """Takes a raw payload from `wire.jobio.pack_input`. Bytes that the run has had are ignored."""

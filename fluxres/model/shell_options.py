@@ -1,6 +1,7 @@
 """A jobspec's `attributes.system.shell.options`, as flux-shell-options(7) spells them."""
 
 import math
+import re
 import signal
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -28,9 +29,11 @@ OUTPUT_LIMIT_BYTES, MAX_OUTPUT_LIMIT_BYTES = 64 * 2**20, 2**30  # For each strea
 _OPTIONS = (
     *("output", "input", "per-resource", "rlimit", "signal", "pty", "exit-on-error"),
     *("exit-timeout", "cpu-affinity", "gpu-affinity", "env-expand", "mpi", "verbose"),
-    *("pmi", "pmi-simple", "taskmap"),
+    *("pmi", "pmi-simple", "taskmap", "oom"),
 )
-_OUTPUT_OPTIONS = ("stdout", "stderr", "mode", "limit", "batch-timeout")
+_OUTPUT_OPTIONS = ("stdout", "stderr", "mode", "limit", "batch-timeout", "client")
+_MASK = re.compile(r"0x[0-9a-f]{1,1024}(,(0x[0-9a-f]{1,8})?){0,128}")
+_MOST_OOM_ADJUST = 1000
 _AFFINITIES = ("per-task", "on", "off")
 
 
@@ -87,6 +90,9 @@ class ShellOptions(NamedTuple):
     verbose: int = 0  # If it is not 0, `flux job attach` also tells where the tasks run.
     mpi: Mpi = Mpi()
     cyclic: int = 0  # If it is not 0, tasks are dealt out to the nodes so many at a time.
+    cpu_map: tuple[IdSet, ...] = ()  # By a task's number on its node. They win over the affinities.
+    gpu_map: tuple[IdSet, ...] = ()
+    oom_adjust: int | None = None
 
 
 def encode_options(options: ShellOptions) -> dict[str, Any]:
@@ -111,10 +117,11 @@ def encode_options(options: ShellOptions) -> dict[str, Any]:
             "pty": pty and _encode_pty(pty),
             "exit-on-error": int(options.exit_on_error),
             "exit-timeout": timeout_s is not None and f"{timeout_s}s",
-            "cpu-affinity": options.cpu_affinity != "per-task" and options.cpu_affinity,
-            "gpu-affinity": options.gpu_affinity != "per-task" and options.gpu_affinity,
+            "cpu-affinity": _encode_affinity(options.cpu_affinity, options.cpu_map),
+            "gpu-affinity": _encode_affinity(options.gpu_affinity, options.gpu_map),
             "env-expand": dict(options.env_expand),
             "verbose": options.verbose,
+            "oom": options.oom_adjust is not None and {"adjust": options.oom_adjust},
             "pmi": mpi.pmi,
             "mpi": mpi.is_instance and "none",
             "pmi-simple": given({"exchange": exchange, "nomap": int(not mpi.has_map)}),
@@ -140,6 +147,12 @@ def _encode_stream(stream: Stream) -> dict[str, Any]:
     )
 
 
+def _encode_affinity(affinity: str, map_: tuple[IdSet, ...]) -> str:
+    if map_:
+        return f"map:{';'.join(map(str, map_))}"
+    return "" if affinity == "per-task" else affinity
+
+
 def _encode_pty(pty: Pty) -> dict[str, Any]:
     ranks = "all" if pty.tasks is None else str(pty.tasks)
     return given({"ranks": ranks, "interactive": int(pty.interactive)})
@@ -152,6 +165,10 @@ def decode_options(table: Field) -> ShellOptions:
     input_ = known_keys(table.get("input", {}), ("stdin", "batch-timeout"))
     for streams in (output, input_):  # Nothing is held back, so every timeout is met.
         _seconds(streams.get("batch-timeout", 0))
+    for _, mark in known_keys(output.get("client", {}), ("lwm", "hwm")).members():
+        mark.count()  # They bound what waits in a shell, as our own window of bytes does.
+    cpu_affinity, cpu_map = _decode_affinity(table.get("cpu-affinity", "per-task"))
+    gpu_affinity, gpu_map = _decode_affinity(table.get("gpu-affinity", "per-task"))
     stderr, timeout = output.get("stderr", {}), table.get("exit-timeout", "none")
     timeout_s = math.inf if timeout.value == "none" else _seconds(timeout)
     return ShellOptions(
@@ -166,14 +183,40 @@ def decode_options(table: Field) -> ShellOptions:
         pty=_decode_pty(table.get("pty", 0)),
         exit_on_error=_switch(table.get("exit-on-error", 0)),
         exit_timeout_s=timeout_s if math.isfinite(timeout_s) else None,
-        cpu_affinity=one_of(table.get("cpu-affinity", "per-task"), *_AFFINITIES),
-        gpu_affinity=one_of(table.get("gpu-affinity", "per-task"), *_AFFINITIES),
+        cpu_affinity=cpu_affinity,
+        gpu_affinity=gpu_affinity,
         env_expand=variables(table.get("env-expand", {})),
         output_limit_bytes=_decode_limit(output.get("limit", OUTPUT_LIMIT_BYTES)),
         verbose=table.get("verbose", 0).count(),
         mpi=_decode_mpi(table),
         cyclic=_decode_taskmap(table.get("taskmap", {})),
+        cpu_map=cpu_map,
+        gpu_map=gpu_map,
+        oom_adjust=_decode_oom(known_keys(table.get("oom", {}), ("adjust",)).get("adjust", None)),
     )
+
+
+def _decode_oom(adjust: Field) -> int | None:
+    if adjust.value is not None and abs(adjust.expect(int)) > _MOST_OOM_ADJUST:
+        adjust.fail(f"use -{_MOST_OOM_ADJUST} to {_MOST_OOM_ADJUST}")
+    return None if adjust.value is None else adjust.expect(int)
+
+
+def _decode_affinity(field: Field) -> tuple[str, tuple[IdSet, ...]]:
+    """A map has a list such as 0-3, or a mask such as 0xf, for each task."""
+    if not field.text().startswith("map:"):
+        return one_of(field, *_AFFINITIES, "map:LIST"), ()
+    sets = []
+    for entry in field.text().removeprefix("map:").lower().replace(" ", "").split(";"):
+        if _MASK.fullmatch(entry):  # hwloc puts commas between words of 32 bits.
+            words = (word.removeprefix("0x").zfill(8) for word in entry.split(","))
+            mask = int("".join(words), 16)
+            sets.append(IdSet(bit for bit in range(mask.bit_length()) if mask >> bit & 1))
+        else:
+            sets.append(Field(entry, field.path).idset(strict=False))
+    if not all(sets):
+        field.fail("an entry of the map is empty: write it as in map:0-1;2-3")
+    return "per-task", tuple(sets)
 
 
 def _decode_mpi(options: Field) -> Mpi:
@@ -214,6 +257,8 @@ def _decode_limit(field: Field) -> int:
         size_bytes = parse_size(f"{text}B" if text.isdecimal() else text)
     except InputError as error:
         field.fail(error)
+    if not size_bytes:
+        field.fail("use a size above 0, or --output=/dev/null to keep nothing")
     if size_bytes > MAX_OUTPUT_LIMIT_BYTES:
         field.fail("at most 1G is kept: write more than that to a file, with --output")
     return size_bytes

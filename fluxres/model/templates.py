@@ -8,15 +8,16 @@ other programs.
 import os
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from fluxres.model.errors import InputError, quote
-from fluxres.model.jobid import format_f58
+from fluxres.model.jobid import ID_FORMS
 
 NODE_VALUES = frozenset(
-    f"node.{name}" for name in ("id", "name", "broker_rank", "cores", "gpus", "ncores")
+    f"node.{name}" for name in ("id", "name", "broker_rank", "cores", "gpus", "ncores", "resources")
 )
 TASK_VALUES = frozenset({"task.id", "task.index"})
-ID_VALUES = frozenset({"id.dec", "id.f58", "id.hex", "id.dothex"})
+ID_VALUES = frozenset(f"id.{form}" for form in ID_FORMS)
 
 _MUSTACHE = {
     **{name: name for name in ("name", "nnodes", "size", *ID_VALUES, *NODE_VALUES, *TASK_VALUES)},
@@ -90,9 +91,14 @@ def check_path(path: str) -> str:
 
 def id_values(job_id: int) -> dict[str, object]:
     """A job's id in the forms of RFC 19."""
-    return {
-        "id.dec": job_id,
-        "id.f58": format_f58(job_id),
-        "id.hex": f"{job_id:#x}",
-        "id.dothex": job_id.to_bytes(8).hex(".", 2),
-    }
+    return {f"id.{form}": _Id(job_id, form) for form in ID_FORMS} | {"id.dec": job_id}
+
+
+class _Id(NamedTuple):
+    """Written out only if a template asks for it."""
+
+    number: int
+    form: str
+
+    def __str__(self) -> str:
+        return ID_FORMS[self.form](self.number)

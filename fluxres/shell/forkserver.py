@@ -13,8 +13,8 @@ import signal
 import socket
 import time
 
-from fluxres.process import tree
-from fluxres.shell import cgroup, processes
+from fluxres.process import cgroup, tree
+from fluxres.shell import processes
 from fluxres.shell.channel import pack
 from fluxres.shell.loop import Loop
 from fluxres.shell.main import CAUGHT_SIGNALS, Shell

@@ -1,6 +1,7 @@
 """A client's stdin, of which every task gets a copy, at the pace of the slowest."""
 
 import contextlib
+import fcntl
 import os
 import termios
 from collections.abc import Callable
@@ -8,6 +9,9 @@ from functools import partial
 
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Piece
+
+_PIPE_BYTES, _WIDE_PIPE_BYTES = 2**16, 2**20
+_MOST_WIDE_PIPES = 4  # Linux limits what all the pipes of a user hold.
 
 
 class Input:
@@ -28,6 +32,10 @@ class Input:
     def feed(self, piece: Piece) -> None:
         """Empty data ends the input. A list of tasks ends theirs."""
         data, tasks = (piece, None) if isinstance(piece, bytes) else (b"", set(piece))
+        if len(data) > _PIPE_BYTES and len(self._tasks) <= _MOST_WIDE_PIPES:
+            for fd in self._is_terminal:  # So that a piece takes one write, and not sixteen.
+                with contextlib.suppress(OSError):
+                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
         for fd, is_terminal in list(self._is_terminal.items()):
             if tasks is not None and self._tasks[fd] not in tasks:
                 continue

@@ -8,12 +8,12 @@ import os
 from collections.abc import Callable
 
 from fluxres.shell import tmpdir
+from fluxres.shell.confinement import Confinement
 from fluxres.shell.exits import ExitPolicy
 from fluxres.shell.input import Input
-from fluxres.shell.launch import CannotStart, Launcher
+from fluxres.shell.launch import CannotStart, Launcher, oom_score_adjusted
 from fluxres.shell.limits import TimeLimit
 from fluxres.shell.loop import Loop
-from fluxres.shell.memory import MemoryLimit
 from fluxres.shell.mpi.world import World
 from fluxres.shell.output import Output
 from fluxres.shell.peers import Follower, Leader
@@ -42,7 +42,7 @@ class Job:
         self._world: World | None = None
         self._exits = ExitPolicy(loop, plan, tell_broker, self.fail)
         self._time_limit = TimeLimit(loop, plan.warning, self._signal, self._on_time_limit)
-        self._memory: MemoryLimit | None = None
+        self._confinement: Confinement | None = None
         self._leader: Leader | None = None  # Set in the first shell of several.
         self._follower: Follower | None = None  # Set in the others.
         self._has_launched = self._is_ending = self._is_done = False
@@ -92,12 +92,13 @@ class Job:
         limits, capped = changed_limits(plan.rlimits)
         for name in capped:
             self._warn(f"a job's limit '{name}' was lowered to the broker's hard limit: raise that")
-        if plan.memory_bytes:
-            self._memory = MemoryLimit(self._loop, plan.memory_bytes, self._on_oom, self._warn)
+        if plan.memory_bytes or plan.cpus or plan.other_gpus:
+            self._confinement = Confinement(self._loop, plan, self._on_oom, self._warn)
         try:
             self._launcher.enter_folder()
-            for task in plan.tasks:
-                self.tasks.add(self._launcher.start(task, limits, self._memory), task)
+            with oom_score_adjusted(plan.oom_adjust):
+                for task in plan.tasks:
+                    self.tasks.add(self._launcher.start(task, limits, self._confinement), task)
         except CannotStart as failure:
             self._fail_to_start("exec", failure)
             return
@@ -109,7 +110,7 @@ class Job:
 
     def _fail_to_start(self, kind: str, failure: CannotStart) -> None:
         self.fail(kind, failure.note, failure.wait_status)
-        self._output.explain(failure.note)
+        self._output.explain((self._plan.keep_bytes and failure.flux_note) or failure.note)
 
     def on_message(self, message: Message) -> None:
         """From the broker."""
@@ -158,8 +159,8 @@ class Job:
 
     def _on_exit(self, task: TaskPlan, wait_status: int) -> None:
         was_ending = self._is_ending
-        if self._memory and wait_status:
-            self._memory.check_cgroup()
+        if self._confinement and wait_status:
+            self._confinement.check_memory()
         if not was_ending:
             (self._follower or self._exits).on_exit(task.number, task.rank, task.host, wait_status)
         if self._world:
@@ -210,8 +211,8 @@ class Job:
             self._loop.after(0, self._advance)
 
     def _on_tasks_gone(self) -> None:
-        if self._memory:
-            self._memory.check_cgroup()
+        if self._confinement:
+            self._confinement.check_memory()
         self._advance()
 
     def on_progress(self) -> None:
@@ -250,13 +251,13 @@ class Job:
     def _finish(self) -> None:
         self._is_done, result = True, self.tasks.result
         link = self._leader or self._follower
-        for part in (self._output, self._launcher, link, self._world, self._memory):
+        for part in (self._output, self._launcher, link, self._world, self._confinement):
             if part:
                 part.close()
         if self._plan.tmpdir:
             tmpdir.remove(self._plan.tmpdir)
-        if self._memory and self._memory.peak_bytes > result.peak_memory_bytes:
-            result = result._replace(peak_memory_bytes=self._memory.peak_bytes)
+        if self._confinement and self._confinement.peak_bytes > result.peak_memory_bytes:
+            result = result._replace(peak_memory_bytes=self._confinement.peak_bytes)
         self._on_done(result)
 
 

@@ -6,10 +6,11 @@ import os
 import select
 import stat
 import termios
+from collections.abc import Iterator
 
 from fluxres.process.errors import cannot_run
+from fluxres.shell.confinement import Confinement
 from fluxres.shell.input import Input
-from fluxres.shell.memory import MemoryLimit
 from fluxres.shell.mpi.world import World
 from fluxres.shell.output import Output
 from fluxres.shell.plan import Plan, TaskPlan
@@ -23,9 +24,38 @@ _SHORTAGES: dict[int | None, str] = {
 
 
 class CannotStart(Exception):
-    def __init__(self, note: str, status: int = 126) -> None:
+    def __init__(self, note: str, status: int = 126, flux_note: str = "") -> None:
         super().__init__(note)
         self.note, self.wait_status = note, status << 8
+        self.flux_note = flux_note  # What scripts that were written for Flux look for in stderr.
+
+
+@contextlib.contextmanager
+def oom_score_adjusted(adjustment: int | None) -> Iterator[None]:
+    """The shell takes it on while it starts the tasks, which inherit it."""
+    if adjustment is None:
+        yield
+        return
+    with open("/proc/self/oom_score_adj", "rb+", 0) as file:
+        own = file.read()
+        try:
+            file.write(b"%d" % adjustment)
+        except OSError as error:
+            raise CannotStart(f"cannot set oom.adjust to {adjustment}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            file.write(own)
+
+
+def _spawn_confined(launch: Launch, task: TaskPlan, confinement: Confinement) -> int:
+    masks = task.masks_if_confined if confinement.hides_gpus else {}
+    join = confinement.cgroup.join if confinement.cgroup.folders else None
+    try:
+        return spawn(launch._replace(environment={**launch.environment, **masks}, join_cgroup=join))
+    except CgroupError as error:
+        confinement.give_up_cgroup(error)
+        return _spawn_confined(launch, task, confinement)
 
 
 class Launcher:
@@ -54,10 +84,10 @@ class Launcher:
             poll.register(fd, select.POLLIN)
         return len(poll.poll(0)) == len(self._input_fifos)
 
-    def start(self, task: TaskPlan, limits: Limits, memory: MemoryLimit | None) -> int:
+    def start(self, task: TaskPlan, limits: Limits, confinement: Confinement | None) -> int:
         """Returns the task's pid, or raises CannotStart."""
         plan, theirs = self._plan, list[int]()
-        command, cgroup = task.command or plan.command, memory.cgroup if memory else None
+        command = task.command or plan.command
         environment = {**plan.environment, **plan.variables, **task.variables}
         try:
             fds = (
@@ -68,17 +98,13 @@ class Launcher:
             if self.world:
                 environment |= self._join_world(self.world, task, theirs)
             launch = Launch(command, environment, fds, task.cpus, limits, task.has_pty, None)
-            if memory and cgroup:
-                try:
-                    return spawn(launch._replace(join_cgroup=cgroup.join))
-                except CgroupError as error:
-                    memory.watch_instead(cgroup.folder, error)
-            return spawn(launch)
+            return _spawn_confined(launch, task, confinement) if confinement else spawn(launch)
         except OSError as error:
             if shortage := _SHORTAGES.get(error.errno):
                 raise CannotStart(f"cannot start task {task.number}: {shortage}") from None
             status = 127 if error.errno == errno.ENOENT else 126
-            raise CannotStart(cannot_run(command[0], error), status) from None
+            plainly = f"{command[0]}: {error.strerror}"
+            raise CannotStart(cannot_run(command[0], error), status, plainly) from None
         finally:
             for fd in theirs:
                 os.close(fd)

@@ -59,7 +59,8 @@ class Shell:
         for number in set(numbers).intersection(tree.ENDING_SIGNALS):
             self._takes_jobs = False
             if self._job:
-                self._job.fail("node-failure", f"its shell got {signal.Signals(number).name}")
+                note = f"its shell got {signal.Signals(number).name}"
+                self._job.fail("node-failure", note, number)
         if self._job:
             self._job.tasks.reap()
 

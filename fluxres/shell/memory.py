@@ -1,4 +1,4 @@
-"""A job's memory limit on one node: by a cgroup, or else by watching the job's processes."""
+"""Enforces a job's memory limit where there is no cgroup, by watching the job's processes."""
 
 import contextlib
 import signal
@@ -7,50 +7,21 @@ from collections.abc import Callable
 
 from fluxres.process import tree
 from fluxres.shell import processes
-from fluxres.shell.cgroup import PARENT_VARIABLE, Cgroup
 from fluxres.shell.loop import Loop
 
-_WATCH_S, _CHECK_CGROUP_S = 0.1, 1.0
+_WATCH_S = 0.1
 _CPU_SHARE = 0.005  # Of one core: the most that watching may take.
 _LONGEST_PAUSE_S = 2.0
 
 
-class MemoryLimit:
-    def __init__(
-        self,
-        loop: Loop,
-        limit_bytes: int,
-        on_exceeded: Callable[[], None],
-        warn: Callable[[str], None],
-    ) -> None:
-        self.peak_bytes = 0  # Known only without a cgroup.
-        self.cgroup: Cgroup | None = None
-        self._loop, self._limit_bytes = loop, limit_bytes
-        self._on_exceeded, self._warn = on_exceeded, warn
+class MemoryWatch:
+    def __init__(self, loop: Loop, limit_bytes: int, on_exceeded: Callable[[], None]) -> None:
+        self.peak_bytes = 0
+        self._loop, self._limit_bytes, self._on_exceeded = loop, limit_bytes, on_exceeded
         self._foreign: set[int] = set()  # The pids that were found not to be the job's.
-        try:
-            self.cgroup = Cgroup(limit_bytes)
-            loop.after(_CHECK_CGROUP_S, self._poll)
-        except OSError as error:
-            self.watch_instead(error.filename, error)
-
-    def watch_instead(self, path: str, error: OSError) -> None:
-        self.close()
-        self._warn(
-            f"memory limits are enforced by polling, since there is no cgroup ({path}: "
-            f"{error.strerror}): set {PARENT_VARIABLE} to a cgroup that is delegated to you"
-        )
-        self._loop.after(_WATCH_S, self._poll)
-
-    def check_cgroup(self) -> None:
-        if self.cgroup and self.cgroup.ran_out():
-            self._on_exceeded()
+        loop.after(_WATCH_S, self._poll)
 
     def _poll(self) -> None:
-        if self.cgroup:
-            self._loop.after(_CHECK_CGROUP_S, self._poll)
-            self.check_cgroup()
-            return
         began = time.process_time()
         ours = self._find_processes()
         used = sum(process.resident_bytes for process in ours)
@@ -73,12 +44,6 @@ class MemoryLimit:
         # A process whose parent has just exited is judged at the next poll.
         self._foreign |= {p.pid for p in read if p.parent in living} - {p.pid for p in ours}
         return ours
-
-    def close(self) -> None:
-        self._loop.cancel(self._poll)
-        if self.cgroup:
-            self.cgroup.remove()
-            self.cgroup = None
 
 
 def _proportional_bytes(process: processes.Process) -> int:

@@ -41,6 +41,7 @@ class TaskPlan(NamedTuple):
     cpus: Sequence[int]  # Empty for no binding.
     paths: Sequence[str]  # By descriptor: the file of stdin, and any stdout or stderr of its own.
     has_pty: bool
+    masks_if_confined: Mapping[str, str] = {}  # With `other_gpus` hidden, drivers count anew.
 
 
 class StreamPlan(NamedTuple):
@@ -105,6 +106,9 @@ class Plan(NamedTuple):
     pty_size: Sequence[int]
     link: LinkPlan
     mpi: MpiPlan | None = None
+    cpus: Sequence[int] = ()  # Those that the job is confined to, if it is.
+    other_gpus: Sequence[str] = ()  # The device files that it is kept from.
+    oom_adjust: int | None = None
 
     @classmethod
     def unpack(cls, fields: Message) -> "Plan":

@@ -28,8 +28,14 @@ class Drivers:
             return "" if "?" in uuid else uuid
         return None
 
-    def amd_gpus(self) -> list[tuple[str, str]] | None:
-        """The PCI address and UUID of each GPU or partition, in ROCm's order.
+    def nvidia_file(self, address: str) -> str:
+        """The card's device file, or "" if it has none yet."""
+        facts = self._table(f"proc/driver/nvidia/gpus/{address}/information", ":")
+        path = f"dev/nvidia{facts.get('Device Minor')}"
+        return os.path.join(self._root, path) if self._exists(path) else ""
+
+    def amd_gpus(self) -> list[tuple[str, str, str]] | None:
+        """The PCI address, UUID and device file of each GPU or partition, in ROCm's order.
 
         None if the driver for computing, amdkfd, is not there to ask.
         """
@@ -46,7 +52,8 @@ class Drivers:
                 domain, place = int(facts.get("domain", 0)), int(facts["location_id"])
                 address = f"{domain:04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.{place & 7}"
                 unique_id = int(facts.get("unique_id", 0))
-                found.append((address, f"GPU-{unique_id:016x}" if unique_id else ""))
+                uuid = f"GPU-{unique_id:016x}" if unique_id else ""
+                found.append((address, uuid, os.path.join(self._root, render_file)))
         return found
 
     def _exists(self, path: str) -> bool:

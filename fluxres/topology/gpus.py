@@ -33,6 +33,7 @@ class Device:
         self.model = _pci_ids(self.pci)
         self.order = order  # Its driver lists devices by this, and then by PCI address.
         self.id: int | None = None
+        self.file = ""
 
     @property
     def is_built_in(self) -> bool:
@@ -70,21 +71,22 @@ def _usable(seen: list[Device], unseen: list[Device], drivers: Drivers) -> list[
     usable = list(seen)
     for gpu in (gpu for gpu in seen + unseen if gpu.vendor == NVIDIA):
         uuid = drivers.nvidia_uuid(gpu.address)
-        gpu.uuid = gpu.uuid or uuid or ""
+        gpu.uuid, gpu.file = gpu.uuid or uuid or "", drivers.nvidia_file(gpu.address)
         if uuid is not None and gpu in unseen:
             usable.append(gpu)
     if (listed := drivers.amd_gpus()) is None:
         return usable
     cards = {gpu.address: (gpu.pci, gpu.near) for gpu in seen + unseen if gpu.vendor == AMD}
     usable = [gpu for gpu in usable if gpu.vendor != AMD]
-    for order, (address, uuid) in enumerate(listed):
+    for order, (address, uuid, file) in enumerate(listed):
         # A partition has its card's address, with a function number of its own.
         if card := cards.get(address) or cards.get(address[:-1] + "0"):
             usable.append(Device(AMD, card, uuid, order))
+            usable[-1].file = file
     return usable
 
 
-def listing(gpus: list[Device]) -> list[tuple[int | None, str, str, str, str, str]]:
+def listing(gpus: list[Device]) -> list[tuple[int | None, str, str, str, str, str, str]]:
     """The fields of `masks.Gpu` for each device, in the order of each vendor's driver."""
     rows = []
     for vendor in dict.fromkeys(gpu.vendor for gpu in gpus):
@@ -98,7 +100,7 @@ def listing(gpus: list[Device]) -> list[tuple[int | None, str, str, str, str, st
             for tile, gpu in enumerate(parts)
         }
         rows += [
-            (gpu.id, vendor, str(index), gpu.uuid, gpu.model, tiles[gpu])
+            (gpu.id, vendor, str(index), gpu.uuid, gpu.model, tiles[gpu], gpu.file)
             for index, gpu in enumerate(own)
         ]
     return rows

@@ -5,7 +5,7 @@ the one that a process inherited, so a task's mask must name the devices as the 
 There is no I/O here.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fluxres.model.errors import InputError, brief
@@ -31,6 +31,7 @@ class Gpu(NamedTuple):
     uuid: str = ""
     model: str = ""
     tile: str = ""  # Intel's CARD.TILE, or CARD for a whole card.
+    file: str = ""  # The device file that it is opened by, if that is known.
 
 
 def masks_in(environment: Mapping[str, str]) -> dict[str, str]:
@@ -40,6 +41,16 @@ def masks_in(environment: Mapping[str, str]) -> dict[str, str]:
     if found.get(ZE) in ("", "default"):
         del found[ZE]
     return found
+
+
+def without_files(gpus: Sequence[Gpu], hidden: Collection[str]) -> list[Gpu]:
+    """The GPUs as CUDA and ROCm list them for a process that cannot open these device files."""
+    left, counts = [], dict[str, int]()
+    for gpu in gpus:
+        if gpu.file not in hidden:
+            index = counts[gpu.vendor] = counts.get(gpu.vendor, -1) + 1
+            left.append(gpu._replace(name=str(index)) if gpu.file else gpu)
+    return left
 
 
 class GivenGpus:
@@ -75,6 +86,16 @@ class GivenGpus:
     def cause(self) -> str:
         """The masks in force, as one would type them. Empty if there is none."""
         return " ".join(f"{name}={brief(self.masks[name])}" for name in self._in_force)
+
+    def files_of_others(self, ids: IdSet) -> list[str]:
+        """The device files to hide from a job with these GPUs.
+
+        There are none if a mask is in force, since it may name devices in ways of its own.
+        """
+        if self._in_force:
+            return []
+        own = {gpu.file for gpu in self.gpus if gpu.id is None or gpu.id in ids}
+        return sorted({gpu.file for gpu in self.gpus} - own - {""})
 
     def _of(self, vendor: str) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu.vendor == vendor]

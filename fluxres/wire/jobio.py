@@ -10,7 +10,7 @@ STDOUT, STDERR = 1, 2
 MAX_INPUT_BYTES = 2**20  # In one request.
 
 OUTPUT_HEADER = struct.Struct("!BII")  # The stream, the task, and the size of the data behind it.
-_INPUT_HEADER = struct.Struct("!QdQ")  # The run's key, and the offset of the data behind it.
+_INPUT_HEADER = struct.Struct("!QdQQ")  # The run's key, the offset of the data, and a number.
 
 
 def pack_output(stream: int, task: int, data: bytes) -> bytes:
@@ -26,12 +26,15 @@ def unpack_output(payload: bytes) -> Iterator[tuple[int, int, bytes]]:
         yield stream, task, payload[start - size : start]
 
 
-def pack_input(key: tuple[int, float], offset: int, data: bytes) -> bytes:
-    """A request of `exec.input`. `offset` counts the bytes before. Empty data ends the input."""
-    return _INPUT_HEADER.pack(*key, offset) + data
+def pack_input(key: tuple[int, float], offset: int, data: bytes, number: int = 0) -> bytes:
+    """A request of `exec.input`. `offset` counts the bytes before. Empty data ends the input.
+
+    A `number` marks the end of the data, for a sender that may have to ask where it was.
+    """
+    return _INPUT_HEADER.pack(*key, offset, number) + data
 
 
-def unpack_input(payload: bytes) -> tuple[tuple[int, float], int, bytes]:
+def unpack_input(payload: bytes) -> tuple[tuple[int, float], int, bytes, int]:
     """Raises struct.error if the payload is too short."""
-    job_id, starttime, offset = _INPUT_HEADER.unpack_from(payload)
-    return (job_id, starttime), offset, payload[_INPUT_HEADER.size :]
+    job_id, starttime, offset, number = _INPUT_HEADER.unpack_from(payload)
+    return (job_id, starttime), offset, payload[_INPUT_HEADER.size :], number

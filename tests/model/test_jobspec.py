@@ -144,7 +144,7 @@ def test_stderr_follows_stdout_unless_it_is_sent_elsewhere(output, ours, paths):
         (with_options({"taskmap": {"scheme": "manual"}}), "options.taskmap"),
         (with_options({"taskmap": "cyclic:0"}), "options.taskmap"),
         (with_options({"pmi": "cray-pals"}), "options.pmi"),
-        (with_options({"cpu-affinity": "map:0;1"}), "options.cpu-affinity"),
+        (with_options({"cpu-affinity": "map:0;;1"}), "options.cpu-affinity"),
         (with_options({"rlimit": {"colour": 1}}), "rlimit.colour"),
         (with_options({"output": {"stdout": {"type": "term"}}}), "stdout.type"),
         (with_options({"output": {"stdout": {"type": "file"}}}), "output.stdout"),

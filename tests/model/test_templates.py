@@ -29,7 +29,7 @@ def test_a_command_keeps_what_other_programs_read():
     assert render("find -exec rm {} ; {cc}", {}) == "find -exec rm {} ; {cc}"
 
 
-@pytest.mark.parametrize("path", ["{{nope}}", "{jobid}", "out.%q", "{{ id }}", "{{id.words}}"])
+@pytest.mark.parametrize("path", ["{{nope}}", "{jobid}", "out.%q", "{{ id }}", "{{id.roman}}"])
 def test_an_unknown_tag_in_a_path_is_refused(path):
     with pytest.raises(InputError, match="unknown tag"):
         check_path(path)
@@ -49,4 +49,4 @@ def test_the_values_that_a_path_uses_are_listed():
 
 def test_an_id_has_the_forms_of_rfc_19():
     forms = id_values(6731191091817518)
-    assert (forms["id.f58"], forms["id.dothex"]) == ("ƒuZZybuNNy", "0017.e9fb.8df1.6c2e")
+    assert (str(forms["id.f58"]), str(forms["id.dothex"])) == ("ƒuZZybuNNy", "0017.e9fb.8df1.6c2e")

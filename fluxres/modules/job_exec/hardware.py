@@ -10,7 +10,7 @@ from fluxres.client.aio import AsyncClient
 from fluxres.config.site import Site
 from fluxres.messages.exec import Cpus, Devices
 from fluxres.topology.facts import cpus_of_cores
-from fluxres.topology.masks import GivenGpus, Gpu, masks_in
+from fluxres.topology.masks import GivenGpus, Gpu, masks_in, without_files
 from fluxres.topology.probe import ProbeError, probe
 
 AskHwloc = Callable[[Site, str | None], Awaitable[Devices]]
@@ -63,7 +63,10 @@ class Hardware:
                     await asyncio.sleep(_RETRY_S)
         finally:
             timer.cancel()
-        self.gpus = GivenGpus([Gpu(*fields) for fields in self.devices.gpus], self.devices.masks)
+        gpus = [Gpu(*fields) for fields in self.devices.gpus]
+        # A parent instance tells of the whole node, and may have confined this one to a part.
+        hidden = {gpu.file for gpu in gpus if gpu.file and not os.access(gpu.file, os.R_OK)}
+        self.gpus = GivenGpus(without_files(gpus, hidden) if hidden else gpus, self.devices.masks)
         self.on_change()
 
     async def _find(self) -> Devices:

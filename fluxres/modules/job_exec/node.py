@@ -11,7 +11,7 @@ from functools import partial
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.client.reconnect import Retry
 from fluxres.config.jobs import job_settings
-from fluxres.messages.exec import CloseInput, Key, Prepare, Resize, Settle
+from fluxres.messages.exec import CloseInput, FindInputMark, InputMark, Key, Prepare, Resize, Settle
 from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import EMPTY
 from fluxres.modules.job_exec.continuity import Continuity
@@ -130,6 +130,9 @@ class Node:
             partial(link_plan, settings, watch),
             self.outputs.path_of(watch.key, keep=bool(watch.start and watch.start.keep)),
             f"{self._folder}/jobtmp-{watch.key[0]}",
+            settings.site.config.get("exec", {}).get(
+                "sdexec-constrain-resources", self._may_restart
+            ),
         )
 
     def _may_start(self, watch: Watch) -> bool:
@@ -221,12 +224,16 @@ class Node:
     @rpc("input")
     async def input(self, request: Request) -> None:
         try:
-            key, offset, data = jobio.unpack_input(request.message.payload or b"")
+            key, offset, data, number = jobio.unpack_input(request.message.payload or b"")
         except struct.error:
             raise OSError(errno.EPROTO, "exec.input: the payload is too short") from None
         if len(data) > jobio.MAX_INPUT_BYTES:
             raise InputError(f"send up to {jobio.MAX_INPUT_BYTES} bytes of input at a time")
-        await self._run_of(key).feed(offset, data)
+        await self._run_of(key).feed(offset, data, number)
+
+    @rpc(FindInputMark)
+    def input_mark(self, request: FindInputMark) -> InputMark:
+        return self._run_of(request.key).input_mark
 
     @rpc(CloseInput)
     async def close_input(self, request: CloseInput) -> None:

@@ -8,11 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from fluxres.messages.exec import Start
-from fluxres.model.allocation import Share
 from fluxres.model.document import Field
 from fluxres.model.environment import without_enclosing_job
 from fluxres.model.errors import InputError
-from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.jobspec import Jobspec
 from fluxres.model.jobspec_fields import variables
 from fluxres.model.shell_options import Stream
@@ -24,6 +22,7 @@ from fluxres.model.templates import (
     render,
     values_in,
 )
+from fluxres.modules.job_exec.binding import Binding
 from fluxres.modules.job_exec.mpi import mpi_variables, plan_mpi
 from fluxres.modules.job_exec.nested import with_child_broker
 from fluxres.modules.job_exec.placement import NodePart, place
@@ -46,6 +45,7 @@ class NodeFacts(NamedTuple):
     make_link: Callable[[], LinkPlan]  # How this run's shell would listen, or where it joins.
     spool_path: str
     tmpdir: str  # Where a job that needs a folder of its own has it.
+    confines: bool = False  # Whether jobs are kept to their cores and GPUs by cgroups.
 
 
 class Planner:
@@ -57,7 +57,10 @@ class Planner:
         self.spec = spec = with_child_broker(spec, start.R)
         self._cwd = spec.cwd if spec.cwd.startswith("/") else os.path.abspath(spec.cwd)
         self._tmpdir = node.tmpdir if start.keep or _needs_tmpdir(spec) else ""
-        self._streams = [self._plan_stream(stream) for stream in (spec.stdout, spec.stderr)]
+        self._streams = [
+            self._plan_stream(spec.stdout, in_lines=start.keep),  # As in Flux, whose jobs are kept.
+            self._plan_stream(spec.stderr, in_lines=False),
+        ]
 
     def plan(self, time_left_s: float | None) -> Plan:
         start, node, spec, placement = self._start, self._node, self.spec, self._placement
@@ -73,14 +76,22 @@ class Planner:
         elif has_peers:
             link = link._replace(followers=len(placement.ranks) - 1)
         mpi = None if start.brokers else plan_mpi(spec, placement, parts)
+        environment = _environment(start.environment)
+        binding = Binding(options, node.cpus_of_core, node.gpus, environment, start.brokers)
+        if node.confines and not (start.brokers or node.runs_all_ranks):
+            binding.confine(parts[0].share)
         return Plan(
             job_id=start.key[0],
             size=placement.size,
             command=self._render_command(self._values) if self._has_tags else spec.command,
             cwd=self._cwd,
-            environment=_environment(start.environment),
+            environment=environment,
             variables=self._job_variables() | mpi_variables(spec, mpi),
-            tasks=[self._plan_task(part, n) for part in parts for n in range(len(part.tasks))],
+            tasks=[
+                self._plan_task(part, index, binding)
+                for part in parts
+                for index in range(len(part.tasks))
+            ],
             umask=spec.umask,
             rlimits={"nofile": node.open_files, **options.rlimits},
             memory_bytes=sum(part.share.memory_bytes for part in parts) if is_limited else 0,
@@ -102,13 +113,19 @@ class Planner:
             pty_size=spec.pty_size,
             link=link,
             mpi=mpi,
+            cpus=binding.confined_cpus,
+            other_gpus=binding.other_gpus,
+            oom_adjust=options.oom_adjust,
         )
 
     @functools.cached_property
     def _values(self) -> Values:
         """What the tags that are the same for all tasks stand for."""
         start, placement = self._start, self._placement
-        return id_values(start.key[0]) | {
+        ids = id_values(start.key[0])
+        if _wants_ascii(_environment(start.environment)):
+            ids["id.f58"] = ids["id.f58plain"]
+        return ids | {
             "cc": start.cc,
             "item": start.item,
             "name": start.name or self.spec.name or os.path.basename(self.spec.command[0]),
@@ -132,14 +149,14 @@ class Planner:
     def _path(self, template: str, values: Values) -> str:
         return os.path.join(self._cwd, render(template, values, is_path=True))
 
-    def _plan_stream(self, stream: Stream) -> StreamPlan:
+    def _plan_stream(self, stream: Stream, *, in_lines: bool) -> StreamPlan:
         start, pty = self._start, self.spec.options.pty
         if stream.path:
             target = "task" if _is_per_task(stream.path, is_path=True) else "file"
         else:
             target = "client" if start.attached else "default"
         could_mix = self._placement.size > 1 or start.cc is not None or start.item is not None
-        usual = "line" if could_mix and not (pty and pty.interactive) else "none"
+        usual = "line" if (could_mix or in_lines) and not (pty and pty.interactive) else "none"
         whole_lines = stream.label or (stream.buffer or usual) == "line"
         path = stream.path and self._path(stream.path, self._values)
         append = self.spec.options.append or (
@@ -154,12 +171,12 @@ class Planner:
         named["JOB_TMPDIR"] = self._tmpdir or None
         return _both_prefixes(named) | {"FLUXRES_JOB_ATTEMPT": str(start.attempt)} | start.variables
 
-    def _plan_task(self, part: NodePart, index: int) -> TaskPlan:
+    def _plan_task(self, part: NodePart, index: int, binding: Binding) -> TaskPlan:
         spec, options = self.spec, self.spec.options
         number, share = part.task_numbers[index], part.tasks[index]
         own = _both_prefixes({"TASK_RANK": number, "TASK_LOCAL_ID": index})
         own["FLUXRES_TASK_CORES"] = str(share.cores)
-        own |= self._gpu_variables(part, share)
+        own |= binding.masks(part, index)
         templates = [options.stdin] + [
             stream.path if plan.target == "task" else ""
             for stream, plan in zip((spec.stdout, spec.stderr), self._streams, strict=True)
@@ -175,28 +192,17 @@ class Planner:
             part.host,
             self._render_command(values) if self._command_is_per_task else (),
             own,
-            self._cpus(_bound_cores(self._start, spec, part, share)),
+            binding.cpus(part, index),
             [template and self._path(template, values) for template in templates],
             pty is not None and (pty.tasks is None or number in pty.tasks),
+            binding.masks_if_confined(part, index),
         )
 
-    def _gpu_variables(self, part: NodePart, share: Share) -> Mapping[str, str]:
-        given, affinity = self._node.gpus, self.spec.options.gpu_affinity
-        if affinity == "off":
-            return given.masks  # The task sees what its broker does.
-        ids = share.gpus if affinity == "per-task" else part.share.gpus
-        return given.task_environment(ids, _environment(self._start.environment))
 
-    def _cpus(self, cores: IdSet) -> list[int]:
-        """Configured cores that this machine lacks are not bound."""
-        known = self._node.cpus_of_core
-        return [cpu for core in cores if core < len(known) for cpu in known[core]]
-
-
-def _bound_cores(start: Start, spec: Jobspec, part: NodePart, share: Share) -> IdSet:
-    if start.brokers or spec.options.cpu_affinity == "off":
-        return EMPTY
-    return share.cores if spec.options.cpu_affinity == "per-task" else part.share.cores
+def _wants_ascii(environment: Mapping[str, str]) -> bool:
+    """Whether Flux's commands, in this environment, print a job's id with a plain f."""
+    locale = next(filter(None, map(environment.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "utf8")
+    return "FLUX_F58_FORCE_ASCII" in environment or "utf8" not in locale.lower().replace("-", "")
 
 
 def _needs_tmpdir(spec: Jobspec) -> bool:
@@ -215,13 +221,15 @@ def _is_shared_by_jobs(path: str) -> bool:
 
 
 def _task_values(part: NodePart, index: int) -> Values:
+    cores, gpus, _ = part.share
     return {
         "node.id": part.number,
         "node.name": part.host,
         "node.broker_rank": part.rank,
-        "node.cores": part.share.cores,
-        "node.gpus": part.share.gpus,
-        "node.ncores": len(part.share.cores),
+        "node.cores": cores,
+        "node.gpus": gpus,
+        "node.ncores": len(cores),
+        "node.resources": f'{{"ncores":{len(cores)},"cores":"{cores}","gpus":"{gpus}"}}',
         "task.id": part.task_numbers[index],
         "task.index": index,
     }

@@ -10,7 +10,7 @@ import msgspec
 
 from fluxres.broker.changed import Changed
 from fluxres.broker.clock import Clock
-from fluxres.messages.exec import Finished, Moved, Raised, Start, Started, TaskFailed
+from fluxres.messages.exec import Finished, InputMark, Moved, Raised, Start, Started, TaskFailed
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import EMPTY, IdSet
@@ -57,6 +57,7 @@ class Note(msgspec.Struct, omit_defaults=True):
     expiration: float = 0.0
     signals: tuple[float, ...] = ()
     input_bytes: int = 0
+    input_mark: tuple[int, int] | None = None  # The offset and number of an `InputMark`.
     is_input_on_its_way: bool = False
     has_input_ended: bool = False
 
@@ -253,7 +254,11 @@ class Run:
         self._note.is_input_on_its_way = True
         self._send_noted("input", list(tasks & IdSet.from_ranges([(0, self._note.size - 1)])))
 
-    async def feed(self, offset: int, data: bytes) -> None:
+    @property
+    def input_mark(self) -> InputMark:
+        return InputMark(*self._note.input_mark or (self._note.input_bytes, 0))
+
+    async def feed(self, offset: int, data: bytes, number: int) -> None:
         """Returns once the piece before this one was taken, so that the next is ready in time."""
         await self._until_input_is_taken()
         if offset > self._note.input_bytes:
@@ -262,5 +267,7 @@ class Run:
         is_the_end = not data and offset == self._note.input_bytes
         if (new or is_the_end) and not self._note.has_input_ended:
             self._note.input_bytes += len(new)
+            if number:
+                self._note.input_mark = self._note.input_bytes, number
             self._note.is_input_on_its_way, self._note.has_input_ended = True, is_the_end
             self._send_noted("input", new)

@@ -31,8 +31,7 @@ class _Input:
 
     attempt: Attempt
     rank: int
-    offset: int = 0
-    last_number: int = 0
+    mark: exec_msg.InputMark | None = None  # Its node is asked first: this module may be new.
     closed: IdSet = EMPTY  # The tasks whose input has ended before the others'.
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -120,17 +119,28 @@ class Inputs:
         unread[job.userid] = unread.get(job.userid, 0) + len(data)
         try:
             async with fed.one_at_a_time:
-                if not 0 < number <= fed.last_number:
-                    await self._send(job, fed, data)
-                    fed.offset, fed.last_number = fed.offset + len(data), number or fed.last_number
+                mark = fed.mark or await self._find_mark(job, fed)
+                if not 0 < number <= mark.number:
+                    await self._send(job, fed, mark.offset, data, number)
+                    mark = exec_msg.InputMark(mark.offset + len(data), number or mark.number)
+                fed.mark = mark
         finally:
             unread[job.userid] -= len(data)
 
-    async def _send(self, job: Job, fed: _Input, data: bytes) -> None:
+    async def _find_mark(self, job: Job, fed: _Input) -> exec_msg.InputMark:
+        retry, request = Retry(give_up_s=math.inf), exec_msg.FindInputMark(key_of(job, fed.attempt))
+        while fed.attempt.outcome is None:
+            async with retry:
+                return await self._client.call(request, rank=fed.rank)
+        return exec_msg.InputMark(0, 0)
+
+    async def _send(self, job: Job, fed: _Input, offset: int, data: bytes, number: int) -> None:
         retry = Retry(give_up_s=math.inf)
         for start in range(0, len(data) or 1, jobio.MAX_INPUT_BYTES):
             part = data[start : start + jobio.MAX_INPUT_BYTES]
-            payload = jobio.pack_input(key_of(job, fed.attempt), fed.offset + start, part)
+            is_last = start + len(part) == len(data)
+            key = key_of(job, fed.attempt)
+            payload = jobio.pack_input(key, offset + start, part, number if is_last else 0)
             while fed.attempt.outcome is None:
                 async with retry:
                     await self._client.rpc(exec_msg.INPUT_TOPIC, payload, rank=fed.rank)

@@ -1,7 +1,10 @@
 """Jobs that real commands started, in an instance and in the instances nested in it."""
 
+import os
+
 import pytest
 
+from fluxres.model.jobid import parse_job_id
 from tests.instance import PATIENCE_S, fluxres, wait_for
 from tests.modules.job_exec.manager import await_death, nodes, numbers
 from tests.modules.job_exec.test_ending import CHECKPOINTER, DAEMONS, words_in
@@ -40,3 +43,17 @@ def test_two_instances_in_one_folder_keep_each_others_output(tmp_path):
     for word in ("a", "b"):
         fluxres("start", "fluxres", "submit", "--wait", "echo", word, cwd=tmp_path)
     assert [(tmp_path / f"fluxres-1{n}.out").read_text() for n in ("", ".1")] == ["a\n", "b\n"]
+
+
+def test_shell_options_and_tags(flux):
+    cpu = max(os.sched_getaffinity(0))
+    script = "cat /proc/self/oom_score_adj; grep Cpus_allowed_list /proc/self/status"
+    options = "-o", "oom.adjust=900", "-o", f"cpu-affinity=map:{1 << cpu:#x}"
+    assert flux.cli("run", *options, "sh", "-c", script).stdout.split()[::2] == ["900", str(cpu)]
+    assert flux.cli("run", "cat", "/proc/self/oom_score_adj").stdout != "900\n"
+    tags = flux.cli("run", "--env=LC_ALL=C", "echo", "{{id}} {{id.words}} {{node.resources}}")
+    plain, words, resources = tags.stdout.split()
+    assert (plain, parse_job_id(words)) == ("f4", 3)
+    assert resources == '{"ncores":1,"cores":"0","gpus":""}'
+    for option in ("cpu-affinity=map:99999", "gpu-affinity=map:0"):
+        assert "-affinity names" in flux.cli("run", "-o", option, "true", check=False).stderr

@@ -1,10 +1,14 @@
 """Jobs while the modules that serve them are reloaded."""
 
+import base64
+
 from tests.instance import PATIENCE_S, wait_for
 from tests.modules.job_manager.work import (
     await_all,
     ended,
+    event_names,
     is_alive,
+    jobspec,
     nodes,
     row,
     spawn,
@@ -67,5 +71,18 @@ def test_a_forced_reload_of_exec_fails_the_jobs_on_that_rank(instance, gate):
     (pid,) = gate.await_tasks()
     flux.cli("module", "reload", "--force", "exec")
     assert ended(client, id_) == ("failed", "rank 0: its exec module was stopped")
-    assert not is_alive(pid) and row(client, id_)["status"] == 137
+    assert not is_alive(pid) and row(client, id_)["status"] == 143
     assert ended(client, submit(client)) == ("completed", "")
+
+
+def test_input_through_rank_0_goes_on_from_where_it_was(instance, tmp_path):
+    flux = instance(*nodes())
+    client, spec = flux.client(), jobspec("cat", cwd=tmp_path, output="out")
+    id_ = client.rpc("job-manager.submit", {"jobspec": spec, "keep": True})["id"]
+    for number, data in [(1, b"one "), (2, b"two "), (2, b"two "), (3, b"three"), (4, b"")]:
+        wait_for(lambda: "start" in event_names(client, id_))
+        piece = {"id": id_, "data": base64.b64encode(data).decode(), "number": number}
+        client.rpc("job-manager.stdin", piece)
+        flux.cli("module", "reload", "jobs")
+    assert ended(client, id_) == ("completed", "")
+    assert (tmp_path / "out").read_text() == "one two three"
