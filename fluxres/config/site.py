@@ -16,6 +16,7 @@ from fluxres.config.nested import within_parent
 from fluxres.config.policy import JobPolicy, read_policy
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.sched import read_sched
+from fluxres.config.scripts import Script, read_scripts
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
 from fluxres.config.unused import overruled, unread_by
@@ -51,6 +52,7 @@ class Site(NamedTuple):
     # The fields from here on are filled in only on rank 0.
     pools: Mapping[str, Pool] = {}
     policy: JobPolicy = JobPolicy()
+    scripts: Mapping[str, Script] = {}
     health: Health | None = None
     sickness: Sickness = Sickness()
     metrics: Metrics | None = None
@@ -166,6 +168,7 @@ def site_of(
     return site._replace(
         pools=pools,
         policy=policy,
+        scripts=read_scripts(config),
         health=health,
         sickness=read_sickness(config),
         warnings=[*warnings, *health_warnings(None if simulate else health)],

@@ -60,12 +60,14 @@ def run(args: Args) -> None:
         text = _PAST_FORMAT if args.format == "default" else text
     template = statuslines.template_of(text, args)
     snapshot = query.select(args, stdin.from_status, at=args.at).snapshot
+    housekeeping = EMPTY
     if args.at is not None:
         _warn_of_gaps(snapshot, words)
     elif not args.from_stdin:
         _warn_of_cap(snapshot)
+        housekeeping = _in_housekeeping(snapshot)
     snapshot.warn_of_unknown(fail_if_all=False)
-    lines = [*_lines(snapshot, words), *_removed_lines(snapshot, words)]
+    lines = [*_lines(snapshot, words, housekeeping), *_removed_lines(snapshot, words)]
     shown_if_empty = {"online"} | (words & {"offline"}) if words and not args.skip_empty else set()
     if args.json:
         by_drain = args.at is not None  # No other command shows the drains of a past time.
@@ -83,6 +85,15 @@ def _warn_of_cap(snapshot: Snapshot) -> None:
         with contextlib.suppress(OSError):  # A Flux broker does not serve this request.
             if ask("resource.health")["capped"]:
                 warn(CAP_WARNING)
+
+
+def _in_housekeeping(snapshot: Snapshot) -> IdSet:
+    """Such nodes count as allocated too."""
+    if snapshot.allocated.ranks:
+        with contextlib.suppress(OSError):  # The jobs module is away, or guests may not ask it.
+            running = ask("job-manager.stats-get")["housekeeping"]["running"].values()
+            return IdSet.union_of(IdSet.parse(one["allocated"]) for one in running) & snapshot.shown
+    return EMPTY
 
 
 def _warn_of_gaps(snapshot: Snapshot, words: set[str]) -> None:
@@ -114,9 +125,9 @@ def _states(words: set[str]) -> list[str]:
     return [state for state in (*_ALL, "stopped") if state in meant]
 
 
-def _lines(snapshot: Snapshot, words: set[str]) -> Iterator[Line]:
+def _lines(snapshot: Snapshot, words: set[str], housekeeping: IdSet) -> Iterator[Line]:
     """The lines of the chosen states. Empty lines are kept: they fix a merged line's position."""
-    states, ranks_in = _states(words), _ranks_by_state(snapshot)
+    states, ranks_in = _states(words), _ranks_by_state(snapshot) | {"housekeeping": housekeeping}
     sides = {side == "online": snapshot.ranks(side) for side in _LIVENESS if side in words}
     sides = sides or {side == "online": snapshot.ranks(side) for side in _LIVENESS}
     ranks_in["torpid"] -= IdSet.union_of(ranks_in[state] for state in _DRAINS if state in states)
@@ -143,4 +154,4 @@ def _ranks_by_state(snapshot: Snapshot) -> dict[str, IdSet]:
         states[state] = snapshot.ranks(state) & snapshot.ranks("online") & rest
         rest -= states[state]
     states |= {"drained": drained - busy, "draining": drained & busy, "allocated": busy}
-    return states | {"avail": rest, "housekeeping": EMPTY}
+    return states | {"avail": rest}

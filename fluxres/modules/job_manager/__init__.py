@@ -5,6 +5,7 @@ The other files are parts that watch that state, and post the next event:
 
     ingest -> depend -> policy/ -> leases -> sched/alloc -> start -> lifecycle
 
-`exceptions` ends jobs early. `info/` and `attach` answer those who only read. `service` makes the
+`scripts/` runs prologs and epilogs, and `exceptions` ends jobs early.
+ `info/` and `attach` answer those who only read. `service` makes the
 parts, and says in which order they see a job that has changed.
 """

@@ -27,6 +27,7 @@ MODES = (DETACHED, ATTACHED, HELD)
 
 # The types of exception that have a meaning to the job manager. Any other is the job's own fault.
 CANCEL, TIMEOUT, NODE_FAILURE, REQUEUE = "cancel", "timeout", "node-failure", "requeue"
+PROLOG = "prolog"
 
 
 class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True):
@@ -194,6 +195,28 @@ class ResourceUpdate(Event, frozen=True):
     expiration: float
 
 
+class PrologStart(Event, frozen=True):
+    event_name = "prolog-start"
+    description: str
+
+
+class PrologFinish(Event, frozen=True):
+    event_name = "prolog-finish"
+    description: str
+    status: int  # A wait status.
+
+
+class EpilogStart(Event, frozen=True):
+    event_name = "epilog-start"
+    description: str
+
+
+class EpilogFinish(Event, frozen=True):
+    event_name = "epilog-finish"
+    description: str
+    status: int
+
+
 class Start(Event, frozen=True):
     event_name = "start"
 
@@ -340,6 +363,21 @@ class CountUsage(Event, frozen=True):
         return fairshare.usage_of(cores, until - allocation.starttime, self.half_life_s)
 
 
+class CleanAfterJobs(Event, frozen=True):
+    """Which scripts follow the attempts that end from here on."""
+
+    event_name = "clean-after-jobs"
+    epilog: bool = False
+    housekeeping: bool = False
+
+
+class CleanupEnd(Event, frozen=True):
+    """The scripts after a job's attempt are done, and its resources are free."""
+
+    event_name = "cleanup-end"
+    id: int
+
+
 class SchedUse(Event, frozen=True):
     """An admin has chosen a scheduler. An empty `choice` ends that."""
 
@@ -367,6 +405,7 @@ EVENTS = (
     *(Submit, Validate, Invalidate, DependencyAdd, DependencyRemove, Depend, Priority, Urgency),
     *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
     *(Lease, LeaseReturn, LeaseEnd),
+    *(PrologStart, PrologFinish, EpilogStart, EpilogFinish, CleanAfterJobs, CleanupEnd),
     *(Memo, TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
     *(QueueStart, QueueEnable, CountUsage, SchedUse, Purge, SkipIds),
 )

@@ -30,16 +30,19 @@ class HeldJobs:
 
     def _on_stored(self, records: Sequence[Record]) -> None:
         for record in records:
-            if isinstance(record.event, ev.Alloc) and record.subject in self._jobs.running:
+            is_due = isinstance(record.event, ev.Alloc | ev.PrologFinish | ev.Realloc)
+            if is_due and record.subject in self._jobs.running:
                 self._start(self._jobs.running[record.subject])
 
     def _start(self, job: Job) -> None:
         """A held job starts, and its holder hears of its resources, once they are on disk."""
-        if job.submission.mode == ev.HELD and not (job.has_started or job.ending):
+        if job.submission.mode == ev.HELD and not (
+            job.has_started or job.ending or job.is_in_prolog
+        ):
             self._jobs.post(job, ev.Start())
 
     def review(self, job: Job) -> None:
-        if job.submission.mode != ev.HELD:
+        if job.submission.mode != ev.HELD or job.is_in_prolog:
             return
         if job.running and job.ending and not job.has_started:
             self._released.setdefault(job.id, 0)
@@ -69,7 +72,7 @@ class HeldJobs:
             return
         allocation, limit_s = job.running.allocation, job.submission.duration_s
         note = "the instance's own allocation ran out"
-        if math.isclose(allocation.expiration - allocation.starttime, limit_s, abs_tol=1e-3):
+        if 0 < limit_s <= allocation.expiration - allocation.starttime + 1e-3:
             note = f"its time limit of {format_duration(limit_s)} ran out"
         lifecycle.fail(self._jobs, job, ev.TIMEOUT, note)
 

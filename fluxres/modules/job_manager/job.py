@@ -45,6 +45,7 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     """One allocation of a job, and what its tasks did there."""
 
     allocation: Allocation
+    is_in_prolog: bool = False
     has_started: bool = False
     output: Output | None = None
     brokers: list[str] | None = None  # The command that a held job has launched.
@@ -104,6 +105,10 @@ class Job(Struct, gc=False, omit_defaults=True):
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
 
     @property
+    def is_in_prolog(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].is_in_prolog
+
+    @property
     def lease_key(self) -> str:
         """Names the lease of the attempt that runs, or else of the next."""
         return job_key(self.id, len(self.attempts) + (self.running is None))
@@ -119,13 +124,14 @@ class Job(Struct, gc=False, omit_defaults=True):
 
     def may_run_again(self, cause: str) -> bool:
         """Whether it has asked for another attempt, after one that ends for this type of cause."""
-        if cause in (ev.CANCEL, ev.TIMEOUT, ev.REQUEUE):
-            return cause == ev.REQUEUE
+        if cause in (ev.CANCEL, ev.TIMEOUT, ev.REQUEUE, ev.PROLOG):
+            return cause in (ev.REQUEUE, ev.PROLOG)
         past = [a.interruption.type if a.interruption else "" for a in self.attempts[:-1]]
         node_failures = past.count(ev.NODE_FAILURE)
         if cause == ev.NODE_FAILURE:
             return node_failures < self.submission.requeue
-        return len(past) - node_failures - past.count(ev.REQUEUE) < self.submission.retry
+        others = node_failures + past.count(ev.REQUEUE) + past.count(ev.PROLOG)
+        return len(past) - others < self.submission.retry
 
     @property
     def status(self) -> int:
@@ -238,6 +244,8 @@ def apply(job: Job, record: Record) -> None:
         case ev.Requeue():
             _end_attempt(job, record)
             job.state, job.lease = State.SCHED, None
+        case ev.PrologStart() | ev.PrologFinish():
+            job.attempts[-1].is_in_prolog = isinstance(event, ev.PrologStart)
         case ev.Lease():
             job.lease = event
         case ev.LeaseReturn():
@@ -255,4 +263,5 @@ def merged(old: object, new: dict[str, Any]) -> dict[str, Any]:
 def _end_attempt(job: Job, record: Record) -> None:
     if attempt := job.running:
         attempt.outcome, attempt.allocation.R = attached(record, Outcome), None
+        attempt.is_in_prolog = False
         job.t_end = attempt.t_end = record.timestamp

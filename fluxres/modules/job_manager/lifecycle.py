@@ -33,6 +33,8 @@ def conclude(jobs: Jobs, job: Job, outcome: ev.Outcome, when: float | None = Non
 def clean_up(jobs: Jobs, job: Job) -> None:
     if job.state is not State.CLEANUP or job.running:
         return
+    if (cleanup := jobs.settings.cleanups.get(str(job.id))) and cleanup.needs_epilog:
+        return
     if job.attempts:
         if not job.is_finished:  # It was ended while it waited for another attempt.
             jobs.post(job, ev.Finish(job.attempts[-1].status << 8))

@@ -35,6 +35,8 @@ class Queues:
         """Whether a job's state and its queue let it start."""
         if job.state is not State.SCHED or job.urgency == msg.HOLD:
             return False
+        if job.attempts and str(job.id) in self._jobs.settings.cleanups:
+            return False  # A scheduler can have only one grant for a job.
         return not self._jobs.settings.stopped or self._stopper(job.submission.queue) is None
 
     def _stopper(self, name: str) -> str | None:

@@ -47,6 +47,9 @@ from fluxres.modules.job_manager.sched.child import LoadChild, load_child
 from fluxres.modules.job_manager.sched.choice import SchedulerChoice
 from fluxres.modules.job_manager.sched.handshake import Handshake
 from fluxres.modules.job_manager.sched.process import SchedulerProcess
+from fluxres.modules.job_manager.scripts.cleanup import Cleanups
+from fluxres.modules.job_manager.scripts.prolog import Prologs
+from fluxres.modules.job_manager.scripts.runner import ScriptRunner
 from fluxres.modules.job_manager.sick_nodes import SickNodes
 from fluxres.modules.job_manager.singleton import Singletons
 from fluxres.modules.job_manager.start import Runs
@@ -114,6 +117,10 @@ class JobManager(Module):
         choice = serve(SchedulerChoice(context, jobs, self._scheduler, allocator.link))
         await choice.start()
 
+        scripts = ScriptRunner(context, inventory)
+        prologs = Prologs(context, jobs, scripts, allocator.restart_clock)
+        cleanups = serve(Cleanups(context, jobs, scripts, allocator.free))
+        allocator.on_alloc.append(prologs.on_alloc)
         runs = Runs(context, jobs, blobs)
         held = serve(HeldJobs(jobs, runs, clock))
         # Commands outlive a reload of this module, and rank 0 of a system instance.
@@ -132,7 +139,7 @@ class JobManager(Module):
         access, waiters = Access(jobs, config), serve(Waiters(jobs))
 
         def reasons() -> Reasons:
-            holds = queues.explain, limits.explain, leases.explain
+            holds = cleanups.explain, queues.explain, limits.explain, leases.explain
             return Reasons(jobs, inventory, allocator, runs, holds, choice.absence, clock.time())
 
         SickNodes(context, jobs, allocator.bookings)
@@ -160,8 +167,10 @@ class JobManager(Module):
         # A job that has changed passes through these, in the order of its life.
         reviews: list[Review] = [
             partial(priorities.review, limits.lets_start),
+            prologs.review,
             runs.review,
             held.review,
+            cleanups.review,
             failures.review,
             limits.review,
             leases.review,
@@ -176,12 +185,13 @@ class JobManager(Module):
         ingest.finish_admissions()
         for job in jobs.active.values():
             jobs.review_soon(job)
-        if jobs.active:
+        if jobs.active or jobs.settings.cleanups:
             inventory.follow()
         loops = [jobs.review_changes(reviews), dependencies.run(), allocator.link.send_requests()]
         loops += [runs.follow(), runs.send_orders(), runs.forget_finished(), leases.follow()]
         loops += [retention.run(), retention.follow_config(), failures.take_up(self._nodes())]
         loops += [limits.follow_config(), priorities.run(limits.review_priorities)]
+        loops.append(cleanups.follow_config())
         for loop in loops:
             closing.callback(spawn(loop).cancel)
         for part in (allocator.link, held, presence, leases, lingering):

@@ -63,7 +63,7 @@ class Runs:
         self._has_session = self._is_prepared = False
         self._has_orders, self._has_finished = asyncio.Event(), asyncio.Event()
         for job in jobs.running.values():
-            if run := self._run_of(job):
+            if (run := self._run_of(job)) and not job.is_in_prolog:
                 run.is_stored = run.may_have_begun = True
         jobs.log.on_stored.append(self._on_stored)
 
@@ -84,11 +84,11 @@ class Runs:
 
     def _on_stored(self, records: Sequence[Record]) -> None:
         for record in records:
-            if isinstance(record.event, ev.Alloc | ev.Realloc | ev.Launch):
+            if isinstance(record.event, ev.Alloc | ev.Realloc | ev.PrologFinish | ev.Launch):
                 job = self._jobs.running.get(record.subject or 0)
                 run = self._run_of(job) if job else None
                 is_earlier = run and record.timestamp < run.attempt.allocation.starttime
-                if run and not run.is_stored and not is_earlier:
+                if run and not (run.is_stored or is_earlier or run.attempt.is_in_prolog):
                     run.is_stored = True
                     self._send_soon(run)
 
@@ -97,7 +97,7 @@ class Runs:
             self._runs.pop(job.id, None)
         elif run.is_sent:
             self._send_changes(run)
-        elif (job.ending or run.must_end) and not run.may_have_begun:
+        elif (job.ending or run.must_end) and not (run.may_have_begun or job.is_in_prolog):
             self._conclude(run, ev.Outcome())
 
     def is_waiting_for_store(self, job: Job) -> bool:
@@ -202,6 +202,8 @@ class Runs:
             jobspec = _with_command(jobspec, run.attempt.brokers)
         outputs = [attempt.output for attempt in job.attempts[:-1] if attempt.output]
         r = run.attempt.allocation.R or {}
+        if not run.may_have_begun:
+            r = _with_its_expiration(run.attempt.allocation)
         start = msg.Start(
             run.key,
             r,
@@ -289,6 +291,15 @@ class Runs:
             for key in self._finished[:count]:
                 self._order(msg.Forget(key))
             del self._finished[:count]
+
+
+def _with_its_expiration(allocation: ev.Allocation) -> Json:
+    """R, with its times moved by as long as the prolog took."""
+    r = allocation.R or {}
+    if (shift_s := allocation.expiration - r["execution"].get("expiration", 0.0)) <= 0:
+        return r
+    times = {"starttime": allocation.starttime + shift_s, "expiration": allocation.expiration}
+    return r | {"execution": r["execution"] | times}
 
 
 def _with_command(jobspec: str, command: list[str]) -> str:

@@ -19,6 +19,16 @@ from fluxres.store.events import Derived, Record
 MAX_ACTIVE_JOBS = 200_000
 
 
+class Cleanup(msgspec.Struct):
+    """Resources that a job has left, and on which its epilog or housekeeping is still to end."""
+
+    job: Job  # As it was submitted. The job itself may end meanwhile.
+    allocation: ev.Allocation
+    t_start: float
+    needs_epilog: bool
+    has_begun: bool = False  # Whether `epilog-start` has been posted.
+
+
 class Settings(msgspec.Struct):
     """All of the state that is no job's. Each checkpoint stores it whole."""
 
@@ -27,6 +37,8 @@ class Settings(msgspec.Struct):
     inactive: int = 0  # The ended jobs that are kept.
     stopped: dict[str, str] = msgspec.field(default_factory=dict)  # Reasons, by queue.
     disabled: dict[str, str] = msgspec.field(default_factory=dict)
+    cleaning: ev.CleanAfterJobs = ev.CleanAfterJobs()
+    cleanups: dict[str, Cleanup] = msgspec.field(default_factory=dict)  # By job id.
     counting: ev.CountUsage = ev.CountUsage()
     # By account and user id: the usage for fair share, and the time at which it was that.
     usage: dict[str, dict[str, tuple[float, float]]] = msgspec.field(default_factory=dict)
@@ -80,6 +92,8 @@ def apply(table: JobTable, record: Record) -> JobTable:
         job = table.active[job_id]
         if job.submission.pools and (ranks := _unconfirmed_by(record, job)):
             settings.lingering[job.lease_key] = ranks
+        if settings.cleanups or settings.cleaning.epilog or settings.cleaning.housekeeping:
+            _apply_to_cleanups(settings, record, job)
         if isinstance(record.event, ev.JobspecUpdate):  # It may change the queue.
             table.count(job, -1)
             job_state.apply(job, record)
@@ -94,6 +108,19 @@ def apply(table: JobTable, record: Record) -> JobTable:
             table.count(table.active.pop(job_id), -1)
             settings.inactive += isinstance(record.event, ev.Clean)
     return table
+
+
+def _apply_to_cleanups(settings: Settings, record: Record, job: Job) -> None:
+    scripts, key = settings.cleaning, str(job.id)
+    match record.event:
+        case ev.Finish() | ev.Requeue() if job.running and (scripts.epilog or scripts.housekeeping):
+            bare = Job(job.id, job.submission, job.userid, job.urgency, job.t_submit)
+            allocation = msgspec.structs.replace(job.attempts[-1].allocation)  # It keeps its R.
+            settings.cleanups[key] = Cleanup(bare, allocation, record.timestamp, scripts.epilog)
+        case ev.EpilogStart() if key in settings.cleanups:
+            settings.cleanups[key].has_begun = True
+        case ev.EpilogFinish() | ev.Clean() if key in settings.cleanups:
+            settings.cleanups[key].needs_epilog = False
 
 
 def _charge(settings: Settings, job: Job) -> None:
@@ -124,6 +151,10 @@ def _apply_setting(settings: Settings, record: Record) -> None:
             settings.disabled.pop(event.name, None)
         case ev.QueueEnable():
             settings.disabled[event.name] = event.reason
+        case ev.CleanAfterJobs():
+            settings.cleaning = event
+        case ev.CleanupEnd():
+            settings.cleanups.pop(str(event.id), None)
         case ev.CountUsage():
             settings.counting = event
         case ev.SchedUse():

@@ -117,9 +117,7 @@ class Updates:
             check_in_time(
                 grants[job.id].ranks, self._inventory.now.maintenance, start, duration_s, job.userid
             )
-        self._jobs.post(job, ev.ResourceUpdate(expiration))
-        grants[job.id] = grants[job.id]._replace(expiration=expiration)
-        self._allocator.link.set_expiration(job.id, expiration)
+        self._allocator.set_expiration(job, expiration)
 
 
 def _changed(jobspec: Json, changes: Changes) -> Json:

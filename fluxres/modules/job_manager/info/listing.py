@@ -92,7 +92,18 @@ class Listing:
             "active_jobs": len(self._jobs.active),
             "inactive_jobs": self._jobs.settings.inactive,
             "max_jobid": self._jobs.settings.next_id - 1,
-            # Flux's tools look for these. fluxres has neither a job journal nor housekeeping.
+            # Flux's tools look for these.
             "journal": {"listeners": 0, "events": 0},
-            "housekeeping": {"running": {}, "config": {"release-after": -1.0, "command": ""}},
+            "housekeeping": {
+                "running": self._housekeeping(),
+                "config": {"release-after": -1.0, "command": ""},
+            },
+        }
+
+    def _housekeeping(self) -> Json:
+        return {
+            job_id: {"t_start": one.t_start}
+            | dict.fromkeys(("pending", "allocated"), one.allocation.ranks)
+            for job_id, one in self._jobs.settings.cleanups.items()
+            if not one.needs_epilog
         }

@@ -45,6 +45,8 @@ class Reasons:
         self._known: dict[tuple[Demand, float, int], str] = {}
 
     def row_of(self, job: Job) -> Row:
+        if job.is_in_prolog:
+            return row_of(job, "waits for its prolog")
         if job.state > State.SCHED:
             is_stuck = (failure := self._jobs.log.failure) and self._runs.is_waiting_for_store(job)
             return row_of(

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fluxres.broker.context import Context
@@ -10,6 +11,7 @@ from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
+from fluxres.model.windows import overrun, ranks_in
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import lifecycle
 from fluxres.modules.job_manager.blobs import Blobs
@@ -58,10 +60,13 @@ class Allocator:
         self.annotations: dict[int, Annotation] = {}
         self._refusals: dict[int, _Refusals] = {}
         self._resting: set[int] = set()  # Jobs that are asked for again only after a delay.
+        self._results: dict[int, str] = {}  # Of the jobs whose resources are being cleaned.
         self._pauses = 0
         self._paused_grants: dict[int, Field] = {}  # They wait for `resume`, or for a lease.
-        for job in jobs.running.values():
-            allocation = job.attempts[-1].allocation
+        self.on_alloc: list[Callable[[Job], None]] = []  # Their events share a commit with `alloc`.
+        held = [(job, job.attempts[-1].allocation) for job in jobs.running.values()]
+        held += [(cleanup.job, cleanup.allocation) for cleanup in jobs.settings.cleanups.values()]
+        for job, allocation in held:
             grant = decode_r(allocation.R)._replace(expiration=allocation.expiration)
             self.bookings.book(job.id, grant)
 
@@ -69,8 +74,8 @@ class Allocator:
         return self._limits.lets_start(job) and not self._leases.holds_back(job)
 
     def review(self, job: Job) -> None:
-        if not job.running and (grant := self.bookings.release(job.id)):
-            self.link.free(job.id, encode_r(grant), job.result if job.is_finished else "requeued")
+        if not job.running and job.id in self.bookings.grants:
+            self.free(job)
         if not self.is_schedulable(job):
             self.withdraw(job)
         elif job.id in self._paused_grants:
@@ -78,6 +83,32 @@ class Allocator:
             asyncio.get_running_loop().call_soon(self._try_grant_again, job)
         elif job.id not in self._resting:
             self.link.ask(job)
+
+    def free(self, job: Job) -> None:
+        """Give a job's resources back, unless an epilog or housekeeping still has them."""
+        if str(job.id) in self._jobs.settings.cleanups:
+            self._results[job.id] = self._results.get(job.id) or _result_of(job)
+        elif grant := self.bookings.release(job.id):
+            self.link.free(
+                job.id, encode_r(grant), self._results.pop(job.id, "") or _result_of(job)
+            )
+
+    def restart_clock(self, job: Job) -> None:
+        """Have a job's time limit count from now, unless it would then run into a window."""
+        now, grant, duration_s = (
+            self._clock.time(),
+            self.bookings.grants[job.id],
+            job.submission.duration_s,
+        )
+        windows = overrun(self._inventory.now.maintenance, now, duration_s, job.userid)
+        expiration = self.expiration_of(now, duration_s)
+        if expiration > grant.expiration and ranks_in(windows).isdisjoint(grant.ranks):
+            self.set_expiration(job, expiration)
+
+    def set_expiration(self, job: Job, expiration: float) -> None:
+        self._jobs.post(job, ev.ResourceUpdate(expiration))
+        self.bookings.grants[job.id] = self.bookings.grants[job.id]._replace(expiration=expiration)
+        self.link.set_expiration(job.id, expiration)
 
     def _try_grant_again(self, job: Job) -> None:
         if answer := self._paused_grants.pop(job.id, None):
@@ -185,6 +216,8 @@ class Allocator:
         self.bookings.book(job.id, grant.resources, grant.shares)
         event = ev.Realloc() if job.attempts else ev.Alloc()
         self._jobs.post(job, event, grant.allocation, timestamp=grant.allocation.starttime)
+        for callback in self.on_alloc:
+            callback(job)
 
     def _refuse(self, job: Job, grant: ResourceSet, error: InputError) -> None:
         """A grant may cross a drain. Two with no change between are a fault, told on stderr."""
@@ -211,3 +244,7 @@ def _resources_in(answer: Field) -> ResourceSet:
         return decode_r(answer.get("R").value)
     except InputError:
         return ResourceSet()
+
+
+def _result_of(job: Job) -> str:
+    return job.result if job.is_finished else "requeued"

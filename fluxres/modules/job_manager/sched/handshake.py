@@ -41,7 +41,9 @@ class Handshake:
         self._allocator.on_hello()
         self._inventory.follow()
         grants = self._allocator.bookings.grants
-        self._told = {id_: (job, grants[id_]) for id_, job in self._jobs.running.items()}
+        cleanups = self._jobs.settings.cleanups.values()
+        holders = [*self._jobs.running.values(), *(cleanup.job for cleanup in cleanups)]
+        self._told = {job.id: (job, grants[job.id]) for job in holders}
         for job, grant in list(self._told.values()):
             yield msg.RunningJob(
                 job.id, job.priority or 0, job.userid, job.t_submit, encode_r(grant)

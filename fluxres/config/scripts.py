@@ -1,0 +1,47 @@
+"""What runs around each job: `[job-manager.prolog]`, `.epilog` and `.housekeeping`."""
+
+import math
+import os
+from typing import NamedTuple
+
+from fluxres.config.table import Config
+from fluxres.model.duration import parse_typed_duration
+
+_DEFAULT_TIMEOUTS = {"prolog": "30m", "epilog": "0", "housekeeping": "0"}  # As in Flux.
+
+
+class Script(NamedTuple):
+    command: tuple[str, ...]  # It runs as the instance's owner.
+    as_root: str  # In place of a command: the name that the root service knows it by.
+    per_rank: bool  # Otherwise it runs once, on rank 0.
+    timeout_s: float | None
+    cancel_on_exception: bool = True
+
+
+def read_scripts(config: Config) -> dict[str, Script]:
+    tables = config.table.get("job-manager", {})
+    return {name: _read(config, name) for name in _DEFAULT_TIMEOUTS if name in tables}
+
+
+def _read(config: Config, name: str) -> Script:
+    table, key = config.get(f"job-manager.{name}"), f"job-manager.{name}.command"
+    command: tuple[str, ...] = tuple(table.get("command", ("flux-imp", "run", name)))
+    as_root = ""
+    if not command or not command[0].strip() or "\0" in "".join(command):
+        raise config.fault(key, 'name a program, such as ["/etc/fluxres/prolog"]')
+    if os.path.basename(command[0]) == "flux-imp":
+        if len(command) != 3 or command[1] != "run":
+            raise config.fault(
+                key, f'the root service takes a name alone: write ["flux-imp", "run", "{name}"]'
+            )
+        as_root, command = command[2], ()
+    elif "/" in command[0]:
+        command = (config.locate(key, command[0]), *command[1:])
+    timeout_s = parse_typed_duration(table.get("timeout", _DEFAULT_TIMEOUTS[name]))
+    return Script(
+        command,
+        as_root,
+        per_rank=name == "housekeeping" or table.get("per-rank", False),
+        timeout_s=timeout_s if 0 < timeout_s < math.inf else None,
+        cancel_on_exception=table.get("cancel-on-exception", True),
+    )

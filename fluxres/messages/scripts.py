@@ -1,0 +1,43 @@
+"""Prologs, epilogs and housekeeping."""
+
+from typing import Literal
+
+from fluxres.messages.exec import Key
+from fluxres.model.idset import EMPTY, IdSet
+from fluxres.wire.typed import Rpc, Struct
+
+ScriptName = Literal["prolog", "epilog", "housekeeping"]
+
+
+class ScriptFailure(Struct):
+    ranks: IdSet
+    wait_status: int
+    text: str  # How the script ended, and its last line.
+
+
+class ScriptResults(Struct):
+    failures: list[ScriptFailure]
+    unreached: IdSet = EMPTY
+
+
+class RunScript(Rpc[ScriptResults]):
+    """Runs a script on some ranks, and answers when all are done. A repeat joins the first run."""
+
+    topic = "exec.script"
+    key: Key
+    name: ScriptName
+    ranks: IdSet
+    command: tuple[str, ...]
+    as_root: str
+    environment: dict[str, str]
+    timeout_s: float | None
+    kill: bool = False  # End it where it runs, and start it nowhere.
+
+
+class KillHousekeeping(Rpc[None]):
+    """Ends the housekeeping after one job or after all, which then counts as failed."""
+
+    topic = "job-manager.housekeeping-kill"
+    signum: int = 0  # Flux's command sends this. The scripts always get SIGKILL.
+    jobid: int | None = None
+    ranks: str | None = None

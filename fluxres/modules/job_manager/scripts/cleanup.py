@@ -1,0 +1,90 @@
+"""Runs the epilog and then housekeeping on the nodes that a job has left.
+
+The scheduler gets the resources back after both. The job ends after the epilog, and does not wait
+for housekeeping. So what is still to do is kept in `Settings.cleanups`, and not in the job.
+"""
+
+import errno
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from fluxres.broker.context import Context
+from fluxres.broker.module import rpc
+from fluxres.messages.scripts import KillHousekeeping, RunScript, ScriptName
+from fluxres.model.idset import IdSet
+from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.job import Job
+from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.scripts.runner import ScriptRunner, lost_as_failure, wait_status_of
+from fluxres.modules.job_manager.table import Cleanup
+
+
+class Cleanups:
+    def __init__(
+        self, context: Context, jobs: Jobs, runner: ScriptRunner, free: Callable[[Job], None]
+    ) -> None:
+        """`free` gives a job's resources back to the scheduler."""
+        self._config, self._spawn = context.config, context.spawn
+        self._jobs, self._runner, self._free = jobs, runner, free
+        self._under_way: set[int] = set()
+        self._housekeeping: dict[int, RunScript] = {}
+        for cleanup in jobs.settings.cleanups.values():
+            self._begin(cleanup, is_resumed=True)
+
+    async def follow_config(self) -> None:
+        while True:
+            scripts = self._config.site.scripts
+            wanted = ev.CleanAfterJobs("epilog" in scripts, "housekeeping" in scripts)
+            if wanted != self._jobs.settings.cleaning:
+                self._jobs.log.post(wanted)
+            await self._config.reloaded.wait()
+
+    def review(self, job: Job) -> None:
+        if (
+            cleanup := self._jobs.settings.cleanups.get(str(job.id))
+        ) and job.id not in self._under_way:
+            self._begin(cleanup, is_resumed=False)
+
+    def explain(self, job: Job) -> str:
+        is_held = str(job.id) in self._jobs.settings.cleanups
+        return "waits for the epilog or housekeeping of its last attempt" if is_held else ""
+
+    def _begin(self, cleanup: Cleanup, *, is_resumed: bool) -> None:
+        self._under_way.add(cleanup.job.id)
+        self._spawn(self._clean(cleanup, is_resumed))
+
+    async def _clean(self, cleanup: Cleanup, is_resumed: bool) -> None:
+        jobs, job_id = self._jobs, cleanup.job.id
+        if cleanup.needs_epilog:
+            if not cleanup.has_begun:
+                jobs.post(jobs.active[job_id], ev.EpilogStart("job-manager.epilog"))
+            status = await self._run("epilog", cleanup, is_resumed)
+            jobs.post(jobs.active[job_id], ev.EpilogFinish("job-manager.epilog", status))
+        await self._run("housekeeping", cleanup, is_resumed)
+        jobs.log.post(ev.CleanupEnd(job_id))
+        self._under_way.remove(job_id)
+        self._free(cleanup.job)
+        if job := jobs.active.get(job_id):
+            jobs.review_soon(job)
+
+    async def _run(self, name: ScriptName, cleanup: Cleanup, is_resumed: bool) -> int:
+        """Returns the wait status. A node that was lost is not clean, so it has failed."""
+        if (request := self._runner.request(name, cleanup.job, cleanup.allocation)) is None:
+            return 0
+        if name == "housekeeping":
+            self._housekeeping[cleanup.job.id] = request
+        results = await self._runner.run(request, is_resumed=is_resumed)
+        self._housekeeping.pop(cleanup.job.id, None)
+        failures = results.failures + lost_as_failure(results)
+        await self._runner.report(request, failures, drain=True)
+        return wait_status_of(failures)
+
+    @rpc(KillHousekeeping)
+    def kill(self, kill: KillHousekeeping) -> None:
+        if kill.jobid is not None and kill.jobid not in self._housekeeping:
+            raise OSError(errno.ENOENT, f"no housekeeping runs after job {kill.jobid}")
+        for job_id, request in self._housekeeping.items():
+            ranks = request.ranks if kill.ranks is None else request.ranks & IdSet.parse(kill.ranks)
+            if ranks and kill.jobid in (None, job_id):
+                self._runner.kill(replace(request, ranks=ranks))
