@@ -133,6 +133,10 @@ def read_policy(config: Config, warnings: list[str]) -> JobPolicy:
     if default and default not in named:
         problem = f"there is no [queues.{brief(default)}]: add it, or name another queue"
         raise config.fault(f"policy.{_DEFAULTS}.queue", problem)
+    is_stock = config.get("sched.name", "").strip().startswith("flux:")
+    if is_stock and any(queue.memory_per_core_bytes for queue in queues.values()):
+        problem = "Flux's schedulers deny jobs with memory: choose another, or drop memory-per-core"
+        raise config.fault("sched.name", problem)
     everybody = _at(general, "limits.user")
     users = {
         userid: User(entry.get("shares", 1.0), _limits(everybody | entry.get("limits", {})))
@@ -180,15 +184,16 @@ def _queue(config: Config, name: str, names: "_UserNames") -> QueuePolicy:
             check_property(word.removeprefix("^"))
     with config.checking(f"{place}policy.keep-nodes"):
         kept = tuple(_kept(*entry) for entry in merged("keep-nodes").items())
+    default_s, max_s = (_seconds(one.get("duration", "0")) for one in (defaults, merged("limits")))
     has_access = access.keys() & {"allow-user", "allow-group"}
     where = f"{place}policy.access"
     return QueuePolicy(
         name,
         parent,
         requires,
-        _seconds(defaults.get("duration", "0")),
+        min(default_s, max_s or default_s),  # A default must not have the queue refuse its jobs.
         parse_size(defaults["memory-per-core"]) if "memory-per-core" in defaults else 0,
-        _seconds(merged("limits").get("duration", "0")),
+        max_s,
         _sizes(merged("limits.job-size.min")),
         _sizes(merged("limits.job-size.max")),
         names.members(access, "allow-user", "allow-group", where) if has_access else None,

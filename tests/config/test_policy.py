@@ -14,11 +14,13 @@ def test_a_queue_has_its_own_keys_over_its_parents_over_the_general_ones():
         policy.jobspec.defaults.system.queue = "Batch"
         queues.batch = {requires = ["b"], policy.limits.job-size.max.ngpus = -1}
         queues.long = {parent = "batch", policy.limits.duration = "0"}
+        policy.jobspec.defaults.system.duration = "5h"
         users.root.limits.max-cores = 9
     """)
     batch, long = site.policy.queue(""), site.policy.queue(" LONG ")
     assert (batch.max_duration_s, batch.most) == (4 * 3600, Sizes(8, -1, -1))
     assert (long.max_duration_s, long.most, long.requires) == (0, batch.most, ("b",))
+    assert (batch.default_duration_s, long.default_duration_s) == (4 * 3600, 5 * 3600)
     assert site.policy.user(0).limits == Limits(cores=9, gpus=2)
     assert "queues.long.policy.limits.duration" in now_in_effect(site.config)
     assert not site.warnings and site.policy.weights is None

@@ -30,7 +30,7 @@ from fluxres.modules.job_manager.jobs import Jobs
 
 _NO_POOL_MODULE = "the pool module is not loaded: run 'fluxres module load pool' on rank 0"
 _REOPEN_S = 0.1
-_KEYS_PER_UPDATE = 1000
+_KEYS_PER_UPDATE = 250
 _LAST_TASKS_S = 3.0  # At a shutdown. By default, tasks get SIGKILL after 2.
 
 
