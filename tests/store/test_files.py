@@ -116,8 +116,9 @@ def test_no_number_is_given_twice_after_a_restore(instance, tmp_path, how):
             window = {"targets": "0", "start": start, "end": start + 1}
             added = client.rpc("resource.maintenance-add", window)
             with client.stream("pool.acquire", {"pools": {"lic": 1}}) as lease:
-                lease.next(PATIENCE_S)
+                key = lease.next(PATIENCE_S)["key"]
                 fence = lease.next(PATIENCE_S)["fence"]
+            client.rpc("pool.release", {"key": key})  # Or the next start waits out its ttl.
             return client.rpc("resource.status")["epoch"], added["seq"], added["id"], fence
 
     state, saved = tmp_path / "state", tmp_path / "saved"
