@@ -56,6 +56,15 @@ _RESOURCE: dict[str, Command | Group] = {
             "cancel": Command("call a window off, or end it early", "resource.maintenance.cancel"),
         },
     ),
+    "reservation": Group(
+        "keep nodes for some users between two times",
+        "fluxres resource reservation add --users alice --start 22:00 --duration 2h 'n[0-3]' demo",
+        {
+            "add": Command("reserve nodes", "resource.reservation.add"),
+            "list": Command("show the reservations", "resource.reservation.listing"),
+            "cancel": Command("call a reservation off", "resource.reservation.cancel"),
+        },
+    ),
     "history": Command("show what happened to some nodes", "resource.history"),
     "report": Command("account for availability and lost node-hours", "resource.report"),
     "eventlog": Command("show or follow the eventlog", "resource.eventlog"),

@@ -29,7 +29,7 @@ metrics = {{listen = 0, per-node = true}}
 health.command = ["sh", "-c", "case $FLUX_URI in */n1/*) echo bad $0; exit 1; esac", "{SECRET}"]
 pools.lic.size = 1
 pools.lab = {{size = 1, provider = {{acquire = "echo $KEY; exit 1", env = {{KEY = "{SECRET}"}}}}}}
-job-manager.prolog.command = ["prolog", "{SECRET}"]
+job-manager.prolog.command = ["true", "{SECRET}"]
 exec.job-shell = "{SECRET}"
 policy.jobspec.defaults.system.queue = "batch"
 queues.batch.policy.jobspec.defaults.system = {{duration = "1h", environment.KEY = "{SECRET}"}}
@@ -78,6 +78,7 @@ REQUESTS = {
     "resource.monitor": {},
     "resource.pools": {},
     "resource.report": {},
+    "resource.reservation-list": {},
     "resource.sched-status": {},
     "resource.status": {},
     "resource.status-at": {"time": time.time},

@@ -71,7 +71,7 @@ class ReservationRequests:
 
         return eventlog.submit(self._log, decide, dry_run=request.dry_run)
 
-    @rpc(messages.ReservationList)
+    @rpc(messages.ReservationList, guests=True)
     def list(self, request: messages.ReservationList) -> messages.Reservations:
         state = self._log.state
         return messages.Reservations([state.describe(w) for w in state.windows.reservations])

@@ -21,6 +21,7 @@ from fluxres.modules.resource.history.alive import AliveFile
 from fluxres.modules.resource.history.service import History
 from fluxres.modules.resource.jobs import Jobs
 from fluxres.modules.resource.maintenance import MaintenanceRequests
+from fluxres.modules.resource.reservations import ReservationRequests
 from fluxres.modules.resource.resize import ResizeRequests
 from fluxres.modules.resource.roll.service import Rolls
 from fluxres.modules.resource.roll.worker import Execute, RollWorker, execute
@@ -60,6 +61,7 @@ class ResourceModule(Module):
         context.serve(DrainRequests(log))
         context.serve(UndrainRequests(log, availability.checker.check_now))
         context.serve(MaintenanceRequests(log, jobs))
+        context.serve(ReservationRequests(log, jobs))
         context.serve(SupplyRequests(log))
         context.serve(ImportRequests(log))
         context.serve(ResizeRequests(context, log, availability))

@@ -64,7 +64,7 @@ def site(shared):
     shared.reset()
     shared.client.rpc("job-manager.cancel", {"all": True})
     shared.await_idle()
-    shared.client.rpc("resource.undrain", {"targets": "0-3", "mode": "force"})
+    shared.client.rpc("resource.undrain", {"targets": "0-3", "mode": "overwrite"})
 
 
 def test_the_three_run_once_on_each_node_and_in_order(site):
@@ -146,7 +146,7 @@ def test_housekeeping_that_hangs_times_out_or_is_killed(site):
     wait_for(lambda: numbers(site.folder / "pids"))
     site.client.rpc("job-manager.housekeeping-kill", {"signum": 15})
     assert next(iter(wait_for(site.drains).values())).endswith("was killed")
-    site.client.rpc("resource.undrain", {"targets": "0-3", "mode": "force"})
+    site.client.rpc("resource.undrain", {"targets": "0-3", "mode": "overwrite"})
     before = site.config.read_text()
     site.config.write_text(before + "timeout = '1s'")
     site.instance.cli("config", "reload")

@@ -1,0 +1,1 @@
+"""`fluxres resource reservation`: nodes for named users between two times."""
