@@ -12,11 +12,11 @@ from collections.abc import Iterator
 
 from benchmarks.common import FLUXRES, environment
 
-NODES, EVENTS, GOAL_S = 16384, 5000, 2.0
+NODES, EVENTS, GOAL_S = 16384, 100_000, 5.0
 
 
 def log_lines() -> Iterator[str]:
-    """Two in three events drain one node, so about 1,700 are drained at the end."""
+    """Two in three events drain one node, so most nodes are drained at the end."""
     rng, drained = random.Random(1), list[int]()
     for number in range(EVENTS):
         lifts = bool(drained) and rng.random() < 1 / 3

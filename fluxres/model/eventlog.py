@@ -30,7 +30,7 @@ class Event(NamedTuple):
     @classmethod
     def decode(cls, line: str) -> "Event":
         try:
-            entry = json.loads(line, parse_float=_finite, parse_constant=_finite)
+            entry = _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
             raise InputError(f"an event must be one line of JSON: {error}") from None
         return cls.from_json(entry)
@@ -49,3 +49,6 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{brief(text)} is not a finite number")
     return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)

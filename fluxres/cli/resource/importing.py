@@ -4,6 +4,8 @@ Hosts are matched by name. Drains made here stay as they are, and events that we
 are skipped. A damaged line imports nothing, unless --skip-damaged is given.
 """
 
+import gc
+
 from msgspec.structs import replace
 
 from fluxres.cli.arguments import Args, Parser
@@ -46,6 +48,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
+    gc.disable()  # The entries make no cycles, and each collection would visit them all.
     entries, damaged = _read(args.file, skip_damaged=args.skip_damaged)
     with Client() as client:
         nodes = Nodes.numbered(Hostlist.parse(client.rpc("resource.graph")["nodelist"]))

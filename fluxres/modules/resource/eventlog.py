@@ -11,7 +11,8 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.modules.resource import checkpoint, events, old_formats
-from fluxres.modules.resource.state import NOT_JOINED, State
+from fluxres.modules.resource.state import NOT_JOINED, State, imported
+from fluxres.modules.resource.state.drains import IMPORTED_ID
 from fluxres.modules.resource.state.inventory import Inventory, Targets, undescribed
 from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
@@ -34,13 +35,16 @@ def apply(state: State, record: Record) -> State:
         case events.Down(ranks):
             return replace(state, logged_up=state.logged_up - ranks)
 
+        case events.Drain() | events.Undrain() if event.imported and event.id == IMPORTED_ID:
+            return replace(state, importing=imported.Waiting((now, event), state.importing))
         case events.Drain():
             state = _with_nodes_of(state, event)  # A damaged store may have lost their `restart`.
             return replace(state, drains=state.drains.after_drain(event, now, seq))
         case events.Undrain():
             return _undrain(state, event, now)
         case events.Import():
-            return replace(state, drains=state.drains.after_import(event))
+            drains = imported.after(state.drains, imported.in_order(state.importing))
+            return replace(state, drains=drains.after_import(event), importing=None)
         case events.FlapsCleared(ranks):
             return replace(state, flaps=state.flaps.cleared(ranks))
 

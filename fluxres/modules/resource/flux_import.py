@@ -4,12 +4,13 @@ from collections.abc import Awaitable
 from functools import partial
 
 from fluxres.broker.module import Request, rpc
-from fluxres.messages.resource import ADMIN, Import, Imported
+from fluxres.messages.resource import Import, Imported
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.modules.resource import eventlog, events
 from fluxres.modules.resource.eventlog import Draft, Log
 from fluxres.modules.resource.state.drains import IMPORTED_ID
+from fluxres.modules.resource.state.imported import event_of
 
 
 class ImportRequests:
@@ -34,17 +35,7 @@ def _take_over(request: Import, userid: int, draft: Draft) -> Imported:
         raise InputError(f"events[{place}] is not a drain or undrain of this instance's ranks")
     nodelists = {ranks: before.nodelist(ranks) for ranks in sets}
     for one in past:
-        event = (events.Drain if one.name == "drain" else events.Undrain)(
-            one.ranks,
-            nodelist=nodelists[one.ranks],
-            reason=one.reason,
-            userid=userid,
-            overwrite=one.overwrite,
-            source=ADMIN,
-            imported=True,
-            id=IMPORTED_ID,
-        )
-        draft.post(event, timestamp=one.timestamp)
+        draft.post(event_of(one, nodelists[one.ranks], userid), timestamp=one.timestamp)
     absent = tuple(request.absent)
     ending = events.Import(len(past), userid, absent, IMPORTED_ID if absent else 0)
     if past or draft.state.drains.after_import(ending) != draft.state.drains:

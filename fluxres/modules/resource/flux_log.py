@@ -1,12 +1,13 @@
 """Reads Flux's resource eventlog, in its old forms too, as the history of an instance's ranks."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fluxres.messages.resource import ADMIN, LATEST_IMPORTED, Import, PastEvent, check_reason
+from fluxres.messages.resource import LATEST_IMPORTED, Import, PastEvent, check_reason
 from fluxres.model import rankmap
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError
@@ -14,7 +15,7 @@ from fluxres.model.eventlog import Event
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
-from fluxres.modules.resource import events
+from fluxres.modules.resource.state import imported
 from fluxres.modules.resource.state.drains import Drains
 
 
@@ -74,14 +75,30 @@ def _snapshot(timestamp: float, name: str, table: Field) -> Entry:
 
 
 def _entry(timestamp: float, name: str, idset: Field, context: Field) -> Entry:
-    ranks, nodelist = idset.idset(strict=False), context.get("nodelist", None)
-    hosts = None if nodelist.value is None else Nodes(ranks, Hostlist.parse(nodelist.text())).hosts
+    nodelist = context.get("nodelist", None)
+    text = idset.text()
+    try:
+        ranks = _parse_ranks(text)
+    except InputError as error:
+        idset.fail(error)
+    hosts = None if nodelist.value is None else _parse_hosts(ranks, nodelist.text())
     reason, overwrite = context.get("reason", "").text(), context.get("overwrite", 1)
     check_reason(reason)
     level = int(overwrite.value) if isinstance(overwrite.value, bool) else overwrite.count()
     if level > 2:
         overwrite.fail("it must be 0, 1 or 2")
     return Entry(_plausible(timestamp), name, ranks, hosts, reason, level)
+
+
+# A log names the same nodes again and again.
+@functools.lru_cache(2**16)
+def _parse_ranks(text: str) -> IdSet:
+    return IdSet.parse(text, strict=False)
+
+
+@functools.lru_cache(2**16)
+def _parse_hosts(ranks: IdSet, text: str) -> Hostlist:
+    return Nodes(ranks, Hostlist.parse(text)).hosts
 
 
 def _plausible(timestamp: float) -> float:
@@ -97,40 +114,41 @@ class Translator:
         self.nameless = EMPTY  # Ranks of old events that no host can be found for.
         self._nodes, self._then = nodes, nodes
         self._strangers: dict[str, int] = {}
-        self._drains = Drains()
+        self._drains, self._unreplayed = Drains(), list[PastEvent]()
+        self._known: dict[tuple[IdSet, Hostlist | None], IdSet] = {}  # Results of `_ranks_of`.
 
     def translate(self, entries: list[Entry]) -> Import:
         ours, has_snapshot = [], any(entry.snapshot is not None for entry in entries)
         for entry in _with_checkpoints_in_place(entries):
             for past in self._events_of(entry):
                 is_ours = past.ranks <= self._nodes.ranks
-                if has_snapshot or not is_ours:  # Else nobody looks at `_drains`.
-                    self._replay(past)
+                if has_snapshot or not is_ours:  # Else nobody needs its effect.
+                    self._unreplayed.append(past)
                 if is_ours:
                     ours.append(past)
                 elif ranks := past.ranks & self._nodes.ranks:
                     ours.append(replace(past, ranks=ranks))
+        held = rankmap.by_rank(
+            rankmap.restrict(self._replay().groups, IdSet(self._strangers.values()))
+        )
         absent = [
             (host, drain.timestamp, drain.reason)
             for host, rank in self._strangers.items()
-            if (drain := rankmap.lookup(self._drains.groups, rank))
+            if (drain := held.get(rank))
         ]
         return Import(str(self._nodes.hosts), ours, absent)
 
-    def _replay(self, past: PastEvent) -> None:
-        terms: dict[str, Any] = {"nodelist": "", "userid": 0, "source": ADMIN}
-        terms |= {"reason": past.reason, "overwrite": past.overwrite}
-        if past.name == "drain":
-            event = events.Drain(past.ranks, **terms)
-            self._drains = self._drains.after_drain(event, past.timestamp, 0)
-        else:
-            self._drains = self._drains.after_undrain(events.Undrain(past.ranks, **terms))
+    def _replay(self) -> Drains:
+        """What the events so far have left drained."""
+        past = [(one.timestamp, imported.event_of(one, "", 0)) for one in self._unreplayed]
+        self._drains, self._unreplayed = imported.after(self._drains, past), []
+        return self._drains
 
     def _events_of(self, entry: Entry) -> Iterator[PastEvent]:
         if entry.snapshot is not None:
             yield from self._catch_up(entry.timestamp, entry.snapshot)
         elif entry.name == "restart" and entry.hosts is not None:
-            self._then = Nodes(entry.ranks, entry.hosts)
+            self._then, self._known = Nodes(entry.ranks, entry.hosts), {}
         elif entry.name in ("drain", "undrain") and (ranks := self._ranks_of(entry)):
             yield PastEvent(
                 entry.timestamp,
@@ -143,14 +161,20 @@ class Translator:
     def _catch_up(self, timestamp: float, snapshot: Iterable[Entry]) -> Iterator[PastEvent]:
         """The events that make the state a snapshot's, where the log before it did not."""
         pairs = [(drain, self._ranks_of(drain)) for drain in snapshot]
-        by_reason = rankmap.group((d.reason, ranks) for d, ranks in self._drains.groups.items())
-        if lifted := self._drains.ranks - IdSet.union_of(ranks for _, ranks in pairs):
+        drains = self._replay()
+        by_reason = rankmap.group((d.reason, ranks) for d, ranks in drains.groups.items())
+        if lifted := drains.ranks - IdSet.union_of(ranks for _, ranks in pairs):
             yield PastEvent(timestamp, "undrain", lifted, "", 0)
         for drain, ranks in pairs:
             if news := ranks - by_reason.get(drain.reason, EMPTY):
                 yield PastEvent(drain.timestamp, "drain", news, drain.reason, 2)
 
     def _ranks_of(self, entry: Entry) -> IdSet:
+        if (ranks := self._known.get(key := (entry.ranks, entry.hosts))) is None:
+            ranks = self._known[key] = self._find_ranks(entry)
+        return ranks
+
+    def _find_ranks(self, entry: Entry) -> IdSet:
         """Without a nodelist, the ranks are those of the last restart, else this instance's."""
         self.nameless |= EMPTY if entry.hosts else entry.ranks - self._then.ranks
         old = Nodes(entry.ranks, entry.hosts) if entry.hosts else self._then.select(entry.ranks)

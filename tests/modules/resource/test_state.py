@@ -4,8 +4,10 @@ import random
 
 import pytest
 
+from fluxres.messages.resource import PastEvent
 from fluxres.model import IdSet
 from fluxres.model.idset import EMPTY
+from fluxres.modules.resource.state import imported
 from tests.modules.resource.pure import SIZE, Site
 
 SOURCES = ("admin", "health", "maintenance")
@@ -118,3 +120,18 @@ def test_a_drain_outlasts_an_exclusion_at_a_restart():
     site.restart(site.hosts, excluded=IdSet([1]))
     site.restart(site.hosts)
     assert site.drains() == {("n1", "admin"): ("bad DIMM", False)}
+
+
+def test_imported_events_do_in_one_go_what_they_would_one_by_one():
+    for seed in range(30):
+        rng, site = random.Random(seed), Site()
+        site.order("drain", IdSet([1, 2]), "made here")
+        past, drains = [], site.state.drains
+        for time in range(1, 60):
+            ranks = IdSet.below(300) if rng.random() < 0.1 else some(rng, range(SIZE))
+            what = rng.choice(["drain", "drain", "undrain"]), ranks, rng.choice(["", "a", "b"])
+            event = imported.event_of(PastEvent(time, *what, rng.randrange(3)), "", 0)
+            past.append((time, event))
+            is_drain = what[0] == "drain"
+            drains = drains.after_drain(event, time, 0) if is_drain else drains.after_undrain(event)
+        assert imported.after(site.state.drains, past) == drains, seed

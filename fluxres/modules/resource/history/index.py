@@ -145,7 +145,10 @@ class Index:
         for seq, text in self.db.execute("SELECT * FROM imported").fetchall():
             if (found := self.record(seq)) and found.timestamp < first.timestamp:
                 ids |= (named := IdSet.parse(text))
-                records.append(replace(found, event=replace(found.event, idset=named)))
+                event = replace(
+                    found.event, idset=named, imported=False
+                )  # It takes effect at once.
+                records.append(replace(found, event=event))
         if not records:
             return []
         records.sort(key=lambda record: record.timestamp)

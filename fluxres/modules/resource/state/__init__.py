@@ -15,6 +15,7 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.windows import Window
 from fluxres.modules.resource.state.drains import Drains
 from fluxres.modules.resource.state.flaps import Flaps
+from fluxres.modules.resource.state.imported import Waiting
 from fluxres.modules.resource.state.inventory import Inventory
 from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
@@ -53,6 +54,7 @@ class State(Struct, frozen=True, dict=True):
     logged_up: IdSet = EMPTY  # The ranks that the events `up` and `down` have left up.
 
     drains: Drains = Drains()
+    importing: Waiting | None = None  # Never in a checkpoint, since an import is one commit.
     flaps: Flaps = Flaps()
     roll: Roll | None = None
     windows: Windows = Windows()

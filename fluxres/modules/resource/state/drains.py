@@ -122,8 +122,8 @@ class Drains(NamedTuple):
         for old, part in stacks:
             held = stacked(old, new, event.overwrite, separate=event.separate, id_=event.id)
             pairs += [(drain, part) for drain in held]
-        kept = self._without(ranks, lambda drain: drain.source == source) if stacks else self
-        return kept._with(pairs)
+        kept = self.without(ranks, lambda drain: drain.source == source) if stacks else self
+        return kept.plus(pairs)
 
     def after_undrain(self, event: events.Undrain) -> "Drains":
         def is_lifted(drain: Drain) -> bool:
@@ -132,7 +132,7 @@ class Drains(NamedTuple):
                 return drain.source not in event.kept
             return drain.source == event.source and is_picked(drain, event)
 
-        return self._without(event.idset, is_lifted)
+        return self.without(event.idset, is_lifted)
 
     def after_import(self, event: events.Import) -> "Drains":
         """Keep the imported drains of hosts that the instance lacks, unless it has them already."""
@@ -144,7 +144,7 @@ class Drains(NamedTuple):
         }
         return self._replace(absent=(*self.absent, *more.items()))
 
-    def _with(self, pairs: list[tuple[Drain, IdSet]]) -> "Drains":
+    def plus(self, pairs: list[tuple[Drain, IdSet]]) -> "Drains":
         groups, by_source, stopped = dict(self.groups), dict(self.by_source), self.stopped
         for drain, ranks in pairs:
             if ranks:
@@ -154,7 +154,7 @@ class Drains(NamedTuple):
         due = min([self.due, *(drain.due for drain, ranks in pairs if ranks)])
         return Drains(groups, by_source, stopped, self.absent, due)
 
-    def _without(self, ranks: IdSet, is_lifted: Callable[[Drain], bool]) -> "Drains":
+    def without(self, ranks: IdSet, is_lifted: Callable[[Drain], bool]) -> "Drains":
         groups, stopped = dict(self.groups), self.stopped - ranks
         by_source = [(source, held - ranks) for source, held in self.by_source.items()]
         for drain, part in rankmap.restrict(self.groups, ranks):
