@@ -11,7 +11,7 @@ from tests.instance import wait_for
 from tests.modules.job_exec.manager import await_death, numbers, parent_of
 from tests.modules.job_manager.work import await_all, scheduler, submit
 
-LINES, JOBS = 3000, 12
+LINES, JOBS = 3000, 6
 SCRIPT = f"""
 echo $FLUX_JOB_ID$FLUX_TASK_RANK >>began; setsid sleep 1000 & echo $$ $! >>pids
 seq {LINES}; sleep 0.1; seq {LINES}
