@@ -39,7 +39,7 @@ _SYSTEM_KEYS = (
 )
 _OUR_KEYS = (
     *("memory", "output", "error", "label_io", "pools", "requeue", "retry", "umask", "grace"),
-    "pty_size",
+    *("pty_size", "keep_going"),
 )
 _VERTEX_KEYS = ("type", "count", "label", "unit")
 
@@ -86,12 +86,18 @@ class Jobspec(NamedTuple):
     files: tuple[JobFile, ...] = ()
     bank: str = ""  # This and the next are labels, which listings show.
     project: str = ""
+    keep_going: bool = False  # As it was asked for. Read `keeps_going`.
 
     @property
     def is_instance(self) -> bool:
         """Whether its tasks are the brokers of a child instance, as those of a batch job are."""
         is_one_a_node = self.options.per_resource == PerResource("node")
         return self.command[:2] in (("fluxres", "nest"), ("flux", "broker")) and is_one_a_node
+
+    @property
+    def keeps_going(self) -> bool:
+        """Whether it outlives the loss of a node other than its first, as Flux's batch jobs do."""
+        return self.is_instance and (self.keep_going or self.command[0] == "flux")
 
     @property
     def stdout(self) -> Stream:
@@ -133,6 +139,7 @@ def encode_jobspec(spec: Jobspec) -> dict[str, Any]:
         "pools": dict(spec.pools),
         "requeue": spec.requeue,
         "retry": spec.retry,
+        "keep_going": spec.keep_going,
         "pty_size": spec.options.pty and list(spec.pty_size),
     }
     may_be_zero = {"umask": spec.umask, "grace": spec.grace_s}
@@ -182,7 +189,7 @@ def decode_jobspec(document: object) -> Jobspec:
     task = known_keys(_only(root.get("tasks")), ("command", "slot", "count"))
     options = decode_options(known_keys(system.get("shell", {}), ("options",)).get("options", {}))
     umask, grace = ours.get("umask", None), ours.get("grace", None)
-    return Jobspec(
+    spec = Jobspec(
         demand=demand,
         command=_decode_command(task.get("command")),
         tasks=_decode_task_count(task.get("count"), demand),
@@ -205,7 +212,11 @@ def decode_jobspec(document: object) -> Jobspec:
         files=decode_files(system.get("files", {})),
         bank=system.get("bank", "").text(),
         project=system.get("project", "").text(),
+        keep_going=ours.get("keep_going", False).expect(bool),
     )
+    if spec.keep_going and not spec.is_instance:
+        ours.get("keep_going").fail("only a batch job can outlive a node: leave it out")
+    return spec
 
 
 def _only(array: Field) -> Field:

@@ -79,8 +79,17 @@ def renumber(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
     """
     if resources.nodes == nodes:
         return resources
-    move = mover(resources.nodes, nodes)
+    return _moved(resources, nodes, mover(resources.nodes, nodes))
 
+
+def appended(resources: ResourceSet, nodes: Nodes) -> ResourceSet:
+    """Give the ranks the numbers that follow those of `nodes`, whatever their hosts are called."""
+    every = Nodes.numbered(Hostlist.join([nodes.hosts, resources.hosts]))
+    new = every.ranks - nodes.ranks
+    return _moved(resources, every, lambda ranks: new.at(resources.ranks.positions(ranks)))
+
+
+def _moved(resources: ResourceSet, nodes: Nodes, move: Callable[[IdSet], IdSet]) -> ResourceSet:
     def moved(values: Mapping[Any, IdSet]) -> dict[Any, IdSet]:
         return rankmap.group((value, move(ranks)) for value, ranks in values.items())
 

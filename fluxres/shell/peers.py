@@ -69,7 +69,7 @@ class Leader:
         self._owed: dict[Connection, int] = {}  # Credit that waits for room in a sink.
         self._feeding: set[Connection] = set()
         self._input: Piece | None = None  # A piece that waits for all to join.
-        self._is_ending = False
+        self._is_ending, self._is_loose = False, plan.is_loose
         self.world_name = ""
         self._by_node: dict[int, Connection] = {}
         self._unposted: dict[int, list[Message]] = {}  # For the nodes that have yet to join.
@@ -79,7 +79,8 @@ class Leader:
     @property
     def is_done(self) -> bool:
         """A follower that has not joined by the time that the job ends starts no task."""
-        return not self._hosts and (self._is_ending or not self._awaited)
+        is_waited_for = self._hosts and (self._is_ending or not self._is_loose)
+        return not is_waited_for and (self._is_ending or not self._awaited)
 
     @property
     def unfinished_host(self) -> str:
@@ -112,6 +113,8 @@ class Leader:
                 self._job.end()
             case ("done",):
                 follower.send("bye")
+                self._remove(follower)
+            case ("closed",) if self._is_loose:  # Rank 0 judges the loss of a node.
                 self._remove(follower)
             case ("closed",) if host := self._hosts.get(follower):
                 self._job.fail("node-failure", f"the link to its shell on {host} broke, {_CUT}")
@@ -180,7 +183,7 @@ class Follower:
         self.is_done = False
         self._loop, self._address, self._job = loop, plan.endpoint[0], job
         self._on_welcome, self._on_input = on_welcome, on_input
-        self._credit_bytes = _WINDOW_BYTES
+        self._credit_bytes, self._is_loose = _WINDOW_BYTES, plan.is_loose
         self._has_joined = self._has_exit = self._has_failure = self._has_said_done = False
         self._leader: Connection | None = None
         try:
@@ -235,7 +238,9 @@ class Follower:
 
     def _give_up(self) -> None:
         self.close()
-        if self._has_joined:
+        if self._has_joined and self._is_loose:  # The first node's shell says how the job ended.
+            self._job.end()
+        elif self._has_joined:
             self._job.fail("node-failure", f"the link to the shell of its first node broke, {_CUT}")
         else:
             self._job.fail(
@@ -246,7 +251,8 @@ class Follower:
         self._job.on_progress()
 
     def end(self) -> None:
-        self.send("end")
+        if not self._is_loose:
+            self.send("end")
 
     def finish(self) -> None:
         """The node's processes are gone. `is_done` follows once the leader has all their output."""

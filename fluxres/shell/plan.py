@@ -64,6 +64,7 @@ class LinkPlan(NamedTuple):
     ports: Sequence[int] = ()  # The first and last that it may listen on. Empty for any.
     endpoint: Sequence[str] = ()  # For a follower: what the leader said in "started".
     node: int = 0  # For a follower: its number among the job's nodes.
+    is_loose: bool = False  # Whether followers may end without the others, as brokers may.
 
 
 class MpiPlan(NamedTuple):

@@ -114,3 +114,63 @@ def test_stock_flux_gets_a_fluxres_child_that_ends_with_its_command(cli):  # noq
     assert cli.sh(f"export FLUX_URI_RESOLVE_LOCAL=t; {line}").stdout == "1\n"
     refused = cli.sh("flux alloc -n1 --broker-opts=-Sno.such=1 true", check=False)
     assert refused.returncode and "no broker attribute 'no.such'" in refused.stderr
+
+
+def inside(cli, job_id):  # noqa: F811
+    """Types commands into a job's child instance."""
+    uri = cli("proxy", job_id, "echo $FLUXRES_URI").stdout.strip()
+    return lambda *words, **options: fluxres(*words, env={"FLUXRES_URI": uri}, **options)
+
+
+def test_a_batch_job_gives_nodes_back_and_asks_for_more(cli):  # noqa: F811
+    job_id = batch(cli, AWAIT_GO, "-N3", "-t", "1h")
+    cli("job", "wait-event", job_id, "start")
+    child, waiting = inside(cli, job_id), cli.submit("-N2", "--output", "o", "true")
+    assert "is first" in error_line(child("shrink", "n0", check=False))
+    step = child("submit", "--wait-event=start", "--requires=host:n2", "sleep", 999).stdout.strip()
+    assert "--force" in error_line(child("shrink", "n[1-2]", check=False))
+    child("cancel", step)
+    child("job", "status", step, check=False)
+    child("shrink", "n[1-2]")
+    cli("job", "wait", waiting)
+    assert (cli.row(job_id)["nodelist"], cli.row(job_id)["state"]) == ("n0", "running")
+    assert child("resource", "info").stdout == "1 Nodes, 2 Cores, 2 GPUs\n"
+
+    assert "can never run" in error_line(child("grow", "-N", 4, check=False))
+    assert "gave nothing" in error_line(child("grow", "-N3", "--timeout", 0.2, check=False))
+    assert child("grow", "-n1", "-g1", "--requires", "host:n2").stdout == "n2\n"
+    assert child("resource", "info").stdout == "2 Nodes, 3 Cores, 3 GPUs\n"
+    assert child("run", "-N2", "-n2", "-l", "fluxres", "getattr", "rank").stdout.count("1: 3") == 1
+    cli("resource", "drain", "n2", "hot")
+    child("run", "-N2", "-n2", "true")  # The drain waits for the job, so its steps must run.
+    cli("resource", "undrain", "n2")
+    (cli.folder / "go").touch()
+    cli("job", "wait", job_id, cli("job", "last").stdout.strip())
+    assert lines(cli) == []
+
+
+def test_more_time_for_a_batch_job_reaches_its_steps(cli):  # noqa: F811
+    job_id = batch(cli, "fluxres run sleep 1000", "-t", "1h")
+    cli("job", "wait-event", job_id, "start")
+    child = inside(cli, job_id)
+    wait_for(lambda: "running" in child("jobs").stdout)
+    cli("update", job_id, "duration=2h")
+    wait_for(lambda: int(child("job", "timeleft", 1).stdout) > 3600)
+    assert int(child("job", "timeleft").stdout) > 3600
+
+
+def test_only_a_job_that_asks_to_outlives_a_node(cli, pair):  # noqa: F811
+    """This comes last, since it kills a rank."""
+    script = f"{AWAIT_GO}; fluxres run -N2 -n2 echo on"
+    lasting = batch(cli, script, "-N3", "-n3", "--keep-going")
+    brittle = batch(cli, script, "-N3", "-n3", "--output", "other")
+    for job_id in (lasting, brittle):
+        cli("job", "wait-event", job_id, "start")
+        inside(cli, job_id)("run", "true")
+    pair.kill(2)
+    assert "(n2) went offline" in cli("job", "wait", brittle, check=False).stderr
+    child = inside(cli, lasting)
+    wait_for(lambda: child("resource", "list", "-s", "down", "-no", "{nodelist}").stdout == "n2\n")
+    (cli.folder / "go").touch()
+    cli("job", "wait", lasting)
+    assert lines(cli) == ["on", "on"]

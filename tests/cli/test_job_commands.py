@@ -130,6 +130,7 @@ def test_jobs_filters_and_estimates(cli):
     assert cli.listed("--since", cli.row(busy)["t_submit"]) == [busy, waits, later]
     assert cli.listed("-u", os.getuid() + 1) == []
     assert cli("pgrep", "-a", "^fit").stdout.split() == [str(waits), str(failed)]
+    assert "starts in about 2h; waits for" in cli("jobs", waits).stdout
     assert "starts in about 3h; waits" in cli("jobs", cli.submit("--begin-time=+3h", "true")).stdout
     cli("cancel", "--states", "queued", "-m", "not now")
     assert cli.listed() == [busy]

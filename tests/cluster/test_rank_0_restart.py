@@ -82,10 +82,24 @@ def test_commands_on_its_own_node_go_on_waiting_for_their_jobs(system, gate, dea
     assert (run.ended().returncode, run.stdout, waiter.ended().returncode) == (3, "after\n", 3)
 
 
+def test_a_batch_job_outlives_it_with_the_nodes_that_it_has_kept(system, gate):
+    site = system(3).boot()
+    script = f"fluxres shrink n2 && {gate.script}; fluxres run -N2 echo on; fluxres grow -N1"
+    site.cli("batch", "-N3", "--output", "out", "--wrap", script)
+    gate.await_tasks()
+    site.brokers[0].kill()
+    site.start(0)
+    assert row(site.client(), 1)["nodelist"] == "n[0-1]"
+    assert site.cli("run", "-N1", "fluxres", "getattr", "rank").stdout == "2\n"
+    gate.open()
+    site.cli("job", "wait", 1)
+    assert (site.folder / "out").read_text() == "on\non\nn2\n"
+
+
 def test_after_a_shutdown_no_command_waits_for_it(system, gate):
     site = system(2).boot()
-    run = site.spawn("run", "--requires", "host:n1", "sh", "-c", gate.script)
-    gate.await_tasks()
+    run = site.spawn("run", "--requires", "host:n1", "sh", "-c", f"echo up; {gate.script}")
+    wait_for(lambda: run.stdout)  # Only a command that follows its job can be told.
     site.cli("shutdown", "--force")
     assert run.ended().returncode and "closed the connection" not in run.stderr
 

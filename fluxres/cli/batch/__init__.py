@@ -11,10 +11,10 @@ import sys
 
 from fluxres.cli.arguments import Args, Parser, UsageError, add_conf, scheduler
 from fluxres.cli.batch import slots
+from fluxres.cli.batch.conf import settings_of
 from fluxres.cli.batch.directives import flux_directives
 from fluxres.cli.batch.sbatch import sbatch_directives
 from fluxres.cli.job import flags, submit
-from fluxres.cli.job.conf import settings_of
 from fluxres.client.jobs.jobspec import set_attribute, set_shell_option
 from fluxres.client.jobs.options import MAX_FILE_BYTES
 from fluxres.model.errors import InputError, inert, located
@@ -32,6 +32,7 @@ def configure(parser: Parser) -> None:
     flags.add_scheduling(parser)
     flags.add_tasks(parser)
     submit.add_copies(parser)
+    parser.add_flag("--keep-going", help="go on if a node other than the first dies")
     parser.add("--sched NAME", "the child's scheduler, as for 'fluxres start'", type=scheduler)
     add_conf(parser)
     parser.add("--broker-opts OPTS", "as in Flux: -SNAME=VALUE, with commas", action="append")

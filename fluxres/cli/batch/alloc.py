@@ -11,9 +11,9 @@ import os
 from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, add_conf
-from fluxres.cli.batch import slots
-from fluxres.cli.job import child, flags, spread
-from fluxres.cli.job.conf import settings_of
+from fluxres.cli.batch import child, slots, spread
+from fluxres.cli.batch.conf import settings_of
+from fluxres.cli.job import flags
 from fluxres.cli.job.console import Console, Output, reason_teller, report
 from fluxres.cli.output import tell
 from fluxres.client import Client

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from fluxres.client.blocking import Client
 from fluxres.client.jobs.connection import JobClient
-from fluxres.client.jobs.follow import Chunk, Input, follow
+from fluxres.client.jobs.follow import Chunk, Input, ended_by_itself, follow
 from fluxres.client.jobs.handle import Command, words_of
 from fluxres.client.jobs.jobspec import build_jobspec
 from fluxres.client.jobs.options import Options
@@ -90,7 +90,7 @@ class Executor(concurrent.futures.Executor):
 
         def result_of(ended: _Ended) -> subprocess.CompletedProcess[bytes]:
             row = ended.row
-            if row["reason"] and not row["reason"].startswith("exit status"):
+            if not ended_by_itself(row):
                 raise JobError(row, ended.stderr)
             return subprocess.CompletedProcess(words, row["status"], ended.stdout, ended.stderr)
 

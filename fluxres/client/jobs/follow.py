@@ -50,6 +50,8 @@ def follow(
                     if "failure" in news:
                         on_failure(news["failure"])
                     inbox.put(news)
+                    if "finish" in news and not ended_by_itself(news["finish"]):
+                        is_lost.set()
             except OSError as error:
                 inbox.put(error)
                 is_lost.set()
@@ -64,6 +66,11 @@ def follow(
             return
         if "tasks" in news:
             yield from _Output(client, news["tasks"], files, offsets).chunks(is_lost)
+
+
+def ended_by_itself(row: Json) -> bool:
+    """Whether a job's status says all about its end."""
+    return row["state"] == "completed" or bool(row["reason"].startswith("exit status"))
 
 
 def is_per_task(path: str) -> bool:
@@ -86,7 +93,7 @@ class _Output:
         }
 
     def chunks(self, is_lost: threading.Event) -> Iterator[Chunk]:
-        """After a break it tries again, unless the instance `is_lost`."""
+        """After a break it tries again, unless the job was cut short, or the instance was."""
         retry = Retry(give_up_s=math.inf, restart_s=self._client.restart_s)
         while self._sources:
             try:
@@ -99,7 +106,7 @@ class _Output:
             if is_lost.is_set():
                 return
             if self._sources and (row := self._row_if_over()):
-                if row["state"] != "completed":  # The node is gone, and the job's reason says so.
+                if not ended_by_itself(row):  # The node may be gone. The job's reason says why.
                     return
                 retry.give_up_s = GIVE_UP_S
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fluxres.broker.module import Context
 from fluxres.messages.exec import Finished, Raised, Start
 from fluxres.model.idset import EMPTY, IdSet
-from fluxres.modules.job_exec.fanout import Fanout
+from fluxres.modules.job_exec.fanout import Fanout, without_status
 from fluxres.modules.job_exec.node import Node
 from fluxres.modules.job_exec.placement import place
 from fluxres.modules.job_exec.protocol import Watch
@@ -26,9 +26,15 @@ class Coordinator:
         self.key, self.abandoned = start.key, EMPTY
         self.created_at, self.is_resumed = context.clock.monotonic(), start.resume
         self._clock, self._on_change = context.clock, on_change
-        self._fault = ""
+        self._fault, is_instance, spare = "", start.brokers, EMPTY
         try:
-            self.ranks, expiration = place(start)[1].ranks, start.R["execution"].get("expiration")
+            spec, placement = place(start)
+            self.ranks, expiration = placement.ranks, start.R["execution"].get("expiration")
+            if spec.is_instance:
+                is_instance, spare = (
+                    True,
+                    self.ranks - self.ranks.head(1) if spec.keeps_going else EMPTY,
+                )
         except ValueError as error:
             self.ranks, expiration, self._fault = _RANK_0, 0.0, str(error)
         if context.config.site.simulate:
@@ -37,6 +43,7 @@ class Coordinator:
         expiration = expiration or 0.0
         left_s = expiration - self._clock.time()
         self._watch = Watch(start.key, self.ranks, start, start.resume, expiration, left_s)
+        self._watch.is_instance, self._watch.spare = is_instance, spare
         self._fanout = Fanout(context, node, self._watch, self._advance)
         self.progress = self._fanout.progress
 
@@ -100,12 +107,19 @@ class Coordinator:
             self._update(expiration=expiration)
 
     def abandon(self, ranks: IdSet) -> None:
-        """Rank 0 is never offline. Under --simulate it stands for all, and the run just ends."""
+        """Rank 0 is never offline. Under --simulate it stands for all, and the run just ends.
+
+        A child instance goes on while it has its first rank, unless it is canceled too.
+        """
+        goes_on = self._watch.is_instance and self.ranks.first not in ranks
         self.abandoned |= (ranks & self.ranks) - _RANK_0
         if lost := self.abandoned & self._fanout.unfinished:
             self._unasked -= lost
-            self._fanout.count_as_finished(lost, self._fanout.lost(lost))
-        if lost or self._watch.start is not None:
+            finished = self._fanout.lost(lost)
+            self._fanout.count_as_finished(lost, without_status(finished) if goes_on else finished)
+        if lost and goes_on:
+            self._update()
+        elif not goes_on and (lost or self._watch.start is not None):
             self._update(start=None)
         self._advance()
 

@@ -133,6 +133,12 @@ class Fanout:
     def _on_local_progress(self, progress: Progress) -> None:
         if progress.finished:
             self._leave_local()
+        if self._context.rank in self._watch.spare:
+            raised, finished = progress.raised, progress.finished
+            raised = None if raised and raised.type == "node-failure" else raised
+            progress = replace(
+                progress, raised=raised, finished=finished and without_status(finished)
+            )
         self._merge(self._own_rank, progress)
 
     def _merge(self, ranks: IdSet, news: Progress) -> None:
@@ -153,6 +159,10 @@ class Fanout:
         self.unfinished -= ranks
         if not self.unfinished:
             self.progress.finished = self._total
+
+
+def without_status(finished: Finished) -> Finished:
+    return replace(finished, wait_status=0, status=0)
 
 
 def _add(one: Finished, other: Finished) -> Finished:

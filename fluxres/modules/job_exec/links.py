@@ -9,6 +9,10 @@ from fluxres.shell.plan import LinkPlan
 
 
 def link_plan(settings: Settings, watch: Watch) -> LinkPlan:
+    return _way(settings, watch)._replace(is_loose=watch.is_instance)
+
+
+def _way(settings: Settings, watch: Watch) -> LinkPlan:
     if endpoints := settings.endpoints:
         own = endpoints.connect if endpoints.connect.startswith("tcp:") else ""
         neighbour = own or next((peer.endpoint for peer in endpoints.ancestors), "")

@@ -1,7 +1,7 @@
 """What exec modules ask of each other. `fluxres.messages.exec` has what others ask of them."""
 
 from fluxres.messages.exec import Finished, Key, Moved, Raised, Start, Started, TaskFailed
-from fluxres.model.idset import IdSet
+from fluxres.model.idset import EMPTY, IdSet
 from fluxres.wire.typed import Rpc, Strict, Struct
 
 
@@ -31,6 +31,8 @@ class Watch(Rpc[Progress]):
     expiration: float = 0.0  # By rank 0's clock, or 0.
     time_left_s: float = 0.0  # The same from now, since the clocks of nodes differ.
     signals: tuple[tuple[float, int], ...] = ()  # The latest, each after a number that names it.
+    is_instance: bool = False  # Whether its tasks are brokers, which may leave one by one.
+    spare: IdSet = EMPTY  # The ranks whose failure is not the run's.
     endpoint: tuple[str, ...] = ()
 
 

@@ -61,6 +61,7 @@ class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=T
     dependencies: tuple[str, ...] = ()  # Their descriptions.
     requeue: int = 0
     retry: int = 0
+    keeps_going: bool = False  # Whether it outlives the loss of a node other than its first.
     shares_output: bool = False  # Whether these jobs write to one file, which must be emptied.
     is_too_large: bool = False  # It was accepted though it could not fit. It fails in its turn.
     appends: bool = False  # Whether a file that they may share must not be emptied at all.
@@ -274,6 +275,13 @@ class OutputMoved(Event, frozen=True):
     path: str
 
 
+class Leave(Event, frozen=True):
+    """These ranks are no part of the job from now on. A `release` follows once they are free."""
+
+    event_name = "leave"
+    ranks: str
+
+
 class Launch(Event, frozen=True):
     """A held job starts the brokers of a child instance."""
 
@@ -406,6 +414,6 @@ EVENTS = (
     *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
     *(Lease, LeaseReturn, LeaseEnd),
     *(PrologStart, PrologFinish, EpilogStart, EpilogFinish, CleanAfterJobs, CleanupEnd),
-    *(Memo, TaskFailed, OutputMoved, Launch, Interrupt, Requeue, Realloc, Restart),
+    *(Memo, TaskFailed, OutputMoved, Leave, Launch, Interrupt, Requeue, Realloc, Restart),
     *(QueueStart, QueueEnable, CountUsage, SchedUse, Purge, SkipIds),
 )

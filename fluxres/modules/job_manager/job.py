@@ -5,9 +5,11 @@ import functools
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fluxres.messages.jobs import RowState, TaskFailure
 from fluxres.messages.pool import job_key
+from fluxres.model.idset import IdSet
 from fluxres.model.templates import id_values, render
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.events import Allocation, Outcome, Output, Submission, attached
@@ -50,9 +52,16 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     output: Output | None = None
     brokers: list[str] | None = None  # The command that a held job has launched.
     first_failure: TaskFailure | None = None
+    left: str = ""  # The ranks that have left it while it ran.
+    rest: Allocation | None = None  # What it holds after some of those were freed.
     interruption: Cause | None = None
     outcome: Outcome | None = None  # None until the attempt is over.
     t_end: float = 0.0
+
+    @property
+    def held(self) -> Allocation:
+        """A copy of what it holds now, with its R."""
+        return replace(self.rest or self.allocation, expiration=self.allocation.expiration)
 
     @property
     def status(self) -> int:
@@ -205,6 +214,11 @@ def apply(job: Job, record: Record) -> None:
                 job.exception = Cause("store", "some of its events were lost")
             _end_attempt(job, record)
             job.state, job.is_finished = State.CLEANUP, True
+        case ev.Leave():
+            attempt = job.attempts[-1]
+            attempt.left = str(IdSet.parse(attempt.left) | IdSet.parse(event.ranks))
+        case ev.Release(final=False) if job.running and record.attachment:
+            job.attempts[-1].rest = attached(record, Allocation)
         case ev.Release():
             job.is_released = True
         case ev.Free():
@@ -264,4 +278,5 @@ def _end_attempt(job: Job, record: Record) -> None:
     if attempt := job.running:
         attempt.outcome, attempt.allocation.R = attached(record, Outcome), None
         attempt.is_in_prolog = False
+        attempt.rest = None
         job.t_end = attempt.t_end = record.timestamp

@@ -7,7 +7,7 @@ enough for it.
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fluxres.broker.context import Context
 from fluxres.client.view import ResourceUpdate
@@ -29,9 +29,16 @@ RECOVERY_S = 30.0  # After a restart, ranks and clients have this long to come b
 
 class NodeFailures:
     def __init__(
-        self, context: Context, jobs: Jobs, inventory: Inventory, bookings: Bookings, runs: Runs
+        self,
+        context: Context,
+        jobs: Jobs,
+        inventory: Inventory,
+        bookings: Bookings,
+        runs: Runs,
+        outlives: Callable[[Job, IdSet, str], bool],
     ) -> None:
-        self._client, self._spawn = context.client, context.spawn
+        """`outlives` says whether a job goes on without some ranks, and then sees to that."""
+        self._client, self._spawn, self._outlives = context.client, context.spawn, outlives
         self._jobs, self._inventory, self._bookings, self._runs = jobs, inventory, bookings, runs
         # The jobs from before a restart, until their ranks are up.
         self._recovering = set(jobs.running)
@@ -115,4 +122,6 @@ class NodeFailures:
 
     def _fail(self, job: Job, ranks: IdSet, what: str) -> None:
         hosts = brief(self._bookings.grants[job.id].nodes.hosts_of(ranks).unique())
-        lifecycle.fail(self._jobs, job, ev.NODE_FAILURE, f"{name_ranks(ranks)} ({hosts}){what}")
+        note = f"{name_ranks(ranks)} ({hosts}){what}"
+        if not self._outlives(job, ranks, note):
+            lifecycle.fail(self._jobs, job, ev.NODE_FAILURE, note)

@@ -15,6 +15,7 @@ from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.attach import Attachments
 from fluxres.modules.job_manager.blobs import Blobs
 from fluxres.modules.job_manager.definition import DEFINITION
+from fluxres.modules.job_manager.departures import Departures
 from fluxres.modules.job_manager.depend import Dependencies
 from fluxres.modules.job_manager.exceptions import Exceptions
 from fluxres.modules.job_manager.held import HeldJobs
@@ -127,7 +128,13 @@ class JobManager(Module):
         may_return = context.tree.is_system_instance or context.tree.online
         patience_s = partial(reattach_timeout_s, context)
         presence = Presence(jobs, held, RECOVERY_S if may_return else 0, patience_s)
-        failures = NodeFailures(context, jobs, inventory, allocator.bookings, runs)
+        access = Access(jobs, config)
+        departures = serve(
+            Departures(context, jobs, blobs, access, inventory, allocator, runs, cleanups)
+        )
+        failures = NodeFailures(
+            context, jobs, inventory, allocator.bookings, runs, departures.outlives
+        )
         dependencies, retention = Dependencies(jobs, clock), Retention(context, jobs)
         checks = [
             queues.check_enabled,
@@ -136,7 +143,7 @@ class JobManager(Module):
             runs.prepare,
         ]
         ingest = serve(Ingest(jobs, blobs, admission, limits, inventory, checks))
-        access, waiters = Access(jobs, config), serve(Waiters(jobs))
+        waiters = serve(Waiters(jobs))
 
         def reasons() -> Reasons:
             holds = cleanups.explain, queues.explain, limits.explain, leases.explain

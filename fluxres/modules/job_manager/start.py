@@ -118,6 +118,10 @@ class Runs:
             run.must_end = True
             self._jobs.review_soon(job)
 
+    def has_sent_orders(self, job: Job) -> bool:
+        """Whether the exec module has been told all that there is to tell of the job."""
+        return (run := self._runs.get(job.id)) is None or (run.is_sent and not self._orders)
+
     def signal(self, job: Job, number: int) -> None:
         if run := self._run_of(job):
             self._order(msg.Signal(run.key, number))
@@ -234,6 +238,8 @@ class Runs:
 
     def _on_report(self, report: msg.Report) -> None:
         if isinstance(report, msg.Leftover):
+            if (known := self._runs.get(report.key[0])) and known.attempt.left:
+                return  # These ranks have left the job.
             text = "killed job %s (%s) on %s, which the job log does not have as running"
             self._log.warning(text, report.key[0], brief(report.name), name_ranks(report.ranks))
             return

@@ -47,6 +47,7 @@ def summarize(spec: Jobspec, queue: QueuePolicy, base: ev.Submission) -> ev.Subm
         dependencies=depend.describe_all(spec.dependencies, spec.name),
         requeue=spec.requeue,
         retry=spec.retry,
+        keeps_going=spec.keeps_going,
     )
 
 

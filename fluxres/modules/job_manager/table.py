@@ -115,7 +115,7 @@ def _apply_to_cleanups(settings: Settings, record: Record, job: Job) -> None:
     match record.event:
         case ev.Finish() | ev.Requeue() if job.running and (scripts.epilog or scripts.housekeeping):
             bare = Job(job.id, job.submission, job.userid, job.urgency, job.t_submit)
-            allocation = msgspec.structs.replace(job.attempts[-1].allocation)  # It keeps its R.
+            allocation = job.attempts[-1].held
             settings.cleanups[key] = Cleanup(bare, allocation, record.timestamp, scripts.epilog)
         case ev.EpilogStart() if key in settings.cleanups:
             settings.cleanups[key].has_begun = True

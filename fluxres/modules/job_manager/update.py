@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from fluxres.broker.context import Context
 from fluxres.broker.module import Request, rpc
+from fluxres.client.view import ResourceUpdate
 from fluxres.config.policy import QueuePolicy
 from fluxres.messages.jobs import Changes, OldUrgency, SetUrgency, Update
 from fluxres.model.duration import format_duration
@@ -42,6 +43,8 @@ class Updates:
         self._jobs, self._blobs = jobs, blobs
         self._inventory, self._allocator = inventory, allocator
         self._admission, self._limits, self._queues = admission, limits, queues
+        self._instance_ends: float | None = None
+        inventory.listeners.append(self._follow_instance)
 
     @rpc(SetUrgency)
     async def set_urgency(self, change: SetUrgency, request: Request) -> OldUrgency:
@@ -105,8 +108,6 @@ class Updates:
     def _set_time_limit(self, job: Job, attempt: Attempt, duration_s: float) -> None:
         start, grants = attempt.allocation.starttime, self._allocator.bookings.grants
         expiration = self._allocator.expiration_of(start, duration_s)
-        if job.submission.mode == ev.HELD:
-            raise InputError(f"job {job.id}'s child instance has its time limit, and keeps it")
         if duration_s and start + duration_s <= self._clock.time():
             ran = format_duration(round(self._clock.time() - start, 1))
             raise InputError(f"job {job.id} has run for {ran}: give a longer limit, or cancel it")
@@ -118,6 +119,17 @@ class Updates:
                 grants[job.id].ranks, self._inventory.now.maintenance, start, duration_s, job.userid
             )
         self._allocator.set_expiration(job, expiration)
+
+    def _follow_instance(self, update: ResourceUpdate) -> None:
+        """A child instance's limit caps its jobs' limits, so these move with it."""
+        if update.resources.expiration == self._instance_ends or not update.resources.ranks:
+            return
+        self._instance_ends = update.resources.expiration
+        for job in list(self._jobs.running.values()) if self._config.settings.parent else ():
+            held = job.attempts[-1].allocation
+            expiration = self._allocator.expiration_of(held.starttime, job.submission.duration_s)
+            if expiration != held.expiration and not job.ending:
+                self._allocator.set_expiration(job, expiration)
 
 
 def _changed(jobspec: Json, changes: Changes) -> Json:

@@ -17,9 +17,8 @@ class ParentLink:
 
     @classmethod
     async def open(cls, uri: str) -> "ParentLink":
-        async with AsyncClient(uri) as client:
-            is_restartable = int(await client.attribute("broker.restartable"))
-        return cls(uri, GIVE_UP_S if is_restartable else 0.0)
+        reply = await cls(uri, GIVE_UP_S).rpc("attr.get", {"name": "broker.restartable"})
+        return cls(uri, GIVE_UP_S if int(reply["value"]) else 0.0)
 
     async def rpc(self, topic: str, request: Json | None = None) -> Json:
         """For a request that does no harm if it arrives twice."""

@@ -1,32 +1,37 @@
-"""Holds the parent's allocation, ends with it, and repeats the parent's drains here."""
+"""Ties a child instance to its job in the parent: its URI, its time limit, and its end."""
 
-import asyncio
-import math
+import contextlib
 import socket
 
 from fluxres.broker.module import Module
-from fluxres.broker.moduleclient import ModuleClient
-from fluxres.broker.settings import Parent
-from fluxres.client.reconnect import Retry
-from fluxres.model import rankmap
+from fluxres.messages.nesting import Extend
 from fluxres.model.errors import describe
-from fluxres.model.idset import EMPTY, IdSet
+from fluxres.modules.parent.drains import DrainMirror
+from fluxres.modules.parent.grants import Grant, Grants
 from fluxres.modules.parent.link import ParentLink
-
-_SOURCE = "parent"
-
-# Ranks here, by reason and by whether it is a stop. The reason is None where it is not known.
-Drains = dict[tuple[str | None, bool], IdSet]
+from fluxres.modules.parent.resizing import NotNested, Resizing
 
 
 class ParentModule(Module):
     """Does nothing unless this instance is nested in a job of another."""
 
+    _resizing: Resizing | None = None
+
     async def start(self) -> None:
-        if parent := self.context.config.settings.parent:
-            link = await ParentLink.open(parent.uri)
-            self.spawn(DrainMirror(parent, link, self.context.client).run())
-            self.spawn(self._hold(link, parent.job))
+        context = self.context
+        if (parent := context.config.settings.parent) is None:
+            context.serve(NotNested())
+            return
+        link = await ParentLink.open(parent.uri)
+        grants = Grants(Grant(parent.job, parent.ranks, parent.first))
+        self._resizing = context.serve(Resizing(context, link, grants))
+        self.spawn(DrainMirror(grants, link, context.client).run())
+        self.spawn(self._hold(link, parent.job))
+        self.spawn(self._follow_limit(link, parent.job))
+
+    async def stop(self) -> None:
+        if self._resizing:
+            await self._resizing.close()
 
     async def _hold(self, link: ParentLink, job: int) -> None:
         """Note this instance's URI on its job, in Flux's form, and end with a job that is held."""
@@ -41,50 +46,13 @@ class ParentModule(Module):
         self.log.warning("the allocation is ending: %s", why)
         self.context.lifecycle.stop(whole_tree=True)
 
-
-class DrainMirror:
-    """Drains each rank of this instance for as long as the parent has drained its node."""
-
-    def __init__(self, parent: Parent, outer: ParentLink, inner: ModuleClient) -> None:
-        self._parent, self._outer, self._inner = parent, outer, inner
-
-    async def run(self) -> None:
-        """Never gives up: if the parent is gone for good, this instance ends anyway."""
-        applied: Drains | None = None
-        retry = Retry(give_up_s=math.inf, every_error=True)
-        while True:
-            async with retry:
-                async for change in self._outer.responses("resource.monitor"):
-                    ranks = IdSet.parse(change["up"]) | IdSet.parse(change["down"])
-                    if not ranks.isdisjoint(self._parent.ranks):
-                        wanted = await self._wanted()
-                        before = await self._left_over() if applied is None else applied
-                        await self._apply(before, wanted)
-                        applied = wanted
-                await asyncio.sleep(1.0)  # The parent has shut down.
-
-    async def _left_over(self) -> Drains:
-        """The ranks that this module drained before it was reloaded, under other drains too."""
-        drained_by = (await self._inner.rpc("resource.summary"))["drained_by"]
-        return {(None, False): IdSet.parse(drained_by.get(_SOURCE, ""))}
-
-    async def _wanted(self) -> Drains:
-        """The parent's drains, with its ranks turned into this instance's."""
-        parent, status = self._parent, await self._outer.rpc("resource.status")
-        stopped = IdSet.parse(status["stopped"])
-        ours = IdSet.from_ranges([(parent.first, parent.first + len(parent.ranks) - 1)])
-        return rankmap.group(
-            ((drain["reason"], stop), ours.at(parent.ranks.positions(part)))
-            for text, drain in status["drain"].items()
-            for ranks in [IdSet.parse(text)]
-            for stop, part in [(False, ranks - stopped), (True, ranks & stopped)]
-        )
-
-    async def _apply(self, before: Drains, after: Drains) -> None:
-        common = {"source": _SOURCE, "mode": "overwrite"}
-        for (reason, stop), ranks in after.items():
-            if fresh := ranks - before.get((reason, stop), EMPTY):
-                request = common | {"targets": str(fresh), "reason": reason}
-                await self._inner.rpc("resource.down" if stop else "resource.drain", request)
-        if lifted := IdSet.union_of(before.values()) - IdSet.union_of(after.values()):
-            await self._inner.rpc("resource.undrain", common | {"targets": str(lifted)})
+    async def _follow_limit(self, link: ParentLink, job: int) -> None:
+        known = self.context.config.site.merged.given.expiration
+        with contextlib.suppress(OSError):  # The parent is gone, and this instance goes with it.
+            async for page in link.responses("job-manager.eventlog", {"id": job, "follow": True}):
+                expiration = None
+                for event in page["events"]:
+                    if event["name"] in ("resource-update", "realloc"):
+                        expiration = event.get("context", {}).get("expiration")
+                if expiration is not None and expiration != known:
+                    await self.context.client.call(Extend(expiration=(known := expiration)))

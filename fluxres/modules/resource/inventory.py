@@ -14,6 +14,8 @@ from fluxres.model.impact import Change
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
+from fluxres.model.setops import appended
+from fluxres.model.sources import Source
 from fluxres.modules.resource import eventlog, events, maintenance
 from fluxres.modules.resource.drain import Order
 from fluxres.modules.resource.eventlog import Draft
@@ -23,6 +25,8 @@ from fluxres.store import jsontext
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
+
+_PARENT = "the parent instance"
 
 Hold = Callable[[Draft], None]  # Keeps the ranks that come back pending until they are checked.
 
@@ -106,6 +110,25 @@ def reload(
     )
     seq = adopt(draft, new, new.described, hold)
     return Resized(seq, hosts=changed_hosts(before, draft.state))
+
+
+def extend(draft: Draft, more: ResourceSet, expiration: float | None, hold: Hold) -> IdSet:
+    """A child instance's allocation has changed. Returns the ranks that `more` gets."""
+    old, given = draft.state.inventory, draft.state.inventory.given
+    more = appended(more, old.nodes)._replace(
+        expiration=given.expiration if expiration is None else expiration,
+        starttime=given.starttime,
+        scheduling=given.scheduling,
+        nslots=0,
+    )
+    new = old._replace(
+        given=given.updated(more), sources=(*old.sources, Source("R", _PARENT, more))
+    ).with_targets(
+        brokers=len(old.nodes.ranks) + more.nnodes if more.ranks else old.targets.brokers
+    )
+    new = new.as_reload(_PARENT, old.fingerprint, has_own_graph=old.has_own_graph)
+    adopt(draft, new, draft.state.resources.updated(more), hold)
+    return more.ranks
 
 
 def adopt(draft: Draft, inventory: Inventory, known: ResourceSet, hold: Hold) -> int:

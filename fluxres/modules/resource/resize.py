@@ -12,6 +12,7 @@ from fluxres.broker.impact import DRAIN_OR_FORCE, refusal, starts_paused
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.config.reread import reread
 from fluxres.config.sched import DEFAULT_SCHEDULER
+from fluxres.messages import nesting
 from fluxres.messages import resource as messages
 from fluxres.messages.broker import Leave
 from fluxres.messages.jobs import SchedUse
@@ -20,6 +21,7 @@ from fluxres.model.errors import InputError, brief, describe, quote
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.impact import Change, Impact
+from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r
 from fluxres.modules.resource import inventory
 from fluxres.modules.resource.availability import Availability
@@ -73,7 +75,7 @@ class ResizeRequests:
     @rpc(messages.Restore)
     async def restore(self, request: messages.Restore, sender: Request) -> messages.Restored:
         if self._config.site.limit:
-            raise InputError("a nested instance has its parent's allocation: it cannot grow")
+            raise InputError("a nested instance has its parent's allocation: use 'fluxres grow'")
         order, hold = Order.of(request, sender.userid), self._availability.hold
         command = partial(inventory.restore, hosts=request.targets, order=order, hold=hold)
         if request.dry_run:
@@ -193,6 +195,15 @@ class ResizeRequests:
         reply = await self._log.submit(command)
         self._availability.on_inventory()
         return reply
+
+    @rpc(nesting.Extend)
+    async def extend(self, request: nesting.Extend) -> nesting.Resized:
+        if not self._config.site.limit:
+            raise InputError("only a nested instance has an allocation to extend")
+        more = decode_r(request.R) if request.R else ResourceSet()
+        what = more, request.expiration, self._availability.hold
+        ranks = await self._in_turn(lambda: self._commit(lambda d: inventory.extend(d, *what)))
+        return nesting.Resized(ranks, more.hosts)
 
     @rpc(messages.Join)
     async def join(self, request: messages.Join) -> messages.Joined:

@@ -63,7 +63,7 @@ def test_jobs_start_by_urgency_and_a_held_one_not_at_all(client, gate, tmp_path)
 
 @pytest.mark.parametrize(("retry", "state"), [(1, "failed"), (2, "completed"), (5, "completed")])
 def test_a_job_that_fails_is_tried_again_as_often_as_it_asked(client, tmp_path, retry, state):
-    script = "echo try; test $(wc -l <out) = 3"
+    script = "echo try; test $FLUXRES_JOB_ATTEMPT = 3"
     job = submit(client, script, retry=retry, cwd=tmp_path, output="out")
     assert ended(client, job)[0] == state
     attempts = min(retry + 1, 3)

@@ -79,6 +79,15 @@ def test_the_three_run_once_on_each_node_and_in_order(site):
     )
 
 
+def test_a_node_that_is_given_back_is_cleaned_then_and_not_again(site):
+    script = f"fluxres shrink 1 && cp {site.folder}/log {site.folder}/early"
+    id_ = int(site.instance.cli("batch", "-N2", "--output=/dev/null", "--wrap", script).stdout)
+    site.await_idle()
+    after = [("epilog", 1), ("housekeeping", 1), ("epilog", 0), ("housekeeping", 0)]
+    assert site.calls(id_)[2:] == after
+    assert (site.folder / "early").read_text().count(f" {id_}\n") == 4
+
+
 def test_a_slow_prolog_outlasts_a_reload_and_costs_the_job_no_time(site, gate):
     site.set("prolog", f"{gate.script}; sleep 1")
     id_ = submit(site.client, "sleep 600", duration_s=0.5)

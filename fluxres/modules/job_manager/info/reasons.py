@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 
 from fluxres.messages.jobs import HOLD, Row
 from fluxres.model.allocation import unallocated
@@ -15,6 +16,7 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.timestamp import format_time
 from fluxres.model.windows import Window, overrun, ranks_in
 from fluxres.modules.job_manager import depend
+from fluxres.modules.job_manager.info.estimates import MAX_JOBS, estimates
 from fluxres.modules.job_manager.info.rows import row_of
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
@@ -58,8 +60,15 @@ class Reasons:
             reason += f"; it holds {brief(format_items(job.lease.to_json()))}"
         if job.attempts:
             reason += f"; attempt {len(job.attempts)} ended: {job.attempts[-1].reason}"
-        is_timed = len(job.dependencies) == 1 and job.urgency != HOLD
-        return row_of(job, reason, depend.begin_time(job) if is_timed else annotation.t_estimate)
+        if len(job.dependencies) == 1 and job.urgency != HOLD:
+            return row_of(job, reason, depend.begin_time(job))
+        return row_of(job, reason, annotation.t_estimate or self._estimates.get(job.id))
+
+    @cached_property
+    def _estimates(self) -> dict[int, float]:
+        oldest = islice(self._jobs.active.values(), len(self._jobs.running) + MAX_JOBS)
+        waiting = filter(self._allocator.is_schedulable, oldest)
+        return estimates(waiting, self._allocator.bookings.grants, self._up, self._now)
 
     def _held_back(self, job: Job) -> str:
         """Why the scheduler is not asked about the job."""

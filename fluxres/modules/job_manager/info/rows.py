@@ -16,6 +16,7 @@ def row_of(job: Job, reason: str = "", t_estimate: float | None = None) -> Row:
     asked, has_ended = job.submission, job.state is State.INACTIVE
     attempt = job.attempts[-1] if job.attempts and job.state >= State.RUN else None
     held = attempt.allocation if attempt else None
+    nodes = attempt.rest if attempt and attempt.rest else held
     if has_ended:
         reason = job.reason
     elif ending := job.ending:
@@ -34,12 +35,12 @@ def row_of(job: Job, reason: str = "", t_estimate: float | None = None) -> Row:
         urgency=job.urgency,
         attempt=len(job.attempts) + (attempt is None),
         ntasks=held.ntasks if held else asked.tasks,
-        nnodes=held.nnodes if held else asked.nodes,
-        ncores=held.ncores if held else asked.slots * asked.cores,
-        ngpus=held.ngpus if held else asked.slots * asked.gpus,
+        nnodes=nodes.nnodes if nodes else asked.nodes,
+        ncores=nodes.ncores if nodes else asked.slots * asked.cores,
+        ngpus=nodes.ngpus if nodes else asked.slots * asked.gpus,
         memory_bytes=asked.slots * asked.memory_bytes,
-        ranks=held.ranks if held else "",
-        nodelist=held.nodelist if held else "",
+        ranks=nodes.ranks if nodes else "",
+        nodelist=nodes.nodelist if nodes else "",
         t_submit=job.t_submit,
         t_estimate=t_estimate,
         t_start=held.starttime if held else None,

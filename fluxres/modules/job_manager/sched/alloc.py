@@ -64,7 +64,7 @@ class Allocator:
         self._pauses = 0
         self._paused_grants: dict[int, Field] = {}  # They wait for `resume`, or for a lease.
         self.on_alloc: list[Callable[[Job], None]] = []  # Their events share a commit with `alloc`.
-        held = [(job, job.attempts[-1].allocation) for job in jobs.running.values()]
+        held = [(job, job.attempts[-1].held) for job in jobs.running.values()]
         held += [(cleanup.job, cleanup.allocation) for cleanup in jobs.settings.cleanups.values()]
         for job, allocation in held:
             grant = decode_r(allocation.R)._replace(expiration=allocation.expiration)

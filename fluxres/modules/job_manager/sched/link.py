@@ -91,9 +91,9 @@ class SchedLink:
             self._asked[job.id] = None
             self._notify("sched.cancel", {"id": job.id})
 
-    def free(self, job_id: int, r: Json, result: str | None = None) -> None:
+    def free(self, job_id: int, r: Json, result: str | None = None, *, final: bool = True) -> None:
         """`result` says how the job's run went, if it had one. RFC 27 lacks that key."""
-        request = {"id": job_id, "R": r, "final": True} | ({"result": result} if result else {})
+        request = {"id": job_id, "R": r, "final": final} | ({"result": result} if result else {})
         if self.is_ready and not self._early_frees:
             self._notify("sched.free", request)
         elif self._channel:
@@ -112,7 +112,7 @@ class SchedLink:
         while True:
             await self._may_send.wait()
             while self.is_ready and self._early_frees:
-                self._notify("sched.free", self._early_frees.pop())
+                self._notify("sched.free", self._early_frees.pop(0))
             for _ in range(JOBS_PER_SLICE):
                 if (job := self._next_unsent()) is None:
                     self._may_send.clear()

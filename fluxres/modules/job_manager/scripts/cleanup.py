@@ -80,6 +80,16 @@ class Cleanups:
         await self._runner.report(request, failures, drain=True)
         return wait_status_of(failures)
 
+    async def clean_early(self, job: Job, ranks: IdSet) -> None:
+        """For nodes that leave a job while it runs. A script for rank 0 waits for the job's end."""
+        part = replace(job.attempts[-1].allocation, ranks=str(ranks))
+        names: tuple[ScriptName, ...] = "epilog", "housekeeping"
+        for name in filter(self._runner.is_per_rank, names):
+            if request := self._runner.request(name, job, part):
+                results = await self._runner.run(request, is_resumed=False)
+                failures = results.failures + lost_as_failure(results)
+                await self._runner.report(request, failures, drain=True)
+
     @rpc(KillHousekeeping)
     def kill(self, kill: KillHousekeeping) -> None:
         if kill.jobid is not None and kill.jobid not in self._housekeeping:

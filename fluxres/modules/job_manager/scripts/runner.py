@@ -42,13 +42,13 @@ class ScriptRunner:
             "FLUX_JOB_USERID": str(job.userid),
             "FLUX_JOB_RANKS": allocation.ranks,
         }
-        ranks = IdSet.parse(allocation.ranks) if self._is_per_rank(name) else _RANK_0
+        ranks = IdSet.parse(allocation.ranks) if self.is_per_rank(name) else _RANK_0
         key = job.id, allocation.starttime
         return RunScript(
             key, name, ranks, script.command, script.as_root, environment, script.timeout_s
         )
 
-    def _is_per_rank(self, name: str) -> bool:
+    def is_per_rank(self, name: str) -> bool:
         script = self.script(name)
         return script is not None and script.per_rank and not self._context.config.site.simulate
 
@@ -84,7 +84,7 @@ class ScriptRunner:
         for failure in failures:
             reason = f"{request.name} of job {request.key[0]} {failure.text}"
             self._context.log.error("%s: %s", name_ranks(failure.ranks), reason)
-            if drain and self._is_per_rank(request.name):
+            if drain and self.is_per_rank(request.name):
                 await self._drain(failure.ranks, reason, request.name)
         if failures:
             await self._inventory.catch_up()

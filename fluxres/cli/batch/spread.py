@@ -2,6 +2,7 @@
 
 The allocation's nodes are ranks 1 and up. Each runs this file as its task, with an invitation in
 its environment, and attaches to rank 0 over tcp, with a key that lasts as long as the instance.
+The nodes of `fluxres grow` come in the same way.
 """
 
 import json
@@ -15,7 +16,7 @@ from fluxres.broker.launch.standalone import run_standalone
 from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
-from fluxres.cli.job.child import address_toward_parent
+from fluxres.cli.batch.child import address_toward_parent
 from fluxres.client import Client
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
@@ -24,8 +25,7 @@ from fluxres.config.tree import CUSTOM, tree_of
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY
 from fluxres.model.resources import ResourceSet
-
-_VARIABLE = "FLUXRES_INVITATION"
+from fluxres.modules.parent.resizing import INVITATION
 
 
 def launch_brokers(
@@ -39,11 +39,11 @@ def launch_brokers(
         raise config.fault("tbon.topo", "an allocation's nodes attach to its rank 0: leave it out")
     address = address_for(config.get("tbon.interface-hint", "")) or address_toward_parent(client)
     endpoints = listening(Endpoints(0, name, keys=keys), address)
-    invitation = [endpoints.connect, keys[:2], str(hosts), config.table, level]
+    invitation = [endpoints.connect, keys[:2], str(hosts), config.table, level, 1]
     request = {
         "id": parent.job,
         "command": [sys.executable, "-P", "-m", __name__],
-        "environment": {**os.environ, _VARIABLE: json.dumps(invitation)},
+        "environment": {**os.environ, INVITATION: json.dumps(invitation)},
     }
     client.rpc("job-manager.launch", request)
     parent = parent._replace(first=1)
@@ -53,14 +53,13 @@ def launch_brokers(
 
 
 def _serve() -> None:
-    endpoint, pair, hostlist, table, level = json.loads(os.environ.pop(_VARIABLE))
-    rank, hosts, keys = (
-        int(os.environ["FLUXRES_TASK_RANK"]) + 1,
-        Hostlist.parse(hostlist),
-        Keys(*pair),
-    )
+    endpoint, pair, hostlist, table, level, first = json.loads(os.environ.pop(INVITATION))
+    rank, hosts = first + int(os.environ["FLUXRES_TASK_RANK"]), Hostlist.parse(hostlist)
+    keys = pair and Keys(*pair)
     site = site_of(load_config(None, (), table), size=len(hosts), hosts=hosts, only_rank=rank)
-    endpoints = Endpoints(rank, hosts[rank], (Peer(0, endpoint, keys.public),), keys=keys)
+    endpoints = Endpoints(
+        rank, hosts[rank], (Peer(0, endpoint, keys.public if keys else ""),), keys=keys
+    )
     parent = Parent(os.environ["FLUXRES_URI"], 0, EMPTY)  # Only to ask which CPUs its cores are.
     settings = Settings(
         site, len(hosts), CUSTOM, 1, endpoints=endpoints, parent=parent, level=level

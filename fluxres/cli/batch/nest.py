@@ -18,9 +18,10 @@ from fluxres.broker.overlay.endpoints import Endpoints
 from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, UsageError, add_conf
-from fluxres.cli.job import child
-from fluxres.cli.job.conf import settings_in
+from fluxres.cli.batch import child
+from fluxres.cli.batch.conf import settings_in
 from fluxres.client.jobs.connection import JobClient
+from fluxres.client.reconnect import GIVE_UP_S, Retry
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
@@ -65,7 +66,7 @@ def run(args: Args) -> int:
     files = [setting for path in args.config_path for setting in settings_in(path)]
     config = load_config(None, [*files, *args.conf, *map(_setting_for, attributes.items())])
     job_id = int(os.environ["FLUXRES_JOB_ID"])
-    with JobClient() as parent:
+    with _parent_client() as parent:
         settings = _settings(parent, config, grant, job_id)
     environment = {k: v for k, v in given_environment().items() if not _OF_THE_TASK.fullmatch(k)}
     environment |= child.enclosing_variables(job_id)
@@ -75,6 +76,14 @@ def run(args: Args) -> int:
     words = args.command or ([] if is_idle else [environment.get("SHELL") or "/bin/sh"])
     command = Command(words, environment, is_in_job=True, waits_for_jobs=args.wait_for_jobs)
     return run_instance(start.completed(settings, args.sched), command)
+
+
+def _parent_client() -> JobClient:
+    """The node's broker may be restarting. If it is gone for good, the shell ends this task."""
+    retry = Retry(restart_s=GIVE_UP_S)
+    while True:
+        with retry:
+            return JobClient()
 
 
 def _setting_for(attribute: tuple[str, str]) -> str:
@@ -97,13 +106,14 @@ def _settings(parent: JobClient, config: Config, grant: ResourceSet, job_id: int
         quorum=size,
         endpoints=endpoints,
         parent=Parent(parent.uri, job_id, grant.ranks),
-        level=int(parent.attribute("instance-level")) + 1,
+        level=int(parent.insist("attr.get", {"name": "instance-level"})["value"]) + 1,
     )
 
 
 def _endpoints(parent: JobClient, config: Config, tree: Tree) -> Endpoints:
     """Even an instance of one node listens, since it may ask for more."""
-    hint = config.get("tbon.interface-hint", "") or child.address_toward_parent(parent)
+    hint = config.get("tbon.interface-hint", "")
     if pmi := Pmi.from_environment(os.environ):
-        return meet(pmi, tree, hint)[0]
-    return listening(Endpoints(0, "", keys=Keys.generate()), address_for(hint))
+        return meet(pmi, tree, hint or child.address_toward_parent(parent))[0]
+    address = address_for(hint) or child.address_toward_parent(parent)
+    return listening(Endpoints(0, "", keys=Keys.generate()), address)
