@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import resource
 import signal
 import time
 from collections.abc import Callable
@@ -17,6 +18,13 @@ GIVE_UP_S = 10.0  # On a process that SIGKILL does not end.
 _OTHERS_AFTER_S = 0.1  # Most processes end with their task by then, so /proc need not be read.
 _KILL_AGAIN_S = 0.1
 _SAME_END_S = 2.0  # A SIGTERM that a user sent so shortly before the end counts as the end's own.
+_MEMORY_SLACK_KB = 1024  # The kernel's counts are not exact.
+
+
+def _own_peak_bytes(peak_kb: int) -> int:
+    """A task inherits the shell's peak, so one that shows no more has had an unknown, small one."""
+    inherited_kb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + _MEMORY_SLACK_KB
+    return 1024 * peak_kb if peak_kb > inherited_kb else 0
 
 
 class Tasks:
@@ -86,7 +94,7 @@ class Tasks:
                     self.end()
                 return
             task, so_far = self.running.pop(pid, None), self.result
-            peak_bytes, cpu_s = usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime
+            peak_bytes, cpu_s = _own_peak_bytes(usage.ru_maxrss), usage.ru_utime + usage.ru_stime
             if task:  # Tasks run side by side, so their peaks add up.
                 self.result = Result(
                     max(so_far.wait_status, wait_status),

@@ -68,3 +68,14 @@ def test_mpi4py(job, build, compiler, tmp_path):
     code = "from mpi4py.MPI import COMM_WORLD as c; print(c.rank, c.allreduce([c.rank]))"
     env = {"MPI4PY_LIBMPI": str(link), "LD_LIBRARY_PATH": str(tmp_path)}
     assert lines(job("-N2", sys.executable, "-c", code, env=env)) == ["0 [0, 1]", "1 [0, 1]"]
+
+
+def test_a_program_that_dies_inside_a_script_ends_the_job(job, build):
+    result = job("-N2", "sh", "-c", f"{build(OPEN_MPI)} crash; sleep 1000")
+    assert result.returncode and "failed: task 1 on n1 left without MPI_Finalize" in result.stderr
+
+
+def test_a_killed_pmix_server_fails_its_job(job, build):
+    """The server is a child of the task's own shell."""
+    script = f"{build(OPEN_MPI)}; kill -KILL $(pgrep -P $PPID -x fluxres-pmix); sleep 1000"
+    assert "its PMIx server died" in job("-N1", "-n2", "sh", "-c", script).stderr

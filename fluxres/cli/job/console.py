@@ -1,6 +1,7 @@
 """Connects a job to this command's streams and signals, as `run` and `job attach` do."""
 
 import contextlib
+import fcntl
 import os
 import select
 import signal
@@ -17,6 +18,10 @@ from fluxres.wire.jobio import MAX_INPUT_BYTES, STDERR, STDOUT
 from fluxres.wire.message import Json
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+_PIPE_BYTES = 2**16
+_PIECE_BYTES = (
+    MAX_INPUT_BYTES // 2
+)  # Larger ones cost the broker more in page faults than they save.
 
 
 class Output:
@@ -150,7 +155,11 @@ class _Stdin:
             try:
                 if self._start is not None and not offset:
                     os.lseek(0, self._start, os.SEEK_SET)
-                return os.read(0, MAX_INPUT_BYTES)
+                data = os.read(0, _PIECE_BYTES)
+                if len(data) == _PIPE_BYTES:  # A full pipe. A wider one gives larger pieces.
+                    with contextlib.suppress(OSError):
+                        fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _PIECE_BYTES)
+                return data
             except BlockingIOError:
                 select.select([0], [], [])
             except OSError:

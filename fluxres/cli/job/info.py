@@ -142,5 +142,8 @@ def _how(details: Json) -> Lines:
         core_s = ((row["t_end"] or time.time()) - row["t_start"]) * row["ncores"]
         share = f", {cpu_s / core_s:.0%} of its cores" if core_s > 0 else ""
         yield "CPU time", format_duration(round(cpu_s, 3)) + share
-    yield "peak memory", peak_bytes and format_size(round(peak_bytes / 2**20) * 2**20 or peak_bytes)
+    if peak_bytes:
+        yield "peak memory", format_size(round(peak_bytes / 2**20) * 2**20 or peak_bytes)
+    elif cpu_s:
+        yield "peak memory", "too little to measure"
     yield "status", row["status"] is not None and str(row["status"])

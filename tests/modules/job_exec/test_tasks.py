@@ -140,6 +140,7 @@ def test_peak_memory_and_cpu_time_are_counted(jobs):
     key = jobs.start("dd if=/dev/zero of=/dev/null bs=50M count=2 2>/dev/null", each=2)
     assert 100 * MB < jobs.wait(key).peak_memory_bytes < 150 * MB
     assert jobs.wait(key).cpu_s > 0
+    assert jobs.wait(jobs.start("true", each=4)).peak_memory_bytes == 0
 
 
 def test_a_job_fails_with_the_reason_if_its_shell_cannot_hold_its_pipes(instance, tmp_path):
