@@ -57,3 +57,12 @@ def test_shell_options_and_tags(flux):
     assert resources == '{"ncores":1,"cores":"0","gpus":""}'
     for option in ("cpu-affinity=map:99999", "gpu-affinity=map:0"):
         assert "-affinity names" in flux.cli("run", "-o", option, "true", check=False).stderr
+
+
+def test_a_file_is_emptied_only_when_its_job_starts(flux, tmp_path):
+    (out := tmp_path / "out").write_text("old\n")
+    flux.cli("submit", "--urgency=0", "--output", out, "echo", "new")
+    assert flux.cli("submit", "-N9", "--output", out, "true", check=False).returncode
+    assert out.read_text() == "old\n"
+    flux.cli("job", "release", 1)
+    assert ended(flux.client(), 1) == ("completed", "") and out.read_text() == "new\n"
