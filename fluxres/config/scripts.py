@@ -16,6 +16,7 @@ class Script(NamedTuple):
     per_rank: bool  # Otherwise it runs once, on rank 0.
     timeout_s: float | None
     cancel_on_exception: bool = True
+    release_after_s: float = math.inf  # From the first clean node, until clean ones are free.
 
 
 def read_scripts(config: Config) -> dict[str, Script]:
@@ -44,4 +45,7 @@ def _read(config: Config, name: str) -> Script:
         per_rank=name == "housekeeping" or table.get("per-rank", False),
         timeout_s=timeout_s if 0 < timeout_s < math.inf else None,
         cancel_on_exception=table.get("cancel-on-exception", True),
+        release_after_s=parse_typed_duration(table.get("release-after", "inf"))
+        if name == "housekeeping"
+        else math.inf,
     )

@@ -18,6 +18,7 @@ class ScriptFailure(Struct):
 class ScriptResults(Struct):
     failures: list[ScriptFailure]
     unreached: IdSet = EMPTY
+    pending: IdSet = EMPTY  # Where it still runs.
 
 
 class RunScript(Rpc[ScriptResults]):
@@ -31,6 +32,7 @@ class RunScript(Rpc[ScriptResults]):
     as_root: str
     environment: dict[str, str]
     timeout_s: float | None
+    wait_s: float | None = None  # Answer after this long, even if it still runs.
     kill: bool = False  # End it where it runs, and start it nowhere.
 
 

@@ -75,7 +75,11 @@ class Scripts:
         if task := self._running.get(name):
             if script.kill and not task.cancelling():
                 task.cancel()
-            await asyncio.wait([task])
+            await asyncio.wait([task], timeout=script.wait_s)
+            if not task.done():
+                return ScriptResults([], pending=own)
+            if task.cancelled() and self._context.lifecycle.stopping.is_set():
+                return ScriptResults([], own)  # This broker's successor will run it again.
             if self._running.pop(name, None) and task.cancelled():
                 self._keep(script, _KILLED)
         fault = self._results.get(name)
@@ -111,4 +115,5 @@ def _merged(parts: list[ScriptResults]) -> ScriptResults:
     for failure in (failure for part in parts for failure in part.failures):
         ranks_with.setdefault((failure.wait_status, failure.text), []).append(failure.ranks)
     failures = [ScriptFailure(IdSet.union_of(ranks), *fault) for fault, ranks in ranks_with.items()]
-    return ScriptResults(failures, IdSet.union_of(part.unreached for part in parts))
+    unreached = IdSet.union_of(part.unreached for part in parts)
+    return ScriptResults(failures, unreached, IdSet.union_of(part.pending for part in parts))

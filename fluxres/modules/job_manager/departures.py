@@ -8,8 +8,6 @@ import asyncio
 import contextlib
 import json
 
-from msgspec.structs import replace
-
 from fluxres.broker.context import Context
 from fluxres.broker.module import Request, rpc
 from fluxres.messages.exec import Settle
@@ -18,7 +16,6 @@ from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import decode_jobspec
 from fluxres.model.nodes import name_ranks
-from fluxres.model.rformat import encode_r
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.blobs import Blobs
@@ -105,21 +102,8 @@ class Departures:
             await self._cleanups.clean_early(job, ranks)
         if job.running is not attempt:  # Its end frees them.
             return
-        bookings = self._allocator.bookings
-        grant = bookings.grants[job.id]
-        kept = grant.select(grant.ranks - ranks)
-        sizes = {"nnodes": kept.nnodes, "ncores": kept.ncores, "ngpus": kept.ngpus}
-        rest = replace(
-            attempt.allocation,
-            ranks=str(kept.ranks),
-            nodelist=str(kept.hosts),
-            R=encode_r(kept),
-            **sizes,
-        )
+        rest = self._allocator.free_part(job.id, ranks, attempt.allocation)
         self._jobs.post(job, ev.Release(str(ranks), final=False), rest)
-        bookings.release(job.id)
-        bookings.book(job.id, kept)
-        self._allocator.link.free(job.id, encode_r(grant.select(ranks)), final=False)
 
     async def _is_clear(self, job: Job, rank: int) -> bool:
         """A node that is offline kills what is left before it takes jobs again."""

@@ -379,6 +379,13 @@ class CleanAfterJobs(Event, frozen=True):
     housekeeping: bool = False
 
 
+class CleanupPart(Event, frozen=True):
+    """Some of the nodes are clean and free. It attaches the `Allocation` of the others."""
+
+    event_name = "cleanup-part"
+    id: int
+
+
 class CleanupEnd(Event, frozen=True):
     """The scripts after a job's attempt are done, and its resources are free."""
 
@@ -413,7 +420,8 @@ EVENTS = (
     *(Submit, Validate, Invalidate, DependencyAdd, DependencyRemove, Depend, Priority, Urgency),
     *(JobspecUpdate, Alloc, ResourceUpdate, Start, JobException, Finish, Release, Free, Clean),
     *(Lease, LeaseReturn, LeaseEnd),
-    *(PrologStart, PrologFinish, EpilogStart, EpilogFinish, CleanAfterJobs, CleanupEnd),
+    *(PrologStart, PrologFinish, EpilogStart, EpilogFinish, CleanAfterJobs),
+    *(CleanupPart, CleanupEnd),
     *(Memo, TaskFailed, OutputMoved, Leave, Launch, Interrupt, Requeue, Realloc, Restart),
     *(QueueStart, QueueEnable, CountUsage, SchedUse, Purge, SkipIds),
 )

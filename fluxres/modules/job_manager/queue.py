@@ -96,12 +96,16 @@ class Queues:
     def _counts(self, name: str) -> tuple[int, int]:
         """The jobs that wait and that run, in a queue and its virtual queues, or else in all."""
         jobs, lineage = self._jobs, self._config.site.policy.lineage
+        in_epilog = [one.job for one in jobs.settings.cleanups.values() if one.needs_epilog]
         if not name:
-            return len(jobs.active) - len(jobs.running), len(jobs.running)
+            running = len(jobs.running) + len(in_epilog)
+            return len(jobs.active) - running, running
         active = sum(
             n for owner, n in jobs.log.state.owners.items() if name in lineage(owner.queue)
         )
-        running = sum(name in lineage(job.submission.queue) for job in jobs.running.values())
+        running = sum(
+            name in lineage(job.submission.queue) for job in (*jobs.running.values(), *in_epilog)
+        )
         return active - running, running
 
     def _named(self, name: str) -> str:

@@ -119,8 +119,8 @@ class JobManager(Module):
         await choice.start()
 
         scripts = ScriptRunner(context, inventory)
-        prologs = Prologs(context, jobs, scripts, allocator.restart_clock)
-        cleanups = serve(Cleanups(context, jobs, scripts, allocator.free))
+        prologs = Prologs(jobs, scripts, allocator.restart_clock)
+        cleanups = serve(Cleanups(context, jobs, scripts, allocator))
         allocator.on_alloc.append(prologs.on_alloc)
         runs = Runs(context, jobs, blobs)
         held = serve(HeldJobs(jobs, runs, clock))
@@ -201,7 +201,7 @@ class JobManager(Module):
         loops.append(cleanups.follow_config())
         for loop in loops:
             closing.callback(spawn(loop).cancel)
-        for part in (allocator.link, held, presence, leases, lingering):
+        for part in (allocator.link, held, presence, leases, lingering, scripts):
             closing.callback(part.close)
         closing.push_async_callback(leases.end_borrowers)
 

@@ -26,7 +26,8 @@ def summarize(spec: Jobspec, queue: QueuePolicy, base: ev.Submission) -> ev.Subm
     if len(spec.name) > MAX_NAME_CHARS:
         raise InputError(f"a job's name may have {MAX_NAME_CHARS} characters: give a shorter one")
     if required := (*queue.requires, *_kept_from(demand, queue)):
-        constraint = Constraint("and", (constraint, Constraint("properties", required)))
+        ours = Constraint("properties", required)
+        constraint = ours if constraint == Constraint() else Constraint("and", (constraint, ours))
     return replace(
         base,
         name=spec.name,

@@ -153,6 +153,8 @@ def _apply_setting(settings: Settings, record: Record) -> None:
             settings.disabled[event.name] = event.reason
         case ev.CleanAfterJobs():
             settings.cleaning = event
+        case ev.CleanupPart() if cleanup := settings.cleanups.get(str(event.id)):
+            cleanup.allocation = ev.attached(record, ev.Allocation)
         case ev.CleanupEnd():
             settings.cleanups.pop(str(event.id), None)
         case ev.CountUsage():

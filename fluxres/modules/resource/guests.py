@@ -3,7 +3,7 @@
 import json
 
 from fluxres.broker.module import Request
-from fluxres.model.reasons import STAND_INS, public_reason
+from fluxres.model.reasons import GUARDED_SOURCES, public_reason
 from fluxres.wire import typed
 from fluxres.wire.message import Json, json_payload
 
@@ -14,7 +14,7 @@ def readable(sender: Request, response: typed.Struct | bytes) -> bytes:
     Every response has a drain's `reason` in one object with its `source`, at whatever depth.
     """
     payload = response if isinstance(response, bytes) else typed.encode(response)
-    if not sender.is_owner and any(f'"{source}"'.encode() in payload for source in STAND_INS):
+    if not sender.is_owner and any(f'"{name}"'.encode() in payload for name in GUARDED_SOURCES):
         return json_payload(json.loads(payload.rstrip(b"\0"), object_hook=_public)) or b""
     return payload
 

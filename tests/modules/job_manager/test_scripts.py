@@ -1,5 +1,6 @@
 import pytest
 
+from fluxres.model.reasons import public_reason
 from tests.instance import wait_for
 from tests.modules.job_manager.work import (
     await_all,
@@ -119,6 +120,7 @@ def test_a_node_whose_prolog_fails_is_drained_and_the_job_runs_elsewhere(site, c
     site.instance.cli(command, "-n", 1, "true")
     (site.folder / "first").rmdir()
     [reason] = site.drains().values()
+    assert "scratch" not in public_reason("sick", reason)
     assert "prolog of job" in reason and reason.endswith("exited with status 3: no scratch")
 
 
@@ -161,6 +163,24 @@ def test_housekeeping_that_hangs_times_out_or_is_killed(site):
     site.instance.cli("config", "reload")
     submit(site.client)
     assert "timed out after 1s" in next(iter(wait_for(site.drains).values()))
+    site.config.write_text(before)
+    site.instance.cli("config", "reload")
+
+
+def test_clean_nodes_are_freed_without_one_that_is_slow(site, gate):
+    before = site.config.read_text()
+    site.config.write_text(before + "release-after = '0'")
+    site.instance.cli("config", "reload")
+    site.set("housekeeping", f"test ${{FLUX_URI##*[!0-9]}} != 3 || {{ {gate.script}; }}")
+    first = submit(site.client, nodes=4, slots=4)
+    gate.await_tasks()
+    for _ in range(2):
+        assert ended(site.client, submit(site.client, nodes=3, slots=3))[0] == "completed"
+        site.client.rpc("module.reload", {"name": "jobs"})
+    running = site.client.rpc("job-manager.stats-get")["housekeeping"]["running"]
+    assert running[str(first)]["allocated"] == "3"
+    gate.open()
+    assert ended(site.client, submit(site.client, nodes=4, slots=4))[0] == "completed"
     site.config.write_text(before)
     site.instance.cli("config", "reload")
 

@@ -49,6 +49,8 @@ class Reasons:
     def row_of(self, job: Job) -> Row:
         if job.is_in_prolog:
             return row_of(job, "waits for its prolog")
+        if job.state is State.CLEANUP and str(job.id) in self._jobs.settings.cleanups:
+            return row_of(job, "waits for its epilog")
         if job.state > State.SCHED:
             is_stuck = (failure := self._jobs.log.failure) and self._runs.is_waiting_for_store(job)
             return row_of(
@@ -127,6 +129,8 @@ class Reasons:
         room = self._idle if demand.exclusive else self._free
         if not (room.ranks or demand.exclusive):
             return "waits for resources: no core is free"
+        if room.ranks and not demand.constraint.ranks_in(room):
+            return "waits for resources: the nodes that it may use are busy"
         if lack := shortfall(demand, room, "idle" if demand.exclusive else "free"):
             return f"waits for resources: {lack}"
         ahead = overrun(now.maintenance, self._now, duration_s, userid)

@@ -5,10 +5,13 @@ import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from fluxres.broker.context import Context
 from fluxres.client.view import ResourceUpdate
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief
+from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import decode_r, encode_r
 from fluxres.model.windows import overrun, ranks_in
@@ -93,13 +96,21 @@ class Allocator:
                 job.id, encode_r(grant), self._results.pop(job.id, "") or _result_of(job)
             )
 
+    def free_part(self, job_id: int, ranks: IdSet, allocation: ev.Allocation) -> ev.Allocation:
+        """Give some of a job's ranks back. Returns what is left of its allocation."""
+        grant = self.bookings.grants[job_id]
+        self.bookings.release(job_id)
+        self.bookings.book(job_id, kept := grant.select(grant.ranks - ranks))
+        self.link.free(job_id, encode_r(grant.select(ranks)), final=False)
+        sizes = {"nnodes": kept.nnodes, "ncores": kept.ncores, "ngpus": kept.ngpus}
+        return replace(
+            allocation, ranks=str(kept.ranks), nodelist=str(kept.hosts), R=encode_r(kept), **sizes
+        )
+
     def restart_clock(self, job: Job) -> None:
         """Have a job's time limit count from now, unless it would then run into a window."""
-        now, grant, duration_s = (
-            self._clock.time(),
-            self.bookings.grants[job.id],
-            job.submission.duration_s,
-        )
+        now, duration_s = self._clock.time(), job.submission.duration_s
+        grant = self.bookings.grants[job.id]
         windows = overrun(self._inventory.now.maintenance, now, duration_s, job.userid)
         expiration = self.expiration_of(now, duration_s)
         if expiration > grant.expiration and ranks_in(windows).isdisjoint(grant.ranks):

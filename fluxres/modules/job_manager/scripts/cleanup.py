@@ -5,28 +5,30 @@ for housekeeping. So what is still to do is kept in `Settings.cleanups`, and not
 """
 
 import errno
-from collections.abc import Callable
+import math
 
 from msgspec.structs import replace
 
 from fluxres.broker.context import Context
 from fluxres.broker.module import rpc
-from fluxres.messages.scripts import KillHousekeeping, RunScript, ScriptName
+from fluxres.messages.scripts import KillHousekeeping, RunScript, ScriptName, ScriptResults
 from fluxres.model.idset import IdSet
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.scripts.runner import ScriptRunner, lost_as_failure, wait_status_of
 from fluxres.modules.job_manager.table import Cleanup
+
+_POLL_S = 0.5
 
 
 class Cleanups:
     def __init__(
-        self, context: Context, jobs: Jobs, runner: ScriptRunner, free: Callable[[Job], None]
+        self, context: Context, jobs: Jobs, runner: ScriptRunner, allocator: Allocator
     ) -> None:
-        """`free` gives a job's resources back to the scheduler."""
-        self._config, self._spawn = context.config, context.spawn
-        self._jobs, self._runner, self._free = jobs, runner, free
+        self._config, self._clock = context.config, context.clock
+        self._jobs, self._runner, self._allocator = jobs, runner, allocator
         self._under_way: set[int] = set()
         self._housekeeping: dict[int, RunScript] = {}
         for cleanup in jobs.settings.cleanups.values():
@@ -41,9 +43,8 @@ class Cleanups:
             await self._config.reloaded.wait()
 
     def review(self, job: Job) -> None:
-        if (
-            cleanup := self._jobs.settings.cleanups.get(str(job.id))
-        ) and job.id not in self._under_way:
+        cleanups = self._jobs.settings.cleanups
+        if cleanups and (cleanup := cleanups.get(str(job.id))) and job.id not in self._under_way:
             self._begin(cleanup, is_resumed=False)
 
     def explain(self, job: Job) -> str:
@@ -52,33 +53,53 @@ class Cleanups:
 
     def _begin(self, cleanup: Cleanup, *, is_resumed: bool) -> None:
         self._under_way.add(cleanup.job.id)
-        self._spawn(self._clean(cleanup, is_resumed))
+        self._runner.spawn(self._clean(cleanup, is_resumed))
 
     async def _clean(self, cleanup: Cleanup, is_resumed: bool) -> None:
         jobs, job_id = self._jobs, cleanup.job.id
         if cleanup.needs_epilog:
             if not cleanup.has_begun:
                 jobs.post(jobs.active[job_id], ev.EpilogStart("job-manager.epilog"))
-            status = await self._run("epilog", cleanup, is_resumed)
+            status = await self._epilog(cleanup, is_resumed)
             jobs.post(jobs.active[job_id], ev.EpilogFinish("job-manager.epilog", status))
-        await self._run("housekeeping", cleanup, is_resumed)
+        await self._keep_house(cleanup, is_resumed)
         jobs.log.post(ev.CleanupEnd(job_id))
         self._under_way.remove(job_id)
-        self._free(cleanup.job)
+        self._allocator.free(cleanup.job)
         if job := jobs.active.get(job_id):
             jobs.review_soon(job)
 
-    async def _run(self, name: ScriptName, cleanup: Cleanup, is_resumed: bool) -> int:
-        """Returns the wait status. A node that was lost is not clean, so it has failed."""
-        if (request := self._runner.request(name, cleanup.job, cleanup.allocation)) is None:
+    async def _epilog(self, cleanup: Cleanup, is_resumed: bool) -> int:
+        """Returns the wait status."""
+        if (request := self._runner.request("epilog", cleanup.job, cleanup.allocation)) is None:
             return 0
-        if name == "housekeeping":
-            self._housekeeping[cleanup.job.id] = request
-        results = await self._runner.run(request, is_resumed=is_resumed)
-        self._housekeeping.pop(cleanup.job.id, None)
+        return await self._report(request, await self._runner.run(request, is_resumed=is_resumed))
+
+    async def _report(self, request: RunScript, results: ScriptResults) -> int:
+        """A node that was lost is not clean, so it has failed."""
         failures = results.failures + lost_as_failure(results)
         await self._runner.report(request, failures, drain=True)
         return wait_status_of(failures)
+
+    async def _keep_house(self, cleanup: Cleanup, is_resumed: bool) -> None:
+        script = self._runner.script("housekeeping")
+        request = self._runner.request("housekeeping", cleanup.job, cleanup.allocation)
+        if script is None or request is None:
+            return
+        if script.release_after_s < math.inf and len(request.ranks) > 1:
+            request.wait_s = _POLL_S
+        self._housekeeping[cleanup.job.id], release_at = request, math.inf
+        async for results in self._runner.follow(request, is_resumed=is_resumed):
+            await self._report(request, results)
+            done = IdSet.parse(cleanup.allocation.ranks) - results.pending
+            if done and results.pending and self._runner.is_per_rank("housekeeping"):
+                release_at = min(release_at, self._clock.monotonic() + script.release_after_s)
+                if self._clock.monotonic() >= release_at:
+                    rest = self._allocator.free_part(cleanup.job.id, done, cleanup.allocation)
+                    self._jobs.log.post(
+                        ev.CleanupPart(cleanup.job.id), None, ev.attachment_of(rest)
+                    )
+        del self._housekeeping[cleanup.job.id]
 
     async def clean_early(self, job: Job, ranks: IdSet) -> None:
         """For nodes that leave a job while it runs. A script for rank 0 waits for the job's end."""
@@ -86,9 +107,7 @@ class Cleanups:
         names: tuple[ScriptName, ...] = "epilog", "housekeeping"
         for name in filter(self._runner.is_per_rank, names):
             if request := self._runner.request(name, job, part):
-                results = await self._runner.run(request, is_resumed=False)
-                failures = results.failures + lost_as_failure(results)
-                await self._runner.report(request, failures, drain=True)
+                await self._report(request, await self._runner.run(request, is_resumed=False))
 
     @rpc(KillHousekeeping)
     def kill(self, kill: KillHousekeeping) -> None:

@@ -7,7 +7,6 @@ fails in the next attempt too, the job is taken to be at fault: it is held, and 
 import os
 from collections.abc import Callable, Sequence
 
-from fluxres.broker.context import Context
 from fluxres.messages.jobs import HOLD
 from fluxres.messages.scripts import RunScript, ScriptFailure, ScriptResults
 from fluxres.model.nodes import name_ranks
@@ -22,13 +21,12 @@ from fluxres.store.events import Record
 class Prologs:
     def __init__(
         self,
-        context: Context,
         jobs: Jobs,
         runner: ScriptRunner,
         restart_clock: Callable[[Job], None],
     ) -> None:
         """`restart_clock` has a job's time limit count from now."""
-        self._spawn, self._jobs, self._runner = context.spawn, jobs, runner
+        self._spawn, self._jobs, self._runner = runner.spawn, jobs, runner
         self._restart_clock = restart_clock
         self._requests: dict[int, RunScript] = {}
         jobs.log.on_stored.append(self._on_stored)

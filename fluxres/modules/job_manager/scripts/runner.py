@@ -3,6 +3,8 @@
 import asyncio
 import math
 import signal
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,7 +14,7 @@ from fluxres.config.scripts import Script
 from fluxres.messages.resource import DrainSick
 from fluxres.messages.scripts import RunScript, ScriptFailure, ScriptName, ScriptResults
 from fluxres.model.errors import describe
-from fluxres.model.idset import EMPTY, IdSet
+from fluxres.model.idset import IdSet
 from fluxres.model.jobid import format_f58
 from fluxres.model.nodes import name_ranks
 from fluxres.modules.job_manager.events import Allocation
@@ -27,7 +29,7 @@ _RANK_0 = IdSet([0])
 class ScriptRunner:
     def __init__(self, context: Context, inventory: Inventory) -> None:
         self._context, self._client, self._inventory = context, context.client, inventory
-        self._recovered_at = context.clock.monotonic() + RECOVERY_S
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def script(self, name: str) -> Script | None:
         return self._context.config.site.scripts.get(name)
@@ -52,25 +54,41 @@ class ScriptRunner:
         script = self.script(name)
         return script is not None and script.per_rank and not self._context.config.site.simulate
 
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := self._context.spawn(work))
+        task.add_done_callback(self._tasks.discard)
+
+    def close(self) -> None:
+        """The scripts go on, and the next job manager asks for their results."""
+        for task in self._tasks:
+            task.cancel()
+
     async def run(self, request: RunScript, *, is_resumed: bool) -> ScriptResults:
-        """`unreached` has the ranks that are lost. After a restart, they have time to come back."""
-        results, ranks = ScriptResults([]), request.ranks
-        while True:
+        """`unreached` has the ranks that are lost."""
+        results = ScriptResults([])
+        async for some in self.follow(request, is_resumed=is_resumed):
+            results.failures += some.failures
+            results.unreached |= some.unreached
+        return results
+
+    async def follow(self, request: RunScript, *, is_resumed: bool) -> AsyncIterator[ScriptResults]:
+        """The new results, until none is pending. A broker that restarts has time to come back."""
+        tree, now, ranks = self._context.tree, self._context.clock.monotonic, request.ranks
+        may_return = ranks if is_resumed else ranks & tree.online
+        give_up_at = math.inf
+        while ranks:
             try:
                 some = await self._client.call(replace(request, ranks=ranks), rank=0)
             except OSError:
                 some = ScriptResults([], ranks)
-            results.failures += some.failures
-            lost = some.unreached & self._lost(some.unreached, is_resumed)
-            results.unreached |= lost
-            if not (ranks := some.unreached - lost):
-                return results
-            await asyncio.sleep(_RETRY_S)
-
-    def _lost(self, ranks: IdSet, is_resumed: bool) -> IdSet:
-        if is_resumed and self._context.clock.monotonic() < self._recovered_at:
-            return EMPTY
-        return ranks - self._context.tree.online - _RANK_0
+            lost = some.unreached - tree.online - _RANK_0
+            give_up_at = min(give_up_at, now() + RECOVERY_S) if lost else math.inf
+            if tree.is_system_instance and not request.kill and now() < give_up_at:
+                lost -= may_return
+            ranks = (some.unreached - lost) | some.pending
+            yield ScriptResults(some.failures, lost, ranks)
+            if some.unreached - lost:
+                await asyncio.sleep(_RETRY_S)
 
     def kill(self, request: RunScript) -> None:
         """`run` returns as soon as the script is dead."""
@@ -83,7 +101,7 @@ class ScriptRunner:
         """A script that runs only on rank 0 says nothing of the job's nodes."""
         for failure in failures:
             reason = f"{request.name} of job {request.key[0]} {failure.text}"
-            self._context.log.error("%s: %s", name_ranks(failure.ranks), reason)
+            self._context.log.error("%s (on %s)", reason, name_ranks(failure.ranks))
             if drain and self.is_per_rank(request.name):
                 await self._drain(failure.ranks, reason, request.name)
         if failures:
