@@ -13,7 +13,7 @@ run: $(VENV)/.run
 	@fluxres start --size 4 --hosts 'n[0-3]' sh examples/tour.sh
 
 test: $(VENV)/.dev
-	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 tmux groff-base
+	@scripts/need-packages sharness jq hwloc-nox procps perl git iproute2 tmux groff-base munge
 	@scripts/need-packages gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev
 	@scripts/get-promtool $(VENV)/bin
 	@$(VENV)/bin/python -m compileall -q fluxres

@@ -87,8 +87,9 @@ class Connection(Port, asyncio.Protocol):
             for message in self._reader.feed(data):
                 # As in Flux, the owner may act as a guest, with FLUX_HANDLE_USERID and _ROLEMASK.
                 is_lowered = self._role & ROLE_OWNER and message.rolemask & ~ROLE_LOCAL == ROLE_USER
-                if is_lowered and message.userid != UNKNOWN_USER:
-                    self._accept(message.sent_by(message.userid, ROLE_USER | ROLE_LOCAL))
+                if is_lowered:
+                    userid = self._uid if message.userid == UNKNOWN_USER else message.userid
+                    self._accept(message.sent_by(userid, ROLE_USER | ROLE_LOCAL))
                 else:
                     self._accept(message.sent_by(self._uid, self._role | ROLE_LOCAL))
         except OSError as error:

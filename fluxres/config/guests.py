@@ -21,7 +21,7 @@ _POLICY = {
     "jobspec": {"defaults": {"system": _values("duration", "queue", "memory-per-core")}},
 }
 _SHOWN = {
-    "access": _values("allow-guest-user", "allow-root-owner", "private-mode"),
+    "access": _values("allow-guest-user", "allow-guest-jobs", "allow-root-owner", "private-mode"),
     "health": _values("period", "timeout", "max-drained", "max-flaps", "flap-window")
     | _values("max-deaths", "death-window", "watch-jobs"),
     "policy": _POLICY,

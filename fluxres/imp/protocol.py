@@ -6,8 +6,8 @@ The service speaks first: {} to a user whom it serves, and otherwise a refusal.
         is answered by {"status": NUMBER or null, "output": TEXT} once the program has ended.
 
     {"shell": J, "limits": {...}}
-        is answered by {} with a socket, whose other end the shell has. Once nothing of the job is
-        left, there follows {"all_dead": BOOLEAN, "ran_out": BOOLEAN}.
+        is answered by {"warnings": [...]} with a socket, whose other end the shell has.
+        Once nothing of the job is left, there follows {"all_dead": BOOLEAN, "ran_out": BOOLEAN}.
 
 A refusal is {"errno": NUMBER, "error": TEXT}. When the client shuts its side of the connection,
 everything that the request has started is killed.
@@ -32,7 +32,8 @@ def encode(message: Json) -> bytes:
 
 def send(connection: socket.socket, message: Json, fds: Sequence[int] = ()) -> None:
     line = encode(message)
-    connection.sendall(line[socket.send_fds(connection, [line], fds) :])
+    if rest := line[socket.send_fds(connection, [line], fds) :]:
+        connection.sendall(rest)
 
 
 def decode_answer(line: bytes) -> Json:

@@ -17,11 +17,11 @@ import sys
 from functools import partial
 from typing import NoReturn
 
-from fluxres.imp import protocol
+from fluxres.imp import keeper, protocol, signatures
 from fluxres.imp.config import Config, Program, check_only_root_may_change
 from fluxres.model.document import Field
 from fluxres.model.errors import describe, inert, quote
-from fluxres.process import tree
+from fluxres.process import cgroup, tree
 from fluxres.process.run import run_command
 
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
@@ -57,6 +57,7 @@ def listen(path: str) -> socket.socket:
 def serve(listener: socket.socket, config: Config) -> NoReturn:
     os.chdir("/")
     os.environ.clear()
+    cgroup.remove_stale()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the children.
     while True:
         # A client that leaves, or a fork that fails, ends only that request.
@@ -84,11 +85,24 @@ def _serve_one(listener: socket.socket, connection: socket.socket, uid: int, con
         protocol.send(connection, {})
         with connection.makefile("rb") as lines:
             request = Field(json.loads(lines.readline(_MAX_REQUEST_BYTES)), "request")
-        _run(connection, request, uid, config)
+        (_start_shell if "shell" in request.expect(dict) else _run)(
+            connection, request, uid, config
+        )
     except (OSError, ValueError, RecursionError) as error:
         _log(f"refused a request of user {uid}: {describe(error)}")
         _refuse(connection, error)
     return 0
+
+
+def _start_shell(connection: socket.socket, request: Field, uid: int, config: Config) -> None:
+    if uid not in config.exec_uids:
+        raise OSError(errno.EPERM, f"user {uid} is not in exec.allowed-users")
+    job = signatures.verify(request.get("shell").text(), config.munge_socket, config.max_ttl_s)
+    if not job.payload:  # The shell would take its whole job from the broker.
+        raise OSError(errno.EPERM, "the signed request is empty")
+    user = keeper.user_of(job.userid, config.min_uid)
+    _log(f"starting a shell as user {job.userid} for user {uid}")
+    keeper.keep(connection, user, job.payload, request.get("limits", {}))
 
 
 def _run(connection: socket.socket, request: Field, uid: int, config: Config) -> None:

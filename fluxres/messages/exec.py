@@ -36,6 +36,8 @@ class Start(_Order):
     append: bool = False  # Keep files that jobs share; after the first attempt, all named files.
     default_path: str = ""  # The `Started.default_path` of an earlier attempt, to append to.
     brokers: bool = False  # One task on each rank, with no binding and no memory limit.
+    is_guests: bool = False  # Whether it runs as `userid`, and not as the brokers' user.
+    signed: str = ""  # For that, its request as the user signed it, unless the brokers are root's.
     resume: bool = False  # It may have been sent before. It starts only where it never began.
 
 

@@ -79,6 +79,7 @@ class Submit(Rpc[Submitted]):
     urgency: Urgency = DEFAULT_URGENCY
     keep: bool = False  # For a detached job: its output is kept for readers, and it takes input.
     flags: Flags = 0
+    signed: str = ""  # A guest's `jobspec`, `cc` and `items` in RFC 39's form, in place of those.
 
 
 class SubmitSigned(Rpc[Submitted]):
@@ -351,6 +352,7 @@ class Launch(Rpc[None]):
     id: int
     command: list[str]
     environment: dict[str, str]
+    signed: str = ""  # For a guest: a jobspec with that command and environment, in RFC 39's form.
 
 
 class Release(Rpc[None]):

@@ -25,6 +25,7 @@ RLIMITS = (
 )
 UNLIMITED = -1
 OUTPUT_LIMIT_BYTES, MAX_OUTPUT_LIMIT_BYTES = 64 * 2**20, 2**30  # For each stream that is kept.
+GUEST_OUTPUT_LIMIT_BYTES = 10 * 2**20
 
 _OPTIONS = (
     *("output", "input", "per-resource", "rlimit", "signal", "pty", "exit-on-error"),

@@ -15,13 +15,13 @@ _MAX_MESSAGE_BYTES = 2**31 - 1
 pack: Callable[[Message], bytes] = msgpack.Packer(unicode_errors="surrogateescape").pack
 
 
-def unpacker() -> Any:
+def unpacker(max_bytes: int = _MAX_MESSAGE_BYTES) -> Any:
     """Feed it bytes, and iterate over it for the messages that are complete."""
     return msgpack.Unpacker(
         read_size=2**14,
         use_list=False,
         unicode_errors="surrogateescape",
-        max_buffer_size=_MAX_MESSAGE_BYTES,
+        max_buffer_size=max_bytes,
     )
 
 
@@ -46,17 +46,24 @@ class Connection(Protocol):
 class Channel:
     """A `Connection` that owns a socket's descriptor. Its users bound how much they send."""
 
-    def __init__(self, loop: Watcher, fd: int) -> None:
+    def __init__(self, loop: Watcher, fd: int, max_bytes: int = _MAX_MESSAGE_BYTES) -> None:
         self.on_message: Callable[[Message], None] = lambda _: None
         self._loop, self._fd = loop, fd
-        self._incoming, self._outgoing = unpacker(), bytearray()
+        self._incoming, self._outgoing = unpacker(max_bytes), bytearray()
         os.set_blocking(fd, False)
         loop.watch(fd, self._read)
 
+    @property
+    def unsent_bytes(self) -> int:
+        return len(self._outgoing) if self._fd >= 0 else 0
+
     def send(self, *message: object) -> None:
+        self.send_bytes(pack(message))
+
+    def send_bytes(self, data: bytes) -> None:
         if self._fd >= 0:
             was_waiting = bool(self._outgoing)
-            self._outgoing += pack(message)
+            self._outgoing += data
             if not was_waiting and not self._write():
                 self._loop.watch(self._fd, self._read, self._on_writable)
 

@@ -17,7 +17,7 @@ from fluxres.process import cgroup, tree
 from fluxres.shell import processes
 from fluxres.shell.channel import pack
 from fluxres.shell.loop import Loop
-from fluxres.shell.main import CAUGHT_SIGNALS, Shell
+from fluxres.shell.main import Shell, catch_signals
 from fluxres.shell.tasks import GIVE_UP_S
 
 _GRACE_S = 2.0  # For the processes of a shell that was killed.
@@ -131,12 +131,7 @@ def _remove_mpi_folders(shell_pid: int) -> None:
 def main(broker_fd: int) -> None:
     tree.become_subreaper()
     processes.name_this_process(b"fluxres-fork")
-    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
-        if signal.getsignal(number) == signal.SIG_IGN:  # Tasks would inherit that.
-            signal.signal(number, signal.SIG_DFL)
-    for number in CAUGHT_SIGNALS:
-        signal.signal(number, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    catch_signals()
     cgroup.remove_stale()
     # A path such as a link to /dev/stdout must fail to open, and not lead to the broker's streams.
     with socket.socket(socket.AF_UNIX) as unopenable:

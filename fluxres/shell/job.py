@@ -141,6 +141,9 @@ class Job:
         if self._world:
             self._world.on_message(message)
 
+    def reap(self) -> None:
+        self.tasks.reap()
+
     def _signal(self, number: int) -> None:
         self.on_message(("signal", number))
 

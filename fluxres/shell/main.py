@@ -6,6 +6,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from fluxres.process import tree
 from fluxres.shell import processes
@@ -15,26 +16,43 @@ from fluxres.shell.job import Job
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Message, Plan, Result
 
+if TYPE_CHECKING:
+    from fluxres.shell.guest import GuestJob
+
 CAUGHT_SIGNALS = (*tree.ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD)
 """The fork server catches these, and its shells inherit that. A task gets the defaults at exec."""
+
+
+def catch_signals() -> None:
+    """For a process that is to be a shell, or to fork shells."""
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:  # Tasks would inherit that.
+            signal.signal(number, signal.SIG_DFL)
+    for number in CAUGHT_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 class Shell:
     def __init__(self, broker_fd: int, listener_fd: int, umask: int) -> None:
         self._loop, self._umask = Loop(), umask
-        self._job: Job | None = None
-        self._takes_jobs = True
+        self._job: Job | GuestJob | None = None
+        self._takes_jobs, self._is_guests = True, False
         first, listener = Channel(self._loop, broker_fd), _Listener(self._loop, listener_fd)
+        self._first = first
         self._broker = BrokerLink(first, listener, self._loop, time, self._on_message)
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         self._loop.watch(self._signals, self._on_signals)
 
-    def serve(self) -> int:
+    def serve(self, only: Plan | None = None) -> int:
         tree.become_subreaper()
         processes.name_this_process(processes.SHELL_NAME)
         try:
-            while self._takes_jobs or self._job:
+            if only:  # A guest's shell takes no plan from its broker.
+                self._is_guests, self._takes_jobs = True, False
+                self._start(only)
+            while self._takes_jobs or self._job or (self._is_guests and self._first.unsent_bytes):
                 self._loop.turn()
         except Exception:
             import traceback
@@ -44,15 +62,23 @@ class Shell:
         return 0
 
     def _on_message(self, message: Message) -> None:
-        if message[0] == "start":
-            self._job = Job(self._loop, Plan.unpack(message[1]), self._broker.send, self._on_done)
-            self._job.start()
+        if message[0] == "start" and not self._is_guests:
+            self._start(Plan.unpack(message[1]))
         elif message[0] == "closed":
             self._takes_jobs = False
             if self._job:
                 self._job.fail("node-failure", message[1])
         elif self._job:
             self._job.on_message(message)
+
+    def _start(self, plan: Plan) -> None:
+        if plan.guest:
+            from fluxres.shell.guest import GuestJob  # Other jobs do not pay for its imports.
+
+            self._job = GuestJob(self._loop, plan, self._broker.send, self._on_done)
+        else:
+            self._job = Job(self._loop, plan, self._broker.send, self._on_done)
+        self._job.start()
 
     def _on_signals(self) -> None:
         numbers = os.read(self._signals, 4096)
@@ -62,7 +88,7 @@ class Shell:
                 note = f"its shell got {signal.Signals(number).name}"
                 self._job.fail("node-failure", note, number)
         if self._job:
-            self._job.tasks.reap()
+            self._job.reap()
 
     def _on_done(self, result: Result) -> None:
         self._job = None

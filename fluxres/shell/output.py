@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fluxres.shell.files import DefaultFile, OutputFile, Sink
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Plan, StreamPlan, TaskPlan
-from fluxres.shell.spool import WINDOW_BYTES, KeptSpool, Spool
+from fluxres.shell.spool import WINDOW_BYTES, KeptSpool, RelayedSpool, Spool
 from fluxres.wire.jobio import STDERR, STDOUT
 
 _CHUNK_BYTES = 2**16  # Also the longest line that is kept whole.
@@ -70,7 +70,7 @@ class Output:
         self._on_progress, self._on_error = on_progress, on_error
         self._files: dict[str, OutputFile] = {}
         self._default: DefaultFile | None = None
-        self._spool: Spool | None = None
+        self._spool: Spool | RelayedSpool | None = None
         self._kept: KeptSpool | None = None
         self._pipes: set[_Pipe] = set()
         self._paused: set[_Pipe] = set()
@@ -98,6 +98,8 @@ class Output:
                 self.shared[stream] = self._open_file(plan.path, flags)
             elif plan.target == "default":
                 self.shared[stream] = self._default = self._default or self._make_default()
+            elif not self._plan.spool_path:
+                self.shared[stream] = self._spool = self._spool or RelayedSpool(self._tell_broker)
             elif self._plan.keep_bytes:
                 self.shared[stream] = self._kept = self._kept or self._make_kept()
             else:

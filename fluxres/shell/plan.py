@@ -79,6 +79,15 @@ class MpiPlan(NamedTuple):
     name: str = ""  # Of the world. The first shell makes it up, and only the job knows it.
 
 
+class GuestPlan(NamedTuple):
+    """For a job that runs as another user than the broker. `guest` says how."""
+
+    userid: int
+    signed: str  # The job's request. It is empty in an instance that runs as root.
+    imp_socket: str
+    order: bytes  # What that user's shell makes its own plan from.
+
+
 class Plan(NamedTuple):
     job_id: int
     size: int  # The number of tasks in the whole job.
@@ -98,7 +107,7 @@ class Plan(NamedTuple):
     streams: Sequence[StreamPlan]
     default_path: str
     default_is_ours: bool  # Whether an earlier attempt of the job chose `default_path`.
-    spool_path: str
+    spool_path: str  # Empty if the output for a client goes to another shell, as a guest's does.
     keep_bytes: int  # If it is not 0, the spool keeps this much of each stream, and paces no task.
     tmpdir: str  # Empty for none.
     files: Sequence[tuple[str, int, bytes]]  # For the tmpdir: name, permissions and data.
@@ -110,6 +119,7 @@ class Plan(NamedTuple):
     cpus: Sequence[int] = ()  # Those that the job is confined to, if it is.
     other_gpus: Sequence[str] = ()  # The device files that it is kept from.
     oom_adjust: int | None = None
+    guest: GuestPlan | None = None
 
     @classmethod
     def unpack(cls, fields: Message) -> "Plan":
@@ -119,6 +129,7 @@ class Plan(NamedTuple):
             streams=[StreamPlan(*stream) for stream in plan.streams],
             link=LinkPlan(*plan.link),
             mpi=plan.mpi and MpiPlan(*plan.mpi),
+            guest=plan.guest and GuestPlan(*plan.guest),
         )
 
 

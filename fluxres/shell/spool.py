@@ -9,11 +9,12 @@ import os
 import re
 from collections.abc import Callable
 
-from fluxres.wire.jobio import STDERR, STDOUT, pack_output
+from fluxres.wire.jobio import OUTPUT_HEADER, STDERR, STDOUT, pack_output
 
 SEGMENT_BYTES = 4 * 2**20
 WINDOW_BYTES = 2**20  # How far the tasks may run ahead of a client that is reading.
 
+_RELAYED_BYTES = 2**18
 _SEGMENT_NAME = re.compile(r"([0-9]+)-([0-9.]+)\.output\.([0-9]+)")
 _STREAM_NAMES = {STDOUT: "stdout", STDERR: "stderr"}
 
@@ -109,3 +110,22 @@ class KeptSpool:
                     f"{_STREAM_NAMES[stream]}: {written - self._limit_bytes} bytes truncated"
                 )
         self._spool.close()
+
+
+class RelayedSpool:
+    """In a guest's shell, which may not write to the broker's folder: `guest` writes the spool."""
+
+    def __init__(self, tell_broker: Callable[..., None]) -> None:
+        self.allowed_bytes, self._size, self._tell_broker = WINDOW_BYTES, 0, tell_broker
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= self.allowed_bytes
+
+    def write(self, stream: int, task: int, data: bytes) -> None:
+        for start in range(0, len(data), _RELAYED_BYTES):
+            self._size += OUTPUT_HEADER.size + len(piece := data[start : start + _RELAYED_BYTES])
+            self._tell_broker("output", stream, task, piece)
+
+    def close(self) -> None:
+        pass

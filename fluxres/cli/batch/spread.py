@@ -18,6 +18,7 @@ from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.batch.child import address_toward_parent
 from fluxres.client import Client
+from fluxres.client.jobs.submit import signing_if_asked
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
 from fluxres.config.table import load_config
@@ -45,7 +46,9 @@ def launch_brokers(
         "command": [sys.executable, "-P", "-m", __name__],
         "environment": {**os.environ, INVITATION: json.dumps(invitation)},
     }
-    client.rpc("job-manager.launch", request)
+    system = {"cwd": "/", "environment": request["environment"]}
+    jobspec = {"tasks": [{"command": request["command"]}], "attributes": {"system": system}}
+    signing_if_asked(client, "job-manager.launch", request, jobspec)
     parent = parent._replace(first=1)
     return Settings(
         site, len(hosts), CUSTOM, len(hosts), endpoints=endpoints, parent=parent, level=level

@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import math
+import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from fluxres.model.templates import NODE_VALUES, TASK_VALUES, values_in
 from fluxres.wire import jobio
 from fluxres.wire.message import Json
 
+_POLL_FILE_S = 0.5
 _TAKE_TURNS_S = 0.05
 
 
@@ -134,6 +137,11 @@ class _Output:
             payload = stream.next(_TAKE_TURNS_S if len(self._sources) > 1 else None)
         except FileNotFoundError:  # The node holds no output of this job.
             payload = None
+        except PermissionError:
+            if not path:
+                raise
+            yield from self._read_here(path)
+            payload = None
         if payload is None:
             del self._sources[path]
             return
@@ -143,6 +151,19 @@ class _Output:
             yield Chunk(self._sources[path], None, payload)
         else:
             yield from map(Chunk._make, jobio.unpack_output(payload))
+
+    def _read_here(self, path: str) -> Iterator[Chunk]:
+        """No broker reads a file for a guest, so this must be on a file system that is shared."""
+        place, is_over = self._place(path), False
+        while not is_over:
+            is_over = self._row_if_over() is not None
+            if os.path.isfile(path):
+                with open(path, "rb") as file:
+                    file.seek(self._offsets.get(place, 0))
+                    while data := file.read(2**18):
+                        self._offsets[place] = file.tell()
+                        yield Chunk(self._sources[path], None, data)
+            time.sleep(0 if is_over else _POLL_FILE_S)
 
     def _row_if_over(self) -> Json | None:
         """The job's row, if this attempt is known to have ended."""

@@ -5,6 +5,7 @@ import os
 from fluxres.client.blocking import Client
 from fluxres.client.jobs import options as read
 from fluxres.client.jobs.options import Options
+from fluxres.wire.errors import facts_of
 from fluxres.wire.message import Json
 
 
@@ -25,5 +26,21 @@ def submit_jobspec(client: Client, jobspec: Json, options: Options, **more: obje
     if more.get("keep") and not more.get("stdin"):  # Such a job's tasks would wait for input.
         shell = jobspec["attributes"]["system"].setdefault("shell", {}).setdefault("options", {})
         shell.setdefault("input", {"stdin": {"type": "file", "path": os.devnull}})
-    reply = client.rpc("job-manager.submit", {"jobspec": jobspec} | submission_keys(options) | more)
+    request = {"jobspec": jobspec} | submission_keys(options) | more
+    reply = signing_if_asked(client, "job-manager.submit", request, jobspec)
     return range(reply["id"], reply["id"] + reply["count"])
+
+
+def signing_if_asked(client: Client, topic: str, request: Json, jobspec: Json) -> Json:
+    """Only a guest's request must be signed, and only where the instance does not run as root."""
+    try:
+        return client.rpc(topic, request)
+    except PermissionError as error:
+        if not facts_of(error).get("needs_signature"):
+            raise
+    from fluxres.imp.signatures import sign
+    from fluxres.model.signature import SignedJobs, pack_jobs
+
+    signed = sign(pack_jobs(SignedJobs(jobspec, request.get("cc", ""), request.get("items"))))
+    emptied: Json = {"jobspec": {}, "items": None} if "jobspec" in request else {}
+    return client.rpc(topic, request | emptied | {"signed": signed})

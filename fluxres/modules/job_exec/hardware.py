@@ -42,7 +42,7 @@ class Hardware:
             self._finding = self._context.spawn(self._find_in_time())
         return self._finding
 
-    @rpc(Cpus)
+    @rpc(Cpus, guests=True)
     async def cpus(self, _: Cpus) -> Devices:
         await asyncio.shield(self.find())
         return self.devices

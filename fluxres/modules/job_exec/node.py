@@ -10,6 +10,7 @@ from functools import partial
 
 from fluxres.broker.module import Context, Request, rpc
 from fluxres.client.reconnect import Retry
+from fluxres.config.access import imp_socket
 from fluxres.config.jobs import job_settings
 from fluxres.messages.exec import CloseInput, FindInputMark, InputMark, Key, Prepare, Resize, Settle
 from fluxres.model.errors import InputError, describe
@@ -20,6 +21,7 @@ from fluxres.modules.job_exec.hardware import Hardware
 from fluxres.modules.job_exec.kept import KeptOutput
 from fluxres.modules.job_exec.links import link_plan
 from fluxres.modules.job_exec.output import Outputs
+from fluxres.modules.job_exec.owners import Owners
 from fluxres.modules.job_exec.planning import NodeFacts
 from fluxres.modules.job_exec.protocol import Audit, CheckNeverBegan, HeldRun, Progress, Watch
 from fluxres.modules.job_exec.recent import RecentSet
@@ -40,7 +42,8 @@ class Node:
         # Whether a later broker could find this one's shells.
         self._may_restart = context.tree.is_system_instance and not settings.has_temporary_rundir
         kept = KeptOutput(f"{context.statedir}/output-{rank}")
-        self.outputs = Outputs(folder, kept, self._is_running)
+        self._owners = Owners(context.client)
+        self.outputs = Outputs(folder, kept, self._is_running, self._owners)
         self._shells = ShellPool(folder, forker, self._patience_s)
         self._host = Host(rank, clock, self._shells, self.outputs, self._warn, self._may_restart)
         self._continuity = Continuity(folder, clock, is_kept=self._may_restart)
@@ -133,6 +136,7 @@ class Node:
             settings.site.config.get("exec", {}).get(
                 "sdexec-constrain-resources", self._may_restart
             ),
+            imp_socket(settings.site.config),
         )
 
     def _may_start(self, watch: Watch) -> bool:
@@ -221,7 +225,7 @@ class Node:
         with contextlib.suppress(OSError):  # The first job will fail, and say why.
             self._shells.prepare()
 
-    @rpc("input")
+    @rpc("input", guests=True)
     async def input(self, request: Request) -> None:
         try:
             key, offset, data, number = jobio.unpack_input(request.message.payload or b"")
@@ -229,18 +233,22 @@ class Node:
             raise OSError(errno.EPROTO, "exec.input: the payload is too short") from None
         if len(data) > jobio.MAX_INPUT_BYTES:
             raise InputError(f"send up to {jobio.MAX_INPUT_BYTES} bytes of input at a time")
+        await self._owners.check(key, request)
         await self._run_of(key).feed(offset, data, number)
 
-    @rpc(FindInputMark)
-    def input_mark(self, request: FindInputMark) -> InputMark:
-        return self._run_of(request.key).input_mark
+    @rpc(FindInputMark, guests=True)
+    async def input_mark(self, query: FindInputMark, request: Request) -> InputMark:
+        await self._owners.check(query.key, request)
+        return self._run_of(query.key).input_mark
 
-    @rpc(CloseInput)
-    async def close_input(self, request: CloseInput) -> None:
-        await self._run_of(request.key).close_input(request.tasks)
+    @rpc(CloseInput, guests=True)
+    async def close_input(self, order: CloseInput, request: Request) -> None:
+        await self._owners.check(order.key, request)
+        await self._run_of(order.key).close_input(order.tasks)
 
-    @rpc(Resize)
-    def resize(self, resize: Resize) -> None:
+    @rpc(Resize, guests=True)
+    async def resize(self, resize: Resize, request: Request) -> None:
+        await self._owners.check(resize.key, request)
         size = (min(count, 2**16 - 1) for count in (resize.rows, resize.columns))
         self._run_of(resize.key).send("resize", *size)
 

@@ -9,10 +9,11 @@ from collections.abc import AsyncGenerator, Callable
 from functools import partial
 
 from fluxres.broker.changed import Changed
-from fluxres.broker.module import stream
+from fluxres.broker.module import Request, stream
 from fluxres.messages.exec import Key, Output, Read
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.modules.job_exec.kept import KeptOutput
+from fluxres.modules.job_exec.owners import Owners
 from fluxres.shell.spool import SEGMENT_BYTES, WINDOW_BYTES, segment_path, spool_name, spool_sizes
 from fluxres.wire.jobio import OUTPUT_HEADER
 
@@ -146,7 +147,10 @@ class PacedSpool:
 class Outputs:
     """The spools of this rank, which outlast their runs."""
 
-    def __init__(self, folder: str, kept: KeptOutput, is_running: Callable[[Key], bool]) -> None:
+    def __init__(
+        self, folder: str, kept: KeptOutput, is_running: Callable[[Key], bool], owners: Owners
+    ) -> None:
+        self._owners = owners
         self._folder, self._kept, self._is_running = folder, kept, is_running
         self._spools: dict[Key, PacedSpool | SpoolReader] = {}  # Kept ones only while they grow.
         self._has_adopted = asyncio.Event()
@@ -177,16 +181,17 @@ class Outputs:
         await self._kept.load()
         self._has_adopted.set()
 
-    @stream(Output)
-    async def output(self, request: Output) -> AsyncGenerator[bytes, None]:
-        key, follow = request.key, request.follow
+    @stream(Output, guests=True)
+    async def output(self, query: Output, request: Request) -> AsyncGenerator[bytes, None]:
+        key, follow = query.key, query.follow
+        await self._owners.check(key, request)
         if key not in self._spools:
             await self._has_adopted.wait()
         if (spool := self._spools.get(key)) is None:
             if (size := self._kept.sizes.get(key)) is None:
                 raise OSError(errno.ENOENT, f"this rank keeps no output of job {key[0]}")
             spool, follow = SpoolReader(self._kept.path_of(key), lambda _: None, size), False
-        async with contextlib.aclosing(spool.read(request.offset, follow)) as responses:
+        async with contextlib.aclosing(spool.read(query.offset, follow)) as responses:
             async for response in responses:
                 yield response
 

@@ -46,6 +46,7 @@ class NodeFacts(NamedTuple):
     spool_path: str
     tmpdir: str  # Where a job that needs a folder of its own has it.
     confines: bool = False  # Whether jobs are kept to their cores and GPUs by cgroups.
+    imp_socket: str = ""
 
 
 class Planner:
@@ -68,7 +69,7 @@ class Planner:
         if (count := sum(map(placement.counts.__getitem__, ranks))) > MAX_TASKS_PER_SHELL:
             raise InputError(f"one machine runs up to {MAX_TASKS_PER_SHELL} of them, not {count}")
         parts, options = [placement.part(rank) for rank in ranks], spec.options
-        is_limited = spec.demand.memory_bytes and not start.brokers
+        is_limited = spec.demand.memory_bytes and (start.is_guests or not start.brokers)
         has_peers = len(placement.ranks) > 1 and not node.runs_all_ranks
         link = node.make_link() if has_peers else LinkPlan()
         if has_peers and parts[0].number:
@@ -78,7 +79,7 @@ class Planner:
         mpi = None if start.brokers else plan_mpi(spec, placement, parts)
         environment = _environment(start.environment)
         binding = Binding(options, node.cpus_of_core, node.gpus, environment, start.brokers)
-        if node.confines and not (start.brokers or node.runs_all_ranks):
+        if (start.is_guests or (node.confines and not start.brokers)) and not node.runs_all_ranks:
             binding.confine(parts[0].share)
         return Plan(
             job_id=start.key[0],

@@ -15,6 +15,7 @@ from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.size import format_size
+from fluxres.modules.job_exec.guest_order import for_guest
 from fluxres.modules.job_exec.output import Outputs, SpoolReader
 from fluxres.modules.job_exec.planning import NodeFacts, Planner
 from fluxres.modules.job_exec.protocol import Progress, Watch
@@ -136,6 +137,8 @@ class Run:
             planner = Planner(start, facts)
             plan = planner.plan(self._time_left_s())
             self._take_note(start, plan, planner.spec.duration_s)
+            if start.is_guests:
+                plan = for_guest(plan, start, facts)
             note = msgspec.to_builtins(self._note) if self._host.may_restart else None
             self._shell = self._host.shells.start(self.key, note, plan, self._on_message)
         except (OSError, ValueError) as error:

@@ -2,8 +2,9 @@
 
 import errno
 
-from fluxres.broker.context import Config
+from fluxres.broker.context import Context
 from fluxres.broker.module import Request
+from fluxres.modules.job_manager.guest_jobs import GuestJobs
 from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs
 
@@ -13,8 +14,9 @@ def is_own(request: Request, job: Job) -> bool:
 
 
 class Access:
-    def __init__(self, jobs: Jobs, config: Config) -> None:
-        self._jobs, self._config = jobs, config
+    def __init__(self, context: Context, jobs: Jobs) -> None:
+        self._jobs, self._config = jobs, context.config
+        self.guests = GuestJobs(context, jobs)
 
     def is_confined(self, request: Request) -> bool:
         """Whether other users' jobs are hidden from the caller altogether."""
@@ -36,3 +38,12 @@ class Access:
 
     async def find_active(self, job_id: int, request: Request) -> Job:
         return await self._jobs.find_active((await self.find(job_id, request)).id)
+
+    def check_may_change(self, job: Job, request: Request, more_bytes: int = 0) -> None:
+        """For an event that a user may ask for again and again."""
+        self._jobs.check_may_change(job)
+        self.guests.charge(request, more_bytes)
+
+    def check_may_count(self, request: Request) -> None:
+        if self.is_confined(request):
+            raise OSError(errno.EPERM, "only the owner may count jobs: access.private-mode is set")

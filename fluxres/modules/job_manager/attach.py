@@ -15,6 +15,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.pools import environment_of
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.absences import reattach_timeout_s
+from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.info.rows import row_of, tasks_of
 from fluxres.modules.job_manager.job import Attempt, Job, State
 from fluxres.modules.job_manager.jobs import Jobs
@@ -27,13 +28,14 @@ _NUMBERS_PER_ATTEMPT = 2**40
 
 
 class Attachments:
-    def __init__(self, context: Context, jobs: Jobs, presence: Presence) -> None:
+    def __init__(self, context: Context, jobs: Jobs, presence: Presence, access: Access) -> None:
+        self._access = access
         self._client, self._config = context.client, context.config
         self._context, self._jobs, self._presence = context, jobs, presence
 
-    @stream(Attach)
+    @stream(Attach, guests=True)
     async def attach(self, attach: Attach, request: Request) -> AsyncGenerator[News, None]:
-        job = await self._jobs.find(attach.id)
+        job = await self._access.find(attach.id, request)
         is_detached = job.submission.mode == ev.DETACHED
         if attach.output and is_detached and job.state is not State.INACTIVE:
             raise InputError(f"job {job.id} writes its output to a file: it cannot be attached")

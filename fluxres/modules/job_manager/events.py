@@ -43,6 +43,8 @@ class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=T
     mode: str = DETACHED
     stdin: bool = False
     keep: bool = False  # Whether output that has no file is kept, for any number of readers.
+    is_guests: bool = False  # Whether the jobs run as their user, and not as the brokers' user.
+    signed: str = ""  # The digest of a guest's signed request, where the root service needs one.
     name: str = ""  # Empty if the job is called after its program.
     program: str = ""
     queue: str = ""

@@ -66,7 +66,7 @@ class Exceptions:
             raise OSError(errno.ENOENT, f"job {job.id} is inactive: it ended as {job.result}")
         await self._jobs.find_active(job.id)
         if cause.severity:
-            self._jobs.check_may_change(job)
+            self._access.check_may_change(job, request)
         self._raise(job, cause)
         await self._jobs.settled()
 
@@ -76,6 +76,8 @@ class Exceptions:
         jobs = self._jobs_of(order.userid, request, "raise exceptions on")
         jobs = [job for job in jobs if job.state.bit & order.states]
         if not order.dry_run:
+            if cause.severity:
+                self._access.guests.charge(request, len(jobs) * (len(cause.note) + 256))
             await self._jobs.carry_out(self._end_all(jobs, cause))
         return Tally(len(jobs))
 

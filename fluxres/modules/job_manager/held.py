@@ -5,12 +5,14 @@ import math
 from collections.abc import Sequence
 
 from fluxres.broker.clock import Clock
-from fluxres.broker.module import rpc
+from fluxres.broker.module import Request, rpc
 from fluxres.messages.jobs import Launch, Release
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import lifecycle
+from fluxres.modules.job_manager.access import Access
+from fluxres.modules.job_manager.guest_jobs import signature_to_keep
 from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.start import Runs
@@ -20,7 +22,8 @@ _RELEASE_PATIENCE_S = 15.0  # How long a holder may take to give back a job that
 
 
 class HeldJobs:
-    def __init__(self, jobs: Jobs, runs: Runs, clock: Clock) -> None:
+    def __init__(self, jobs: Jobs, runs: Runs, clock: Clock, access: Access) -> None:
+        self._access = access
         self._jobs, self._runs, self._clock = jobs, runs, clock
         self._released: dict[int, int] = {}  # The status that each holder gave.
         self._timers: dict[int, asyncio.TimerHandle] = {}
@@ -86,22 +89,24 @@ class HeldJobs:
         for timer in self._timers.values():
             timer.cancel()
 
-    @rpc(Launch)
-    async def launch(self, launch: Launch) -> None:
-        job = await self._find_held(launch.id)
+    @rpc(Launch, guests=True)
+    async def launch(self, launch: Launch, request: Request) -> None:
+        job = await self._find_held(launch.id, request)
         if job.ending or job.attempts[-1].brokers is not None or not launch.command:
             raise InputError(f"job {job.id} is ending or has brokers, or the command is empty")
-        self._runs.launch(job, launch.command, launch.environment)
+        signed = signature_to_keep(launch.signed, request)
+        self._access.check_may_change(job, request)
+        self._runs.launch(job, launch.command, launch.environment, signed)
 
-    @rpc(Release)
-    async def release(self, release: Release) -> None:
-        job = await self._find_held(release.id)
+    @rpc(Release, guests=True)
+    async def release(self, release: Release, request: Request) -> None:
+        job = await self._find_held(release.id, request)
         self._released[job.id] = release.status % 256
         self._jobs.review_soon(job)
         await self._jobs.until_ended(job)
 
-    async def _find_held(self, job_id: int) -> Job:
-        job = await self._jobs.find_active(job_id)
+    async def _find_held(self, job_id: int, request: Request) -> Job:
+        job = await self._access.find_active(job_id, request)
         if job.submission.mode != ev.HELD or not job.running:
             raise InputError(f"job {job.id} is not an allocation that is held: cancel it")
         return job

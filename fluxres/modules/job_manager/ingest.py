@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -10,14 +9,14 @@ from msgspec.structs import replace
 
 from fluxres.broker.module import Request, rpc
 from fluxres.messages.jobs import Submit, SubmitSigned, Submitted
-from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
 from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Jobspec
-from fluxres.model.signature import unwrap
+from fluxres.model.signature import unpack_jobs
 from fluxres.model.templates import ID_VALUES, values_in
-from fluxres.modules.job_manager import depend
+from fluxres.modules.job_manager import depend, guest_jobs
 from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.blobs import Blobs
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
@@ -29,7 +28,6 @@ from fluxres.modules.job_manager.submission import split_environment, summarize
 from fluxres.modules.job_manager.table import MAX_ACTIVE_JOBS, JobTable
 from fluxres.store.eventlog import Draft
 from fluxres.store.events import Blob
-from fluxres.wire.message import Json
 
 MAX_TASKS = 2**20
 MAX_JOBSPEC_BYTES = 4 * 2**20
@@ -71,17 +69,6 @@ def _shares_output(spec: Jobspec, copies: Sequence[_Copy]) -> bool:
     return shares and len(copies) > 1
 
 
-def _take_cc(jobspec: Json) -> str:
-    """Flux's --cc is a variable. Without it, the copies share one stored environment."""
-    try:
-        environment = jobspec["attributes"]["system"]["environment"]
-        if str(int(environment["FLUX_JOB_CC"]) % 2**31) == environment["FLUX_JOB_CC"]:
-            return str(environment.pop("FLUX_JOB_CC"))
-    except (LookupError, TypeError, ValueError, OverflowError):
-        pass
-    return ""
-
-
 def _too_many() -> OSError:
     text = f"at most {MAX_ACTIVE_JOBS} jobs may be queued or running: submit fewer at once"
     return OSError(errno.EAGAIN, text)
@@ -95,31 +82,40 @@ class Ingest:
         admission: Admission,
         limits: UsageLimits,
         inventory: Inventory,
+        access: Access,
         checks: Sequence[Check],
     ) -> None:
+        self._access, self._guests = access, access.guests
         self._jobs, self._blobs, self._admission, self._limits = jobs, blobs, admission, limits
         self._inventory, self._checks = inventory, checks
         self._next_id = 1  # It runs ahead of the log's while submissions are being stored.
         self._in_flight = 0  # Jobs that have been accepted, and are not in the table yet.
 
-    @rpc(Submit)
+    @rpc(Submit, guests=True)
     async def submit(self, submit: Submit, request: Request) -> Submitted:
+        self._guests.check_may_submit(request)
+        if submit.signed:
+            jobspec, cc, items = unpack_jobs(guest_jobs.read_signed(submit.signed, request).payload)
+            submit = replace(submit, jobspec=jobspec, cc=cc, items=items)
         return await self._accept(submit, request, self._check_fits)
 
     async def _check_fits(self, submission: ev.Submission) -> ev.Submission:
         await self._inventory.check_feasible(submission)
         return submission
 
-    @rpc(SubmitSigned)
+    @rpc(SubmitSigned, guests=True)
     async def submit_signed(self, signed: SubmitSigned, request: Request) -> Submitted:
-        if (claim := unwrap(signed.J)).userid != request.userid:
-            raise OSError(errno.EPERM, f"the request is signed by user {claim.userid}, not by you")
-        try:
-            jobspec = Field(json.loads(claim.payload), "jobspec").expect(dict)
-        except (ValueError, RecursionError):
-            raise InputError("the jobspec is not a JSON object") from None
-        cc, urgency, flags = _take_cc(jobspec), signed.urgency, signed.flags
-        submit = Submit(jobspec, cc, urgency=urgency, keep=True, flags=flags)
+        self._guests.check_may_submit(request)
+        jobspec, cc, items = unpack_jobs(guest_jobs.read_signed(signed.J, request).payload)
+        submit = Submit(
+            jobspec,
+            cc,
+            items,
+            urgency=signed.urgency,
+            keep=True,
+            flags=signed.flags,
+            signed=signed.J,
+        )
         return await self._accept(submit, request, self._check_as_flux)
 
     async def _check_as_flux(self, submission: ev.Submission) -> ev.Submission:
@@ -140,9 +136,12 @@ class Ingest:
         request: Request,
         last_check: Callable[[ev.Submission], Awaitable[ev.Submission]],
     ) -> Submitted:
+        signed = guest_jobs.signature_to_keep(submit.signed, request)
         spec, queue = await self._admission.complete(submit.jobspec, request.userid)
+        self._guests.check_options(submit, spec, request)
         copies = _copies_of(submit)
-        blobs = jobspec, environment = split_environment(submit.jobspec)
+        jobspec, environment = split_environment(submit.jobspec)
+        blobs = [jobspec, environment, *([Blob.of(signed.encode())] if signed else [])]
         if len(jobspec.data) + len(environment.data) > MAX_JOBSPEC_BYTES:
             raise InputError(f"the jobspec is over {MAX_JOBSPEC_BYTES} bytes: trim the environment")
         if submit.mode not in ev.MODES:
@@ -159,33 +158,39 @@ class Ingest:
             mode=submit.mode,
             stdin=submit.keep or (submit.stdin and submit.mode != ev.DETACHED),
             keep=submit.keep,
+            is_guests=guest_jobs.is_guests(request),
+            signed=blobs[2].digest if signed else "",
             shares_output=_shares_output(spec, copies),
         )
         submission = summarize(spec, queue, base)
         check_duration(submission, queue)
         check_size(submission, queue)
-        await self._check(submission)
+        await self._check(submission, request)
         submission = await last_check(submission)
         if len(self._jobs.active) + self._in_flight + submission.count > MAX_ACTIVE_JOBS:
             raise _too_many()
         event = ev.Submit(request.userid, submit.urgency, submit.flags, version=1)
-        with self._limits.making_room(submission, request.userid):
+        with (
+            self._limits.making_room(submission, request.userid),
+            self._guests.making_room(submission, submit, request),
+        ):
             self._in_flight += len(copies)
             outcome = await self._jobs.carry_out(self._store(event, submission, copies, blobs))
         if isinstance(outcome, OSError):
             raise outcome
         return outcome
 
-    async def _check(self, submission: ev.Submission) -> None:
+    async def _check(self, submission: ev.Submission, request: Request) -> None:
         for check in self._checks:
             await check(submission)
         named = [
             id_ for d in submission.dependencies if (id_ := depend.antecedent_of(d)) is not None
         ]
-        if absent := set(named) - {job.id for job in await self._jobs.find_all(named)}:
-            raise InputError(
-                f"dependency: job not found: {self._jobs.no_such_job(min(absent)).strerror}"
-            )
+        try:
+            for id_ in named:
+                await self._access.find(id_, request)
+        except FileNotFoundError as error:
+            raise InputError(f"dependency: job not found: {error.strerror}") from None
         if submission.tasks > MAX_TASKS:
             raise InputError(f"the job has {submission.tasks} tasks, and the limit is {MAX_TASKS}")
 
@@ -238,6 +243,8 @@ class Ingest:
         if not is_whole:
             self._jobs.post(job, ev.Invalidate())
             return
+        if job.submission.is_guests:
+            self._guests.count(job)
         for description in job.submission.dependencies:
             if description not in job.dependencies:
                 self._jobs.post(job, ev.DependencyAdd(description))

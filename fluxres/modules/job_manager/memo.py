@@ -28,6 +28,6 @@ class Memos:
         ):
             limits = f"{MAX_MEMO_BYTES} bytes, nested {_MAX_DEPTH} deep"
             raise InputError(f"a job's memos may have {limits}: note less")
-        self._jobs.check_may_change(job)
+        self._access.check_may_change(job, request)
         self._jobs.post(job, ev.Memo(), memo.memo)
         await self._jobs.settled()

@@ -108,9 +108,9 @@ class JobManager(Module):
     async def _start_parts(self, closing: contextlib.AsyncExitStack) -> None:
         context, jobs, inventory = self.context, self.jobs, self.inventory
         serve, spawn, clock, config = context.serve, context.spawn, context.clock, context.config
-        blobs = Blobs(jobs.log)
+        blobs, access = Blobs(jobs.log), Access(context, jobs)
         queues, admission = serve(Queues(context, jobs, inventory)), Admission(config)
-        priorities = serve(Priorities(context, jobs))
+        priorities = serve(Priorities(context, jobs, access))
         limits = UsageLimits(config, jobs, queues.may_start, priorities.priority_of)
         leases = Leases(context, jobs, inventory, limits.lets_start)
         lingering = serve(LingeringLeases(context, jobs, leases))
@@ -123,7 +123,7 @@ class JobManager(Module):
         cleanups = serve(Cleanups(context, jobs, scripts, allocator))
         allocator.on_alloc.append(prologs.on_alloc)
         runs = Runs(context, jobs, blobs)
-        held = serve(HeldJobs(jobs, runs, clock))
+        held = serve(HeldJobs(jobs, runs, clock, access))
         # Commands outlive a reload of this module, and rank 0 of a system instance.
         may_return = context.tree.is_system_instance or context.tree.online
         patience_s = partial(reattach_timeout_s, context)
@@ -142,7 +142,7 @@ class JobManager(Module):
             leases.check,
             runs.prepare,
         ]
-        ingest = serve(Ingest(jobs, blobs, admission, limits, inventory, checks))
+        ingest = serve(Ingest(jobs, blobs, admission, limits, inventory, access, checks))
         waiters = serve(Waiters(jobs))
 
         def reasons() -> Reasons:
@@ -153,13 +153,15 @@ class JobManager(Module):
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
         serve(Exceptions(jobs, runs, access))
         serve(Memos(jobs, access))
-        serve(Updates(context, jobs, blobs, inventory, allocator, admission, limits, queues))
+        serve(
+            Updates(context, jobs, blobs, inventory, allocator, admission, limits, queues, access)
+        )
         inputs = serve(Inputs(context.client, jobs, access))
         serve(Terminals(context.client, jobs, access, inputs))
-        serve(Attachments(context, jobs, presence))
+        serve(Attachments(context, jobs, presence, access))
         serve(Impacts(context, jobs, allocator, inventory))
-        serve(Listing(jobs, allocator.bookings, config, reasons))
-        serve(JobDetails(jobs, blobs, reasons))
+        serve(Listing(jobs, allocator.bookings, access, reasons))
+        serve(JobDetails(jobs, blobs, access, reasons))
         serve(JobList(jobs, blobs, access, reasons))
         serve(JobInfo(context.client, jobs, blobs, access))
         serve(JobJournal(jobs, blobs))

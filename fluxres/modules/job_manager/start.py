@@ -46,6 +46,7 @@ class _Run:
     is_over: bool = False  # For those too.
     abandoned: IdSet = EMPTY
     environment: str = ""  # JSON, for those brokers. It has their key, and so is never stored.
+    signed: str = ""  # Their command and that environment, as a guest has signed them.
 
     @property
     def key(self) -> msg.Key:
@@ -108,10 +109,10 @@ class Runs:
             (run := self._runs.get(job.id)) is not None and run.may_have_begun and not run.is_over
         )
 
-    def launch(self, job: Job, command: list[str], environment: Json) -> None:
+    def launch(self, job: Job, command: list[str], environment: Json, signed: str) -> None:
         self._jobs.post(job, ev.Launch(command))
         if run := self._run_of(job):
-            run.environment = json.dumps(environment)
+            run.environment, run.signed = json.dumps(environment), signed
 
     def end_brokers(self, job: Job) -> None:
         if run := self._run_of(job):
@@ -194,6 +195,9 @@ class Runs:
         try:
             jobspec = await self._blobs.read(submission.jobspec)
             environment = run.environment or await self._blobs.read(submission.environment)
+            signed = run.signed
+            if submission.signed and not run.attempt.brokers:
+                signed = await self._blobs.read(submission.signed)
         except OSError as error:
             lifecycle.fail(self._jobs, job, "exec", describe(error))
             if self._runs.get(job.id) is run and job.running:
@@ -226,6 +230,8 @@ class Runs:
             append=bool(outputs) or submission.appends or self._outputs.is_opened(job),
             default_path=outputs[-1].default_path if outputs else "",
             brokers=run.attempt.brokers is not None,
+            is_guests=submission.is_guests,
+            signed=signed,
             resume=run.may_have_begun,
         )
         self._orders.append(start)
@@ -234,7 +240,7 @@ class Runs:
         self._send_changes(run)
         if run.abandoned:
             self._order(msg.Abandon(run.key, run.abandoned))
-        return len(jobspec) + len(environment)
+        return len(jobspec) + len(environment) + len(signed)
 
     def _on_report(self, report: msg.Report) -> None:
         if isinstance(report, msg.Leftover):

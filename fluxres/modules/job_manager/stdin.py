@@ -33,6 +33,7 @@ class _Input:
     rank: int
     mark: exec_msg.InputMark | None = None  # Its node is asked first: this module may be new.
     closed: IdSet = EMPTY  # The tasks whose input has ended before the others'.
+    has_ended: bool = False
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -94,6 +95,9 @@ class Inputs:
         is_for_all = tasks is None or everyone <= tasks | fed.closed
         if data and not is_for_all:
             raise InputError("input goes to every task that reads any: end the others' first")
+        if data and fed.has_ended:
+            raise OSError(errno.EROFS, f"the input of job {job.id} has been ended already")
+        fed.has_ended |= is_last and is_for_all
         if is_last and tasks is not None:
             fed.closed |= tasks
         try:

@@ -1,5 +1,6 @@
 """Changes to a job after its submission: its urgency, its time limit, its queue and its name."""
 
+import errno
 import json
 
 from msgspec.structs import replace
@@ -13,7 +14,9 @@ from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError
 from fluxres.model.jobspec import decode_jobspec
 from fluxres.modules.job_manager import events as ev
+from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.blobs import Blobs, blob_of
+from fluxres.modules.job_manager.guest_jobs import check_urgency
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Attempt, Job
 from fluxres.modules.job_manager.jobs import Jobs
@@ -38,7 +41,9 @@ class Updates:
         admission: Admission,
         limits: UsageLimits,
         queues: Queues,
+        access: Access,
     ) -> None:
+        self._access = access
         self._config, self._clock = context.config, context.clock
         self._jobs, self._blobs = jobs, blobs
         self._inventory, self._allocator = inventory, allocator
@@ -46,29 +51,33 @@ class Updates:
         self._instance_ends: float | None = None
         inventory.listeners.append(self._follow_instance)
 
-    @rpc(SetUrgency)
+    @rpc(SetUrgency, guests=True)
     async def set_urgency(self, change: SetUrgency, request: Request) -> OldUrgency:
-        job = await self._jobs.find_active(change.id)
+        job = await self._access.find_active(change.id, request)
+        check_urgency(change.urgency, request, job.urgency)
         if job.running or job.exception:
             raise InputError(f"job {job.id} has started: only a job that waits has an urgency")
-        self._jobs.check_writable()
+        self._access.check_may_change(job, request)
         old = job.urgency
         if change.urgency != old:
             self._jobs.post(job, ev.Urgency(change.urgency, request.userid))
         await self._jobs.settled()
         return OldUrgency(old)
 
-    @rpc(Update)
+    @rpc(Update, guests=True)
     async def update(self, update: Update, request: Request) -> None:
         if (changes := update.updates) == Changes():
             raise InputError("there is nothing to update: give a duration, a queue or a name")
         while True:  # Another request may change the job while this one reads and checks.
-            job = await self._jobs.find_active(update.id)
+            job = await self._access.find_active(update.id, request)
             old = job.submission
             new, blob = await self._updated(job, changes, by_owner=request.is_owner)
             if (job := await self._jobs.find_active(update.id)).submission is old:
                 break
-        self._jobs.check_writable()
+        self._access.check_may_change(job, request, len(blob.data))
+        is_longer = not 0 < new.duration_s <= (old.duration_s or new.duration_s)
+        if job.running and new.duration_s != old.duration_s and is_longer and not request.is_owner:
+            raise OSError(errno.EPERM, "only the owner may give more time to a job that runs")
         if job.ending:
             raise InputError(f"job {job.id} is ending: {job.ending.note}")
         if job.running and new.queue != old.queue:

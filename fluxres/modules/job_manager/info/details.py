@@ -1,11 +1,13 @@
 """All that is known of one job: its jobspec, its resources, its usage and its eventlog."""
 
-import json
 from collections.abc import AsyncGenerator, Callable
 
-from fluxres.broker.module import rpc, stream
+from fluxres.broker.module import Request, rpc, stream
 from fluxres.messages.jobs import Attempt, Details, Entries, Eventlog, Lookup
+from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.info import guests
+from fluxres.modules.job_manager.info.feed import entry_of
 from fluxres.modules.job_manager.info.reasons import Reasons
 from fluxres.modules.job_manager.info.rows import tasks_of
 from fluxres.modules.job_manager.job import State
@@ -13,22 +15,21 @@ from fluxres.modules.job_manager.jobs import Jobs
 
 
 class JobDetails:
-    def __init__(self, jobs: Jobs, blobs: Blobs, reasons: Callable[[], Reasons]) -> None:
+    def __init__(
+        self, jobs: Jobs, blobs: Blobs, access: Access, reasons: Callable[[], Reasons]
+    ) -> None:
+        self._access = access
         self._jobs, self._blobs, self._reasons = jobs, blobs, reasons
 
-    @rpc(Lookup)
-    async def lookup(self, lookup: Lookup) -> Details:
-        job = await self._jobs.find(lookup.id)
-        digest = job.submission.jobspec  # Formats 1 and 2 did not keep an ended job's jobspec.
-        jobspec = json.loads(await self._blobs.read(digest)) if digest else {}
-        if lookup.environment and jobspec:
-            environment = json.loads(await self._blobs.read(job.submission.environment))
-            jobspec["attributes"]["system"]["environment"] = environment
+    @rpc(Lookup, guests=True)
+    async def lookup(self, lookup: Lookup, request: Request) -> Details:
+        job = await self._access.find(lookup.id, request)
+        jobspec = await self._blobs.document(job.submission, environment=lookup.environment)
         attempts, is_waiting = job.attempts, job.state < State.RUN
         last = attempts[-1] if attempts else None
         outcome = last.outcome if last and not is_waiting else None
         return Details(
-            row=self._reasons().row_of(job),
+            row=guests.row_for(request, job, self._reasons().row_of(job)),
             mode=job.submission.mode,
             takes_input=job.submission.keep and job.state is not State.INACTIVE,
             jobspec=jobspec,
@@ -44,18 +45,18 @@ class JobDetails:
             ],
         )
 
-    @stream(Eventlog)
-    async def eventlog(self, request: Eventlog) -> AsyncGenerator[Entries, None]:
+    @stream(Eventlog, guests=True)
+    async def eventlog(self, query: Eventlog, request: Request) -> AsyncGenerator[Entries, None]:
         """Only events that are on disk are told."""
-        job, told = await self._jobs.find(request.id), request.skip
+        job, told = await self._access.find(query.id, request), query.skip
         while True:
             change = self._jobs.watch(job)
             has_ended = job.state is State.INACTIVE
-            await (self._jobs.log.stored() if request.follow else self._jobs.settled())
+            await (self._jobs.log.stored() if query.follow else self._jobs.settled())
             records = await self._jobs.log.read_subject(job.id)
             if len(records) > told:
-                yield Entries([record.to_json() for record in records[told:]])
+                yield Entries([entry_of(record) for record in records[told:]])
                 told = len(records)
-            if has_ended or not request.follow:
+            if has_ended or not query.follow:
                 return
             await change.wait()

@@ -1,12 +1,11 @@
-"""What guests see of jobs: no command, and no text that a program or a provider wrote."""
+"""What guests see of others' jobs: no command, and no text that a program or a provider wrote."""
 
-import errno
 import re
 
-from fluxres.broker.context import Config
 from fluxres.broker.module import Request
 from fluxres.messages.jobs import Row
-from fluxres.modules.job_manager.job import Job
+from fluxres.modules.job_manager.access import is_own
+from fluxres.modules.job_manager.job import Job, State
 
 # The reasons that hold only our own words and figures, as far as they match.
 _PUBLIC_REASON = re.compile(
@@ -15,18 +14,29 @@ _PUBLIC_REASON = re.compile(
 )
 
 
-def check_may_list(request: Request, config: Config) -> None:
-    """In private mode a guest sees only their own jobs, and guests cannot submit any."""
-    if not request.is_owner and config.settings.allows("private-mode"):
-        raise OSError(errno.EPERM, "only the owner may see jobs here: access.private-mode is set")
-
-
 def public_name(job: Job) -> str:
     """A job's name may have been made from its command, or from its line in a sweep."""
     return "" if "{}" in job.submission.name or not job.submission.name else job.name
 
 
 def public_row(job: Job, row: Row) -> Row:
-    reason = _PUBLIC_REASON.match(row.reason)
-    row.name, row.item, row.reason = public_name(job), None, reason[0].rstrip() if reason else ""
+    row.name, row.item, row.reason = public_name(job), None, _public_reason(row.reason)
     return row
+
+
+def name_for(request: Request, job: Job) -> str:
+    return job.name if is_own(request, job) else public_name(job)
+
+
+def row_for(request: Request, job: Job, row: Row) -> Row:
+    """What a job waits for may repeat a provider's error, even for the job's own user."""
+    if not is_own(request, job):
+        return public_row(job, row)
+    if not request.is_owner and job.submission.pools and job.state < State.RUN:
+        row.reason = _public_reason(row.reason)
+    return row
+
+
+def _public_reason(reason: str) -> str:
+    found = _PUBLIC_REASON.match(reason)
+    return found[0].rstrip() if found else ""

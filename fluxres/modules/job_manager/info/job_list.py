@@ -5,6 +5,7 @@ import errno
 import math
 import re
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
 
 from fluxres.broker.module import Request, rpc, stream
 from fluxres.messages import jobinfo as msg
@@ -53,9 +54,7 @@ class JobList:
         self, job: Job, names: list[str], reasons: Reasons, request: Request
     ) -> Json:
         row, is_public = reasons.row_of(job), not is_own(request, job)
-        attrs = attrs_of(
-            job, guests.public_row(job, row) if is_public else row, is_public=is_public
-        )
+        attrs = attrs_of(job, guests.row_for(request, job, row), is_public=is_public)
         if names and names[-1] in FROM_JOBSPEC and not is_public:
             with contextlib.suppress(OSError):  # The job has been purged since it was found.
                 spec = await self._blobs.jobspec(job.submission)
@@ -66,13 +65,10 @@ class JobList:
     async def list_(
         self, query: msg.ListJobs, request: Request
     ) -> AsyncGenerator[msg.JobPage, None]:
-        def name_of(job: Job) -> str:
-            return job.name if is_own(request, job) else guests.public_name(job)
-
         names, constraint = _chosen(query.attrs), query.constraint or {}
         if self._access.is_confined(request):
             constraint = {"and": [{"userid": [request.userid]}, constraint]}
-        match = Matcher(name_of).compile(Field(constraint, "constraint"))
+        match = Matcher(partial(guests.name_for, request)).compile(Field(constraint, "constraint"))
         await self._jobs.settled_or_slow()
         left, version, reasons = query.max_entries or 2**63, 1, self._reasons()
         async with contextlib.aclosing(self._candidates(match, query.since)) as pages:

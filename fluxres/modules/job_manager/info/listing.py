@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from itertools import islice
-from operator import attrgetter
 
-from fluxres.broker.context import Config
+from msgspec.structs import replace
+
 from fluxres.broker.module import Request, rpc, stream
 from fluxres.messages import jobs as msg
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
+from fluxres.modules.job_manager.access import Access, is_own
 from fluxres.modules.job_manager.info import guests, waiting
 from fluxres.modules.job_manager.info.reasons import Reasons
 from fluxres.modules.job_manager.info.search import Search
@@ -21,28 +23,28 @@ from fluxres.wire.message import Json
 
 MAX_WAITED = 1_000_000
 
-_DISK_PATIENCE_S = 2.0  # A listing waits this long for its facts to reach a disk that hangs.
-
 
 class Listing:
     def __init__(
-        self, jobs: Jobs, bookings: Bookings, config: Config, reasons: Callable[[], Reasons]
+        self, jobs: Jobs, bookings: Bookings, access: Access, reasons: Callable[[], Reasons]
     ) -> None:
-        self._jobs, self._bookings, self._config, self._reasons = jobs, bookings, config, reasons
+        self._jobs, self._bookings, self._access, self._reasons = jobs, bookings, access, reasons
 
     def _row_maker(self, request: Request) -> Callable[[Job], msg.Row]:
-        guests.check_may_list(request, self._config)
         row_of = self._reasons().row_of
-        return row_of if request.is_owner else lambda job: guests.public_row(job, row_of(job))
+        return row_of if request.is_owner else lambda job: guests.row_for(request, job, row_of(job))
 
     @stream(msg.List, guests=True)
     async def list_(self, query: msg.List, request: Request) -> AsyncGenerator[msg.Rows, None]:
         row_of = self._row_maker(request)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_DISK_PATIENCE_S):
-                await self._jobs.settled()
-        name_of = attrgetter("name") if request.is_owner else guests.public_name
-        async for jobs in Search(self._jobs, query, name_of).pages():
+        await self._jobs.settled_or_slow()
+        if self._access.is_confined(request):
+            for job_id in query.ids or ():
+                await self._access.find_listed(job_id, request)
+            if query.userid not in (None, request.userid):
+                return
+            query = replace(query, userid=request.userid)
+        async for jobs in Search(self._jobs, query, partial(guests.name_for, request)).pages():
             yield msg.Rows([row_of(job) for job in jobs])
 
     @stream(msg.Wait, guests=True)
@@ -54,40 +56,44 @@ class Listing:
             raise self._jobs.no_such_job(wait.id if wait.id < 1 else max(wait.id, ids.stop - 1))
         if wait.count > MAX_WAITED:
             raise InputError(f"one request may wait for up to {MAX_WAITED} jobs: name fewer")
+        if is_confined := self._access.is_confined(request):
+            await self._access.find_listed(wait.id, request)
         pages = (waiting.in_order if wait.ordered else waiting.as_they_end)(self._jobs, ids)
         async with contextlib.aclosing(pages):
             async for jobs in pages:
                 await self._jobs.settled()
-                yield msg.Rows([row_of(job) for job in jobs])
+                yield msg.Rows([row_of(j) for j in jobs if not is_confined or is_own(request, j)])
 
     @stream(msg.Watch, guests=True)
     async def watch(self, watch: msg.Watch, request: Request) -> AsyncGenerator[msg.Overview, None]:
         ranks = None if watch.ranks is None else IdSet.parse(watch.ranks, strict=False)
         sent = None
         while True:
-            while (now := self._overview(ranks, watch.rows, self._row_maker(request))) == sent:
+            while (now := self._overview(ranks, watch.rows, request)) == sent:
                 await self._jobs.changed.wait()
                 await asyncio.sleep(max(watch.batch, waiting.MIN_BATCH_S))
             yield (sent := now)
 
-    def _overview(
-        self, ranks: IdSet | None, rows: int, row_of: Callable[[Job], msg.Row]
-    ) -> msg.Overview:
-        jobs, grants = self._jobs, self._bookings.grants
-        held = {id_: grants[id_].ranks for id_ in sorted(jobs.running)}
+    def _overview(self, ranks: IdSet | None, rows: int, request: Request) -> msg.Overview:
+        jobs, grants, row_of = self._jobs, self._bookings.grants, self._row_maker(request)
+        running, active, submitted = sorted(jobs.running), len(jobs.active), jobs.settings.submitted
+        if self._access.is_confined(request):
+            running = [id_ for id_ in running if is_own(request, jobs.running[id_])]
+            submitted = active = self._access.guests.active_jobs(request.userid)
+        held = {id_: grants[id_].ranks for id_ in running}
         if ranks is not None:
             held = {id_: own & ranks for id_, own in held.items() if not own.isdisjoint(ranks)}
         return msg.Overview(
-            queued=len(jobs.active) - len(jobs.running),
+            queued=max(0, active - len(running)),
             running=len(held),
-            submitted=jobs.settings.submitted,
+            submitted=submitted,
             busy=IdSet.union_of(held.values()),
             jobs=[row_of(jobs.running[id_]) for id_ in islice(held, rows)],
         )
 
     @rpc(msg.Stats, guests=True)
     def stats(self, _: msg.Stats, request: Request) -> Json:
-        guests.check_may_list(request, self._config)
+        self._access.check_may_count(request)
         return {
             "active_jobs": len(self._jobs.active),
             "inactive_jobs": self._jobs.settings.inactive,

@@ -1,7 +1,6 @@
 """How many jobs are in each state, and how the others ended: `flux jobs --stats` and `flux top`."""
 
 import asyncio
-import errno
 import math
 from collections import Counter
 from collections.abc import AsyncGenerator
@@ -55,8 +54,7 @@ class Stats:
 
     @rpc(JobStats, guests=True)
     async def stats(self, _: JobStats, request: Request) -> Json:
-        if self._access.is_confined(request):
-            raise OSError(errno.EPERM, "only the owner may count jobs: access.private-mode is set")
+        self._access.check_may_count(request)
         settings = self._jobs.settings
         async with self._counting:
             is_due = self._clock.monotonic() > self._counted_at + _RECOUNT_S

@@ -13,7 +13,7 @@ from fluxres.model.errors import InputError
 from fluxres.model.fairshare import Member, Standing
 from fluxres.model.priority import MAX_PRIORITY
 from fluxres.modules.job_manager import events as ev
-from fluxres.modules.job_manager.info import guests
+from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
 
@@ -21,7 +21,8 @@ _PERIOD_S = 1.0
 
 
 class Priorities:
-    def __init__(self, context: Context, jobs: Jobs) -> None:
+    def __init__(self, context: Context, jobs: Jobs, access: Access) -> None:
+        self._access = access
         self._config, self._clock, self._jobs = context.config, context.clock, jobs
         self._standings: dict[Member, Standing] = {}
         self._now = self._clock.time()  # Ages are as of this time too, until the next period.
@@ -91,8 +92,11 @@ class Priorities:
 
     @rpc(ExplainPriority, guests=True)
     async def explain(self, explain: ExplainPriority, request: Request) -> PriorityFacts:
-        guests.check_may_list(request, self._config)
-        if (job := await self._jobs.find_active(explain.id)).state > State.SCHED:
+        if (
+            job := await self._jobs.find_active(
+                (await self._access.find_listed(explain.id, request)).id
+            )
+        ).state > State.SCHED:
             raise InputError(f"job {job.id} has started: only a job that waits has a priority")
         facts = PriorityFacts(job.id, self.priority_of(job), job.urgency, job.userid)
         if weights := self._config.site.policy.weights:
