@@ -14,10 +14,12 @@ from fluxres import modules
 from fluxres.broker import builtins
 from fluxres.broker.handlers import Method
 from fluxres.config.guests import config_for_guests
+from fluxres.model.signature import cover
+from fluxres.wire.jobio import pack_input
 from tests.cluster.system import System
 from tests.errors import refused
 from tests.instance import PATIENCE_S, run, wait_for
-from tests.modules.job_manager.work import ended, rows
+from tests.modules.job_manager.work import ended, jobspec, rows
 from tests.modules.pool.leasing import await_counts, pool
 from tests.modules.resource.queries import events, reasons
 from tests.shared import needs_flux
@@ -39,6 +41,7 @@ REQUESTS = {
     "attr.get": {"name": "rundir"},
     "attr.list": {},
     "config.get": {},
+    "exec.cpus": {},
     "module.list": {},
     "overlay.status": {},
     "overlay.health": {},
@@ -169,6 +172,7 @@ def test_every_method_that_is_open_to_guests_is_tried():
     assert topics - REQUESTS.keys() - OWN_JOBS_ONLY.keys() == {
         "event.subscribe",
         "event.unsubscribe",
+        "exec.input",
     }
 
 
@@ -189,8 +193,10 @@ def test_only_the_owner_reads_the_secret(site, rank):
 def test_a_guest_cannot_read_or_change_the_job_of_another(site):
     guest = guest_at(site, 1)
     for topic, request in OWN_JOBS_ONLY.items():
-        with refused(errno.EPERM, "another user's|their own"):
+        with refused(errno.EPERM, "another user's|their own|not by you"):
             guest.stream(topic.replace("*", "2"), request).next(PATIENCE_S)
+    with refused(errno.EPERM, "another user's"):
+        guest.rpc_raw("exec.input", pack_input((2, 0.0), 0, b"a"))
 
 
 @as_root
