@@ -128,7 +128,6 @@ class JobManager(Module):
         may_return = context.tree.is_system_instance or context.tree.online
         patience_s = partial(reattach_timeout_s, context)
         presence = Presence(jobs, held, RECOVERY_S if may_return else 0, patience_s)
-        access = Access(jobs, config)
         departures = serve(
             Departures(context, jobs, blobs, access, inventory, allocator, runs, cleanups)
         )
