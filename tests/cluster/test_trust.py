@@ -89,9 +89,11 @@ def test_private_mode_hides_jobs_from_guests(system, stack):
         guest = stack.enter_context(Client(site.uri_of(0)))
     finally:
         os.seteuid(0)
-    assert status(guest)["up"] == "0-1" and rows(site.client()) == []
+    site.cli("submit", "--urgency=hold", "true")
+    assert status(guest)["up"] == "0-1" and len(rows(site.client())) == 1 and rows(guest) == []
+    assert guest.stream("job-manager.watch").next()["queued"] == 0
     with pytest.raises(PermissionError):
-        rows(guest)
+        guest.rpc("job-list.job-stats")
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
