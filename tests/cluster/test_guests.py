@@ -100,6 +100,7 @@ OWN_JOBS_ONLY = {
     "job-manager.attach": {"id": 2},
     "job-manager.cancel": {"ids": [2]},
     "job-manager.eventlog": {"id": 2},
+    "job-manager.give-back": {"id": 2, "ranks": "1"},
     "job-manager.launch": {"id": 2, "command": ["true"], "environment": {}},
     "job-manager.lookup": {"id": 2},
     "job-manager.release": {"id": 2},
@@ -172,7 +173,7 @@ def test_every_method_that_is_open_to_guests_is_tried():
     assert topics - REQUESTS.keys() - OWN_JOBS_ONLY.keys() == {
         "event.subscribe",
         "event.unsubscribe",
-        "exec.input",
+        "job_exec.input",  # Its payload is not JSON.
     }
 
 
