@@ -6,7 +6,7 @@ import pytest
 
 from fluxres.config.site import load_site
 from fluxres.model import InputError
-from fluxres.model.graph import decode_jgf, ranks_under, write_jgf
+from fluxres.model.graph import decode_jgf, draw_tree, ranks_under, write_jgf
 from fluxres.model.graph.groups import groups_in
 from tests.instance import error_line
 from tests.modules.resource.queries import await_status, reasons
@@ -144,3 +144,8 @@ def test_a_reload_moves_a_host_to_another_rack_and_a_rack_can_be_restored(runnin
     for verb, removed in [("remove", "2-3"), ("restore", "")]:
         running.cli("resource", verb, "--under", "new")
         await_status(running.client(), removed=removed)
+
+
+def test_a_node_with_two_feeds_counts_once_in_the_tree(tmp_path):
+    site = site_of(tmp_path, TOPOLOGY)
+    assert "n[0-5]: 6 nodes" in list(draw_tree(site.merged.given, site.graph, {}))[-1]

@@ -1,7 +1,7 @@
 """Report availability, the node-hours lost by reason, the worst nodes and the time to repair.
 
 Each lost hour has one reason. Time in which rank 0 was down is lost on every node. Maintenance
-windows and clean stops are planned, and all else is unplanned. Excluded nodes are not counted.
+windows, rolls and clean stops are planned, and all else is not. Excluded nodes are not counted.
 """
 
 import sys

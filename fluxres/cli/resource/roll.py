@@ -33,7 +33,7 @@ _MODES = {"pause": "paused", "resume": "active", "cancel": "canceled"}
 
 
 def configure(parser: Parser) -> None:
-    help = "ranks (0-3,7) or hosts (n[0-3]), then --, and then the command"
+    help = "ranks (0-3,7), hosts (n[0-3]) or all, then --, and then the command"
     parser.add_rest("words", "TARGETS COMMAND", after=1, help=help)
     add_groups(parser)
     rolling.add_flags(parser)

@@ -30,6 +30,7 @@ class _Branch(NamedTuple):
     detail: str
     children: list["_Branch"]
     noun: str = ""  # If the names are hosts, what to call them, such as "drained node".
+    ranks: IdSet = EMPTY  # Of those hosts. A host that has two power feeds is named under each.
 
 
 def draw_tree(
@@ -82,7 +83,7 @@ def _node_branches(
             assert kind and kind[0] and place, "every rank has a shape and a place"
             noun, detail = f"{label} {place.type}".strip(), _describe(kind[0], kind[1])
             hosts = resources.nodes.hosts_of(ranks)
-            leaves.append((place, _Branch((noun, detail), hosts, detail, [], noun)))
+            leaves.append((place, _Branch((noun, detail), hosts, detail, [], noun, ranks)))
     return leaves
 
 
@@ -147,6 +148,7 @@ def _fold(siblings: list[_Branch]) -> list[_Branch]:
     return [
         group[0]._replace(
             names=Hostlist.join(branch.names for branch in group),
+            ranks=IdSet.union_of(branch.ranks for branch in group),
             children=_fold([child for branch in group for child in branch.children]),
         )
         for group in groups.values()
@@ -156,7 +158,7 @@ def _fold(siblings: list[_Branch]) -> list[_Branch]:
 def _lines(branch: _Branch, lead: str, indent: str, width: int) -> Iterator[str]:
     distinct = branch.names.unique().sorted_by(natural_order)
     if branch.noun:
-        detail = f"{count_of(len(branch.names), branch.noun)} of {branch.detail}"
+        detail = f"{count_of(len(branch.ranks), branch.noun)} of {branch.detail}"
     else:
         total = f"{len(branch.names)} in all" if len(distinct) < len(branch.names) else ""
         detail = ", ".join(filter(None, (branch.detail, total)))

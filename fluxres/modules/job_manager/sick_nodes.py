@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 
 from fluxres.broker.context import Context
@@ -20,6 +21,7 @@ class SickNodes:
         self._context, self._jobs, self._bookings = context, jobs, bookings
         self._suspects = Suspects(os.getuid(), self._ranks_running)
         self._holds: dict[int, asyncio.Task[None]] = {}
+        self._ending: asyncio.Task[None] | None = None
         jobs.on_ended.append(self._on_ended)
 
     def _on_ended(self, job: Job) -> None:
@@ -46,16 +48,21 @@ class SickNodes:
             self._holds.pop(rank).cancel()
         for rank in held - IdSet(self._holds):
             self._holds[rank] = spawn(self._hold(rank))
+        if self._holds and (self._ending is None or self._ending.done()):
+            self._ending = spawn(self._end_holds())
 
     async def _hold(self, rank: int) -> None:
         """The rank is pending for as long as the stream is open, unless the cap leaves no room."""
         async with self._context.client.call_stream(Suspect(rank)) as responses:
             with contextlib.suppress(OSError):
                 await anext(responses)
-            while True:
-                await asyncio.sleep(_LOOK_S)
-                self._suspects.end_holds(self._context.clock.time(), self._is_active)
-                self._act()
+            await asyncio.Future()
+
+    async def _end_holds(self) -> None:
+        while self._holds:
+            await asyncio.sleep(_LOOK_S)
+            self._suspects.end_holds(self._context.clock.time(), functools.cache(self._is_active))
+            self._act()
 
     async def _drain(self, rank: int, count: int, hold: "asyncio.Task[None] | None") -> None:
         reason = f"{count} jobs in a row failed at once here, while the same succeeded elsewhere"

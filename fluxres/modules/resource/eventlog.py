@@ -1,7 +1,7 @@
 """What each event does to the state. Live traffic, replay, recovery and history all use `apply`."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,15 +16,19 @@ from fluxres.modules.resource.state.drains import IMPORTED_ID
 from fluxres.modules.resource.state.inventory import Inventory, Targets, undescribed
 from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
-from fluxres.store import eventlog, jsontext
+from fluxres.store import draft as drafts
+from fluxres.store import jsontext
 from fluxres.store.events import Definition, Event, Json, Record
+
+if TYPE_CHECKING:  # History's worker needs only `apply`, and starts sooner without asyncio.
+    from fluxres.store.eventlog import EventLog
 
 T = TypeVar("T")
 
 _ONLY_IF_SET = ("last_alive", "exclude", "until", "every")
 
-Log = eventlog.EventLog[State]
-Draft = eventlog.Draft[State]
+Log: TypeAlias = "EventLog[State]"
+Draft = drafts.Draft[State]
 
 
 def apply(state: State, record: Record) -> State:

@@ -76,3 +76,11 @@ def test_nor_does_one_that_fails_at_random(share):
 
 def test_one_guest_cannot_drain_a_node_even_on_purpose():
     assert sweep(lambda job, rank: rank == 3, users=(1001,))[0] == []
+
+
+def test_a_broken_sweep_on_a_large_cluster_is_soon_left_alone():
+    asked = []
+    suspects, kind = Suspects(OWNER, lambda kind: asked.append(kind) or IdSet()), Kind(0, "x")
+    for job in range(20_000):
+        suspects.on_failure(kind, job % 40, job, job + 0.01)
+    assert len(asked) <= 20 and not suspects.held

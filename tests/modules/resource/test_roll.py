@@ -109,7 +109,7 @@ def test_a_roll_waits_for_jobs_and_leaves_other_drains(running):
     wait_for(lambda: client.rpc("job-manager.allocated")["R"]["execution"]["R_lite"])
     order(client, "drain", "n2", "bad fan")
     command = "sh", "-c", f"echo ${{FLUXRES_URI##*-}} >>{log}"
-    running.cli("resource", "roll", "--detach", "--reason", "upgrade", "0-2", "--", *command)
+    running.cli("resource", "roll", "--detach", "--reason", "upgrade", "all", "--", *command)
     wait_for(lambda: reasons(client).get("1") == "roll 1: upgrade")
     refusal = running.cli("resource", "roll", "0", "--", "true", check=False)
     assert "roll 1 has 2 nodes to go" in error_line(refusal)

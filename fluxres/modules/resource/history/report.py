@@ -8,7 +8,7 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from fluxres.messages.resource import MAINTENANCE
+from fluxres.messages.resource import MAINTENANCE, ROLL
 from fluxres.model.errors import InputError
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -136,8 +136,8 @@ def report(
 
 
 def _is_planned(cause: str, source: str, reason: str) -> bool:
-    """A maintenance window is planned, and so is a clean stop of rank 0."""
-    return source == MAINTENANCE or (cause, reason, source) == STOPPED
+    """Maintenance windows and rolls are planned, and so is a clean stop of rank 0."""
+    return source in (MAINTENANCE, ROLL) or (cause, reason, source) == STOPPED
 
 
 def _by_reason(rows: list[tuple[float, str, str, str]], top: int) -> list[Json]:

@@ -46,7 +46,9 @@ class Rolls:
         if restarts and not self._context.tree.is_system_instance:
             raise InputError("only the brokers of a system instance come back after a restart")
         request.work.restarts = restarts
-        ranks = resolve(self._log.state.present, request.targets)
+        nodes, word = self._log.state.present, request.targets.strip().lower()
+        is_all = word == "all" and word not in nodes.hosts
+        ranks = nodes.ranks if is_all else resolve(nodes, request.targets)
 
         def decide(draft: Draft) -> Progress:
             steps.start(draft, request, ranks, sender.userid)

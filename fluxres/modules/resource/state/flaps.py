@@ -3,7 +3,6 @@
 A node that is drained and lifted again and again is flapping.
 """
 
-import math
 from typing import NamedTuple
 
 from fluxres.messages.resource import HEALTH
@@ -11,6 +10,8 @@ from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.setops import mover
 from fluxres.modules.resource import events
+
+_OLD_WINDOW_S = 86400.0  # For the events of formats 1 and 2, which name none.
 
 
 class Flaps(NamedTuple):
@@ -27,7 +28,7 @@ class Flaps(NamedTuple):
         """
         if event.source != HEALTH:
             return self.cleared(lifted)
-        since = timestamp - (math.inf if event.flap_window is None else event.flap_window)
+        since = timestamp - (event.flap_window or _OLD_WINDOW_S)
         return Flaps((*(lift for lift in self.lifts if lift[0] > since), (timestamp, lifted)))
 
     def cleared(self, ranks: IdSet) -> "Flaps":
