@@ -7,8 +7,8 @@ import pytest
 from tests.broker.test_credentials import NOBODY
 from tests.cluster.system import timing
 from tests.errors import refused
-from tests.instance import PATIENCE_S, error_line, wait_for
-from tests.modules.job_manager.work import ended, is_alive, row
+from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
+from tests.modules.job_manager.work import ended, is_alive, nodes, row
 from tests.modules.pool.leasing import acquire, await_counts, pool, submit
 
 
@@ -84,3 +84,19 @@ def test_guests_see_pools_and_not_their_providers(system):
     assert pool(guest, "a")["size"] == 1
     with refused(errno.EPERM, "guests may only read"):
         guest.stream("pool.acquire", {"pools": {"a": 1}}).next()
+
+
+def test_after_a_restore_no_fence_repeats_and_the_backups_leases_end(instance, tmp_path, gate):
+    flags, state, saved = (*nodes(), "--conf", "pools.lic.size=1"), tmp_path / "s", tmp_path / "b"
+    with instance(*flags, "--statedir", state) as running:
+        first = submit(client := running.client(), gate.script, cc="1-2", lic=1)
+        gate.await_tasks()
+        fluxres("store", "backup", "--statedir", state, saved)
+        gate.open()
+        assert ended(client, first + 1)[0] == "completed"
+        fence = row(client, first + 1)["lease"]["fence"]
+    client = instance(*flags, "--statedir", saved).client()
+    assert ended(client, first) == ("failed", "the store was restored while it ran")
+    assert ended(client, new := submit(client, lic=1))[0] == "completed"
+    assert row(client, new)["lease"]["fence"] > fence
+    assert row(client, first + 1)["reason"].startswith("is held")
