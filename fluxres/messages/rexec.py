@@ -100,3 +100,21 @@ class Wait(Rpc[Ending]):
     topic = "rexec.wait"
     pid: int
     label: str | None = None
+
+
+class Process(Struct):
+    pid: int
+    cmd: str
+    label: str
+    state: Literal["R", "Z"]  # Z once it has ended, and awaits `rexec.wait`.
+
+
+class Processes(Struct):
+    rank: int
+    procs: list[Process]
+
+
+class List(Rpc[Processes]):
+    """The commands on a rank, for `flux sproc ps`."""
+
+    topic = "rexec.list"

@@ -79,6 +79,8 @@ def test_a_background_command_logs_its_output_and_keeps_its_status(tree, cli, to
     pid = int(started.removeprefix("2: "))
     wait_for(lambda: f"sh[{pid}]: from {tool}" in cli("dmesg", rank=2).stdout)
     assert "label" in cli("exec", "-r2", "--bg", "--label=a", "true", check=False).stderr
+    listed = tree.client().call(rexec.List(), rank=2).procs
+    assert [(one.pid, one.cmd, one.label) for one in listed] == [(pid, "sh", "a")]
     assert cli("exec", "-r2", "--attach", "a", check=False).returncode == 5
     with refused(errno.ESRCH, "runs no command"):
         tree.client().call(rexec.Wait(pid), rank=2)
@@ -92,6 +94,13 @@ def test_nothing_outlives_exec(tree, number, status):
     child.send_signal(number)
     assert child.wait(PATIENCE_S) == status
     wait_for(lambda: has_ended(pid))
+
+
+def test_where_there_are_guests_rank_0_runs_only_its_own_clients_commands(instance):
+    running = instance("--size", 2, "--conf", "access.allow-guest-user=true")
+    assert running.cli("exec", "echo", "hi").stdout == "hi\nhi\n"
+    result = running.cli("exec", "echo", "hi", rank=1, check=False)
+    assert (result.stdout, result.returncode) == ("hi\n", 126) and "--exclude 0" in result.stderr
 
 
 def test_exec_numbers_a_jobs_nodes_from_0(tree):

@@ -15,7 +15,7 @@ from fluxres.broker.overlay.membership import Report
 from fluxres.broker.router import Call, Port, Router, Signal, cost
 from fluxres.model.errors import brief
 from fluxres.model.idset import IdSet
-from fluxres.wire.message import EVENT, REQUEST, RESPONSE, Message
+from fluxres.wire.message import EVENT, REQUEST, RESPONSE, ROLE_LOCAL, Message
 
 MAX_QUEUED_PACKETS = 500_000
 MAX_PACKET_BYTES = 256 * 2**20
@@ -67,6 +67,7 @@ def _unpack_message(fields: Packet) -> Message:
         and (routes is None or (type(routes) is tuple and {*map(type, routes)} <= {str}))
     ):
         raise TypeError("a message's topic, payload or routes have the wrong type")
+    rolemask &= ~ROLE_LOCAL  # That marks what a client of this very broker sent.
     return Message(type_, topic, payload, flags, number, matchtag, routes, userid, rolemask)
 
 

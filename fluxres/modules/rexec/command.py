@@ -6,9 +6,10 @@ import os
 from collections.abc import AsyncGenerator, Mapping
 
 from fluxres.messages.rexec import STREAMS, Command, Io, Response
+from fluxres.model.errors import InputError, quote
 from fluxres.process.watched import Watched
 
-BUFFER_BYTES = 2**20  # For stdin. A line of output that is longer is sent in pieces.
+BUFFER_BYTES = 2**20  # For stdin, by default. A line of output that is longer is sent in pieces.
 
 _READ_BYTES = 2**16
 
@@ -19,14 +20,14 @@ class RunningCommand:
     def __init__(self, command: Command, rank: int) -> None:
         self.command, self.pid = command, 0
         self.status: int | None = None  # Set once it has exited and its output has ended.
-        self._rank = rank
+        self._rank, self._stdin_bytes = rank, _stdin_bytes(command)
         self._queue: asyncio.Queue[Response | OSError | None] = asyncio.Queue(16)
         self._stdin, self._stdin_has_ended = bytearray(), False
         self._stdin_changed = asyncio.Event()
 
     def write(self, data: bytes, *, eof: bool) -> None:
-        if len(self._stdin) + len(data) > BUFFER_BYTES:
-            raise OSError(errno.ENOBUFS, f"stdin holds {BUFFER_BYTES} bytes: wait for add-credit")
+        if len(self._stdin) + len(data) > self._stdin_bytes:
+            raise OSError(errno.ENOBUFS, f"stdin holds {self._stdin_bytes} bytes: wait for credit")
         self._stdin += data
         self._stdin_has_ended |= eof
         self._stdin_changed.set()
@@ -65,7 +66,7 @@ class RunningCommand:
             await self._queue.put(None)  # Wakes the reader.
 
     async def _feed(self, child: Watched) -> None:
-        fd, credit = child.stdin.fileno(), BUFFER_BYTES
+        fd, credit = child.stdin.fileno(), self._stdin_bytes
         while self._stdin or not self._stdin_has_ended:
             if credit:
                 await self._queue.put(Response("add-credit", self.pid, channels={"stdin": credit}))
@@ -102,6 +103,13 @@ class RunningCommand:
                 await self._queue.put(Response("output", self.pid, io=io))
             if not data:
                 return
+
+
+def _stdin_bytes(command: Command) -> int:
+    text = command.opts.get("stdin_BUFSIZE", str(BUFFER_BYTES))
+    if not (text.isdecimal() and len(text) < 9 and int(text) > 0):
+        raise InputError(f"stdin_BUFSIZE is {quote(text)}: write 1 to 99999999 bytes")
+    return int(text)
 
 
 async def _until_ready(fd: int, *, to_write: bool) -> None:

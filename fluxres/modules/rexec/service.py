@@ -13,11 +13,12 @@ from fluxres.broker.module import Context, Module, Request, rpc, stream
 from fluxres.messages import rexec as msg
 from fluxres.model.errors import InputError, quote
 from fluxres.modules.rexec.command import RunningCommand
-from fluxres.process.run import check_command
+from fluxres.process.run import Outcome, check_command
+from fluxres.wire.message import ROLE_LOCAL
 
 MAX_COMMANDS = 128
 
-_OPTIONS = ("stdout_LINE_BUFFER", "stderr_LINE_BUFFER")
+_OPTIONS = ("stdout_LINE_BUFFER", "stderr_LINE_BUFFER", "stdin_BUFSIZE")
 _STDIO_FALLTHROUGH = 1
 
 
@@ -25,6 +26,7 @@ _STDIO_FALLTHROUGH = 1
 class _Background:
     is_waitable: bool
     logger: "asyncio.Task[None] | None"  # It reads the output. None while a client is attached.
+    is_awaited: bool = False
 
 
 class RexecModule(Module):
@@ -38,7 +40,9 @@ class RexecModule(Module):
     @stream(msg.Exec)
     def run(self, ask: msg.Exec, request: Request) -> AsyncGenerator[msg.Response, None]:
         """Not itself a generator, since a write may come before a generator's first step."""
-        command = self._new_command(ask)
+        if ask.flags & msg.WAITABLE:
+            raise InputError("a stream tells its own end, so only a background command is waitable")
+        command = self._new_command(ask, request)
         self._by_request[request.sender, request.message.matchtag] = command
         return self._run(command, ask.flags)
 
@@ -53,8 +57,8 @@ class RexecModule(Module):
             self._forget(command)
 
     @rpc(msg.Exec)
-    async def run_in_background(self, ask: msg.Exec) -> msg.Response:
-        command = self._new_command(ask)
+    async def run_in_background(self, ask: msg.Exec, request: Request) -> msg.Response:
+        command = self._new_command(ask, request)
         command.write(b"", eof=True)
         self._start(command)
         try:
@@ -74,7 +78,8 @@ class RexecModule(Module):
             command.write(ask.io.to_bytes(), eof=ask.io.eof)
 
     @rpc(msg.Kill)
-    def kill(self, ask: msg.Kill) -> None:
+    def kill(self, ask: msg.Kill, request: Request) -> None:
+        self._check_local(request)
         command = self._find(ask.pid, ask.label)
         if not 0 <= ask.signum < signal.NSIG:
             raise InputError(f"{ask.signum} is not a signal's number")
@@ -82,7 +87,8 @@ class RexecModule(Module):
             os.killpg(command.pid, ask.signum)
 
     @stream(msg.Attach)
-    async def attach(self, ask: msg.Attach) -> AsyncGenerator[msg.Response, None]:
+    async def attach(self, ask: msg.Attach, request: Request) -> AsyncGenerator[msg.Response, None]:
+        self._check_local(request)
         command = self._find(ask.pid, ask.label)
         if (background := self._background.get(command)) is None or background.logger is None:
             raise OSError(errno.EBUSY, f"process {command.pid} has a client already")
@@ -101,15 +107,45 @@ class RexecModule(Module):
     @rpc(msg.Wait)
     async def wait(self, ask: msg.Wait) -> msg.Ending:
         command = self._find(ask.pid, ask.label)
-        if command not in self._background or not self._background[command].is_waitable:
+        if (background := self._background.get(command)) is None or not background.is_waitable:
             raise InputError(f"process {command.pid} was not started with --waitable")
-        await asyncio.wait([self._running[command]])
+        if background.is_awaited:
+            raise InputError(f"process {command.pid} is already being waited on")
+        background.is_awaited = True
+        try:
+            await asyncio.wait([self._running[command]])
+        finally:
+            background.is_awaited = False
         self._forget(command)
         if command.status is None:
             raise OSError(errno.ECHILD, f"process {command.pid} was lost: see 'fluxres dmesg'")
         return msg.Ending(command.status)
 
-    def _new_command(self, ask: msg.Exec) -> RunningCommand:
+    @rpc(msg.List)
+    def list_(self, _: msg.List) -> msg.Processes:
+        return msg.Processes(
+            self.rank,
+            [
+                msg.Process(
+                    one.pid,
+                    one.command.cmdline[0],
+                    one.command.label or "",
+                    "R" if one.status is None else "Z",
+                )
+                for one in self._running
+                if one.pid
+            ],
+        )
+
+    def _check_local(self, request: Request) -> None:
+        """Where users share the nodes, one node's broker must not give a shell on the head node."""
+        is_shared = self.context.config.settings.allows("allow-guest-user")
+        if self.rank == 0 and is_shared and not request.message.rolemask & ROLE_LOCAL:
+            text = "with access.allow-guest-user, only rank 0's own clients run commands there"
+            raise OSError(errno.EPERM, f"{text}: log in to it, or add --exclude 0")
+
+    def _new_command(self, ask: msg.Exec, request: Request) -> RunningCommand:
+        self._check_local(request)
         cmd = ask.cmd
         check_command(cmd.cmdline, cmd.env)
         if cmd.channels or cmd.msgchan or ask.local_flags & _STDIO_FALLTHROUGH:
@@ -146,13 +182,15 @@ class RexecModule(Module):
 
     async def _log_output(self, command: RunningCommand, background: _Background) -> None:
         name = f"{os.path.basename(command.command.cmdline[0])}[{command.pid}]"
+        name = f"{label}: {name}" if (label := command.command.label) else name
         try:
             async for response in command.responses():
                 if response.io and (data := response.io.to_bytes()):
                     self.log.info("%s: %s", name, data.decode(errors="replace").rstrip("\n"))
                     await asyncio.sleep(0)
                 elif response.status is not None:
-                    self.log.info("%s: status %d", name, os.waitstatus_to_exitcode(response.status))
+                    outcome = Outcome(os.waitstatus_to_exitcode(response.status))
+                    self.log.info("%s %s", name, outcome.ending)
         except OSError as error:
             self.log.warning("%s: %s", name, error.strerror)
         if not background.is_waitable or command.status is None:
