@@ -221,6 +221,7 @@ class GuestJob:
             self.fail("timeout", "")
 
     def _on_overdue(self) -> None:
+        """It is not `_kill` itself, since the loop has only one timer for each callback."""
         self._kill()
 
     def _expel(self, why: str) -> None:

@@ -33,6 +33,7 @@ def test_both_sets_of_commands_see_one_job(site):
     job = site.flux("submit", "--cc=7", "--job-name=mine", "sh", "-c", "echo $FLUX_JOB_CC").stdout
     job = job.strip()
     assert site.flux("job", "attach", job, rank=1).stdout == "7\n"
+    assert site.flux("job", "attach", "--tail=1", job).stdout == "7\n"
     assert site.cli("job", "attach", job).stdout == "7\n"
     assert site.flux("job", "last").stdout.strip() == job
     listed = site.flux("jobs", "-a", "--name=mine", "-no", "{id.f58} {status} {returncode}")

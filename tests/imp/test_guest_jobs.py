@@ -119,6 +119,16 @@ def test_a_job_cannot_leave_its_cores(site, ann):
     assert cpus < os.cpu_count()
 
 
+def test_a_request_in_the_form_of_flux_security_runs(site, ann):
+    spec = jobspec("echo $FLUX_JOB_CC $(id -u)")
+    spec["attributes"]["system"].setdefault("environment", {})["FLUX_JOB_CC"] = "4"
+    with acting_as(ann):
+        signed = signatures.sign(json.dumps(spec).encode())
+    with site.client(ann) as client:
+        job = client.rpc("job-ingest.submit", {"J": signed, "urgency": 16, "flags": 0})["id"]
+    assert site.cli(ann, "job", "attach", job).stdout == f"4 {ann.pw_uid}\n"
+
+
 def test_kept_output_has_a_limit(site, ann):
     with site.client(ann) as client:
         job = submit(client, ann, f"head -c {GUEST_OUTPUT_LIMIT_BYTES + 5} /dev/zero", keep=True)

@@ -25,9 +25,8 @@ MAX_LOOKUP_BYTES = 32 * 2**20
 
 _MAIN, _EXEC, _OUTPUT = "eventlog", "guest.exec.eventlog", "guest.output"
 _KEYS = (_MAIN, _EXEC, _OUTPUT, "jobspec", "J", "R")
-_SENTINEL = b""  # A response with no payload.
 
-_Response = msg.Entry | bytes
+_Response = msg.Entry | None  # One with no payload marks the end of the entries so far.
 
 
 def _line(entry: Json) -> str:
@@ -104,7 +103,7 @@ class JobInfo:
         self, watch: msg.EventlogWatch, request: Request
     ) -> AsyncGenerator[_Response, None]:
         job = await self._access.find(watch.id, request)
-        sentinel = [_SENTINEL] if watch.flags & msg.INITIAL_SENTINEL else []
+        sentinel = [None] if watch.flags & msg.INITIAL_SENTINEL else []
         if watch.path == _OUTPUT:
             responses = self._watch_output(job, sentinel)
         elif watch.path in (_MAIN, _EXEC):
@@ -116,7 +115,7 @@ class JobInfo:
                 yield response
 
     async def _watch_events(
-        self, job: Job, path: str, sentinel: list[bytes]
+        self, job: Job, path: str, sentinel: list[None]
     ) -> AsyncGenerator[_Response, None]:
         log = ExecLog(job, await self._blobs.jobspec(job.submission)) if path == _EXEC else None
         async with contextlib.aclosing(self._feed.follow(job)) as pages:
@@ -130,7 +129,7 @@ class JobInfo:
                     return
 
     async def _watch_output(
-        self, job: Job, sentinel: list[bytes]
+        self, job: Job, sentinel: list[None]
     ) -> AsyncGenerator[_Response, None]:
         log = await self._output_log(job)
         for follow in (False, True) if sentinel else (True,):

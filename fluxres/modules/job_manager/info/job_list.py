@@ -11,6 +11,7 @@ from fluxres.broker.module import Request, rpc, stream
 from fluxres.messages import jobinfo as msg
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
+from fluxres.model.jobid import MAX_ID
 from fluxres.modules.job_manager.access import Access, is_own
 from fluxres.modules.job_manager.blobs import Blobs
 from fluxres.modules.job_manager.info import guests
@@ -21,10 +22,12 @@ from fluxres.modules.job_manager.info.search import JOBS_PER_PAGE
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.slices import slices
+from fluxres.modules.job_manager.table import ended_job
 from fluxres.wire.message import Json
 
 MAX_UNSTREAMED = 50_000  # Jobs in a listing that is one response.
 
+_ROWS_PER_QUERY = 2000
 _SLICE = re.compile(r"\[(-?\d{1,18})?:(-?\d{1,18})?(?::(-?[1-9]\d{0,17})?)?\]")
 
 
@@ -96,22 +99,27 @@ class JobList:
     async def _candidates(self, match: Match, since: float) -> AsyncGenerator[list[Job], None]:
         """A job that ends meanwhile is in memory's list only, so it is found once."""
         ended = {id_: job for id_, job in self._jobs.unstored.items() if job.t_end > since}
-        in_memory, chosen = self._jobs.active | ended, list[Job]()
-        async for jobs in slices(in_memory.values(), 4096):
-            chosen += [j for j in jobs if j.state.bit & match.states and j.state is not State.NEW]
-        async for jobs in slices(sorted(chosen, key=_place), JOBS_PER_PAGE):
-            yield jobs
+        in_memory, places = self._jobs.active | ended, list[tuple[int, float, int, Job]]()
+        async for jobs in slices(in_memory.values(), _ROWS_PER_QUERY):
+            wanted = (j for j in jobs if j.state.bit & match.states and j.state is not State.NEW)
+            places += [(*_place(job), job) for job in wanted]
+        async for some in slices(sorted(places), JOBS_PER_PAGE):
+            yield [place[-1] for place in some]
+        # Each query reads few rows, whoever's they are, so that others' reads get their turn.
         users = "" if match.userids is None else ",".join(map(str, match.userids))
-        condition = (
-            f"t_end > ? AND (t_end, subject) < (?, ?) {users and f'AND userid IN ({users})'} "
-            f"ORDER BY t_end DESC, subject DESC LIMIT {JOBS_PER_PAGE}"
+        column = f"CASE WHEN userid IN ({users}) THEN job END" if users else "job"
+        sql = (
+            f"SELECT t_end, subject, {column} FROM derived WHERE t_end > ? AND "
+            "(t_end, subject) < (?, ?) ORDER BY t_end DESC, subject DESC LIMIT ?"
         )
-        before = math.inf, 0
+        before, count = (math.inf, 0), _ROWS_PER_QUERY if users else JOBS_PER_PAGE
         while match.states & State.INACTIVE.bit and (
-            jobs := await self._jobs.ended(condition, [since, *before])
+            rows := await self._jobs.log.query(sql, [since, *before, count])
         ):
-            before = jobs[-1].t_end, jobs[-1].id
-            yield [job for job in jobs if job.id not in in_memory]
+            before = rows[-1][:2]
+            texts = [text for _, id_, text in rows if text and id_ not in in_memory]
+            async for page in slices(texts, JOBS_PER_PAGE):
+                yield list(map(ended_job, page))
 
     @rpc(msg.ListId, guests=True)
     async def list_id(self, query: msg.ListId, request: Request) -> msg.OneJob:
@@ -132,9 +140,12 @@ class JobList:
         if not (found := _SLICE.fullmatch(history.slice.replace(" ", ""))):
             raise InputError(f"could not parse {quote(history.slice)} as a slice, such as [:3]")
         start, stop, step = numbers = [int(n) if n else None for n in found.groups()]
-        is_a_head = stop is not None and all(not n or n > 0 for n in numbers)
+        is_a_head = all(not n or n > 0 for n in numbers)
         in_memory = (self._jobs.active | self._jobs.unstored).values()
         ids = {job.id for job in in_memory if job.userid == request.userid}
-        sql = "SELECT subject FROM derived WHERE userid = ? ORDER BY subject DESC LIMIT ?"
-        rows = await self._jobs.log.query(sql, [request.userid, stop if is_a_head else -1])
-        return msg.Ids(sorted(ids.union(id_ for (id_,) in rows), reverse=True)[start:stop:step])
+        sql = "SELECT subject, userid FROM derived WHERE subject < ? ORDER BY subject DESC LIMIT ?"
+        before, left = MAX_ID, stop if stop is not None and is_a_head else MAX_ID
+        while left > 0 and (rows := await self._jobs.log.query(sql, [before, _ROWS_PER_QUERY])):
+            ids.update(own := [id_ for id_, userid in rows if userid == request.userid])
+            before, left = rows[-1][0], left - len(own)
+        return msg.Ids(sorted(ids, reverse=True)[start:stop:step])
