@@ -95,7 +95,8 @@ class Drains(NamedTuple):
 
     def shown(self) -> dict[Drain, IdSet]:
         """One drain for each rank: the admins' drains as one, else those of the oldest source."""
-        if sum(map(len, self.groups.values())) == len(self.ranks):  # No rank holds two.
+        held = self.groups.values()
+        if sum(map(len, held)) == len(IdSet.union_of(held)):  # No rank holds two.
             return dict(self.groups)
         shown, others = list[tuple[Drain, IdSet]](), list[tuple[Drain, IdSet]]()
         for source, ranks in self.by_source.items():
