@@ -82,6 +82,7 @@ def test_a_background_command_logs_its_output_and_keeps_its_status(tree, cli, to
     listed = tree.client().call(rexec.List(), rank=2).procs
     assert [(one.pid, one.cmd, one.label) for one in listed] == [(pid, "sh", "a")]
     assert cli("exec", "-r2", "--attach", "a", check=False).returncode == 5
+    assert cli("exec", "-r2", "--attach", "a", check=False).returncode == 127
     with refused(errno.ESRCH, "runs no command"):
         tree.client().call(rexec.Wait(pid), rank=2)
 

@@ -89,7 +89,7 @@ class RexecModule(Module):
     @stream(msg.Attach)
     async def attach(self, ask: msg.Attach, request: Request) -> AsyncGenerator[msg.Response, None]:
         self._check_local(request)
-        command = self._find(ask.pid, ask.label)
+        command = self._find(ask.pid, ask.label, errno.ENOENT)  # As RFC 42 says.
         if (background := self._background.get(command)) is None or background.logger is None:
             raise OSError(errno.EBUSY, f"process {command.pid} has a client already")
         background.logger.cancel()
@@ -109,8 +109,8 @@ class RexecModule(Module):
         command = self._find(ask.pid, ask.label)
         if (background := self._background.get(command)) is None or not background.is_waitable:
             raise InputError(f"process {command.pid} was not started with --waitable")
-        if background.is_awaited:
-            raise InputError(f"process {command.pid} is already being waited on")
+        if background.is_awaited or background.logger is None:
+            raise InputError(f"process {command.pid} has a client attached, or one that waits")
         background.is_awaited = True
         try:
             await asyncio.wait([self._running[command]])
@@ -170,11 +170,11 @@ class RexecModule(Module):
         if task := self._running.pop(command, None):
             task.cancel()
 
-    def _find(self, pid: int, label: str | None) -> RunningCommand:
+    def _find(self, pid: int, label: str | None, errnum: int = errno.ESRCH) -> RunningCommand:
         for command in self._running:
             if command.pid and (command.command.label == label if label else command.pid == pid):
                 return command
-        raise OSError(errno.ESRCH, f"rank {self.rank} runs no command {quote(label or str(pid))}")
+        raise OSError(errnum, f"rank {self.rank} runs no command {quote(label or str(pid))}")
 
     def _detach(self, command: RunningCommand) -> None:
         if background := self._background.get(command):
