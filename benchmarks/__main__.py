@@ -29,6 +29,7 @@ OTHERS = (
     "backlog",
     "placement",
     "replay",
+    "usage",
     "streams",
     "importing",
     "history",

@@ -4,20 +4,21 @@ import math
 
 from fluxres.sched import Scheduler
 
-MAX_WAIT_S = 600
-
 
 class Shortest(Scheduler):
+    def __init__(self, max_wait_s=600):
+        self.max_wait_s = max_wait_s
+
     def schedule(self):
-        for job in sorted(self.queue, key=self.urgency):
+        for job in sorted(self.queue, key=self.order):
             if placement := self.free.find(job):
                 self.start(job, placement)
             elif self.is_overdue(job) and self.free.could_fit(job):
                 self.annotate(job, "it has waited long, so nothing starts before it")
                 return
 
-    def urgency(self, job):
+    def order(self, job):
         return 0 if self.is_overdue(job) else job.duration_s or math.inf
 
     def is_overdue(self, job):
-        return self.now - job.t_submit > MAX_WAIT_S
+        return self.now - job.t_submit > self.max_wait_s

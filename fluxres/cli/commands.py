@@ -158,13 +158,15 @@ FLUXRES = Group(
                 "undrain": Command("put named items back into service", "pool.undrain"),
             },
         ),
+        "usage": Command("sum what users, accounts or queues have used", "usage"),
         "top": Command("watch nodes, drains, pools and jobs live", "top"),
         "sched": Group(
-            "see and replace the scheduler",
+            "see, replace and compare schedulers",
             "fluxres sched use topo",
             {
                 "status": Command("say which scheduler runs", "sched.status"),
                 "use": Command("replace the scheduler", "sched.use"),
+                "replay": Command("compare schedulers on a log of jobs", "sched.replay"),
             },
         ),
         "hostlist": Command("expand, fold and combine host lists", "hostlist"),

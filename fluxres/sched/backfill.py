@@ -11,6 +11,7 @@ from bisect import bisect_left, insort
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 
 from fluxres.model import IdSet, ResourceSet
 from fluxres.model.priority import has_weight
@@ -27,6 +28,7 @@ from fluxres.sched.state import Outcome
 MAX_PASSED_OVER = 1000
 """A pass compares at most this many jobs. Equal jobs of one user count once."""
 
+_CORES = attrgetter("cores")
 _MIN_RENEWAL_S = 1.0
 # Making a reservation takes work. Each job that ends pays for this much of it.
 _WORK_PER_JOB_END = 4
@@ -62,7 +64,7 @@ class Backfill(Scheduler):
     def schedule(self) -> None:
         lines = self.queue.lines(line_of)
         while (room := self.free.most_cores) and (jobs := self._firsts(lines)):
-            if all(job.cores > room for job in jobs):
+            if min(map(_CORES, jobs)) > room:
                 return
             waiting = len(self.queue)
             if head := self._start_in_order(lines, jobs):

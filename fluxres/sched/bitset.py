@@ -1,8 +1,10 @@
 """Sets of ids as the bits of an int. Their operations cost a fraction of an IdSet's."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from fluxres.model import IdSet
+from fluxres.model.idset import EMPTY
 
 Bitset = int
 
@@ -16,11 +18,22 @@ def from_idset(ids: IdSet) -> Bitset:
 
 def from_ids(ids: Iterable[int]) -> Bitset:
     """Make a set of ids that are all different."""
-    return sum(1 << id_ for id_ in ids)
+    bits = 0
+    for id_ in ids:
+        bits |= 1 << id_
+    return bits
 
 
 def to_idset(bits: Bitset) -> IdSet:
-    return IdSet.from_ranges(_ranges(bits))
+    if bits & (bits - 1):
+        return IdSet.from_ranges(_ranges(bits))
+    return _only(bits.bit_length() - 1) if bits else EMPTY
+
+
+@lru_cache(4096)
+def _only(id_: int) -> IdSet:
+    """Short jobs get the same rank again and again, and an IdSet keeps its text."""
+    return IdSet([id_])
 
 
 def ids(bits: Bitset) -> Iterator[int]:

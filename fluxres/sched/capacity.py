@@ -141,17 +141,23 @@ class CapacityIndex:
     def update(self, capacities: Mapping[int, Capacity]) -> None:
         changes: dict[tuple[Capacity, Capacity], list[int]] = {}
         for rank, capacity in capacities.items():
-            changes.setdefault((self.of(rank), capacity), []).append(rank)
-            if capacity == self._base.get(rank, NO_CAPACITY):
-                self._own.pop(rank, None)
-            else:
-                self._own[rank] = capacity
+            changes.setdefault((self._swap(rank, capacity), capacity), []).append(rank)
         for (before, after), ranks in changes.items():
-            if before != after:
-                self._change(bitset.from_ids(ranks), before, after)
-                self.core_count += len(ranks) * (after.cores - before.cores)
+            self._change(bitset.from_ids(ranks), len(ranks), before, after)
 
-    def _change(self, ranks: Bitset, before: Capacity, after: Capacity) -> None:
+    def set(self, rank: int, capacity: Capacity) -> None:
+        self._change(1 << rank, 1, self._swap(rank, capacity), capacity)
+
+    def _swap(self, rank: int, capacity: Capacity) -> Capacity:
+        """Store a rank's capacity, and return the one before."""
+        base = self._base.get(rank, NO_CAPACITY)
+        before = self._own.pop(rank, base)
+        if capacity != base:
+            self._own[rank] = capacity
+        return before
+
+    def _change(self, ranks: Bitset, count: int, before: Capacity, after: Capacity) -> None:
+        self.core_count += count * (after.cores - before.cores)
         if left := self._ranks_with.pop(before, 0) & ~ranks:
             self._ranks_with[before] = left
         self._ranks_with[after] = self._ranks_with.get(after, 0) | ranks

@@ -41,6 +41,8 @@ class FreeList:
         self.up: Bitset = 0
         self.full: Bitset = 0
         self._full_cores = 0
+        # No job with more cores than this fits. It includes the free cores of ranks that are down.
+        self.most_cores = 0
         self._free: dict[int, Share] = {}  # Only for the ranks that are held in part.
         self._holders: dict[int, dict[int, Share]] = {}  # The same ranks, then by job.
         self._held: dict[int, Holding] = {}
@@ -82,11 +84,6 @@ class FreeList:
     def idle(self) -> IdSet:
         """The up ranks that have no job."""
         return bitset.to_idset(self.available.idle & self.up & ~self.full)
-
-    @property
-    def most_cores(self) -> int:
-        """No job with more cores than this fits. It counts free cores of ranks that are down."""
-        return self.available.core_count - self._full_cores
 
     def copy(self) -> "FreeList":
         """A free list on which to try `book` and `release`. It is valid until the hook returns."""
@@ -165,10 +162,13 @@ class FreeList:
             if whole := ranks & self.inventory.ranks_with_cores.get(share.cores, 0):
                 full |= (whole := whole & self.available.idle)
                 cores += whole.bit_count() * share.cores.bit_count()
-            if ranks != whole:
-                parts.update(dict.fromkeys(bitset.ids(ranks ^ whole), share))
+            if (rest := ranks ^ whole) & (rest - 1):
+                parts.update(dict.fromkeys(bitset.ids(rest), share))
+            elif rest:
+                parts[rest.bit_length() - 1] = share
         self._held[job_id] = Holding(full, cores, parts)
         self.full, self._full_cores = self.full | full, self._full_cores + cores
+        self.most_cores -= cores
         if parts:
             self._book_parts(job_id, parts)
 
@@ -182,6 +182,7 @@ class FreeList:
     def release(self, job_id: int) -> None:
         full, cores, parts = self._held.pop(job_id)
         self.full, self._full_cores = self.full ^ full, self._full_cores - cores
+        self.most_cores += cores
         if parts:
             for rank in parts:
                 self._holders[rank] = holders = self._holders[rank].copy()
@@ -226,4 +227,10 @@ class FreeList:
 
     def _index(self, ranks: Collection[int]) -> None:
         free, total = self._free, self.total
-        self.available.update({r: free[r].capacity() if r in free else total.of(r) for r in ranks})
+        if len(ranks) == 1:  # The usual case, which is quicker without grouping.
+            (rank,) = ranks
+            self.available.set(rank, free[rank].capacity() if rank in free else total.of(rank))
+        else:
+            capacities = {r: free[r].capacity() if r in free else total.of(r) for r in ranks}
+            self.available.update(capacities)
+        self.most_cores = self.available.core_count - self._full_cores

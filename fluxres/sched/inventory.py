@@ -31,11 +31,12 @@ class Inventory:
         self.ranks_with_cores: dict[Bitset, Bitset] = {}  # By the ids of all of a rank's cores.
         self._kinds: dict[tuple[Shape, int], Kind] = {}
         self._allowed: dict[Constraint, Bitset] = {}
+        self._single: dict[int, Nodes] = {}  # For placements on one rank.
 
     def update(self, resources: ResourceSet, changed: IdSet) -> None:
         """Take a new resource set. The ranks in `changed` were added, replaced or removed."""
         self.resources, part = resources, resources.select(changed)
-        self._allowed.clear()
+        self._allowed, self._single = {}, {}
         kept = ~bitset.from_idset(changed)
         for kind in {self.kind_of.pop(rank) for rank in changed if rank in self.kind_of}:
             kind.ranks &= kept
@@ -62,7 +63,11 @@ class Inventory:
         return self._allowed[constraint]
 
     def nodes(self, ranks: IdSet) -> Nodes:
-        return _SelectedNodes(ranks, self.resources.nodes)
+        if len(ranks) > 1:
+            return _SelectedNodes(ranks, self.resources.nodes)
+        if (rank := ranks.first) not in self._single:
+            self._single[rank] = _SelectedNodes(ranks, self.resources.nodes)
+        return self._single[rank]
 
 
 class _SelectedNodes(Nodes):

@@ -26,7 +26,7 @@ _MAX_RATES_PER_USER = 4096
 
 def line_of(job: Job) -> Hashable:
     """Jobs with the same result start in the queue's order."""
-    return job.demand, job.duration_s, job.userid, job.urgency
+    return job.demand, job.duration_s, job.userid, split_priority(job.priority)[0]
 
 
 class Ranking:

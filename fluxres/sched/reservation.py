@@ -54,7 +54,10 @@ class Reservation:
         """No job with more cores than this fits beside the head."""
         free = self._free
         idle = self.limit.closed & free.available.idle & ~free.full
-        return free.most_cores - sum(c.cores * r.bit_count() for c, r in free.total.groups(idle))
+        spare = free.most_cores
+        for capacity, ranks in free.total.groups(idle):
+            spare -= capacity.cores * ranks.bit_count()
+        return spare
 
     def _look_ahead(
         self, ranks: Bitset, now: list[_Group], ends: Iterable[tuple[float, int]]

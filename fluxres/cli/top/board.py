@@ -62,6 +62,7 @@ class Board:
     is_capped: bool = False  # The health check has reached its cap.
     jobs: Json | None = None
     are_jobs_unknown: bool = False  # Tasks may run, but the job service cannot say where.
+    queues: list[Json] = field(default_factory=list)
     pools: Json = field(default_factory=dict)
     events: deque[Json] = field(default_factory=lambda: deque(maxlen=MAX_ROWS))
     notice: str = ""  # Why the rest may be out of date.

@@ -28,7 +28,7 @@ class Feeds:
 
     def __init__(self, changed: Callable[[], None]) -> None:
         self.board, self.ready, self._changed = Board(), asyncio.Event(), changed
-        self._awaited = {"resources", "graph", "events", "jobs", "pools", "drains"}
+        self._awaited = {"resources", "graph", "events", "jobs", "queues", "pools", "drains"}
         self._graph_is_stale, self._drains_are_stale = asyncio.Event(), asyncio.Event()
 
     @property
@@ -45,6 +45,7 @@ class Feeds:
                 self._refresh(self._graph_is_stale, self._graph),
                 self._refresh(self._drains_are_stale, self._drains),
                 self._optional("jobs", "job-manager.watch", _WATCH_JOBS, self._take_jobs),
+                self._optional("queues", "job-manager.watch-queues", {}, self._take_queues),
                 self._optional("pools", "pool.watch", {}, self._take_pools),
             )
         raise OSError(errno.ENODATA, "the instance has shut down")
@@ -128,6 +129,9 @@ class Feeds:
 
     def _take_jobs(self, response: Json) -> None:
         self.board.jobs = response
+
+    def _take_queues(self, response: Json) -> None:
+        self.board.queues = response["queues"]
 
     def _take_pools(self, response: Json) -> None:
         self.board.pools = response["pools"]

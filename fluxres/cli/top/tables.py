@@ -14,6 +14,7 @@ from fluxres.cli.top.board import NOT_READY, OFFLINE, TORPID, Board, State
 from fluxres.cli.top.text import fit, pad
 from fluxres.cli.users import user_of
 from fluxres.model.idset import IdSet
+from fluxres.model.size import format_size
 from fluxres.model.windows import Window
 from fluxres.wire.message import Json
 
@@ -49,6 +50,8 @@ def tables(board: Board, states: dict[State, IdSet], now: float) -> list[Table]:
     """Those that have rows, the most pressing first."""
     faults = [state for state in (OFFLINE, TORPID, NOT_READY) if state in states]
     windows, jobs = board.update.maintenance, board.jobs or {"running": 0, "jobs": []}
+    queues = [q for q in board.queues if q["name"] or q["is_stopped"] or q["is_disabled"]]
+    queues.sort(key=lambda queue: (-queue["queued"], -queue["running"]))
     every = [
         Table(
             ("DOWN", "STATE", "SINCE", "BY", "REASON"),
@@ -62,6 +65,11 @@ def tables(board: Board, states: dict[State, IdSet], now: float) -> list[Table]:
             ("MAINTENANCE", "FROM", "UNTIL", "BY", "REASON"),
             len(windows),
             (_window(board, window) for window in windows),
+        ),
+        Table(
+            ("QUEUE", "RUNNING", "QUEUED", "CORES", "GPUS", "MEMORY", "STATE"),
+            len(queues),
+            map(_queue, queues),
         ),
         Table(
             ("POOL", "HELD", "WAITING", "NOTE"),
@@ -113,6 +121,13 @@ def _window(board: Board, window: Window) -> Cells:
         by,
         f"{window.title}: {window.reason}" if window.users else window.reason,
     )
+
+
+def _queue(queue: Json) -> Cells:
+    counts = (queue[key] for key in ("running", "queued", "cores", "gpus"))
+    memory = format_size(queue["memory_bytes"]) if queue["memory_bytes"] else 0
+    state = ", ".join(word for word in ("stopped", "disabled") if queue[f"is_{word}"])
+    return queue["name"] or "(all)", *counts, memory, state
 
 
 def _pressure(entry: tuple[str, Json]) -> tuple[bool, int, str]:

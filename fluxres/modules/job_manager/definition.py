@@ -6,11 +6,12 @@ from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.table import ENDED_JOBS, JobTable, Settings, apply
 from fluxres.modules.job_manager.upgrade import upgrade
+from fluxres.modules.job_manager.usage import UsageTotals
 from fluxres.store.events import Definition
 
 DEFINITION: Definition[JobTable] = Definition(
     file="jobs.sqlite",
-    events=ev.EVENTS,
+    events=(*ev.EVENTS, UsageTotals),
     empty=JobTable,
     apply=apply,
     pack=lambda table: ev.attachment_of(table.settings),

@@ -54,6 +54,7 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     first_failure: TaskFailure | None = None
     left: str = ""  # The ranks that have left it while it ran.
     rest: Allocation | None = None  # What it holds after some of those were freed.
+    shrinks: tuple[tuple[float, int, int], ...] = ()  # When, and the cores and GPUs that it kept.
     interruption: Cause | None = None
     outcome: Outcome | None = None  # None until the attempt is over.
     t_end: float = 0.0
@@ -218,7 +219,8 @@ def apply(job: Job, record: Record) -> None:
             attempt = job.attempts[-1]
             attempt.left = str(IdSet.parse(attempt.left) | IdSet.parse(event.ranks))
         case ev.Release(final=False) if job.running and record.attachment:
-            job.attempts[-1].rest = attached(record, Allocation)
+            job.attempts[-1].rest = rest = attached(record, Allocation)
+            job.attempts[-1].shrinks += ((record.timestamp, rest.ncores, rest.ngpus),)
         case ev.Release():
             job.is_released = True
         case ev.Free():

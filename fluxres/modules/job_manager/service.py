@@ -21,12 +21,15 @@ from fluxres.modules.job_manager.exceptions import Exceptions
 from fluxres.modules.job_manager.held import HeldJobs
 from fluxres.modules.job_manager.impact import Impacts
 from fluxres.modules.job_manager.info.details import JobDetails
+from fluxres.modules.job_manager.info.history import JobHistory
 from fluxres.modules.job_manager.info.job_info import JobInfo
 from fluxres.modules.job_manager.info.job_list import JobList
 from fluxres.modules.job_manager.info.journal import JobJournal
 from fluxres.modules.job_manager.info.listing import Listing
+from fluxres.modules.job_manager.info.load import Loads
 from fluxres.modules.job_manager.info.reasons import Reasons
 from fluxres.modules.job_manager.info.stats import Stats
+from fluxres.modules.job_manager.info.usage import UsageReports
 from fluxres.modules.job_manager.ingest import Ingest
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job
@@ -47,6 +50,7 @@ from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.sched.child import LoadChild, load_child
 from fluxres.modules.job_manager.sched.choice import SchedulerChoice
 from fluxres.modules.job_manager.sched.handshake import Handshake
+from fluxres.modules.job_manager.sched.preempt import Preemption
 from fluxres.modules.job_manager.sched.process import SchedulerProcess
 from fluxres.modules.job_manager.scripts.cleanup import Cleanups
 from fluxres.modules.job_manager.scripts.prolog import Prologs
@@ -149,6 +153,10 @@ class JobManager(Module):
             return Reasons(jobs, inventory, allocator, runs, holds, choice.absence, clock.time())
 
         SickNodes(context, jobs, allocator.bookings)
+        serve(Preemption(jobs, allocator.link))
+        serve(JobHistory(jobs))
+        serve(UsageReports(jobs, access, clock))
+        serve(Loads(jobs, allocator.bookings, access, config))
         serve(Handshake(jobs, blobs, allocator, inventory, self._scheduler, clock))
         serve(Exceptions(jobs, runs, access))
         serve(Memos(jobs, access))

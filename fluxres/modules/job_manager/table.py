@@ -13,6 +13,7 @@ from fluxres.model.fairshare import decayed
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import job as job_state
 from fluxres.modules.job_manager.job import Job, State
+from fluxres.modules.job_manager.usage import Ledger, UsageTotals, t_start_of
 from fluxres.store import jsontext
 from fluxres.store.events import Derived, Record
 
@@ -42,6 +43,7 @@ class Settings(msgspec.Struct):
     counting: ev.CountUsage = ev.CountUsage()
     # By account and user id: the usage for fair share, and the time at which it was that.
     usage: dict[str, dict[str, tuple[float, float]]] = msgspec.field(default_factory=dict)
+    ledger: Ledger = msgspec.field(default_factory=Ledger)  # For `fluxres usage` and metrics.
     scheduler: ev.SchedUse = ev.SchedUse()
     # The leases that outlast their jobs, by key, with the ranks where tasks may be alive.
     lingering: dict[str, str] = msgspec.field(default_factory=dict)
@@ -102,11 +104,15 @@ def apply(table: JobTable, record: Record) -> JobTable:
             job_state.apply(job, record)
         if job.running:
             table.running[job_id] = job
+            if isinstance(record.event, ev.Alloc):
+                settings.ledger.on_started(job)
         elif table.running.pop(job_id, None) and settings.counting.half_life_s:
             _charge(settings, job)
         if job.state is State.INACTIVE:
             table.count(table.active.pop(job_id), -1)
-            settings.inactive += isinstance(record.event, ev.Clean)
+            if isinstance(record.event, ev.Clean):
+                settings.inactive += 1
+                settings.ledger.on_ended(job)
     return table
 
 
@@ -159,6 +165,8 @@ def _apply_setting(settings: Settings, record: Record) -> None:
             settings.cleanups.pop(str(event.id), None)
         case ev.CountUsage():
             settings.counting = event
+        case UsageTotals():
+            settings.ledger.on_stored(event, record)
         case ev.SchedUse():
             settings.scheduler = event
         case ev.LeaseEnd():
@@ -169,17 +177,20 @@ def _apply_setting(settings: Settings, record: Record) -> None:
             settings.next_id = max(settings.next_id, event.next_id)
 
 
-def _row_of_ended(table: JobTable, record: Record) -> tuple[Any, ...] | None:
+def _derived_row(table: JobTable, record: Record) -> tuple[Any, ...] | None:
     if not isinstance(record.event, ev.Clean) or record.subject is None:
         return None
-    job = table.active[record.subject]
-    return job.id, job.result, job.userid, job.t_end, jsontext.encode(job)
+    return row_of_ended(table.active[record.subject])
+
+
+def row_of_ended(job: Job) -> tuple[Any, ...]:
+    return job.id, job.result, job.userid, t_start_of(job), job.t_end, jsontext.encode(job)
 
 
 ENDED_JOBS = Derived(
-    "CREATE TABLE derived (subject INTEGER PRIMARY KEY, result, userid, t_end, job);"
-    " CREATE INDEX by_end ON derived (t_end)",
-    _row_of_ended,
+    "CREATE TABLE derived (subject INTEGER PRIMARY KEY, result, userid, t_start, t_end, job);"
+    " CREATE INDEX by_end ON derived (t_end, t_start)",
+    _derived_row,
 )
 
 

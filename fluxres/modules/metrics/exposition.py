@@ -1,12 +1,19 @@
 """The modules' answers, as Prometheus's text format. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 
 import fluxres
+from fluxres.messages.usage import WAIT_BOUNDS_S
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
@@ -19,6 +26,7 @@ MAX_LABEL_CHARS = 256
 # These are always there, since a rule cannot tell a series that is absent from one that is 0.
 _CAUSES = ("offline", "unknown", "pending", "drained", "stopped", "torpid", "excluded")
 _SOURCES = ("admin", "verify", "health", "maintenance", "parent", "sick", "roll")
+_RESULTS = ("completed", "failed", "canceled", "timeout")
 _SELF_DRAINS = ("check", "deaths", "jobs", "prolog")
 
 
@@ -33,7 +41,8 @@ def render(facts: Mapping[str, Json | None]) -> bytes:
     summary = facts["summary"]
     assert summary is not None
     families = [*_resources(summary), *_maintenance(summary)]
-    for name, describe in (("jobs", _jobs), ("pools", _pools), ("health", _health)):
+    parts = {"jobs": _jobs, "queues": _queues, "pools": _pools, "health": _health}
+    for name, describe in parts.items():
         if answer := facts.get(name):
             families += describe(answer)
     if groups := facts.get("groups"):
@@ -99,6 +108,28 @@ def _jobs(overview: Json) -> Iterator[Metric]:
     yield _by("jobs", "Jobs that have not ended.", "state", states)
     yield CounterMetricFamily("fluxres_jobs_submitted", "Jobs submitted.", overview["submitted"])
     yield _one("nodes_busy", "Nodes on which a job runs.", _count(overview["busy"]))
+
+
+def _queues(listing: Json) -> Iterator[Metric]:
+    queues = {brief(queue["name"], MAX_LABEL_CHARS): queue for queue in listing["queues"]}
+    counts = (((n, state), q[state]) for n, q in queues.items() for state in ("queued", "running"))
+    yield _gauge("queue_jobs", "A queue's jobs that have not ended.", ("queue", "state"), counts)
+    for key, noun in (("cores", "Cores"), ("gpus", "GPUs"), ("memory_bytes", "Memory")):
+        amounts = {name: queue[key] for name, queue in queues.items()}
+        yield _by(f"queue_allocated_{key}", f"{noun} that a queue's jobs hold.", "queue", amounts)
+    ended = CounterMetricFamily(
+        "fluxres_queue_jobs_ended", "Jobs that have ended.", labels=("queue", "result")
+    )
+    waits = HistogramMetricFamily(
+        "fluxres_queue_wait_seconds", "How long jobs waited to start.", labels=("queue",)
+    )
+    bounds = [*(str(float(bound)) for bound in WAIT_BOUNDS_S), "+Inf"]
+    for name, queue in queues.items():
+        for result in _RESULTS:
+            ended.add_metric([name, result], queue["ended"].get(result, 0))
+        buckets = list(zip(bounds, accumulate(queue["waits"]), strict=True))
+        waits.add_metric([name], buckets, queue["wait_s"])
+    yield from (ended, waits)
 
 
 def _pools(listing: Json) -> Iterator[Metric]:

@@ -41,6 +41,7 @@ class MetricsModule(Module):
             summary = await self.context.client.rpc("resource.summary")
         questions = {
             "jobs": self._ask("job-manager.watch", {"rows": 0}),
+            "queues": self._ask("job-manager.watch-queues"),
             "pools": self._ask("pool.list"),
             "health": self._ask("resource.health"),
         }

@@ -85,6 +85,10 @@ def test_the_figures_follow_the_instance(full):
             ("jobs", "running"): 1,
             ("jobs", "queued"): 1,
             ("jobs_submitted_total",): 2,
+            ("queue_jobs", "", "queued"): 1,
+            ("queue_allocated_cores", ""): 8,
+            ("queue_jobs_ended_total", "", "failed"): 0,
+            ("queue_wait_seconds_bucket", "600.0", ""): 1,
             ("nodes_busy",): 1,
             ("pool_size", "matlab"): 3,
             ("health_capped_nodes",): 0,
@@ -161,7 +165,7 @@ def test_many_nodes_with_many_reasons_add_no_series(instance):
         order(scraper.client, "drain", str(rank * 100), f"reason {rank}")
     scraper.shows({("nodes_up",): 16363})
     assert scraper.series().keys() == before.keys()
-    assert len(before) < 40
+    assert len(before) < 70
 
 
 def test_a_scrape_does_not_wait_for_the_probe_that_it_starts(instance):

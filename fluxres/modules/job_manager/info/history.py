@@ -8,7 +8,6 @@ from typing import Any, cast
 from fluxres.broker.module import stream
 from fluxres.messages.jobs import List
 from fluxres.messages.sched import History, PastJob, PastJobs
-from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.info.search import Search
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
@@ -24,12 +23,7 @@ class JobHistory:
         await self._jobs.settled()
         async for page in Search(self._jobs, List(since=since), attrgetter("name")).pages():
             ended = [j for j in page if j.state is State.INACTIVE and since <= j.t_submit < until]
-            yield PastJobs([_past(job, await self._t_ready(job)) for job in ended])
-
-    async def _t_ready(self, job: Job) -> float:
-        records = await self._jobs.log.read_subject(job.id) if job.submission.dependencies else []
-        times = (record.timestamp for record in records if isinstance(record.event, ev.Depend))
-        return next(times, job.t_submit)
+            yield PastJobs([_past(job, job.t_ready or job.t_submit) for job in ended])
 
 
 def _past(job: Job, t_ready: float) -> PastJob:
