@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import brokers, mpi, ping, plot, simulate, startup
+from benchmarks import brokers, mpi, ping, plot, simulate, startup, stdin
 from benchmarks.common import FLUX, Row
 
 TABLE = {
@@ -19,6 +19,7 @@ TABLE = {
     "idle": brokers.idle,
     "brokers": brokers.rows,
     "mpi": mpi.rows,
+    "stdin": stdin.rows,
     "plot": plot.rows,
 }
 # These print their own figures.
