@@ -68,7 +68,8 @@ def disturb(site, load, random):
 
 @pytest.mark.timeout(120 + 10 * FAULTS)
 def test_nothing_is_lost_or_done_twice_and_every_view_ends_equal(system):
-    site = system(SIZE, timing(0.5, 1, 60), fanout=2, cores="0").boot()
+    config = f"health.max-deaths = 0\n{timing(0.5, 1, 60)}"
+    site = system(SIZE, config, fanout=2, cores="0").boot()
     watcher = site.spawn("join", "--host", "watcher").serving()
     order(site.client(), "drain", "watcher", "it only watches")
     there = {"FLUXRES_URI": watcher.uri}
