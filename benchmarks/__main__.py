@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import brokers, mpi, ping, plot, simulate, startup, stdin
+from benchmarks import batch, brokers, mpi, ping, plot, simulate, startup, stdin
 from benchmarks.common import FLUX, Row
 
 TABLE = {
@@ -20,6 +20,7 @@ TABLE = {
     "brokers": brokers.rows,
     "mpi": mpi.rows,
     "stdin": stdin.rows,
+    "batch": batch.rows,
     "plot": plot.rows,
 }
 # These print their own figures.

@@ -20,6 +20,8 @@ _SPEC = re.compile(
 
 
 def _duration(seconds: float) -> str:
+    if seconds == math.inf:
+        return "inf"
     if seconds < 10:
         return f"{seconds:.3f}s" if seconds >= 0.001 else "0s"
     size, unit = max(u for u in [(1, "s"), (60, "m"), (3600, "h"), (86400, "d")] if u[0] <= seconds)
@@ -122,6 +124,18 @@ class FormatField(NamedTuple):
             spec += self.commas + (self.precision and f".{self.precision}") + self.kind
         text = format(value, spec)
         return f"{text[:-1]}+" if self.mark and len(text) < len(str(value)) else text
+
+
+class Escape(NamedTuple):
+    """A terminal's color code. It is no `str`, because a template would spell a string out."""
+
+    code: str
+
+    def __str__(self) -> str:
+        return f"\033[{self.code}m"
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
 
 
 def is_blank(text: str) -> bool:

@@ -69,13 +69,19 @@ def test_the_command_line_wins_over_flux_lines_and_those_over_sbatch():
     assert (spec.name, spec.duration_s, spec.demand) == ("typed", 120, Demand(1, 3, 0, G, 1))
 
 
+def test_a_wrapped_command_has_its_tags_replaced():
+    lines = fluxres("batch", "--dry-run", "--cc=7-8", "--wrap", "echo {cc}").stdout.splitlines()
+    scripts = [decode_jobspec(json.loads(line)).files[0].data for line in lines]
+    assert scripts == [b"#!/bin/sh\necho 7\n", b"#!/bin/sh\necho 8\n"]
+
+
 def test_a_bom_and_crlf_change_nothing():
     script = "#!/bin/sh\n#flux: -n2\ntrue\n"
-    clean, dirty = (
+    clean, dirty, old = (
         fluxres("batch", "--dry-run", input=text).stdout
-        for text in (script, "\ufeff" + script.replace("\n", "\r\n"))
+        for text in (script, "\ufeff" + script.replace("\n", "\r\n"), script.replace("\n", "\r"))
     )
-    assert clean == dirty
+    assert clean == dirty == old
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,28 @@ def test_attach_follows_a_file_and_leaves_with_the_jobs_status(cli, pair):
     assert cli("job", "status", job_id, check=False).returncode == 4
 
 
+def test_tail_raise_memo_and_waitable_jobs(cli):
+    job_id = cli.submit("--flags=waitable", "--output=o", "sh", "-c", "seq 5; exec sleep 1000")
+    wait_for(lambda: (cli.folder / "o").exists() and "5" in (cli.folder / "o").read_text())
+    cli("job", "memo", job_id, "a.b=7")
+    assert cli("jobs", "-no", "{user.a.b} {name}", "-w", 4, job_id).stdout == "7 sh\n"
+    cli("job", "raise", "-t", "mesh", "-m", "it is wrong", job_id)
+    waited = cli("job", "wait", check=False)
+    assert (waited.returncode, waited.stdout) == (1, f"{job_id}\n")
+    assert "it is wrong" in waited.stderr
+    assert cli("job", "wait", check=False).returncode == 2
+    assert cli("job", "attach", "--tail", 2, job_id, check=False).stdout == "4\n5\n"
+
+
+@needs_flux
+def test_task_maps_read_as_in_flux(cli, pair):
+    job_id = cli.submit("--wait", "-N2", "-n5", "--taskmap", "cyclic", "true")
+    flags = "--to=raw --to=pmi --to=hosts --to=multiline --taskids=1 --hostname=3 ''"
+    line = f"for flag in {flags}; do $0 job taskmap $flag {job_id}; done"
+    ours, theirs = (run("sh", "-c", line, name, env=pair.env()) for name in ("fluxres", "flux"))
+    assert ours.stdout == theirs.stdout
+
+
 def test_hold_release_update_kill_and_requeue(cli):
     script = "trap 'echo got' USR1; echo $FLUXRES_JOB_ATTEMPT; while :; do sleep 0.05; done"
     job_id = cli.submit("--urgency", "hold", "-t", "1h", "--output", "out", "sh", "-c", script)

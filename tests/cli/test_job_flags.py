@@ -51,6 +51,7 @@ def test_a_time_limit_without_a_unit_is_minutes(text, seconds):
         ("--cores 6", Demand(6), None),
         ("-N2 --cores 6 --tasks-per-core 2 --mem 1K", Demand(2, 3, 0, 6144, 2), ("core", 2)),
         ("-N2 --tasks-per-node 3 --gpus-per-node 2", Demand(2, 1, 2, 0, 2, True), ("node", 3)),
+        ("--resources-shape node=2{x}/slot=3/[core;gpu=2]", Demand(6, 1, 2, 0, 2, True), None),
         ("-N2 --tasks-per-node 3 -c4", Demand(6, 4, nodes=2), None),
     ],
 )
@@ -98,6 +99,7 @@ def test_limits_are_the_submitters_but_for_those_that_a_site_raises():
     [
         "-N2 -n3 -c2 -g1 -t 1.5 -q debug -B b --job-name x --requires host:n1 --cwd /tmp",
         "-N2 --cores 4 --tasks-per-core 2 --signal INT@5m -o exit-on-error --taskmap cyclic:2",
+        "--resources-shape node=2/slot=3/core=2",
         "-N3 --tasks-per-node 2 --gpus-per-node 1 -u --input in --dependency afterany:12",
         "--env=-* --env=A=1 --env=B=$A/{{id}} --rlimit=-*,core=7 -S job.name=y -S user.a=[1]",
     ],
@@ -142,6 +144,8 @@ def test_a_removed_working_folder_is_named_as_the_cause(tmp_path, monkeypatch):
         ("run --tasks-per-node 2 true", "say how many nodes"),
         ("run -N2 --cores 3 true", "no multiple of -N 2"),
         ("run -N2 --tasks-per-core 2 --mem 1G true", "leave their number open"),
+        ("run --resources-shape slot/node true", "no shape of jobspec version 1"),
+        ("run -n2 --resources-shape slot/core true", "gives all the counts"),
         ("run --urgency 32 true", "nor one of hold"),
         ("run --dependency afterok true", "names no job"),
         ("run --dependency afterok:1?afterok:2 true", "has a '?'"),

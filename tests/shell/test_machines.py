@@ -34,6 +34,15 @@ def test_a_world_spans_hosts_along_a_tree_of_shells(site, build, compiler):
     assert result.returncode == 7 and "task 2 on n2 called MPI_Abort" in result.stderr
 
 
+def test_a_batch_job_spans_hosts_and_changes_its_size(site, build):
+    program = build(COMPILERS[0])
+    script = f"fluxres grow -N1 && fluxres run -N3 -n4 {program} >world && fluxres shrink n1"
+    words = "batch", "-N2", "--quiet", "--watch", "--wrap", f"{script} && fluxres run -N2 hostname"
+    result = site.spawn(*words, env=on_interface("eth0")).ended()
+    assert lines(result) == ["n0", "n2", "n2"]
+    assert sorted((site.folder / "world").read_text().splitlines()) == world(2, 2, 1, 1)
+
+
 @pytest.mark.parametrize("launcher", ["mpiexec.hydra", "mpirun.openmpi --oversubscribe"])
 def test_a_launcher_starts_an_instance_on_hosts_without_ipv4(tmp_path, launcher):
     """The launcher stays on the first host. It is reached by a descriptor, or by its loopback."""

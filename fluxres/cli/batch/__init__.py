@@ -7,6 +7,7 @@ The command line wins over both. Without SCRIPT, it is read from stdin.
 
 import codecs
 import os
+import re
 import sys
 
 from fluxres.cli.arguments import Args, Parser, UsageError, add_conf, scheduler
@@ -23,7 +24,7 @@ from fluxres.wire.message import Json
 
 EXAMPLE = """\
 fluxres batch -N 2 -t 1h steps.sh
-fluxres batch -n 4 --cc 1-10 --wrap 'fluxres run -n 4 ./solve $FLUXRES_JOB_CC'"""
+fluxres batch -n 4 --cc 1-10 --wrap 'fluxres run -n 4 ./solve {cc}'"""
 
 
 def configure(parser: Parser) -> None:
@@ -47,6 +48,7 @@ def run(args: Args) -> int:
     with located(inert(name)):
         args = _with_directives(args, text)
     args.job_name = args.job_name or ("batch" if name == "stdin" else os.path.basename(name))
+    args.wrapped = args.command if args.wrap else []  # Tags in these words are replaced too.
     args.command = [] if args.wrap else args.command[1:]
     if conf := settings_of(vars(args).pop("conf")):
         from fluxres.config.table import load_config
@@ -54,8 +56,9 @@ def run(args: Args) -> int:
         load_config(None, conf)  # A typing error should not cost a wait in the queue.
 
     def build(args: Args) -> Json:
+        own = _wrapped(args.wrapped) if args.wrapped else script
         jobspec = instance_jobspec(args, conf, ["--wait-for-jobs", "{{tmpdir}}/script"])
-        set_attribute(jobspec, "files.script", encode_files((JobFile("", 0o700, script),))[""])
+        set_attribute(jobspec, "files.script", encode_files((JobFile("", 0o700, own),))[""])
         if b"\n#SBATCH" in script:
             for variable, value in _slurm_variables(args).items():
                 set_shell_option(jobspec, f"env-expand.{variable}", value)
@@ -81,7 +84,7 @@ def instance_jobspec(args: Args, conf: list[str], words: list[str]) -> Json:
 def _read_script(args: Args) -> tuple[str, bytes]:
     """Its name for messages, and its bytes, as a Linux kernel can run them."""
     if args.wrap and args.command:
-        return "stdin", os.fsencode(f"#!/bin/sh\n{' '.join(args.command)}\n")
+        return "stdin", _wrapped(args.command)
     path = args.command[0] if args.command else "-"
     if path == "-" and sys.stdin.isatty():
         raise UsageError("SCRIPT is needed: name it after the options, or pipe it in")
@@ -90,13 +93,17 @@ def _read_script(args: Args) -> tuple[str, bytes]:
         script = file.read(MAX_FILE_BYTES + 1).removeprefix(codecs.BOM_UTF8)
     if len(script) > MAX_FILE_BYTES:
         raise InputError(f"{inert(name)} is over 2 MiB: have a short script call it")
-    if script.partition(b"\n")[0].endswith(b"\r"):
-        script = script.replace(b"\r\n", b"\n")
+    if ending := re.match(rb"[^\r\n]*(\r\n?)", script):  # Its first line shows how all end.
+        script = script.replace(ending[1], b"\n")
     if not (args.wrap or script.startswith(b"#!")):
         raise InputError(
             f"{inert(name)} does not begin with '#!': add a line such as #!/bin/sh, or give --wrap"
         )
     return name, b"#!/bin/sh\n" * args.wrap + script
+
+
+def _wrapped(words: list[str]) -> bytes:
+    return os.fsencode(f"#!/bin/sh\n{' '.join(words)}\n")
 
 
 def _with_directives(typed: Args, script: str) -> Args:

@@ -6,10 +6,12 @@ Ctrl-C leaves the job running. A job that takes input gets this command's stdin.
 import threading
 
 from fluxres.cli import arguments
-from fluxres.cli.arguments import Args, Parser
-from fluxres.cli.job.console import Console, Output
+from fluxres.cli.arguments import Args, Parser, whole_number
+from fluxres.cli.job.console import Console, Output, add_wait_event, is_interactive
 from fluxres.cli.job.ids import add_id
 from fluxres.client.jobs.connection import JobClient
+from fluxres.client.jobs.follow import output_so_far
+from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres job attach 12"
 
@@ -23,7 +25,14 @@ def configure(parser: Parser) -> None:
     parser.add("-i --stdin-ranks IDS", "pass stdin on to these tasks only", type=arguments.idset)
     parser.add_flag("-E", "--show-events", help="print the job's events on stderr")
     parser.add_flag("-X", "--show-exec", help="print its shells' events on stderr")
-    for names in (["-u", "--unbuffered"], ["-q", "--quiet"], ["--show-status"]):
+    parser.add("--tail N", "of the output so far, only the last N lines", type=whole_number(0))
+    add_wait_event(parser, "-w --wait-event")
+    for names in (
+        ["-u", "--unbuffered"],
+        ["-q", "--quiet"],
+        ["-v", "--verbose"],
+        ["--show-status"],
+    ):
         parser.add_flag(*names, help="taken for Flux's sake: it asks for what happens anyway")
 
 
@@ -32,9 +41,12 @@ def run(args: Args) -> int:
         details = client.rpc("job-manager.lookup", {"id": args.id})
         console = Console(client, args.id)
         system = details["jobspec"].get("attributes", {}).get("system", {})
-        has_file = "input" in system.get("shell", {}).get("options", {})
-        if details["takes_input"] and not (has_file or args.read_only):
-            console.pass_input_on(args.stdin_ranks)
+        shell = system.get("shell", {}).get("options", {})
+        if details["takes_input"] and not ("input" in shell or args.read_only):
+            console.pass_input_on(args.stdin_ranks, terminal=is_interactive(shell))
+        output = Output(label=args.label_io)
+        if args.tail is not None and details["tasks"]:
+            output.skip(*_all_but_last(args.tail, client, details["tasks"]))
         logs = ["eventlog"] * args.show_events + ["exec"] * args.show_exec
         printers = [
             threading.Thread(
@@ -44,10 +56,20 @@ def run(args: Args) -> int:
         ]
         for printer in printers:
             printer.start()
-        status = console.show(Output(label=args.label_io), files=True)
+        status = console.show(output, files=True)
         for printer in printers:
             printer.join()
         return status
+
+
+def _all_but_last(count: int, client: JobClient, tasks: Json) -> tuple[int, int]:
+    """How many lines of stdout and of stderr come before the last `count` of each."""
+    lines, is_open = {1: 0, 2: 0}, {1: False, 2: False}
+    for chunk in output_so_far(client, tasks):
+        lines[chunk.stream] += chunk.data.count(b"\n")
+        is_open[chunk.stream] = not chunk.data.endswith(b"\n")
+    out, error = (max(lines[n] + (is_open[n] and count > 0) - count, 0) for n in (1, 2))
+    return out, error
 
 
 def _show_events(client: JobClient, job_id: int, log: str) -> None:

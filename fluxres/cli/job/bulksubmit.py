@@ -10,6 +10,7 @@ import itertools
 import math
 import os
 import random
+import re
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -121,7 +122,7 @@ def _read(path: str, separator: str | None) -> list[str]:
         raise InputError(f"the inputs in {quote(path)} are over 64 MiB: split them")
     text = data.decode("utf-8-sig", errors="surrogateescape")
     if separator is None or separator in ("\n", "\\n"):
-        items = [line.strip() for line in text.split("\n")]
+        items = [line.strip() for line in re.split("[\r\n]", text)]
     elif separator.lower() == "none" or not separator:
         items = text.split()
     else:

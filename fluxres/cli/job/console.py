@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Callable, Mapping
 
+from fluxres.cli.arguments import Parser, one_of
 from fluxres.cli.output import tell
 from fluxres.client import Client
 from fluxres.client.jobs.connection import JobClient
@@ -30,9 +31,18 @@ class Output:
     def __init__(self, fds: Mapping[int, int] | None = None, *, label: bool = False) -> None:
         self._fds, self._label = fds or {STDOUT: 1, STDERR: 2}, label
         self._in_a_line = set[tuple[int, int]]()  # The streams and tasks that have begun a line.
+        self._to_skip = {STDOUT: 0, STDERR: 0}
+
+    def skip(self, out: int, error: int) -> None:
+        """Leave out so many lines of each stream."""
+        self._to_skip = {STDOUT: out, STDERR: error}
 
     def write(self, chunk: Chunk) -> None:
         fd, data = self._fds[chunk.stream], chunk.data
+        if left := self._to_skip[chunk.stream]:
+            *skipped, rest = data.split(b"\n", left)
+            self._to_skip[chunk.stream] -= len(skipped)
+            data = rest if len(skipped) == left else b""
         if self._label and chunk.task is not None and data:
             data = self._labeled((chunk.stream, chunk.task), data)
         while data:
@@ -128,6 +138,15 @@ class Console:
         tty.setraw(0, termios.TCSANOW)  # What was typed ahead stays.
         signal.signal(signal.SIGWINCH, resize)
         resize()
+
+
+def add_wait_event(parser: Parser, names: str) -> None:
+    help = "finish or clean; either way, this returns once the job is clean"
+    parser.add(f"{names} NAME", help, type=one_of(["finish", "clean"]))
+
+
+def is_interactive(shell_options: Json) -> bool:
+    return isinstance(pty := shell_options.get("pty"), dict) and bool(pty.get("interactive"))
 
 
 def terminal_size() -> tuple[int, int]:

@@ -17,6 +17,11 @@ from fluxres.wire.message import Json
 DEFAULT_REQUEUES = 3
 
 
+def _add_shapes(parser: Parser) -> None:
+    parser.add("--resources-shape SHAPE", "all of the above at once: node=2/slot=4/[core=2;gpu]")
+    parser.add("--resources-json FILE", "the same, as the resources of a jobspec")
+
+
 def add_resources(parser: Parser) -> None:
     add = parser.add
     add("-N --nodes N", "spread over N nodes; whole ones without -n")
@@ -27,6 +32,7 @@ def add_resources(parser: Parser) -> None:
     add("--tasks-per-node N", "this many tasks on each node")
     add("--tasks-per-core N", "this many tasks on each core")
     add("--gpus-per-node N", "with -N, this many GPUs on each node")
+    _add_shapes(parser)
     add("--taskmap SCHEME", "which tasks go to which node: block (default) or cyclic")
     add("--mem SIZE", "for each task, such as 15G")
     parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
@@ -39,6 +45,7 @@ def add_slots(parser: Parser) -> None:
     add("-n --nslots --ntasks N", "the number of slots (default: 1, or -N)", dest="ntasks")
     add("-c --cores-per-slot --cores-per-task N", "default: 1", dest="cores_per_task")
     add("-g --gpus-per-slot --gpus-per-task N", "or N/node, N/job", dest="gpus_per_task")
+    _add_shapes(parser)
     add("--mem SIZE", "for each slot, such as 15G; or SIZE/core, SIZE/node")
     parser.add_flag("-x", "--exclusive", help="with -N, take whole nodes")
 

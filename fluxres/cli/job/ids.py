@@ -21,12 +21,12 @@ def ids_of(args: Args) -> list[int]:
         raise UsageError(str(error)) from None
 
 
-def checked_ids(client: JobClient, args: Args, state: str, advice: str) -> list[int]:
-    """The ids, if all their jobs are in `state`. `advice` is for an active job that is not."""
+def checked_ids(client: JobClient, args: Args, state: str = "", advice: str = "") -> list[int]:
+    """The ids, if all their jobs are active, and in `state` if that is given."""
     ids = ids_of(args)
     for row in client.rows(ids=ids):
         if row["status"] is not None:
             raise InputError(f"job {row['id']} is over already: it ended as {row['state']}")
-        if row["state"] != state:
+        if state and row["state"] != state:
             raise InputError(f"job {row['id']} is {row['state']}: {advice}")
     return ids

@@ -38,13 +38,15 @@ def configure(parser: Parser) -> None:
     parser.add_flag(
         "-o", "--original", help="the jobspec as it was submitted, with its environment"
     )
+    parser.add_flag("-b", "--base", help="the document as it was before any update")
     parser.add_json()
 
 
 def run(args: Args) -> None:
     with Client() as client:
-        if args.key not in (None, "jobspec", "script"):
-            request = {"id": args.id, "keys": [args.key], "flags": 0}
+        if args.key not in (None, "jobspec", "script") or (args.key == "jobspec" and args.base):
+            is_current = args.key == "R" and not args.base
+            request = {"id": args.id, "keys": [args.key], "flags": 2 * is_current}
             print(client.rpc("job-info.lookup", request)[args.key].rstrip("\n"))
             return
         details = client.rpc("job-manager.lookup", {"id": args.id, "environment": args.original})

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
+from fluxres.cli.arguments import Args, Parser, UsageError, one_of, whole_number
 from fluxres.cli.job import filters
 from fluxres.cli.job.ids import add_ids, ids_of
 from fluxres.cli.output import print_json, warn
@@ -42,6 +42,19 @@ def configure(parser: Parser) -> None:
     parser.add_flag("--stats", help="first count the jobs by state")
     parser.add_flag("--stats-only", help="only count them, and exit with 1 if none is active")
     parser.add_flag("-n", "--no-header", "--suppress-header", help="leave out the header")
+    add(
+        "-w --width N",
+        "cut the lines to N characters; alone, to the terminal's width",
+        nargs="?",
+        const=0,
+        type=whole_number(0),
+    )
+    add("--color WHEN", "auto or never: the listing has no colors", type=one_of(["auto", "never"]))
+    add(
+        "--threads N",
+        "taken as in Flux; children are asked one after another",
+        type=whole_number(1),
+    )
     parser.add_json()
 
 
@@ -62,8 +75,24 @@ def run(args: Args) -> int:
         elif args.json:
             _print_json(filters.pages(client, args, ids))
         else:
-            _print_instance(client, args, ids, template, ())
+            with _cut_to(args.width):
+                _print_instance(client, args, ids, template, ())
     return 0
+
+
+@contextlib.contextmanager
+def _cut_to(width: int | None) -> Iterator[None]:
+    if width is None:
+        yield
+        return
+    import io
+    import shutil
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        yield
+    width = width or shutil.get_terminal_size().columns
+    for line in printed.getvalue().splitlines():
+        print(line if len(line) <= width else f"{line[: width - 1]}+")
 
 
 def _print_instance(

@@ -9,7 +9,14 @@ import re
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.job import flags
-from fluxres.cli.job.console import Console, Output, has_input, terminal_size
+from fluxres.cli.job.console import (
+    Console,
+    Output,
+    add_wait_event,
+    has_input,
+    is_interactive,
+    terminal_size,
+)
 from fluxres.cli.output import tell
 from fluxres.client.jobs.connection import JobClient
 from fluxres.client.jobs.jobspec import set_attribute, set_shell_option
@@ -32,6 +39,7 @@ def configure(parser: Parser) -> None:
     flags.add_scheduling(parser)
     flags.add_tasks(parser)
     parser.add_flag("--pty", help="give task 0 a terminal, and your keys")
+    add_wait_event(parser, "--wait-event")
     flags.add_command(parser)
 
 
@@ -42,12 +50,12 @@ def run(args: Args) -> int:
     if args.pty:
         set_shell_option(jobspec, "pty.interactive", 1)
     shell = jobspec["attributes"]["system"].get("shell", {}).get("options", {})
-    if is_interactive := isinstance(pty := shell.get("pty"), dict) and bool(pty.get("interactive")):
+    if has_terminal := is_interactive(shell):
         set_attribute(jobspec, "fluxres.pty_size", terminal_size())
     if args.dry_run:
         flags.print_jobspec(jobspec)
         return 0
-    stdin = (has_input() or is_interactive) and options.input is None
+    stdin = (has_input() or has_terminal) and options.input is None
     with JobClient() as client:
         job_id = submit_jobspec(client, jobspec, options, mode="attached", stdin=stdin).start
         if args.verbose:
@@ -55,7 +63,7 @@ def run(args: Args) -> int:
         console = Console(client, job_id)
         console.pass_signals_on()
         if stdin:
-            console.pass_input_on(receivers, terminal=is_interactive)
+            console.pass_input_on(receivers, terminal=has_terminal)
         try:
             return console.show(Output(fds), files=False)
         except OSError:

@@ -21,6 +21,7 @@ _COLUMNS = (
 
 def configure(parser: Parser) -> None:
     add_queue(parser)
+    parser.add("-o --format FORMAT", "as for 'flux queue list': fields, or a format's name; help")
     parser.add_flag("-n", "--no-header", help="leave out the header")
     parser.add_json()
 
@@ -28,6 +29,11 @@ def configure(parser: Parser) -> None:
 def run(args: Args) -> None:
     with Client() as client:
         reply = client.rpc("job-manager.queue-describe", queue_of(args))
+        if args.format and not args.json:
+            from fluxres.cli.queue.formats import print_queues
+
+            print_queues(client, reply["queues"], args.format, header=not args.no_header)
+            return
     if args.json:
         print_json(reply)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fluxres.cli.arguments import Args
+from fluxres.cli.formatfield import Escape
 from fluxres.cli.output import in_color
 from fluxres.cli.resource.snapshot import Drain, Snapshot
 from fluxres.cli.template import Row, Template
@@ -53,8 +54,8 @@ class Line(NamedTuple):
             "up.ascii": "y" if self.online else "n",
             **{key: drain.get(key, "") for key in _DRAIN_FIELDS},
             "user": user_of(drain),
-            "color_up": _Escape("01;32" if self.online else "01;31"),
-            "color_off": _Escape("0;0"),
+            "color_up": Escape("01;32" if self.online else "01;31"),
+            "color_off": Escape("0;0"),
         }
 
     def to_json(self, nodes: Nodes) -> Json:
@@ -66,18 +67,6 @@ class Line(NamedTuple):
             "nodelist": str(nodes.hosts_of(self.ranks)),
             **(self.drain or {}),
         }
-
-
-class _Escape(NamedTuple):
-    """A terminal's color code. It is no `str`, because a template would spell a string out."""
-
-    code: str
-
-    def __str__(self) -> str:
-        return f"\033[{self.code}m"
-
-    def __format__(self, spec: str) -> str:
-        return format(str(self), spec)
 
 
 def template_of(text: str, args: Args) -> Template:

@@ -71,6 +71,11 @@ def follow(
             yield from _Output(client, news["tasks"], files, offsets).chunks(is_lost)
 
 
+def output_so_far(client: JobClient, tasks: Json) -> Iterator[Chunk]:
+    """What an attempt has written until now, to files too. `tasks` is from its news."""
+    return _Output(client, tasks, True, {}, follow=False).chunks(threading.Event())
+
+
 def ended_by_itself(row: Json) -> bool:
     """Whether a job's status says all about its end."""
     return row["state"] == "completed" or bool(row["reason"].startswith("exit status"))
@@ -85,8 +90,15 @@ class _Output:
     """Reads one attempt's output. A source is a file's path, or "" for what the node holds."""
 
     def __init__(
-        self, client: JobClient, tasks: Json, files: bool, offsets: dict[tuple[object, ...], int]
+        self,
+        client: JobClient,
+        tasks: Json,
+        files: bool,
+        offsets: dict[tuple[object, ...], int],
+        *,
+        follow: bool = True,
     ) -> None:
+        self._follow = follow
         self._client, self._tasks, self._offsets = client, tasks, offsets
         paths = {tasks["error"]: jobio.STDERR, tasks["output"]: jobio.STDOUT}
         self._sources = {
@@ -127,9 +139,10 @@ class _Output:
 
     def _open(self, path: str) -> Stream[bytes]:
         key, offset = self._tasks["key"], self._offsets.get(self._place(path), 0)
-        topic, request = "exec.output", {"key": key, "offset": offset}
+        topic, request = "exec.output", {"key": key, "offset": offset, "follow": self._follow}
         if path:
-            topic, request = "exec.read", {"path": path, "offset": offset, "follow": key}
+            until = key if self._follow else None
+            topic, request = "exec.read", {"path": path, "offset": offset, "follow": until}
         return self._client.stream_raw(topic, request, rank=self._tasks["rank"])
 
     def _read_next(self, path: str, stream: Stream[bytes]) -> Iterator[Chunk]:

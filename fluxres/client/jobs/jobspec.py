@@ -86,6 +86,8 @@ def environment_of(options: Options) -> inheritance.Environment:
 
 
 def _layout_of(options: Options) -> _Layout:
+    if options.resources_shape is not None or options.resources_json is not None:
+        return _by_shape(options)
     nodes = options.read("nodes", count(1), 0)
     if options.exclusive and not nodes:
         raise InputError("--exclusive takes whole nodes: say how many, with -N")
@@ -104,6 +106,16 @@ def _layout_of(options: Options) -> _Layout:
             "--gpus-per-node by resource: use one kind"
         )
     return _by_task(options, nodes, nodes * per_node)  # As Slurm's users write it.
+
+
+def _by_shape(options: Options) -> _Layout:
+    """Each slot gets a task."""
+    sizes = options[: Options._fields.index("resources_json") + 1]
+    if sum(value is not None and value is not False for value in sizes) > 1:
+        raise InputError("a shape gives all the counts: leave out -N, -n and their like")
+    demand = options.read("resources_json", read.resources_in, Demand())
+    demand = options.read("resources_shape", read.shape, demand)
+    return _Layout(demand._replace(memory_bytes=options.read("mem", read.size, 0)), demand.slots)
 
 
 def _by_task(options: Options, nodes: int, ntasks: int) -> _Layout:

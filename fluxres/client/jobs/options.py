@@ -18,7 +18,7 @@ from fluxres.model.duration import parse_time_limit, parse_typed_duration
 from fluxres.model.errors import InputError, describe, located, quote
 from fluxres.model.jobfiles import JobFile
 from fluxres.model.jobid import parse_job_ids
-from fluxres.model.jobspec import MAX_COUNT, Dependency
+from fluxres.model.jobspec import MAX_COUNT, Demand, Dependency, decode_demand
 from fluxres.model.shell_options import WarningSignal
 from fluxres.model.size import parse_size
 from fluxres.model.timestamp import parse_time
@@ -32,6 +32,9 @@ Several = str | Sequence[str] | None
 _MAX_LIMIT_S = 100 * 365 * 86400.0
 MAX_FILE_BYTES = 2 * 2**20  # In base64, that leaves room in a jobspec for the environment.
 _URGENCIES = {"hold": 0, "default": 16, "expedite": 31}  # RFC 30.
+_SHAPE = r"""(?x)(?:(?P<node>node(?:=\d+)?)(?P<whole>\{\+?(?:x|exclusive)(?::true)?\})?/)?
+    (?P<slot>slot(?:=\d+)?)(?:\{\w+\})?/
+    (?P<open>\[)?(?P<core>core(?:=\d+)?)(?(open)(?:;(?P<gpu>gpu(?:=\d+)?))?\])"""
 _FLAGS = {"debug": 2, "waitable": 4, "novalidate": 8}
 
 
@@ -45,6 +48,8 @@ class Options(NamedTuple):
     tasks_per_core: Number = None
     gpus_per_node: Number = None
     exclusive: bool = False
+    resources_shape: str | None = None
+    resources_json: Path = None
     mem: Number = None
     time_limit: Duration = None
     requires: Several = None
@@ -147,6 +152,27 @@ def _json(text: str, source: str) -> object:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid JSON: {error}") from None
+
+
+def shape(text: str) -> Demand:
+    """Those shapes of RFC 46 that a jobspec of version 1 can have."""
+    if not (match := re.fullmatch(_SHAPE, "".join(text.split()))):
+        raise InputError(
+            f"{quote(text)} is no shape of jobspec version 1: write one such as "
+            "node=2{x}/slot=4/[core=2;gpu], where only slot and core are needed"
+        )
+    nodes, slots, cores, gpus = (
+        count(1)(match[kind].partition("=")[2] or 1) if match[kind] else 0
+        for kind in ("node", "slot", "core", "gpu")
+    )
+    return Demand(slots * (nodes or 1), cores, gpus, nodes=nodes, exclusive=bool(match["whole"]))
+
+
+def resources_in(file: str | os.PathLike[str]) -> Demand:
+    """The file has a jobspec's `resources`, alone or under that key."""
+    document = _json(read_text(path(file)), quote(file))
+    resources = document.get("resources") if isinstance(document, dict) else document
+    return decode_demand({"version": 1, "resources": resources, "attributes": {"system": {}}})[0]
 
 
 def dependencies(text: str) -> list[Dependency]:

@@ -227,7 +227,8 @@ class Run:
     def _timeout_note(self) -> str:
         limit_s = self._note.expiration - self._note.starttime
         was_changed = self._note.expiration != self._note.first_expiration
-        if was_changed or math.isclose(limit_s, self._note.duration_s, abs_tol=1e-3):
+        is_its_own = math.isclose(limit_s, self._note.duration_s, abs_tol=1e-3) and limit_s > 1e-3
+        if was_changed or is_its_own:
             return f"its time limit of {format_duration(round(limit_s, 3))} ran out"
         return "the instance's own allocation ran out"
 

@@ -4,8 +4,17 @@ import subprocess
 
 import pytest
 
+from fluxres.model import decode_r
 from tests.instance import environment, error_line, wait_for
-from tests.modules.job_manager.work import await_all, ended, event_names, nodes, row, submit
+from tests.modules.job_manager.work import (
+    await_all,
+    ended,
+    event_names,
+    jobspec,
+    nodes,
+    row,
+    submit,
+)
 from tests.shared import needs_flux
 
 G = 2**30
@@ -151,6 +160,18 @@ def test_whole_nodes_count_with_all_their_cores(client):
     assert "it needs 4 cores, and max-cores of account small is 3" in ended(client, id_)[1]
 
 
+def test_nodes_that_a_job_gives_back_stop_counting(client):
+    request = {"jobspec": jobspec("true", bank="small", nodes=2, slots=2), "mode": "held"}
+    held = client.rpc("job-manager.submit", request)["id"]
+    with client.stream("job-manager.attach", {"id": held}) as news:
+        last = decode_r(next(news)["R"]).ranks.last
+        waiting = submit(client, bank="small", cores=2)
+        wait_for(lambda: "max-cores" in row(client, waiting)["reason"])
+        client.rpc("job-manager.give-back", {"id": held, "ranks": str(last)})
+        assert ended(client, waiting) == ("completed", "")
+        client.rpc("job-manager.release", {"id": held})
+
+
 def test_a_light_account_goes_ahead_of_a_heavy_one_and_is_told_why(site, client, gate):
     def facts(id_):
         return client.rpc("job-manager.priority", {"id": id_})
@@ -178,6 +199,9 @@ def test_stock_flux_lists_and_stops_queues(site, client):
     assert "batch: Scheduling is started" in flux("queue", "status")
     listed = flux("queue", "list", "-no", "{queue} {limits.timelimit!F} {started}").splitlines()
     assert listed[0].startswith("batch 4h") and len(listed) == 4
+    for name in ("default", "policy", "nodes"):
+        plain = re.sub("\033.*?m", "", flux("queue", "list", "-o", name))
+        assert site.cli("queue", "list", "-o", name).stdout.split() == plain.split()
 
 
 def test_a_reload_applies_new_limits_to_the_jobs_that_wait(instance, tmp_path, gate):

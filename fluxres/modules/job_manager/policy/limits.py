@@ -110,7 +110,7 @@ class UsageLimits:
         self._booked: dict[int, tuple[list[_Scope], _Amounts]] = {}  # By running job.
         self._used = Counter[tuple[str, str]]()  # By the scope's name and the key.
         for job in self._jobs.running.values() if self._is_on else ():
-            held = job.attempts[-1].allocation
+            held = job.attempts[-1].held
             self._book(job, _scopes_of(policy, Owner.of(job)), _Amounts(1, held.ncores, held.ngpus))
 
     async def follow_config(self) -> None:
@@ -192,6 +192,10 @@ class UsageLimits:
             return
         if not job.running and (booked := self._booked.pop(job.id, None)):
             self._used.subtract(_tally(*booked))
+            self._share_out_soon()
+        if job.running and (rest := job.running.rest) and (booked := self._booked.get(job.id)):
+            self._used.subtract(_tally(*booked))  # It has given nodes back.
+            self._book(job, booked[0], _Amounts(1, rest.ncores, rest.ngpus))
             self._share_out_soon()
         asked, kind = job.submission, None
         if self._may_start(job):
