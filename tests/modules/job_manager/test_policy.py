@@ -199,9 +199,9 @@ def test_stock_flux_lists_and_stops_queues(site, client):
     assert "batch: Scheduling is started" in flux("queue", "status")
     listed = flux("queue", "list", "-no", "{queue} {limits.timelimit!F} {started}").splitlines()
     assert listed[0].startswith("batch 4h") and len(listed) == 4
-    for name in ("default", "policy", "nodes"):
-        plain = re.sub("\033.*?m", "", flux("queue", "list", "-o", name))
-        assert site.cli("queue", "list", "-o", name).stdout.split() == plain.split()
+    for name, queue in [("default", "batch"), ("policy", "debug"), ("nodes", "batch")]:
+        words = "queue", "list", "-q", queue, "-o", name
+        assert site.cli(*words).stdout.split() == re.sub("\033.*?m", "", flux(*words)).split()
 
 
 def test_a_reload_applies_new_limits_to_the_jobs_that_wait(instance, tmp_path, gate):
