@@ -20,7 +20,7 @@ from fluxres.model.priority import NEUTRAL_WEIGHT, has_weight, split_priority
 from fluxres.sched.queue import Job, Lines
 from fluxres.sched.runtimes import SHORTEST_S, RunTimes
 
-_WEIGHT_RANGE = 64.0  # The highest weight counts this many times as much as the lowest.
+_WEIGHT_RANGE = 2.0**16  # So each sixteenth of a weight doubles the score.
 _MAX_RATES_PER_USER = 4096
 
 
@@ -94,5 +94,8 @@ class Ranking:
         share = max(demand.slots * slot, demand.exclusive * demand.nodes / nodes)
         if len(rates := self._rates.setdefault(job.userid, {})) >= _MAX_RATES_PER_USER:
             rates.clear()
-        rates[job.id] = rate = 1 / (self.run_times.predict_s(job) * math.sqrt(share))
+        # Under fair share a newcomer has the benefit of the doubt, as against a user with a past.
+        is_new = has_weight(job.priority) and not self.run_times.knows(job.userid)
+        run_s = SHORTEST_S if is_new else self.run_times.predict_s(job)
+        rates[job.id] = rate = 1 / (run_s * math.sqrt(share))
         return rate

@@ -32,6 +32,9 @@ class RunTimes:
         for kind in _kinds_of(job):
             averages[kind] = (averages.get(kind, new) + new) / 2
 
+    def knows(self, userid: int) -> bool:
+        return userid in self._averages
+
     def predict_s(self, job: Job) -> float:
         limit_s = job.duration_s or math.inf
         if averages := self._averages.get(job.userid):

@@ -214,7 +214,7 @@ def seasoned(name="backfill", cores=4):
         ({"priority": priority_of(16, 0.2)}, {"userid": 3, "priority": priority_of(16, 0.8)}, True),
         (
             {"userid": 1, "priority": priority_of(16, 0.4)},
-            {"priority": priority_of(16, 0.6)},
+            {"userid": 2, "priority": priority_of(16, 0.6)},
             False,
         ),
         ({"userid": 2, "priority": priority_of(17, 0)}, {"priority": priority_of(16, 1)}, False),
@@ -238,6 +238,21 @@ def test_short_jobs_overtake_a_long_one_only_until_it_is_overdue(name, overdue_s
         harness.submit(10, cores=4, duration_s=20, userid=1)
         harness.advance(10)
     assert harness.starts[long].time == 1000 + overdue_s
+
+
+@pytest.mark.parametrize(("has_past", "most_s"), [(False, 1), (True, 300)])
+def test_under_fair_share_a_long_limit_does_not_lose_to_a_heavy_users_short_jobs(has_past, most_s):
+    harness = Harness(load("backfill"), cluster(cores=2))
+    light = {"duration_s": 86400, "userid": 2, "priority": priority_of(16, 0.8)}
+    if has_past:
+        harness.submit(50_000, **light)
+        harness.run()
+    for _ in range(1000):
+        harness.submit(1, duration_s=86400, userid=1, priority=priority_of(16, 0.27))
+    harness.advance(2)
+    job, came = harness.submit(1, **light), harness.now
+    harness.run()
+    assert harness.starts[job].time - came <= most_s
 
 
 def test_easy_may_delay_the_second_job_and_conservative_may_not():

@@ -83,7 +83,7 @@ def job_rows(name: str, replayed: Replayed, workload: Workload) -> Iterator[list
         runs.setdefault(record.entry.job.id, []).append(record)
     for job, _, _, number, *_ in workload.entries:
         who = [name, number, job.userid, job.queue]
-        asked = [job.duration_s or None, job.t_submit]
+        asked = [job.duration_s or None, round(job.t_submit, 6)]
         for run in (own := runs.get(job.id, [])):
             times = [run.t_start, run.t_end, run.t_start - job.t_submit, run.t_end - run.t_start]
             how = [round(bounded_slowdown(run), 3), run.result, str(run.ranks)]
