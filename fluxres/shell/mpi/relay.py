@@ -42,6 +42,8 @@ class Relay:
     def _read(self, side: int) -> None:
         try:
             data = self._ends[side].recv(_READ_BYTES)
+            # libpmix writes a message in parts, and each waits until the last is acknowledged.
+            self._ends[side].setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, True)
         except BlockingIOError:
             return
         except OSError:
