@@ -61,6 +61,8 @@ REQUESTS = {
     "job-manager.stats-get": {},
     "job-manager.wait": {"id": 1},
     "job-manager.watch": {},
+    "job-manager.watch-queues": {},
+    "job-manager.usage": {},
     "job-manager.alloc-query": {},
     "job-manager.history.get": {"slice": "[:]"},
     "job-manager.queue-list": {},

@@ -200,6 +200,8 @@ def test_an_instance_of_root_needs_no_service_and_private_mode_hides_the_jobs_of
         assert site.cli(ann, "run", "-N2", "id", "-un").stdout == f"{ann.pw_name}\n" * 2
         assert [job["id"] for job in rows(own)] == [1] and rows(other) == []
         assert other.rpc("job-list.list", {"attrs": [], "max_entries": 0})["jobs"] == []
+        assert [c.rpc("job-manager.usage")["total"]["jobs"] for c in (own, other)] == [1, 0]
+        assert other.stream("job-manager.watch-queues").next(PATIENCE_S) == {"queues": []}
         for topic, more in [("list", {"ids": [1]}), ("wait", {"id": 1}), ("lookup", {"id": 1})]:
             with refused(errno.ENOENT, "no job 1"):
                 other.stream(f"job-manager.{topic}", more).next(PATIENCE_S)
