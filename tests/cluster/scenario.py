@@ -106,8 +106,7 @@ class Job(NamedTuple):
 
     @property
     def is_acknowledged(self):
-        """`run` prints no id, but its job's first line shows that it got one."""
-        return bool(self.command.stdout)
+        return bool(self.command.stdout) or "was submitted" in self.command.stderr
 
 
 class Workload:
@@ -126,7 +125,7 @@ class Workload:
         flags, output = ["--job-name", name, "-N", nodes, "-n", nodes], ["--output", f"{name}.out"]
         words = {
             "plain": ["submit", *flags, *output, "./once", name, "./print", gate],
-            "attached": ["run", *flags, "./once", name, "./print", gate],
+            "attached": ["run", "-v", *flags, "./once", name, "./print", gate],
             "mpi": ["submit", *flags, *output, "./once", name, "./lines", LINES, gate],
             "batch": ["batch", *flags, *output, "./batch", name, gate, nodes],
         }[kind]
@@ -189,11 +188,18 @@ class Workload:
         whole = "".join(f"{line}\n" for line in range(1, LINES + 1))
         for job in self.jobs:
             starts = [ran[f"{job.name}.{task}"] for task in range(job.nodes)]
-            if not job.is_acknowledged and job.command.returncode and max(starts) <= 1:
-                continue  # It was refused, or its broker was away. Its user was told.
-            row = by_name.get(job.name, {"state": "lost", "reason": ""})
-            seen = row["state"], job.command.returncode, starts, self.output_of(job)
-            if seen != ("completed", 0, [1] * job.nodes, whole):
+            row = by_name.get(job.name, {"state": "absent", "reason": ""})
+            seen = row["state"], starts, job.command.returncode, self.output_of(job)
+            good = [("completed", [1] * job.nodes, 0, whole)]
+            if (
+                not job.is_acknowledged
+            ):  # Its user was told of a full disk, or of a broker's absence.
+                output = "" if job.kind == "attached" else whole
+                good = [
+                    ("absent", [0] * job.nodes, 1, ""),
+                    ("completed", [1] * job.nodes, 1, output),
+                ]
+            if seen not in good:
                 found.append(f"{job.name}: {seen} {row['reason']} {job.command.stderr}")
         return found
 
