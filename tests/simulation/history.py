@@ -39,7 +39,8 @@ class History:
             self._world.fail(LOST, f"{name} was acknowledged, and is not on disk")
 
     def on_cancel(self, id_):
-        if self._is_binding("exception", id_):
+        has_finished = self._is_stored("finish", id_) and not self._is_stored("exception", id_)
+        if not has_finished and self._is_binding("exception", id_):
             self.canceled.add(id_)
 
     def on_end(self, row):
