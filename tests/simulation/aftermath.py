@@ -1,7 +1,9 @@
 """The invariants that hold once the faults have stopped."""
 
 import asyncio
+import contextlib
 
+from fluxres.messages.resource import ADMIN, ROLL, Undrain
 from fluxres.model.idset import IdSet
 from tests.simulation.cluster import RESOURCE_STORE
 from tests.simulation.history import ENDS, FAIR, LOST, TWICE, VIEWS
@@ -17,21 +19,25 @@ class Aftermath:
     async def check(self):
         self._world.note("world", "the faults have stopped")
         await self._eventually(VIEWS, self._disagreement)
+        undraining = self._world.outside.spawn(self._undrain())
+        await self._eventually(ENDS, self._unfinished)
+        undraining.cancel()
+        await self._eventually(VIEWS, self._disagreement)
+        self._check_drains()
         async with Client(self._cluster.nodes[0]) as client:
-            undraining = self._world.outside.spawn(self._undrain(client))
-            await self._eventually(ENDS, self._unfinished)
-            undraining.cancel()
-            await self._eventually(VIEWS, self._disagreement)
-            self._check_drains()
             pages = client.stream("job-manager.list", {"all": True})
             self._check_jobs({row["id"]: row async for page in pages for row in page["jobs"]})
 
-    async def _undrain(self, client):
+    async def _undrain(self):
         """Again and again, since a user's drain may still be on its way."""
         while True:
+            await self._eventually(VIEWS, self._absence)
             self._check_drains()
-            if ranks := self._cluster.module("resource").eventlog.state.drains.ranks:
-                await client.rpc("resource.undrain", {"targets": str(ranks), "mode": "update"})
+            drains = self._cluster.module("resource").eventlog.state.drains
+            if ranks := drains.ranks - drains.of_source(ROLL):
+                with contextlib.suppress(OSError):  # The roll may be restarting rank 0.
+                    async with Client(self._cluster.nodes[0]) as client:
+                        await client.call(Undrain(targets=str(ranks), mode="update", overrule=True))
             await asyncio.sleep(2)
 
     async def _eventually(self, invariant, complaint):
@@ -42,9 +48,13 @@ class Aftermath:
         self._world.fail(invariant, complaint())
         await asyncio.sleep(0)
 
+    def _absence(self):
+        is_there = all(map(self._cluster.module, ["resource", "pool", "jobs"]))
+        return "" if is_there else "rank 0 does not serve"
+
     def _disagreement(self):
-        if not all(map(self._cluster.module, ["resource", "pool", "jobs"])):
-            return "rank 0 does not serve"
+        if absence := self._absence():
+            return absence
         state = self._cluster.module("resource").eventlog.state
         if state.why.keys() - {"drained", "stopped"}:
             return f"ranks stay down: {state.why}"
@@ -61,6 +71,10 @@ class Aftermath:
         return ""
 
     def _unfinished(self):
+        if absence := self._absence():
+            return absence
+        if (roll := self._cluster.module("resource").eventlog.state.roll) and not roll.is_over:
+            return f"the roll is stuck: {roll.steps}"
         manager = self._cluster.module("jobs")
         if active := manager.jobs.active:
             return f"these remain: {[(job.name, job.state.name) for job in active.values()]}"
@@ -85,7 +99,7 @@ class Aftermath:
         state, expected, seen = self._cluster.module("resource").eventlog.state, {}, {}
         orders = self._cluster.disk.events(RESOURCE_STORE, "name IN ('drain', 'undrain')")
         for seq, name, context in orders:
-            if seq <= state.seq:
+            if seq <= state.seq and context.get("source", ADMIN) == ADMIN:
                 seen[seq] = context.get("reason", "")
                 for rank in IdSet.parse(context["idset"]):
                     _, was_stopped = expected.pop(rank, ("", False))
@@ -93,7 +107,12 @@ class Aftermath:
                         expected[rank] = seen[seq], was_stopped or "stop" in context
         if lost := self._history.orders.items() - seen.items():
             self._world.fail(LOST, f"the eventlog lacks {sorted(lost)}")
-        actual = {r: (d.reason, d.stop) for d, ranks in state.drains.groups.items() for r in ranks}
+        held = state.drains.held_by(ADMIN, state.ranks)
+        actual = {rank: (drain.reason, drain.stop) for drain, ranks in held for rank in ranks}
+        for rank in (
+            state.roll.at("failed") if state.roll else ()
+        ):  # Its drain stands beside others.
+            actual[rank] = expected[rank] = None
         if actual != expected:
             self._world.fail(LOST, f"the drains are {actual}, and the orders give {expected}")
 

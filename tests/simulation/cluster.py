@@ -1,5 +1,6 @@
 """The machines of one schedule. Each keeps a real broker running, as systemd would."""
 
+import asyncio
 import functools
 import os
 import shutil
@@ -18,6 +19,7 @@ from fluxres.modules.job_manager.service import JobManager
 from fluxres.modules.pool.service import PoolModule
 from fluxres.modules.resource.agent import AgentModule
 from fluxres.modules.resource.service import ResourceModule
+from fluxres.process.run import Outcome
 from fluxres.sched.loader import SHIPPED
 from tests.simulation import leases
 from tests.simulation.disk import Disk
@@ -62,7 +64,7 @@ class Cluster:
         self.world, self.network, self.disk = world, Network(world), Disk(world)
         self.scheduler = None  # The latest process.
         self.leaders = {}  # Each job's first shell, by the endpoint that it gave.
-        self.on_task_start = None  # The history sets it.
+        self.on_task_start = self.on_roll_command = None  # The history sets these.
         random = world.random
         size, fanout = random.choice([(3, 1), (3, 2), (4, 1), (4, 2), (5, 2)])
         is_configured, sched = random.random() < 0.5, random.choice(SHIPPED)
@@ -119,12 +121,21 @@ class Node:
             shell.kill(0)
         shutil.rmtree(self._settings.rundir, ignore_errors=True)
 
+    async def _execute(self, context, work):
+        """A roll's command. It may restart the broker."""
+        self.world.note(f"node {self.rank}", "runs the roll's command")
+        self.cluster.on_roll_command(self.rank)
+        await asyncio.sleep(self.world.span(0.01, 1.0))
+        if work.restarts:
+            self.broker.stop(whole_tree=False)
+        return Outcome(0)
+
     def _modules(self):
         """The product's seams. Any other module of the rc files is loaded as it is."""
         cluster, machine, disk = self.cluster, self.machine, self.cluster.disk.open
         resource = AgentModule if self.rank else partial(ResourceModule, open_disk=disk)
         return {
-            "resource": partial(resource, machine=lambda: machine),
+            "resource": partial(resource, machine=lambda: machine, execute=self._execute),
             "pool": partial(PoolModule, open_disk=disk, call_provider=cluster.lab.call),
             "exec": partial(ExecModule, forker=partial(Forker, self), hwloc=machine.ask_hwloc),
             "jobs": partial(

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import itertools
 
+from fluxres.messages.roll import Roll, Work
 from tests.simulation.cluster import REATTACH_S
 from tests.simulation.local import Client
 
@@ -23,6 +24,7 @@ class Faults:
         "kill_shell",
         "cut_power",
         "restart_in_turn",
+        "roll",
         "stop",
         "reload",
         "fail_disk",
@@ -34,7 +36,7 @@ class Faults:
     def __init__(self, cluster, history):
         self._cluster, self._history, self._network = cluster, history, cluster.network
         self._world, self._random = cluster.world, cluster.world.random
-        self._absent_s = 0.0
+        self._absent_s, self._has_rolled = 0.0, False
 
     async def run(self, window_s):
         """A schedule has only some kinds, so that rare pairs of faults meet often."""
@@ -154,6 +156,18 @@ class Faults:
         for node in self._cluster.nodes:
             await self.stop(node)
             await asyncio.sleep(self._world.span(0.01, 2.0))
+
+    async def roll(self):
+        """It goes on by itself, through the other faults and beyond them."""
+        if self._has_rolled:
+            return
+        self._has_rolled, size = True, len(self._cluster.nodes)
+        work = Work(["upgrade"], restarts=self._random.random() < 0.5, timeout=100)
+        self._world.note("FAULT", f"a roll begins, with restarts={work.restarts}")
+        self._note_absence(2.0 * work.restarts)
+        with contextlib.suppress(OSError):
+            async with Client(self._cluster.nodes[0]) as client:
+                await client.call(Roll(f"0-{size - 1}", work, max="2"))
 
     async def reload(self):
         node, name = self._random.choice(self._cluster.nodes), "exec"

@@ -23,7 +23,8 @@ class History:
         self.signals = Counter()  # How many were sent to each job, acknowledged or not.
         self.views = {}  # Each subscriber's last update, by rank.
         self.endangered = set()  # The ranks on which a fault may fail jobs.
-        cluster.on_task_start = self.on_task_start
+        self.rolled = Counter()  # How often each rank has run the roll's command.
+        cluster.on_task_start, cluster.on_roll_command = self.on_task_start, self.on_roll_command
 
     def on_order(self, seq, reason):
         self.orders[seq] = reason
@@ -67,6 +68,14 @@ class History:
                 self._world.fail(TWICE, f"{task.job} and {other.job} share a core of {task.rank}")
         self.tasks.append(task)
         self.uses.on_task_start(task)
+
+    def on_roll_command(self, rank):
+        """A schedule has one roll at most."""
+        self.rolled[rank] += 1
+        if self.rolled[rank] > 1:
+            self._world.fail(TWICE, f"rank {rank} runs the roll's command a second time")
+        if living := [task for task in self.tasks if task.rank == rank and task.status is None]:
+            self._world.fail(TWICE, f"rank {rank} runs the roll's command beside {living}")
 
     def on_output(self, name, attempt, data):
         """A user has read `data`. It may end early only if a fault may have harmed the job."""

@@ -9,9 +9,11 @@ from fluxres.model.constraint import parse_query
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
 from tests.simulation.attached import Attached
 from tests.simulation.cluster import REATTACH_S
+from tests.simulation.faults import Faults
 from tests.simulation.local import Client
 from tests.simulation.machine import CORES
 from tests.simulation.schedule import run_schedule
+from tests.simulation.users import Users
 
 
 async def submit(cluster, name, nodes, cores=CORES, pools=(), seconds="20", on=None, **request):
@@ -123,6 +125,23 @@ async def a_broker_dies_after_a_signal(cluster, history):
     node.start()
 
 
+async def a_month_of_operations(cluster, history):
+    """The events of tests/cluster/scenario.py."""
+    faults, users = Faults(cluster, history), Users(cluster, history)
+    await fill(cluster, history, seconds="25")
+    stream = cluster.world.outside.spawn(users.run(40, only_submit=True))
+    await faults.restart_in_turn()
+    for node in (cluster.nodes[1], cluster.nodes[0]):
+        node.process.kill()
+        await asyncio.sleep(2)
+        node.start()
+    await asyncio.sleep(2)
+    await faults.fail_disk()
+    await faults.roll()
+    await stream
+    history.endangered.clear()  # No job may have failed.
+
+
 async def rank_0_restarts_while_a_job_waits_for_an_item(cluster, history):
     if cluster.has_pools:
         await asyncio.sleep(4)
@@ -145,6 +164,7 @@ async def rank_0_restarts_while_a_job_waits_for_an_item(cluster, history):
         (a_broker_dies_before_its_ended_jobs_output_is_read, "completed"),
         (a_broker_dies_as_a_job_ends, "completed"),
         (a_broker_dies_after_a_signal, "completed"),
+        (a_month_of_operations, "completed"),
     ],
 )
 def test_the_job_ends_as_it_should_and_every_invariant_holds(story, result):

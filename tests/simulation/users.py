@@ -19,11 +19,12 @@ class Users:
         self._cluster, self._history = cluster, history
         self._world, self._random = cluster.world, cluster.world.random
 
-    async def run(self, window_s):
+    async def run(self, window_s, *, only_submit=False):
         for node in self._random.sample(self._cluster.nodes, 2):
             self._world.outside.spawn(self._subscribe(node))
         acts = [self._submit] * 6 + [self._order] * 3 + [self._cancel, self._signal]
         acts += [self._hold, self._hold, self._resize] * self._cluster.has_pools
+        acts = [self._submit] if only_submit else acts
         for number in range(self._random.randint(6, 14)):
             act = self._act(self._random.choice(acts), number, self._random.uniform(0, window_s))
             self._history.requests.append(self._world.outside.spawn(act))

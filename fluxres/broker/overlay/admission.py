@@ -9,7 +9,7 @@ from fluxres.messages.broker import Identify
 from fluxres.model.errors import brief
 from fluxres.model.hostlist import Hostlist
 
-PROTOCOLS = range(3, 4)
+PROTOCOLS = range(2, 3)
 """The overlay protocols that this version speaks. Two brokers need one in common."""
 
 _CHALLENGE_S = 0.75
