@@ -106,7 +106,7 @@ class Job(NamedTuple):
 
     @property
     def is_acknowledged(self):
-        return bool(self.command.stdout) or "was submitted" in self.command.stderr
+        return bool(self.command.stdout) or self.command.stderr.startswith("fluxres: job ")
 
 
 class Workload:
