@@ -32,6 +32,11 @@ class Tree:
         return self._overlay.members.last_report
 
     @property
+    def has_joined(self) -> bool:
+        """Whether a parent has ever admitted this broker. On rank 0, whether it has come online."""
+        return self._overlay.has_joined
+
+    @property
     def has_quorum(self) -> bool:
         """Whether the quorum has ever been online. Only rank 0 knows."""
         return self._overlay.has_quorum

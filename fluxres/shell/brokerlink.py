@@ -8,6 +8,7 @@ To the shell, besides the messages of `plan`:
     "patience", seconds, path       How long to wait for a later broker, at the socket of `path`.
     "hold", key, note, released, message...     Begins a run. `released` are the keys to forget.
     "noted", note, message...       The run's note changes, in one step with the message.
+    "disown"                        This broker never got to work: wait as if it had not come.
     "exit"                          End the job, if there is one, and wait for no broker.
 
 To a later broker, first of all:
@@ -70,6 +71,7 @@ class BrokerLink:
         self._latest: _HeldRun | None = None
         self._patience_s, self._path = 0.0, ""
         self._give_up_at: float | None = None  # Set while no broker has adopted this shell.
+        self._last_give_up_at: float | None = None
         self._broker, broker.on_message = broker, self._receive
 
     def send(self, *message: object) -> None:
@@ -92,7 +94,10 @@ class BrokerLink:
                     self._latest.reports.pop("taken", None)
                 self._on_message(order)
             case "patience", seconds, path:
-                self._patience_s, self._path, self._give_up_at = seconds, path, None
+                self._patience_s, self._path = seconds, path
+                self._give_up_at, self._last_give_up_at = None, self._give_up_at
+            case ("disown",):
+                self._give_up_at = self._last_give_up_at
             case ("closed",) if self._patience_s:
                 if self._give_up_at is None:
                     self._give_up_at = self._clock.monotonic() + self._patience_s

@@ -61,6 +61,10 @@ class Overlay:
         return self._up.link.rank if self._up.link else self._up.ancestors[0].rank
 
     @property
+    def has_joined(self) -> bool:
+        return self._up.was_attached if self._up else bool(self.members.online)
+
+    @property
     def ancestors(self) -> list[Peer]:
         return self._up.ancestors if self._up else []
 

@@ -51,7 +51,7 @@ class Uplink:
         self._ended: asyncio.Future[str] = self._loop.create_future()
         self._incarnation = 0
         self._key_check, self._handshake_event = KeyCheck(), 0
-        self._heard_at, self._was_attached = self._loop.time(), False
+        self._heard_at, self.was_attached = self._loop.time(), False
         self._unreached: set[int] = set()  # The ancestors that were logged since the last link.
 
     async def run(self) -> None:
@@ -80,7 +80,7 @@ class Uplink:
 
     def _give_up(self, root: Peer) -> None:
         """Rank 0 is gone, and will not be back."""
-        if self._was_attached or self._overlay.endpoints.waits_for_parent:
+        if self.was_attached or self._overlay.endpoints.waits_for_parent:
             self._overlay.on_shutdown()
         else:
             text = f"cannot attach to rank {root.rank} at {root.endpoint}"
@@ -160,9 +160,9 @@ class Uplink:
             self.link.receive(packet)
 
     def _on_welcome(self, socket: Socket, rank: int, packet: Packet) -> None:
-        if self._was_attached:
+        if self.was_attached:
             _log.info("attached again, to rank %d", rank)
-        self._was_attached = True
+        self.was_attached = True
         self._learn([Peer(int(r), str(at), str(key)) for r, at, key, *_ in packet[1]])
         self.link = Link(rank, self._router, lambda packet: self._send(socket, packet))
         self._router.parent = self.link

@@ -23,13 +23,14 @@ from fluxres.modules.job_exec.links import link_plan
 from fluxres.modules.job_exec.output import Outputs
 from fluxres.modules.job_exec.owners import Owners
 from fluxres.modules.job_exec.planning import NodeFacts
-from fluxres.modules.job_exec.protocol import Audit, CheckNeverBegan, HeldRun, Progress, Watch
+from fluxres.modules.job_exec.protocol import AskAge, Audit, HeldRun, Progress, Watch
 from fluxres.modules.job_exec.recent import RecentSet
 from fluxres.modules.job_exec.run import KILLED, Host, Run
 from fluxres.modules.job_exec.shells import Listener, Reports, Shell, ShellPool
 from fluxres.shell.plan import Result
 from fluxres.wire import jobio
 
+_AGE_QUESTIONS = 20
 _AUDIT_S = 0.5
 _AUDIT_FINISHED_S = 300.0  # Only for the rare run whose release was lost.
 
@@ -168,11 +169,19 @@ class Node:
 
     async def _never_began(self, key: Key) -> bool:
         """A run is held until its end is on disk, so one that began is known, unless it is old."""
-        retry = Retry(give_up_s=math.inf)
-        while True:
-            async with retry:
-                question = CheckNeverBegan(key, self._context.rank, self._continuity.age_s)
-                return (await self._context.client.call(question, rank=0)).is_proven
+        retry, question = Retry(give_up_s=math.inf), AskAge(key, self._context.rank)
+        for _ in range(_AGE_QUESTIONS):
+            while True:
+                async with retry:
+                    memory_s = self._continuity.age_s
+                    age_s = (await self._context.client.call(question, rank=0)).age_s
+                    break
+            if age_s is None or age_s > self._continuity.age_s:
+                return False
+            if age_s < memory_s:
+                return True
+            await asyncio.sleep(_AUDIT_S)  # The answer took too long to tell which is older.
+        return False
 
     async def _audit_unwatched(self) -> None:
         while self._audit_at:
@@ -270,6 +279,8 @@ class Node:
             self._is_detached = True
             for task in self._beginning.values():
                 task.cancel()
+            if self._context.lifecycle.failure and not self._context.tree.has_joined:
+                self._shells.disown()
         else:
             self._continuity.end()
             await self._end_all()

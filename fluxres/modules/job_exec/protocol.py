@@ -43,17 +43,16 @@ class Release(Rpc[None]):
     runs: list[tuple[Key, IdSet]]
 
 
-class NeverBegan(Struct):
-    is_proven: bool
+class Age(Struct):
+    age_s: float | None  # None if that is not known, or the run is not wanted on the rank.
 
 
-class CheckNeverBegan(Rpc[NeverBegan]):
-    """To rank 0: is the run wanted on `rank`, and younger than what that rank remembers?"""
+class AskAge(Rpc[Age]):
+    """To rank 0, from a rank that has not heard of a run: how long ago was it allocated?"""
 
-    topic = "exec.never-began"
+    topic = "exec.age"
     key: Key
     rank: int
-    memory_s: float  # For this long, the rank has lost no run.
 
 
 class HeldRun(Strict):

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import itertools
-import math
 from collections.abc import AsyncGenerator
 
 from fluxres.broker.changed import Changed
@@ -14,7 +13,7 @@ from fluxres.model.idset import IdSet
 from fluxres.modules.job_exec.coordinator import Coordinator
 from fluxres.modules.job_exec.fanout import Relay
 from fluxres.modules.job_exec.node import Node
-from fluxres.modules.job_exec.protocol import Audit, CheckNeverBegan, NeverBegan, Release, Unwanted
+from fluxres.modules.job_exec.protocol import Age, AskAge, Audit, Release, Unwanted
 from fluxres.modules.job_exec.recent import RecentSet
 
 _RUNS_PER_BATCH = 256
@@ -93,20 +92,15 @@ class Session:
         run.close()
         return [(key, run.ranks)]
 
-    @rpc(CheckNeverBegan)
-    def never_began(self, question: CheckNeverBegan) -> NeverBegan:
-        """The time that the question took only makes the rank's memory look short, which is safe.
-
-        The wall clock is trusted only for a run from before a restart, and not if it went back.
-        """
+    @rpc(AskAge)
+    def age(self, question: AskAge) -> Age:
+        """The wall clock is used only for a run from before a restart, unless it has gone back."""
         clock, run = self._context.clock, self._runs.get(question.key)
         if run is None or question.rank in run.abandoned:
-            return NeverBegan(is_proven=False)
-        age_s = clock.monotonic() - run.created_at
-        if run.is_resumed:
-            wall_age_s = clock.time() - question.key[1]
-            age_s = wall_age_s if wall_age_s >= age_s else math.inf
-        return NeverBegan(age_s < question.memory_s)
+            return Age(None)
+        known_s = clock.monotonic() - run.created_at
+        age_s = clock.time() - question.key[1] if run.is_resumed else known_s
+        return Age(age_s if age_s >= known_s else None)
 
     @rpc(Audit)
     def audit(self, audit: Audit) -> Unwanted:

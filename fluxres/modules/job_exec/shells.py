@@ -239,6 +239,11 @@ class ShellPool:
                 shell.listener = listener
         shell.retire()
 
+    def disown(self) -> None:
+        """A broker that fails at every start must not keep its shells waiting for ever."""
+        for shell in self._shells:
+            shell.send("disown")
+
     def close(self, *, for_good: bool) -> None:
         """Unless `for_good`, the shells that hold runs wait for a later broker."""
         if self._retiring:
