@@ -120,9 +120,12 @@ class Workload:
         run(MPICH, Path(__file__).with_name("lines.c"), "-o", site.folder / "lines")
         self._numbers = itertools.count()
 
-    def submit(self, kind, nodes, rank, gate="/"):
+    def submit(self, kind, nodes, rank, gate="/", more=()):
         name = f"{kind}-{next(self._numbers)}"
-        flags, output = ["--job-name", name, "-N", nodes, "-n", nodes], ["--output", f"{name}.out"]
+        flags, output = (
+            ["--job-name", name, "-N", nodes, "-n", nodes, *more],
+            ["--output", f"{name}.out"],
+        )
         words = {
             "plain": ["submit", *flags, *output, "./once", name, "./print", gate],
             "attached": ["run", "-v", *flags, "./once", name, "./print", gate],
@@ -222,7 +225,7 @@ def roll(site):
     site.await_all_up()
 
 
-def fill_disk(site, seconds):
+def fill_disk(site, workload, seconds):
     """SQLite reuses its files, so it takes some large jobs before the store needs room."""
 
     def is_refused():
@@ -233,8 +236,17 @@ def fill_disk(site, seconds):
                 return "space" in error.strerror
         return False
 
+    def has_its_nodes():
+        return any(row["name"] == late.name and row["t_start"] for row in site.ask(rows))
+
+    # This job's node is paused, so that its instance starts while the disk is full.
+    (paused := site.brokers[site.size - 1]).send(signal.SIGSTOP)
+    late = workload.submit("batch", 1, rank=0, more=["--requires", f"host:n{site.size - 1}"])
+    wait_for(has_its_nodes)
     with site.disk.full():
         wait_for(is_refused)
+        paused.send(signal.SIGCONT)
+        wait_for(lambda: workload.output_of(late))
         time.sleep(seconds)  # The fault itself.
     wait_for(lambda: not is_refused())
 
@@ -253,7 +265,7 @@ def operate(size=4, rounds=1, away_s=0.3, tell=lambda text: None):
                     for rank in (1, 0):
                         site.restart(rank, signal.SIGKILL, away_s)
                 tell("filling rank 0's disk")
-                fill_disk(site, away_s)
+                fill_disk(site, workload, away_s)
                 tell("rolling a restart over all nodes")
                 roll(site)
         faults = workload.faults()

@@ -4,7 +4,6 @@ import contextlib
 import socket
 from urllib.parse import urlsplit
 
-from fluxres.client import Client
 from fluxres.client.jobs.connection import JobClient
 from fluxres.config.site import Site
 from fluxres.model.resources import ResourceSet
@@ -34,10 +33,10 @@ def enclosing_variables(job_id: int) -> dict[str, str]:
     return {f"{prefix}_ENCLOSING_ID": str(job_id) for prefix in ("FLUXRES", "FLUX")}
 
 
-def address_toward_parent(client: Client) -> str:
+def address_toward_parent(client: JobClient) -> str:
     """The nodes reach the parent's rank 0, so they reach this machine on the way to it."""
     with contextlib.suppress(OSError):
-        endpoint = urlsplit(client.rpc("overlay.invite", rank=0)["endpoint"])
+        endpoint = urlsplit(client.insist("overlay.invite", rank=0)["endpoint"])
         if endpoint.scheme != "tcp":
             return "127.0.0.1"
         family = socket.AF_INET6 if "[" in endpoint.netloc else socket.AF_INET

@@ -17,7 +17,7 @@ from fluxres.broker.overlay.endpoints import Endpoints, Peer
 from fluxres.broker.settings import Parent, Settings
 from fluxres.cli import start
 from fluxres.cli.batch.child import address_toward_parent
-from fluxres.client import Client
+from fluxres.client.jobs.connection import JobClient
 from fluxres.client.jobs.submit import signing_if_asked
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
@@ -30,7 +30,7 @@ from fluxres.modules.parent.resizing import INVITATION
 
 
 def launch_brokers(
-    client: Client, conf: Sequence[str], grant: ResourceSet, parent: Parent, level: int
+    client: JobClient, conf: Sequence[str], grant: ResourceSet, parent: Parent, level: int
 ) -> Settings:
     """Start the other ranks, which wait for rank 0. Returns the settings to start that with."""
     config, keys, name = load_config(None, conf), Keys.generate(), f"{socket.gethostname()}-alloc"

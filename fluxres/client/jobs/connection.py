@@ -37,13 +37,13 @@ class JobClient(Client):
                         yield response
                 return
 
-    def insist(self, topic: str, request: Json | None = None) -> Json:
+    def insist(self, topic: str, request: Json | None = None, *, rank: int | None = None) -> Json:
         """`rpc`, for a request that does no harm if it arrives twice."""
         retry = Retry(restart_s=self.restart_s)
         while True:
             with retry:
                 self.reconnect_if_lost()
-                return self.rpc(topic, request)
+                return self.rpc(topic, request, rank=rank)
 
     def rows(self, **query: object) -> Iterator[Json]:
         """The jobs that `job-manager.list` finds."""

@@ -1,9 +1,11 @@
 """Ties a child instance to its job in the parent: its URI, its time limit, and its end."""
 
 import contextlib
+import math
 import socket
 
 from fluxres.broker.module import Module
+from fluxres.client.reconnect import Retry
 from fluxres.messages.nesting import Extend
 from fluxres.model.errors import describe
 from fluxres.modules.parent.drains import DrainMirror
@@ -26,6 +28,7 @@ class ParentModule(Module):
         grants = Grants(Grant(parent.job, parent.ranks, parent.first))
         self._resizing = context.serve(Resizing(context, link, grants))
         self.spawn(DrainMirror(grants, link, context.client).run())
+        self.spawn(self._note_uri(link, parent.job))
         self.spawn(self._hold(link, parent.job))
         self.spawn(self._follow_limit(link, parent.job))
 
@@ -33,11 +36,18 @@ class ParentModule(Module):
         if self._resizing:
             await self._resizing.close()
 
-    async def _hold(self, link: ParentLink, job: int) -> None:
-        """Note this instance's URI on its job, in Flux's form, and end with a job that is held."""
+    async def _note_uri(self, link: ParentLink, job: int) -> None:
+        """On its job, in Flux's form. The parent refuses that for as long as its disk is full."""
         uri = f"ssh://{socket.gethostname()}{self.context.config.settings.socket_path(0)}"
+        retry = Retry(give_up_s=math.inf, pause_s=1.0, every_error=True)
+        while True:
+            async with retry:
+                await link.rpc("job-manager.memo", {"id": job, "memo": {"uri": uri}})
+                return
+
+    async def _hold(self, link: ParentLink, job: int) -> None:
+        """End with a job that is held."""
         try:
-            await link.rpc("job-manager.memo", {"id": job, "memo": {"uri": uri}})
             if (await link.rpc("job-manager.lookup", {"id": job}))["mode"] != "held":
                 return  # A batch job's shell ends the instance.
             why = await link.until_ending(job)
