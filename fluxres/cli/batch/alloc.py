@@ -139,9 +139,9 @@ def _in_background(args: Args) -> int:
         return Console(client, id_).show(Output({1: 2, 2: 2}), files=True)
 
 
-def _give_back(client: Client, id_: int, status: int) -> None:
+def _give_back(client: JobClient, id_: int, status: int) -> None:
     try:
-        client.rpc("job-manager.release", {"id": id_, "status": status})
+        client.insist("job-manager.release", {"id": id_, "status": status})
     except OSError:  # It is still queued, or is over already.
         with contextlib.suppress(OSError):
             client.rpc("job-manager.cancel", {"ids": [id_]})
