@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 
-from benchmarks import batch, brokers, mpi, ping, plot, simulate, startup, stdin
+from benchmarks import batch, brokers, flux_tools, mpi, ping, plot, simulate, startup, stdin
 from benchmarks.common import FLUX, Row
 
 TABLE = {
@@ -18,6 +18,7 @@ TABLE = {
     "ping": ping.rows,
     "idle": brokers.idle,
     "brokers": brokers.rows,
+    "flux-tools": flux_tools.rows,
     "mpi": mpi.rows,
     "stdin": stdin.rows,
     "batch": batch.rows,
