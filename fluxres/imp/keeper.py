@@ -51,10 +51,17 @@ def keep(connection: socket.socket, user: pwd.struct_passwd, signed: bytes, limi
             shell = tree.fork(partial(_become_shell, connection, group, user, theirs, signed))
         grace_s = _wait(shell, connection, signals)
     finally:
-        tree.kill_descendants(grace_s=grace_s)
-        verdict = {"all_dead": not tree.descendants(os.getpid()), "ran_out": group.ran_out()}
+        verdict = {"all_dead": end_job(group, grace_s), "ran_out": group.ran_out()}
         group.remove()
     protocol.send(connection, verdict)
+
+
+def end_job(group: cgroup.Cgroup, grace_s: float) -> bool:
+    """Returns whether nothing is left. The job may have no cgroup."""
+    tree.kill_descendants(grace_s=grace_s, give_up_s=0)
+    group.kill()  # A process that keeps forking anew is faster than a search of /proc.
+    tree.kill_descendants()
+    return not tree.has_children()
 
 
 def _confine(group: cgroup.Cgroup, limits: Field) -> list[str]:
@@ -89,10 +96,11 @@ def _become_shell(
         os.setsid()
         os.chdir("/")
         group.join()
+        _close_all_at_exec()
         os.initgroups(user.pw_name, user.pw_gid)
         os.setresgid(user.pw_gid, user.pw_gid, user.pw_gid)
         os.setresuid(user.pw_uid, user.pw_uid, user.pw_uid)
-        # The shell inherits the channel, the request and /dev/null. Python closes all else at exec.
+        # The shell inherits the channel, the request and /dev/null.
         with open(request := os.memfd_create("request", 0), "wb", closefd=False) as file:
             file.write(signed)
         null = os.open(os.devnull, os.O_RDWR)
@@ -107,6 +115,13 @@ def _become_shell(
         text = f"cannot start a shell as {user.pw_name}: {describe(error)}"
         protocol.send(connection, {"errno": error.errno, "error": text})
     return 1
+
+
+def _close_all_at_exec() -> None:
+    """Python sees to its own descriptors, but not to those that the service was started with."""
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):  # One was the listing's own.
+            os.set_inheritable(int(name), False)
 
 
 def _wait(shell: int, connection: socket.socket, signals: int) -> float:

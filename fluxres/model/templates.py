@@ -19,6 +19,9 @@ NODE_VALUES = frozenset(
 TASK_VALUES = frozenset({"task.id", "task.index"})
 ID_VALUES = frozenset(f"id.{form}" for form in ID_FORMS)
 
+MAX_NAME_CHARS = 1024  # Of a job.
+
+_MAX_FILLED_CHARS = 2**20  # Far more than Linux takes in one argument, variable or path.
 _MUSTACHE = {
     **{name: name for name in ("name", "nnodes", "size", *ID_VALUES, *NODE_VALUES, *TASK_VALUES)},
     **{f"job{name}": name for name in ID_VALUES},
@@ -51,16 +54,27 @@ _OWN_STREAM = re.compile(r"/+(dev/(std(in|out|err)|tty|fd/.*)|proc/(thread-)?sel
 
 def render(template: str, values: Mapping[str, object], *, is_path: bool = False) -> str:
     """Replace each tag that has a value, and leave the rest. A value is never read for tags."""
+    room = _MAX_FILLED_CHARS
 
     def replace(tag: re.Match[str]) -> str:
+        nonlocal room
         if tag[0] == "%%":
             return "%"
         if (value := values.get(_name_of(tag))) is None:
             return tag[0]
         width = int(tag["width"] or 0) if is_path and isinstance(value, int) else 0
-        return str(value).zfill(width)
+        if (room := room - len(text := str(value).zfill(width))) < 0:
+            limit = f"over {_MAX_FILLED_CHARS} characters"
+            raise InputError(f"the tags of {quote(template)} stand for {limit}: use fewer")
+        return text
 
     return (_PATH_TAG if is_path else _TEXT_TAG).sub(replace, template)
+
+
+def render_name(template: str, job_id: int, cc: int | None, item: str | None) -> str:
+    """A job's name, which is cut if a long item makes it too long."""
+    values = id_values(job_id) | {"cc": cc, "item": item and item[:MAX_NAME_CHARS]}
+    return render(template, values)[:MAX_NAME_CHARS]
 
 
 def _name_of(tag: re.Match[str]) -> str:

@@ -10,13 +10,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from fluxres.process import devicefilter
+from fluxres.process import devicefilter, tree
 
 PARENT_VARIABLE = "FLUXRES_CGROUP"
 
 _MOUNT = "/sys/fs/cgroup"
 _NAME = re.compile(r"fluxres-([0-9]+)-[0-9a-f]+")
 _MOVES = 5  # A process may fork while its group is being emptied.
+_KILL_S = 2.0
 # A file by which each controller's groups of version 1 are known.
 _V1_FILES = {"memory": "memory.limit_in_bytes", "cpuset": "cpuset.cpus", "devices": "devices.deny"}
 
@@ -161,6 +162,19 @@ class Cgroup:
         """For a new process, which has one thread."""
         for folder in self.folders:
             _write(folder, "tasks" if _is_v1(folder) else "cgroup.procs", 0)
+
+    def kill(self) -> None:
+        """SIGKILL for every process here. Version 2 does it in one step, since Linux 5.14."""
+        if not self.folders:
+            return
+        with contextlib.suppress(OSError):
+            _write(self.folders[0], "cgroup.kill", 1)
+        with contextlib.suppress(OSError):
+            tree.kill_all(self._pids, give_up_s=_KILL_S)
+
+    def _pids(self) -> list[int]:
+        """A process of another pid namespace is listed as 0."""
+        return [pid for pid in map(int, _read(self.folders[0], "cgroup.procs").split()) if pid > 1]
 
     def ran_out(self) -> bool:
         """Whether the kernel killed a process here for want of memory."""

@@ -63,6 +63,16 @@ def reap() -> dict[int, int]:
     return statuses
 
 
+def has_children() -> bool:
+    """Those that have ended are collected, and do not count."""
+    reap()
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 def shell_status(wait_status: int) -> int:
     """The exit code, or 128 plus the number of the signal that ended the process."""
     code = os.waitstatus_to_exitcode(wait_status)
@@ -114,12 +124,7 @@ def kill_descendants(*, grace_s: float = 0.0, give_up_s: float = 10.0) -> None:
     """End and reap everything below this process, which must be a subreaper."""
 
     def living() -> list[int]:
-        reap()
-        try:
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        except ChildProcessError:  # There is no child, so /proc need not be read.
-            return []
-        return descendants(os.getpid())
+        return descendants(os.getpid()) if has_children() else []
 
     kill_all(living, grace_s=grace_s, give_up_s=give_up_s)
 

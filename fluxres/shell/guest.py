@@ -155,6 +155,8 @@ class GuestJob:
             self._tell_broker(*message)
 
     def _write(self, stream: int, task: int, data: bytes) -> None:
+        if not data:  # Such records would take up room, and count toward no limit.
+            raise ValueError("the output is empty")
         self._output_bytes += OUTPUT_HEADER.size + len(data)
         if self._output_bytes > self._allowed_bytes + _MAX_UNPACED_BYTES:
             self._expel("it wrote more than its reader had room for")

@@ -36,7 +36,8 @@ needs_root_service = pytest.mark.skipif(bool(_obstacle()), reason=_obstacle())
 class RootService:
     """`config` may have {folder}. Use it with `with`."""
 
-    def __init__(self, config):
+    def __init__(self, config, pass_fds=()):
+        self._pass_fds = pass_fds
         self.folder = Path(tempfile.mkdtemp(prefix="imp-"))
         self.folder.chmod(0o755)
         self.socket = f"{self.folder}/socket"
@@ -50,6 +51,7 @@ class RootService:
             env={"PYTHONPATH": PYTHONPATH},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
+            pass_fds=self._pass_fds,
             text=True,
         )
         assert self.process.stdout.readline().startswith("listening at")

@@ -30,6 +30,16 @@ def test_the_signed_jobspec_replaces_the_brokers():
     assert as_signed(replace(START, default_path=earlier), PAYLOAD).default_path == earlier
 
 
+def test_only_a_request_for_brokers_runs_as_one():
+    """Such a run has no item, so a sweep's command would run with its tag unfilled."""
+    launch = {"tasks": [{"command": ["broker"]}], "attributes": {"system": {"cwd": "/"}}}
+    for_brokers, start = pack_jobs(SignedJobs(launch, "", None)), replace(START, brokers=True)
+    assert json.loads(as_signed(start, for_brokers).jobspec)["tasks"][0]["command"] == ["broker"]
+    for order, payload in [(start, PAYLOAD), (START, for_brokers)]:
+        with pytest.raises(ValueError, match="not the kind of job"):
+            as_signed(order, payload)
+
+
 @pytest.mark.parametrize(
     "change",
     [{"item": "z"}, {"cc": 1}, {"cc": None}, {"variables": {"PATH": "/"}}, {"R": resources("a;b")}],

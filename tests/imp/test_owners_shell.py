@@ -40,10 +40,21 @@ def serve(listener, said):
     ids=range(7),
 )
 def test_only_the_root_service_says_that_a_job_is_over(tmp_path, monkeypatch, said, kinds, status):
+    assert run_job(tmp_path, monkeypatch, said) == ([("raised", kind) for kind in kinds], status)
+
+
+def test_output_with_no_bytes_is_not_kept(tmp_path, monkeypatch):
+    said, spool = pack(("output", 1, 0, b"")) + DONE, tmp_path / "spool"
+    told, _ = run_job(tmp_path, monkeypatch, said, spool_path=str(spool), keep_bytes=10)
+    assert told == [("raised", "exec")] and spool.with_suffix(".0").read_bytes() == b""
+
+
+def run_job(tmp_path, monkeypatch, said, **more):
+    """What the broker is told, and the job's status."""
     monkeypatch.setattr(guest, "_EXIT_S", 0.01)
     monkeypatch.setattr(guest, "_OVERDUE_S", 0.01)
     required = dict.fromkeys(set(Plan._fields) - Plan._field_defaults.keys(), 0)
-    plan = Plan(**required)._replace(size=1, time_left_s=None if said else 0.0)
+    plan = Plan(**required)._replace(size=1, time_left_s=None if said else 0.0, **more)
     plan = plan._replace(guest=GuestPlan(1000, "signed", str(tmp_path / "imp"), b"{}"))
     loop, told, results = Loop(), [], []
     with socket.socket(socket.AF_UNIX) as listener, ThreadPoolExecutor() as pool:
@@ -54,5 +65,5 @@ def test_only_the_root_service_says_that_a_job_is_over(tmp_path, monkeypatch, sa
         while not results:
             loop.turn()
         serving.result()
-    assert [message[:2] for message in told] == [("raised", kind) for kind in kinds]
-    assert results[0].status == status and results[0].all_dead
+    assert results[0].all_dead
+    return [message[:2] for message in told], results[0].status

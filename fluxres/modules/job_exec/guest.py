@@ -21,7 +21,7 @@ from fluxres.model.errors import InputError, describe
 from fluxres.model.idset import IdSet
 from fluxres.model.rformat import decode_r
 from fluxres.model.signature import unpack_jobs
-from fluxres.model.templates import id_values, render
+from fluxres.model.templates import render_name
 from fluxres.modules.job_exec.guest_order import GuestOrder
 from fluxres.modules.job_exec.planning import DEFAULT_PATH, NodeFacts, Planner
 from fluxres.shell.channel import pack
@@ -38,6 +38,8 @@ def as_signed(start: Start, payload: bytes) -> Start:
     jobspec, cc, items = unpack_jobs(payload)
     stored, system = json.loads(start.jobspec), jobspec["attributes"]["system"]
     environment = system.pop("environment", None) or {}
+    if start.brokers == ("resources" in jobspec):
+        raise InputError("it is not the kind of job that its user signed")
     if start.brokers:  # Their user signed only a command and an environment.
         task = stored["tasks"][0] | {"command": jobspec["tasks"][0]["command"]}
         jobspec |= {"version": 1, "resources": stored["resources"], "tasks": [task]}
@@ -53,15 +55,16 @@ def as_signed(start: Start, payload: bytes) -> Start:
         os.path.abspath(system.get("cwd") or "/"), DEFAULT_PATH.format(id=start.key[0])
     )
     earlier = re.sub(r"\.[0-9]+(?=\.out$)", "", start.default_path)
-    copy = {"cc": None, "item": None} if start.brokers else {"cc": start.cc, "item": start.item}
+    cc_id, item = (None, None) if start.brokers else (start.cc, start.item)
     return replace(
         start,
         jobspec=json.dumps(jobspec),
         environment=json.dumps(environment),
         userid=os.getuid(),
-        name=render((system.get("job") or {}).get("name") or "", id_values(start.key[0]) | copy),
+        name=render_name((system.get("job") or {}).get("name") or "", start.key[0], cc_id, item),
         default_path=start.default_path if earlier == stem else "",
-        **copy,
+        cc=cc_id,
+        item=item,
     )
 
 

@@ -37,7 +37,6 @@ def for_guest(plan: Plan, start: Start, node: NodeFacts) -> Plan:
     has_spool = not plan.link.endpoint and any(s.target == "client" for s in plan.streams)
     return plan._replace(
         environment={},
-        tasks=(),
         files=(),
         spool_path=plan.spool_path if has_spool else "",
         keep_bytes=min(plan.keep_bytes, GUEST_OUTPUT_LIMIT_BYTES),

@@ -63,7 +63,8 @@ class Planner:
             self._plan_stream(spec.stderr, in_lines=False),
         ]
 
-    def plan(self, time_left_s: float | None) -> Plan:
+    def plan(self, time_left_s: float | None, *, with_tasks: bool = True) -> Plan:
+        """A broker leaves a guest's tasks to that guest's shell: their tags may stand for much."""
         start, node, spec, placement = self._start, self._node, self.spec, self._placement
         ranks = placement.ranks if node.runs_all_ranks else [node.rank]
         if (count := sum(map(placement.counts.__getitem__, ranks))) > MAX_TASKS_PER_SHELL:
@@ -84,13 +85,15 @@ class Planner:
         return Plan(
             job_id=start.key[0],
             size=placement.size,
-            command=self._render_command(self._values) if self._has_tags else spec.command,
+            command=self._render_command(self._values)
+            if with_tasks and self._has_tags
+            else spec.command,
             cwd=self._cwd,
             environment=environment,
             variables=self._job_variables() | mpi_variables(spec, mpi),
             tasks=[
                 self._plan_task(part, index, binding)
-                for part in parts
+                for part in (parts if with_tasks else ())
                 for index in range(len(part.tasks))
             ],
             umask=spec.umask,

@@ -135,7 +135,7 @@ class Run:
             return
         try:
             planner = Planner(start, facts)
-            plan = planner.plan(self._time_left_s())
+            plan = planner.plan(self._time_left_s(), with_tasks=not start.is_guests)
             self._take_note(start, plan, planner.spec.duration_s)
             if start.is_guests:
                 plan = for_guest(plan, start, facts)

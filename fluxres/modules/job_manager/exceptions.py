@@ -132,6 +132,7 @@ class Exceptions:
             raise InputError(f"job {job.id} is ending already: {job.ending.note}")
         if not job.running:
             raise InputError(f"job {job.id} is queued already: only a running job can be requeued")
+        self._access.guests.check_may_requeue(job, request)
         lifecycle.fail(self._jobs, job, ev.REQUEUE, f"requeued by user {request.userid}")
         await self._jobs.settled()
 

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from fluxres.broker.context import Context
 from fluxres.broker.module import Request
 from fluxres.config.access import allows_guest_jobs
+from fluxres.config.jobs import job_settings
 from fluxres.imp.protocol import MAX_SIGNED_BYTES
 from fluxres.messages.jobs import DEFAULT_URGENCY, WAITABLE, Submit
+from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError
-from fluxres.model.jobspec import Jobspec
+from fluxres.model.jobspec import MAX_ATTEMPTS, Jobspec
 from fluxres.model.shell_options import GUEST_OUTPUT_LIMIT_BYTES, OUTPUT_LIMIT_BYTES
 from fluxres.model.signature import Signed, unwrap
 from fluxres.model.size import format_size
@@ -24,6 +26,7 @@ from fluxres.wire.errors import with_facts
 MAX_ACTIVE_JOBS = 20_000
 MAX_ACTIVE_BYTES = 64 * 2**20  # Of rank 0's memory, for names, items, constraints and dependencies.
 STORED_BYTES_PER_DAY = 2**30
+MAX_GRACE_S = 60.0  # Unless the site's own is longer. A job has this long past its time limit.
 
 _EVENT_BYTES = 256
 _EVENTS_PER_JOB = 12
@@ -94,6 +97,17 @@ class GuestJobs:
         if GUEST_OUTPUT_LIMIT_BYTES < spec.options.output_limit_bytes != OUTPUT_LIMIT_BYTES:
             most = format_size(GUEST_OUTPUT_LIMIT_BYTES)
             raise InputError(f"{most} of a guest's output is kept at most: use --output")
+        most_s = max(MAX_GRACE_S, job_settings(self._config.site.config).grace_s)
+        if (spec.grace_s or 0) > most_s:
+            text = f"a guest's grace period may be {format_duration(most_s)} at most"
+            raise InputError(f"{text}: use --signal to be warned before the time limit")
+
+    def check_may_requeue(self, job: Job, request: Request) -> None:
+        """Each attempt stays in rank 0's memory, and in the job log."""
+        if not request.is_owner and len(job.attempts) >= MAX_ATTEMPTS:
+            text = f"job {job.id} has run {MAX_ATTEMPTS} times, which is a guest's limit"
+            raise OSError(errno.EDQUOT, f"{text}: submit it anew")
+        self.charge(request, _EVENTS_PER_JOB * _EVENT_BYTES)
 
     @contextlib.contextmanager
     def making_room(

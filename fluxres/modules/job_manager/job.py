@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fluxres.messages.jobs import RowState, TaskFailure
 from fluxres.messages.pool import job_key
 from fluxres.model.idset import IdSet
-from fluxres.model.templates import id_values, render
+from fluxres.model.templates import render_name
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.events import Allocation, Outcome, Output, Submission, attached
 from fluxres.process.tree import shell_status
@@ -107,7 +107,7 @@ class Job(Struct, gc=False, omit_defaults=True):
     def name(self) -> str:
         if "{" not in (name := self.submission.name):
             return name or self.submission.program
-        return render(name, id_values(self.id) | {"cc": self.cc, "item": self.item})
+        return render_name(name, self.id, self.cc, self.item)
 
     @property
     def running(self) -> Attempt | None:

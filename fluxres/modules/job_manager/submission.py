@@ -11,13 +11,12 @@ from fluxres.model.errors import InputError
 from fluxres.model.jobspec import Demand, Jobspec
 from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import encode_r
+from fluxres.model.templates import MAX_NAME_CHARS
 from fluxres.modules.job_manager import depend
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.blobs import blob_of
 from fluxres.store.events import Blob
 from fluxres.wire.message import Json
-
-MAX_NAME_CHARS = 1024
 
 
 def summarize(spec: Jobspec, queue: QueuePolicy, base: ev.Submission) -> ev.Submission:
