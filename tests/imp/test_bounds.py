@@ -1,5 +1,6 @@
 """What a guest's job inherits and leaves, and what it may cost the others."""
 
+import contextlib
 import errno
 import pwd
 import subprocess
@@ -13,7 +14,7 @@ from fluxres.modules.job_manager import guest_jobs
 from tests.errors import refused
 from tests.imp.service import RootService, needs_root_service
 from tests.imp.site import Site, munged, needs_munge, unix_users
-from tests.instance import PATIENCE_S
+from tests.instance import PATIENCE_S, wait_for
 from tests.modules.job_manager.work import ended, jobspec, row, submit
 
 pytestmark = needs_root_service
@@ -126,3 +127,31 @@ def test_a_guest_may_not_requeue_a_job_for_ever():
     guests.charge(guest, guest_jobs.STORED_BYTES_PER_DAY - 5000)
     with refused(errno.EDQUOT, "a day to the job log"):
         guests.check_may_requeue(young, guest)
+
+
+def test_the_open_waits_of_a_guest_are_bounded(site, ann):
+    count = 2000
+    with site.client(ann) as guest, site.client(site.owner) as owner:
+        first = submit(owner, cc=f"1-{count}", urgency=0)
+        request = {"id": first, "count": count}
+        waits = [
+            guest.stream("job-manager.wait", request)
+            for _ in range(guest_jobs.MAX_FOLLOWED_JOBS // count)
+        ]
+        flux_list = {"attrs": [], "max_entries": 1}
+        for topic, more in [
+            ("job-manager.wait", request),
+            ("job-manager.list", {}),
+            ("job-list.list", flux_list),
+        ]:
+            with refused(errno.EAGAIN, "open listings and waits"):
+                guest.stream(topic, more).next(PATIENCE_S)
+        assert row(owner, first)["state"] == "queued"
+        for wait in waits:
+            wait.cancel()
+        wait_for(lambda: may_list(guest))
+
+
+def may_list(client):
+    with contextlib.suppress(BlockingIOError):
+        return client.rpc("job-list.list", {"attrs": [], "max_entries": 1})["jobs"]

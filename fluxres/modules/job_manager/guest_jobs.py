@@ -26,6 +26,7 @@ from fluxres.wire.errors import with_facts
 MAX_ACTIVE_JOBS = 20_000
 MAX_ACTIVE_BYTES = 64 * 2**20  # Of rank 0's memory, for names, items, constraints and dependencies.
 STORED_BYTES_PER_DAY = 2**30
+MAX_FOLLOWED_JOBS = 1_000_000  # Over all of a guest's open listings and waits.
 MAX_GRACE_S = 60.0  # Unless the site's own is longer. A job has this long past its time limit.
 
 _EVENT_BYTES = 256
@@ -70,6 +71,7 @@ class GuestJobs:
     def __init__(self, context: Context, jobs: Jobs) -> None:
         self._config, self._clock = context.config, context.clock
         self._counts, self._bytes = Counter[int](), Counter[int]()  # Of active jobs, by user.
+        self._followed = Counter[int]()  # By user.
         self._weights: dict[int, int] = {}  # Of each job that is counted.
         self._debts: dict[
             int, tuple[float, float]
@@ -132,6 +134,19 @@ class GuestJobs:
         finally:
             self._counts[userid] -= count
             self._bytes[userid] -= size
+
+    @contextlib.contextmanager
+    def following(self, request: Request, count: int) -> Iterator[None]:
+        """For a request that has so many jobs in a table of its own, until its reader is done."""
+        count, followed = 0 if request.is_owner else count, self._followed
+        if count and followed[request.userid] + count > max(count, MAX_FOLLOWED_JOBS):
+            text = f"your open listings and waits cover over {MAX_FOLLOWED_JOBS} jobs"
+            raise OSError(errno.EAGAIN, f"{text}: let some end")
+        followed[request.userid] += count
+        try:
+            yield
+        finally:
+            followed[request.userid] -= count
 
     def active_jobs(self, userid: int) -> int:
         return self._counts[userid]

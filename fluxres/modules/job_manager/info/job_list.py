@@ -74,14 +74,15 @@ class JobList:
         match = Matcher(partial(guests.name_for, request)).compile(Field(constraint, "constraint"))
         await self._jobs.settled_or_slow()
         left, version, reasons = query.max_entries or 2**63, 1, self._reasons()
-        async with contextlib.aclosing(self._candidates(match, query.since)) as pages:
-            async for jobs in pages:
-                if found := list(filter(match.test, jobs))[:left]:
-                    rows = [await self._describe(job, names, reasons, request) for job in found]
-                    yield msg.JobPage(rows, version)
-                    version = 0
-                if not (left := left - len(found)):
-                    break
+        with self._access.guests.following(request, len(self._jobs.active)):
+            async with contextlib.aclosing(self._candidates(match, query.since)) as pages:
+                async for jobs in pages:
+                    if found := list(filter(match.test, jobs))[:left]:
+                        rows = [await self._describe(j, names, reasons, request) for j in found]
+                        yield msg.JobPage(rows, version)
+                        version = 0
+                    if not (left := left - len(found)):
+                        break
         if version:
             yield msg.JobPage([], version)
 

@@ -44,8 +44,11 @@ class Listing:
             if query.userid not in (None, request.userid):
                 return
             query = replace(query, userid=request.userid)
-        async for jobs in Search(self._jobs, query, partial(guests.name_for, request)).pages():
-            yield msg.Rows([row_of(job) for job in jobs])
+        search = Search(self._jobs, query, partial(guests.name_for, request))
+        count = len(self._jobs.active if query.ids is None else query.ids)
+        with self._access.guests.following(request, count):
+            async for jobs in search.pages():
+                yield msg.Rows([row_of(job) for job in jobs])
 
     @stream(msg.Wait, guests=True)
     async def wait(self, wait: msg.Wait, request: Request) -> AsyncGenerator[msg.Rows, None]:
@@ -59,10 +62,12 @@ class Listing:
         if is_confined := self._access.is_confined(request):
             await self._access.find_listed(wait.id, request)
         pages = (waiting.in_order if wait.ordered else waiting.as_they_end)(self._jobs, ids)
-        async with contextlib.aclosing(pages):
-            async for jobs in pages:
-                await self._jobs.settled()
-                yield msg.Rows([row_of(j) for j in jobs if not is_confined or is_own(request, j)])
+        with self._access.guests.following(request, min(wait.count, len(self._jobs.active))):
+            async with contextlib.aclosing(pages):
+                async for jobs in pages:
+                    await self._jobs.settled()
+                    shown = (job for job in jobs if not is_confined or is_own(request, job))
+                    yield msg.Rows(list(map(row_of, shown)))
 
     @stream(msg.Watch, guests=True)
     async def watch(self, watch: msg.Watch, request: Request) -> AsyncGenerator[msg.Overview, None]:
