@@ -80,8 +80,8 @@ def test_every_command_and_flag_exists(page):
 
 @pytest.mark.parametrize("page", WRITTEN, ids=lambda page: page.name)
 def test_every_config_passes_the_schema(page, tmp_path):
-    """A file of another kind says so in its first line, or holds `[[modules]]`."""
+    """Files of formats, rc files and the root service's files are TOML of other kinds."""
     for block in blocks(page, "toml"):
-        if not re.match(r"# .*(flux-resource|imp\.d)|\[\[modules\]\]", block):
+        if not re.search(r"^(# flux-resource|\[\[modules\]\]|\[run\.)", block, re.M):
             (tmp_path / "site.toml").write_text(block)
             load_config(str(tmp_path / "site.toml"), [])

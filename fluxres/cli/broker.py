@@ -20,6 +20,24 @@ from fluxres.model.idset import IdSet
 EXAMPLE = (
     "fluxres broker --config /etc/fluxres/conf.d --statedir /var/lib/fluxres --rundir /run/fluxres"
 )
+NOTES = """
+Without --statedir, rank 0's store is in $STATE_DIRECTORY, which systemd sets; else in
+/var/lib/fluxres, if this user may write there; else in fluxres/HOST under $XDG_STATE_HOME or
+~/.local/state. If homes are on NFS, name a local folder. For its jobs to go on, a restarted broker
+must have the same --rundir.
+
+A node whose parent is not there within a second attaches further up, and stays there until that
+link ends. The ranks behind a lost router are torpid until they attach again, and offline after 30
+s. A router that was paused does not count that time against its children. While ranks go on dying,
+rank 0 gathers the news for up to 1.5 s.
+
+A peer with another key is refused. So is a second broker for a live rank. After a reboot, an old
+link that never closed is asked for 0.75 s, and then replaced.
+
+Unless the instance was shut down, rank 0 refuses a config that drops or renumbers a host whose
+broker was online. With --renumber those brokers exit, and their jobs fail. Use it once, also if you
+stopped every broker by a signal.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -45,6 +45,13 @@ names the missing ranks.
 The instance ends with its command, with `fluxres shutdown`, on a signal, or with rank 0. The death
 of another rank does not end it. A terminal's Ctrl-C goes to the command alone. Any other signal is
 passed to the command, which has 5 s before SIGHUP, and one more before SIGKILL.
+
+Under a launcher, each broker makes a CURVE key of its own, and only public keys cross the launcher.
+The other ranks exit with 0 even if their broker dies, so that the launcher does not end the rest.
+If a whole node dies, the launcher decides.
+
+With --config on a host that [bootstrap] names, and with no --size, --hosts or --simulate, this runs
+that host's broker. Otherwise it takes only the names from that table.
 """
 
 

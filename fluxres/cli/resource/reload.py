@@ -19,6 +19,10 @@ from fluxres.model.rformat import encode_r
 from fluxres.model.setops import union
 
 EXAMPLE = "fluxres resource reload --dry-run R.json\nfluxres resource reload --shrink R.json"
+NOTES = """
+Removed hosts that the file has come back. Hosts that are dropped keep their brokers. Stock `flux
+resource reload` meets the same checks, but drops idle hosts without a flag.
+"""
 
 
 def configure(parser: Parser) -> None:

@@ -12,6 +12,13 @@ from fluxres.cli.users import sudo_user
 from fluxres.client import Client
 
 EXAMPLE = "fluxres resource remove n4 sent back to the vendor"
+NOTES = """
+`fluxres join` refuses a removed node. `fluxres broker` may still attach there and route, but gets
+no work. Its rank is not used again while the instance runs.
+
+No job starts between the check and the change. While the jobs module is unloaded, nobody can tell
+which jobs run, so --force is needed.
+"""
 
 
 def configure(parser: Parser) -> None:
