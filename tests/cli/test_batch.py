@@ -167,9 +167,11 @@ def test_only_a_job_that_asks_to_outlives_a_node(cli, pair):  # noqa: F811
     for job_id in (lasting, brittle):
         cli("job", "wait-event", job_id, "start")
         inside(cli, job_id)("run", "true")
+    child = inside(cli, lasting)
+    stranded = child("submit", "--urgency=hold", "--requires=host:n2", "true").stdout.strip()
     pair.kill(2)
     assert "(n2) went offline" in cli("job", "wait", brittle, check=False).stderr
-    child = inside(cli, lasting)
+    assert "can never run" in child("job", "wait", stranded, check=False).stderr
     wait_for(lambda: child("resource", "list", "-s", "down", "-no", "{nodelist}").stdout == "n2\n")
     (cli.folder / "go").touch()
     cli("job", "wait", lasting)

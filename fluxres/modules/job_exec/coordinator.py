@@ -43,7 +43,8 @@ class Coordinator:
         expiration = expiration or 0.0
         left_s = expiration - self._clock.time()
         self._watch = Watch(start.key, self.ranks, start, start.resume, expiration, left_s)
-        self._watch.is_instance, self._watch.spare = is_instance, spare
+        self._watch.is_instance = self.is_instance = is_instance
+        self._watch.spare = spare
         self._fanout = Fanout(context, node, self._watch, self._advance)
         self.progress = self._fanout.progress
 

@@ -108,7 +108,8 @@ class Session:
             raise OSError(errno.EAGAIN, "the job manager has not said yet which jobs it wants")
         unwanted = [held for held in audit.runs if not self._is_wanted(held.key, audit.rank)]
         for held in unwanted:
-            if held.is_alive:
+            run = self._runs.get(held.key)
+            if held.is_alive and not (run and run.is_instance):  # Its nodes may leave one by one.
                 self._note_leftover(held.key, held.name, audit.rank)
         keys = [held.key for held in unwanted]
         return Unwanted(keys, may_be_wanted_again=any(key in self._runs for key in keys))

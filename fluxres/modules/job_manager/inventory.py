@@ -27,6 +27,8 @@ class Inventory:
         self._view, self._heard = View(), Changed()
         self._verdicts: dict[Demand, str] = {}
         self._is_following = False
+        self._is_child, self._tree = context.config.settings.parent is not None, context.tree
+        self.lost = EMPTY  # In a child instance, a rank that goes offline never comes back.
         self.now = self._view.last
         self.listeners: list[Callable[[ResourceUpdate], None]] = []
 
@@ -35,7 +37,8 @@ class Inventory:
 
     @property
     def schedulable(self) -> ResourceSet:
-        return self.now.resources.select(self.now.resources.ranks - self.down_for("excluded"))
+        resources = self.now.resources
+        return resources.select(resources.ranks - self.down_for("excluded") - self.lost)
 
     @property
     def is_final(self) -> bool:
@@ -76,8 +79,12 @@ class Inventory:
                 if update := take(response.json()):
                     before, self.now = self.now, update
                     was_excluded = before.why.get("excluded", EMPTY)
+                    was_lost = self.lost
+                    if self._is_child and self._tree.has_quorum:
+                        self.lost = self.down_for("offline") - self._tree.online
                     if (
                         update.resources is not before.resources
+                        or self.lost != was_lost
                         or self.down_for("excluded") != was_excluded
                     ):
                         self._verdicts = {}

@@ -64,7 +64,8 @@ class NodeFailures:
             self._fail_jobs_on_lost_ranks()
             if not update.went_down.isdisjoint(down_for("stopped")):
                 self._spawn(self._fail_jobs_on_stopped_ranks(down_for("stopped")))
-        if self._inventory.is_final and (update.added or update.removed or not self._was_final):
+        has_changed = update.added or update.removed or self._inventory.lost
+        if self._inventory.is_final and (has_changed or not self._was_final):
             self._spawn(self._fail_impossible_jobs())
         self._was_final = self._inventory.is_final
 

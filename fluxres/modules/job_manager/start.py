@@ -244,8 +244,6 @@ class Runs:
 
     def _on_report(self, report: msg.Report) -> None:
         if isinstance(report, msg.Leftover):
-            if (known := self._runs.get(report.key[0])) and known.attempt.left:
-                return  # These ranks have left the job.
             text = "killed job %s (%s) on %s, which the job log does not have as running"
             self._log.warning(text, report.key[0], brief(report.name), name_ranks(report.ranks))
             return
