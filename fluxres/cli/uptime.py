@@ -4,10 +4,10 @@ import time
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import print_json
-from fluxres.cli.users import user_name
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.idset import IdSet
+from fluxres.process.users import user_name
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres uptime"

@@ -7,9 +7,9 @@ from fluxres.cli import arguments
 from fluxres.cli.arguments import Args, Parser, UsageError, one_of
 from fluxres.cli.instance import ask
 from fluxres.cli.output import Column, print_json, print_table, warn, write_csv
-from fluxres.cli.users import user_name
 from fluxres.model.duration import format_duration
 from fluxres.model.timestamp import format_time
+from fluxres.process.users import user_name
 from fluxres.wire.message import Json
 
 EXAMPLE = """\

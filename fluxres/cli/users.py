@@ -1,10 +1,10 @@
 """Who asked for a drain or a maintenance window."""
 
-import functools
 import os
-import pwd
 from collections.abc import Mapping
 from typing import Any
+
+from fluxres.process.users import user_name
 
 
 def sudo_user() -> dict[str, str]:
@@ -15,11 +15,3 @@ def sudo_user() -> dict[str, str]:
 def user_of(entry: Mapping[str, Any]) -> str:
     """The user that a drain, window, job or event context names. Empty if it names nobody."""
     return str(entry.get("by") or (user_name(entry["userid"]) if "userid" in entry else ""))
-
-
-@functools.cache
-def user_name(userid: int) -> str:
-    try:
-        return pwd.getpwuid(userid).pw_name
-    except (KeyError, OverflowError):
-        return str(userid)

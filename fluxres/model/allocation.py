@@ -46,18 +46,13 @@ def is_exact(demand: "Demand", amounts: Iterable[tuple[int, int, int]]) -> bool:
     return total == demand.slots
 
 
-def place_tasks(
-    demand: "Demand", tasks: int, grant: dict[int, Share], per: "PerResource | None" = None
-) -> dict[int, list[Share]]:
-    """Each rank's tasks. Raises InputError if the grant does not hold the demand."""
-    counts = count_tasks(demand, tasks, grant, per)
-    return {rank: divide(demand, grant[rank], count, per) for rank, count in counts.items()}
-
-
 def count_tasks(
     demand: "Demand", tasks: int, grant: dict[int, Share], per: "PerResource | None" = None
 ) -> dict[int, int]:
-    """How many tasks each rank runs, for the ranks that run any. Raises as `place_tasks` does."""
+    """How many tasks each rank runs, for the ranks that run any.
+
+    Raises InputError if the grant does not hold the demand.
+    """
     room = {
         rank: slots_in(demand, len(share.cores), len(share.gpus), share.memory_bytes)
         for rank, share in grant.items()

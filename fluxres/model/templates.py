@@ -87,6 +87,11 @@ def values_in(template: str, *, is_path: bool = False) -> set[str]:
     return set(map(_name_of, (_PATH_TAG if is_path else _TEXT_TAG).finditer(template))) - {""}
 
 
+def is_per_task(template: str, *, is_path: bool = False) -> bool:
+    """Whether it has a tag whose value differs between a job's tasks or nodes."""
+    return not values_in(template, is_path=is_path).isdisjoint(NODE_VALUES | TASK_VALUES)
+
+
 def check_path(path: str) -> str:
     """Returns `path`, if a job's shell can make sense of it."""
     for tag in _PATH_TAG.finditer(path):

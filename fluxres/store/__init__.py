@@ -1,6 +1,6 @@
 """Durable eventlogs. The store knows no event's meaning: each log's owner gives a `Definition`.
 
-events      what an owner declares: typed events, and one `apply`
+definition  what an owner declares: typed `events`, and one `apply`
 eventlog    the writer: commands and facts go in, through one commit
 reader      cursors, and reads by subject
 checkpoint  from a state to its stored form, and back

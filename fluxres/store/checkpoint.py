@@ -11,8 +11,9 @@ import msgpack
 
 from fluxres.model.errors import brief
 from fluxres.store import jsontext
+from fluxres.store.definition import Definition
 from fluxres.store.draft import Draft, prepare
-from fluxres.store.events import Codec, Definition, Json, Record, S
+from fluxres.store.events import Codec, Json, Record, S
 from fluxres.store.rows import FAULTS
 from fluxres.store.tables import Batch, Stored
 

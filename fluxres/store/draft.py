@@ -1,11 +1,22 @@
 """Events that nobody has heard of yet. No I/O and no clock."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
-from fluxres.store.events import Blob, Definition, Event, Json, Record, S
+from fluxres.store.events import Blob, Derived, Event, Json, Record, S
 
 T = TypeVar("T")
+
+
+class Rules(Protocol[S]):
+    """The part of a log's `Definition` that a draft needs."""
+
+    @property
+    def apply(self) -> Callable[[S, Record], S]: ...
+    @property
+    def is_immutable(self) -> bool: ...
+    @property
+    def derived(self) -> Derived[S] | None: ...
 
 
 class Draft(Generic[S]):
@@ -15,7 +26,7 @@ class Draft(Generic[S]):
     """
 
     def __init__(
-        self, definition: Definition[S], state: S, seq: int, now: float, *, applies: bool = False
+        self, rules: Rules[S], state: S, seq: int, now: float, *, applies: bool = False
     ) -> None:
         self.state, self.seq, self.now = state, seq, now  # `seq` is the last number that is taken.
         self.base = state  # The state that it began with.
@@ -23,8 +34,8 @@ class Draft(Generic[S]):
         self.needs_checkpoint = False
         self.drop_through, self.drop_subjects = 0, list[int]()
         self.replacements: list[Record] = []  # These stand in for dropped events.
-        self._definition = definition
-        self._applies = applies or definition.is_immutable
+        self._rules = rules
+        self._applies = applies or rules.is_immutable
 
     @property
     def is_empty(self) -> bool:
@@ -40,9 +51,9 @@ class Draft(Generic[S]):
         timestamp: float | None = None,
     ) -> Record:
         record = Record.of(self.seq + 1, timestamp or self.now, event, subject, attachment)
-        prepare(self._definition, self.state, record, blobs)
+        prepare(self._rules, self.state, record, blobs)
         if self._applies:
-            self.state = self._definition.apply(self.state, record)
+            self.state = self._rules.apply(self.state, record)
         self.seq = record.seq
         self.records.append(record)
         return record
@@ -58,10 +69,10 @@ class Draft(Generic[S]):
             return error
 
 
-def prepare(definition: Definition[S], state: S, record: Record, blobs: Sequence[Blob]) -> None:
+def prepare(rules: Rules[S], state: S, record: Record, blobs: Sequence[Blob]) -> None:
     """Give a record what must be stored with it. `state` is the one before its event."""
     if blobs:
         assert record.subject is not None, "a blob is kept for as long as its subjects are"
         record.blobs = blobs
-    if definition.derived:
-        record.derived = definition.derived.row(state, record)
+    if rules.derived:
+        record.derived = rules.derived.row(state, record)

@@ -23,10 +23,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from fluxres.model.errors import describe
 from fluxres.store import checkpoint
+from fluxres.store.definition import Definition
 from fluxres.store.disk import Disk
 from fluxres.store.draft import Draft as Draft
 from fluxres.store.draft import prepare
-from fluxres.store.events import Blob, Codec, Definition, Event, Json, Record, S
+from fluxres.store.events import Blob, Codec, Event, Json, Record, S
 from fluxres.store.reader import Reader
 from fluxres.store.rows import FORMAT_VERSION, first_number_after_restore, reporting_damage
 from fluxres.store.tables import Batch, Stored

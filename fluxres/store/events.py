@@ -1,16 +1,12 @@
-"""What the owner of an eventlog declares: its events, and the state that follows from them."""
+"""Typed events, and the records in which a log holds them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from msgspec import Struct
 
 from fluxres.store import jsontext
 from fluxres.store.rows import FAULTS, EventRow, digest_of
-
-if TYPE_CHECKING:
-    from fluxres.store.draft import Draft
 
 S = TypeVar("S")
 Json = dict[str, Any]
@@ -95,38 +91,3 @@ class Derived(NamedTuple, Generic[S]):
 
     schema: str  # CREATE TABLE derived (subject INTEGER PRIMARY KEY, ...), then any indexes.
     row: Callable[[S, Record], tuple[Any, ...] | None]  # Gets the state before the event.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Definition(Generic[S]):
-    """One kind of log. Live traffic, replay and recovery all go by it."""
-
-    file: str
-    events: Sequence[type[Event]]
-    empty: Callable[[], S]
-    apply: Callable[[S, Record], S]  # A mutable state changes itself, and returns itself.
-    is_immutable: bool = False
-    # These facts wait a few milliseconds to share a commit, unless somebody awaits the disk.
-    may_linger: frozenset[type[Event]] = frozenset()
-
-    # The checkpoint. It is MessagePack, and `unpack` must read that of every earlier format.
-    pack: Callable[[S], Json]
-    unpack: Callable[[Json], S]
-    events_per_checkpoint: int = 1000
-    keeps_history: bool = True  # If not, each checkpoint drops the events that it covers.
-
-    # A large state keeps one entry for each subject outside `pack`. An event may then change only
-    # its own subject's entry, and a checkpoint writes only the entries that have had events.
-    entry: Callable[[S, int], object] | None = None  # Returns None if the subject has no entry.
-    entry_type: Any = Any
-    restore: Callable[[S, int, Any], None] = lambda state, subject, entry: None
-
-    derived: Derived[S] | None = None
-
-    # Converts a store of format 1 or 2, given its checkpoint and the events after that.
-    # What it posts replaces them.
-    upgrade: Callable[[Json | None, list[Record], "Draft[S]"], None] | None = None
-
-    # For `fluxres store recover`.
-    safer_kept: Sequence[type[Event]] = ()  # Kept even with a wrong checksum, if they can be read.
-    after_damage: Callable[["Draft[S]"], None] | None = None  # Posts what a loss calls for.

@@ -13,8 +13,9 @@ from fluxres.model.errors import brief
 from fluxres.store import checkpoint, rows
 from fluxres.store.backup import copy_store, finish_copy
 from fluxres.store.carving import carve
+from fluxres.store.definition import Definition
 from fluxres.store.draft import Draft
-from fluxres.store.events import Codec, Definition, Record, S
+from fluxres.store.events import Codec, Record, S
 from fluxres.store.rows import FORMAT_VERSION, Meta, verified
 from fluxres.store.tables import Batch, Stored, Tables, connect
 

@@ -69,7 +69,7 @@ def response_type(request: type) -> Any:
 
 def encode(value: object) -> bytes:
     try:
-        return _encoder.encode(value) + b"\0"
+        return encoder.encode(value) + b"\0"
     except UnicodeEncodeError:
         # A lone surrogate stands for a byte of a path or argument that is not UTF-8.
         # msgspec refuses these, and the standard library escapes them.
@@ -78,19 +78,21 @@ def encode(value: object) -> bytes:
 
 def to_json(value: object) -> Any:
     """A struct as the dicts and lists that its JSON would decode to."""
-    return msgspec.to_builtins(value, enc_hook=_to_text)
+    return msgspec.to_builtins(value, enc_hook=to_text)
 
 
 def decode(message: Message, kind: type[T]) -> T:
     """A payload of the wrong shape raises EPROTO, and a value that cannot be used InputError."""
     try:
-        value: T = _decoder(cast(type, kind)).decode((message.payload or b"{}").removesuffix(b"\0"))
+        value: T = decoder_for(cast(type, kind)).decode(
+            (message.payload or b"{}").removesuffix(b"\0")
+        )
         return value
     except (ValueError, RecursionError):
         # The slower way below also takes lone surrogates, and null for an absent key.
         members = {key: value for key, value in message.json().items() if value is not None}
     try:
-        return msgspec.convert(members, kind, dec_hook=_from_text)
+        return msgspec.convert(members, kind, dec_hook=from_text)
     except msgspec.ValidationError as error:
         if isinstance(error.__cause__, InputError):
             raise error.__cause__ from None
@@ -116,13 +118,13 @@ def _wrong_shape(topic: str, fault: str) -> OSError:
     return OSError(errno.EPROTO, f"{place}: {brief(problem, 200)}")
 
 
-def _to_text(value: object) -> str:
+def to_text(value: object) -> str:
     if not isinstance(value, _SENT_AS_TEXT):
         raise TypeError(f"cannot send a {type(value).__name__}")
     return str(value)
 
 
-def _from_text(kind: Any, value: object) -> object:
+def from_text(kind: Any, value: object) -> object:
     if kind not in _SENT_AS_TEXT:
         raise NotImplementedError
     if not isinstance(value, str):
@@ -131,8 +133,8 @@ def _from_text(kind: Any, value: object) -> object:
 
 
 @functools.cache
-def _decoder(kind: type) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(kind, dec_hook=_from_text)
+def decoder_for(kind: type) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind, dec_hook=from_text)
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_to_text)
+encoder = msgspec.json.Encoder(enc_hook=to_text)

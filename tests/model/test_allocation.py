@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape
-from fluxres.model.allocation import Share, place_tasks, shares, unallocated
+from fluxres.model.allocation import Share, count_tasks, divide, shares, unallocated
 from fluxres.model.jobspec import Demand
 from fluxres.model.nodes import Nodes
 from fluxres.model.shell_options import PerResource
@@ -11,6 +11,11 @@ from fluxres.model.shell_options import PerResource
 
 def share(cores, gpus="", memory_bytes=0):
     return Share(IdSet.parse(cores), IdSet.parse(gpus), memory_bytes)
+
+
+def place_tasks(demand, tasks, grant, per=None):
+    counts = count_tasks(demand, tasks, grant, per)
+    return {rank: divide(demand, grant[rank], count, per) for rank, count in counts.items()}
 
 
 def resources(by_rank):

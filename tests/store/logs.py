@@ -9,8 +9,9 @@ import time
 from msgspec import Struct
 
 from fluxres.model.idset import IdSet
+from fluxres.store.definition import Definition
 from fluxres.store.eventlog import EventLog
-from fluxres.store.events import Definition, Derived, Event
+from fluxres.store.events import Derived, Event
 
 
 class On(Event, frozen=True):

@@ -13,8 +13,9 @@ from fluxres.cli.arguments import Parser, one_of
 from fluxres.cli.output import tell
 from fluxres.client import Client
 from fluxres.client.jobs.connection import JobClient
-from fluxres.client.jobs.follow import Chunk, Input, follow, is_per_task
+from fluxres.client.jobs.follow import Chunk, Input, follow
 from fluxres.model.idset import IdSet
+from fluxres.model.templates import is_per_task
 from fluxres.wire.jobio import MAX_INPUT_BYTES, STDERR, STDOUT
 from fluxres.wire.message import Json
 
@@ -108,8 +109,8 @@ class Console:
                 elif tasks := item.get("tasks"):
                     if self._has_terminal:
                         self._hand_over_terminal(tasks, restoring)
-                    for path in filter(is_per_task, {tasks["output"], tasks["error"]}):
-                        if files:
+                    for path in {tasks["output"], tasks["error"]}:
+                        if files and is_per_task(path, is_path=True):
                             tell(f"each task or node writes a file of its own: see {path}")
                 elif "requeued" in item:
                     restoring.close()

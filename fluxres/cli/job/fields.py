@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 
 from fluxres.cli.formatfield import FormatField
-from fluxres.cli.users import user_name
 from fluxres.model.jobid import ID_FORMS
+from fluxres.process.users import user_name
 from fluxres.wire.message import Json
 
 # By bit: the name, the short name and the emoji.

@@ -14,7 +14,6 @@ from fluxres.cli.job.console import describe_failure
 from fluxres.cli.job.ids import add_id
 from fluxres.cli.job.listing import estimate
 from fluxres.cli.output import print_json
-from fluxres.cli.users import user_name
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, count_of, inert
@@ -23,6 +22,7 @@ from fluxres.model.jobspec import decode_jobspec
 from fluxres.model.size import format_size
 from fluxres.model.templates import id_values, render
 from fluxres.model.timestamp import format_time
+from fluxres.process.users import user_name
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres job info 12\nfluxres job info 12 jobspec"

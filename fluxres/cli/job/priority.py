@@ -2,11 +2,11 @@
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.output import print_json
-from fluxres.cli.users import user_name
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import inert
 from fluxres.model.jobid import parse_job_id
+from fluxres.process.users import user_name
 from fluxres.wire.message import Json
 
 EXAMPLE = "fluxres job priority 12"

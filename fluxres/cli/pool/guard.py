@@ -9,12 +9,12 @@ import errno
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 
+from fluxres.cli.output import tell
 from fluxres.cli.pool.holder import Holder
-from fluxres.model.errors import describe, inert
+from fluxres.model.errors import describe
 from fluxres.model.pools import environment_of
 from fluxres.process import tree
 from fluxres.process.errors import cannot_run
@@ -44,7 +44,7 @@ def run_guarded(command: list[str], holder: Holder, lease: Json) -> int:
                 preexec_fn=prepare,  # noqa: PLW1509 - No threads yet.
             )
         except OSError as error:
-            _say(cannot_run(command[0], error))
+            tell(cannot_run(command[0], error))
             return 127 if error.errno == errno.ENOENT else 126
         # The command stays in the caller's group, and has the terminal. With a parent in another
         # group of the same session, its exit could orphan that group, which means a SIGHUP.
@@ -77,7 +77,7 @@ def _watch(child: subprocess.Popen[bytes], holder: Holder, front: int) -> int:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(max(0, min(grace_s, holder.safe_until - time.monotonic())))
             tree.kill_descendants()
-            _say(f"the command was ended: {describe(holder.loss or holder.lapse())}")
+            tell(f"the command was ended: {describe(holder.loss or holder.lapse())}")
             return 1
         if (came := signal.sigtimedwait(_AWAITED, _TICK_S)) and came.si_signo != signal.SIGCHLD:
             os.kill(child.pid, came.si_signo)
@@ -88,7 +88,3 @@ def _status(child: subprocess.Popen[bytes]) -> int | None:
     """The orphans that have ended are reaped too."""
     status = tree.reap().get(child.pid)
     return None if status is None else tree.shell_status(status)
-
-
-def _say(text: str) -> None:
-    print(f"fluxres: {inert(text)}", file=sys.stderr, flush=True)

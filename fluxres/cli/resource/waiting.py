@@ -2,8 +2,8 @@
 
 import asyncio
 import errno
-import sys
 
+from fluxres.cli.output import tell
 from fluxres.cli.resource.impact import outlook
 from fluxres.client._tasks import until_one_ends
 from fluxres.client.aio import AsyncClient
@@ -21,7 +21,7 @@ def wait_until_empty(ranks: str, hosts: str) -> None:
     try:
         asyncio.run(_through_restarts(IdSet.parse(ranks)))
     except KeyboardInterrupt:
-        _tell(f"no longer waiting; the drain of {brief(hosts)} stays")
+        tell(f"no longer waiting; the drain of {brief(hosts)} stays")
         raise
 
 
@@ -53,7 +53,7 @@ async def _until_empty(client: AsyncClient, ranks: IdSet) -> None:
             return
         if (left := (news["running"], [job["id"] for job in news["jobs"]])) != told:
             told = left
-            _tell(_describe(news))
+            tell(_describe(news))
     raise _shut_down()
 
 
@@ -84,7 +84,3 @@ def _describe(news: Json) -> str:
     ]
     more = f" and {rest} more" if (rest := news["running"] - len(named)) else ""
     return f"waiting for {count_of(news['running'], 'job')}: {', '.join(named)}{more}"
-
-
-def _tell(text: str) -> None:
-    print(f"fluxres: {text}", file=sys.stderr, flush=True)

@@ -15,7 +15,7 @@ from fluxres.modules.job_manager import definition as jobs
 from fluxres.modules.pool.state import POOL_LOG
 from fluxres.modules.resource import eventlog as resource
 from fluxres.store import recovery
-from fluxres.store.events import Definition
+from fluxres.store.definition import Definition
 from fluxres.store.files import sync
 
 LOGS: tuple[Definition[Any], ...] = (resource.DEFINITION, jobs.DEFINITION, POOL_LOG)

@@ -14,7 +14,7 @@ from fluxres.client.blocking import Stream
 from fluxres.client.jobs.connection import JobClient
 from fluxres.client.reconnect import GIVE_UP_S, Retry
 from fluxres.model.idset import IdSet
-from fluxres.model.templates import NODE_VALUES, TASK_VALUES, values_in
+from fluxres.model.templates import is_per_task
 from fluxres.wire import jobio
 from fluxres.wire.message import Json
 
@@ -81,11 +81,6 @@ def ended_by_itself(row: Json) -> bool:
     return row["state"] == "completed" or bool(row["reason"].startswith("exit status"))
 
 
-def is_per_task(path: str) -> bool:
-    """Whether an output path stands for a file for each task or node."""
-    return not values_in(path, is_path=True).isdisjoint(NODE_VALUES | TASK_VALUES)
-
-
 class _Output:
     """Reads one attempt's output. A source is a file's path, or "" for what the node holds."""
 
@@ -104,7 +99,7 @@ class _Output:
         self._sources = {
             path: stream
             for path, stream in paths.items()
-            if not path or (files and not is_per_task(path))
+            if not path or (files and not is_per_task(path, is_path=True))
         }
 
     def chunks(self, is_lost: threading.Event) -> Iterator[Chunk]:

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import pwd
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,9 +15,8 @@ from fluxres.model.jobspec_fields import variables
 from fluxres.model.shell_options import Stream
 from fluxres.model.templates import (
     ID_VALUES,
-    NODE_VALUES,
-    TASK_VALUES,
     id_values,
+    is_per_task,
     render,
     values_in,
 )
@@ -26,6 +24,7 @@ from fluxres.modules.job_exec.binding import Binding
 from fluxres.modules.job_exec.mpi import mpi_variables, plan_mpi
 from fluxres.modules.job_exec.nested import with_child_broker
 from fluxres.modules.job_exec.placement import NodePart, place
+from fluxres.process.users import user_name
 from fluxres.shell.plan import LinkPlan, Plan, StreamPlan, TaskPlan
 from fluxres.topology.masks import GivenGpus
 
@@ -133,7 +132,7 @@ class Planner:
             "cc": start.cc,
             "item": start.item,
             "name": start.name or self.spec.name or os.path.basename(self.spec.command[0]),
-            "user": _user_name(start.userid),
+            "user": user_name(start.userid),
             "nnodes": placement.nnodes,
             "size": placement.size,
             "tmpdir": self._tmpdir,
@@ -145,7 +144,7 @@ class Planner:
 
     @functools.cached_property
     def _command_is_per_task(self) -> bool:
-        return self._has_tags and any(map(_is_per_task, self.spec.command))
+        return self._has_tags and any(map(is_per_task, self.spec.command))
 
     def _render_command(self, values: Values) -> list[str]:
         return [render(word, values) for word in self.spec.command]
@@ -156,7 +155,7 @@ class Planner:
     def _plan_stream(self, stream: Stream, *, in_lines: bool) -> StreamPlan:
         start, pty = self._start, self.spec.options.pty
         if stream.path:
-            target = "task" if _is_per_task(stream.path, is_path=True) else "file"
+            target = "task" if is_per_task(stream.path, is_path=True) else "file"
         else:
             target = "client" if start.attached else "default"
         could_mix = self._placement.size > 1 or start.cc is not None or start.item is not None
@@ -216,10 +215,6 @@ def _needs_tmpdir(spec: Jobspec) -> bool:
     return bool(spec.files) or "{{tmpdir}}" in "".join(templates)
 
 
-def _is_per_task(template: str, *, is_path: bool = False) -> bool:
-    return not values_in(template, is_path=is_path).isdisjoint(NODE_VALUES | TASK_VALUES)
-
-
 def _is_shared_by_jobs(path: str) -> bool:
     return values_in(path, is_path=True).isdisjoint(ID_VALUES | {"cc", "item"})
 
@@ -251,11 +246,3 @@ def _both_prefixes(named: Mapping[str, object]) -> dict[str, str]:
 @functools.lru_cache(maxsize=16)
 def _environment(text: str) -> dict[str, str]:
     return without_enclosing_job(variables(Field(json.loads(text), "environment")))
-
-
-@functools.cache
-def _user_name(userid: int) -> str:
-    try:
-        return pwd.getpwuid(userid).pw_name
-    except (KeyError, OverflowError):
-        return str(userid)

@@ -7,7 +7,7 @@ from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.table import ENDED_JOBS, JobTable, Settings, apply
 from fluxres.modules.job_manager.upgrade import upgrade
 from fluxres.modules.job_manager.usage import UsageTotals
-from fluxres.store.events import Definition
+from fluxres.store.definition import Definition
 
 DEFINITION: Definition[JobTable] = Definition(
     file="jobs.sqlite",

@@ -8,7 +8,8 @@ from msgspec import Struct
 from fluxres.config.pools import Provider
 from fluxres.modules.pool.queue import Items
 from fluxres.store import jsontext
-from fluxres.store.events import Definition, Event, Json, Record
+from fluxres.store.definition import Definition
+from fluxres.store.events import Event, Json, Record
 
 
 class Granted(Event, frozen=True):

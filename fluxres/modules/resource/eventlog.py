@@ -18,7 +18,8 @@ from fluxres.modules.resource.state.roll import Roll
 from fluxres.modules.resource.state.supplies import Supplies
 from fluxres.store import draft as drafts
 from fluxres.store import jsontext
-from fluxres.store.events import Definition, Event, Json, Record
+from fluxres.store.definition import Definition
+from fluxres.store.events import Event, Json, Record
 
 if TYPE_CHECKING:  # History's worker needs only `apply`, and starts sooner without asyncio.
     from fluxres.store.eventlog import EventLog

@@ -5,10 +5,10 @@ import time
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.instance import ask
 from fluxres.cli.output import print_json, print_table
-from fluxres.cli.users import user_name
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import brief
 from fluxres.model.timestamp import format_time
+from fluxres.process.users import user_name
 
 EXAMPLE = "fluxres resource reservation list"
 
