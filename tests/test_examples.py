@@ -17,7 +17,7 @@ from tests.test_manual import PAGES, blocks
 
 WRITTEN = [page for page in PAGES if not page.read_text().startswith("<!-- Made by")]
 RUN_IN = re.compile(r"<!-- Run in: fluxres (start.*?) -->")
-FILE_NAME = re.compile(r"# ([\w-]+\.\w+)\n")
+FILE_NAME = re.compile(r"(?:#!.*\n)?# ([\w-]+\.\w+)\n")
 
 
 def transcript(page):
