@@ -9,7 +9,7 @@ import pytest
 
 from tests.cluster.system import await_up, on
 from tests.instance import environment, wait_for
-from tests.modules.job_manager.work import ended, is_alive, submit
+from tests.modules.job_manager.work import ended, is_alive, row, submit
 
 SOON = 'exec.reattach-timeout = "1.5s"'
 
@@ -89,6 +89,7 @@ def test_a_broker_of_another_protocol_says_so_and_its_jobs_get_no_more_time(syst
     job = submit(admin := site.client(), gate.script, **on(1))
     [task] = gate.await_tasks()
     site.brokers[1].kill(signal.SIGTERM)
+    wait_for(lambda: row(admin, job)["reason"] == "waits for the broker of n1 to return")
 
     def is_refused_and_the_task_dead():
         env = {"PYTHONPATH": str(tmp_path), "FLUXRES_RC_PATH": str(tmp_path)}

@@ -5,6 +5,7 @@ import errno
 import json
 import os
 from functools import partial
+from pathlib import Path
 
 from fluxres.store.tables import IN_MEMORY, Tables
 
@@ -20,7 +21,7 @@ class Disk:
         """What a module gives its eventlog as a disk."""
         if (name := os.path.basename(path)) not in self.files:
             self.files[name] = Tables(IN_MEMORY)
-        return LogDisk(self, name, self.files[name])
+        return LogDisk(self, Path(path), self.files[name])
 
     def events(self, name, condition, *values):
         """The number, name and context of each stored event that meets an SQL condition."""
@@ -53,14 +54,15 @@ class Disk:
 
 
 class LogDisk:
-    def __init__(self, disk, path, tables):
-        self.path, self._disk, self._tables = path, disk, tables
+    def __init__(self, disk, file, tables):
+        self.path, self._file, self._disk, self._tables = file.name, file, disk, tables
 
     async def load(self):
         await asyncio.sleep(self._disk.world.span(0.0005, 0.02))
         return self._tables.load()
 
     async def commit(self, batch):
+        self._file.touch()  # Other modules look whether there is a store.
         return await self._disk.commit(self.path, partial(self._tables.commit, batch))
 
     async def read(self, reader):

@@ -54,7 +54,10 @@ class Reasons:
         if job.state > State.SCHED:
             is_stuck = (failure := self._jobs.log.failure) and self._runs.is_waiting_for_store(job)
             return row_of(
-                job, f"waits for the store before it starts: {failure}" if is_stuck else ""
+                job,
+                f"waits for the store before it starts: {failure}"
+                if is_stuck
+                else self._absent_brokers(job),
             )
         annotation = self._allocator.annotations.get(job.id, Annotation())
         reason = self._held_back(job) or self._unscheduled(job, annotation)
@@ -71,6 +74,16 @@ class Reasons:
         oldest = islice(self._jobs.active.values(), len(self._jobs.running) + MAX_JOBS)
         waiting = filter(self._allocator.is_schedulable, oldest)
         return estimates(waiting, self._allocator.bookings.grants, self._up, self._now)
+
+    def _absent_brokers(self, job: Job) -> str:
+        """In a system instance, a job runs on for a time without its brokers."""
+        offline, grant = (
+            self._inventory.down_for("offline"),
+            self._allocator.bookings.grants.get(job.id),
+        )
+        if not (offline and grant and (absent := offline & grant.ranks)):
+            return ""
+        return f"waits for the broker of {brief(grant.nodes.hosts_of(absent).unique())} to return"
 
     def _held_back(self, job: Job) -> str:
         """Why the scheduler is not asked about the job."""
