@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections.abc import Callable
 from typing import NamedTuple
 
 from fluxres.config.table import Config
@@ -32,7 +31,7 @@ class Health(NamedTuple):
 class Sickness(NamedTuple):
     """When nodes drain themselves without a check. The cap is the same as the check's."""
 
-    cap: Callable[[int], int] = Health(()).cap
+    limits: Health = Health(())  # Only its cap counts.
     max_deaths: int = 3  # 0 for never.
     death_window_s: float = 3600.0
     watches_jobs: bool = True
@@ -41,7 +40,7 @@ class Sickness(NamedTuple):
 def read_sickness(config: Config) -> Sickness:
     usual = Sickness()
     return Sickness(
-        _with_cap(config, Health(())).cap,
+        _with_cap(config, Health(())),
         int(config.get("health.max-deaths", usual.max_deaths)),
         _seconds(config, "health.death-window", usual.death_window_s),
         config.get("health.watch-jobs", usual.watches_jobs),

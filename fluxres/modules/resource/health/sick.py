@@ -84,7 +84,7 @@ class SickNodes:
             self._on_change()
 
     def _room(self, state: State) -> int:
-        return verdicts.room(self._context.config.site.sickness.cap, state)
+        return verdicts.room(self._context.config.site.sickness.limits.cap, state)
 
     def _count(self, before: State, records: list[Record]) -> None:
         for record in records:
