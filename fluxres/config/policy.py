@@ -1,7 +1,7 @@
 """Who may run what: `[queues]`, `[policy]` (RFC 33), `[users]`, `[accounts]` and `[priority]`."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from fluxres.config.table import Config
@@ -162,6 +162,21 @@ def read_policy(config: Config, warnings: list[str]) -> JobPolicy:
     return JobPolicy(
         queues, default, User(limits=_limits(everybody)), users, accounts, _weights(config), outside
     )
+
+
+def absent_properties(policy: JobPolicy, present: Collection[str]) -> list[str]:
+    """A warning for each property that the policy names and no node has. One may join later."""
+    places: dict[str, str] = {}
+    for name, queue in policy.queues.items():
+        for word in queue.requires:
+            places.setdefault(word.removeprefix("^"), f"queues.{queue.parent or name}.requires")
+        for kept in queue.kept:
+            places.setdefault(kept.property, "policy.keep-nodes")
+    return [
+        f"{place}: no node has the property {quote(name)}: give it in [[resource.config]]"
+        for name, place in places.items()
+        if name not in present
+    ]
 
 
 def _queue(config: Config, name: str, names: "_UserNames") -> QueuePolicy:

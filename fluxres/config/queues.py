@@ -8,6 +8,11 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 
 
+def meets(properties: Collection[str], requires: Collection[str]) -> bool:
+    """Whether a node with these properties is in such a queue. `^NAME` asks that it lack NAME."""
+    return all((word.removeprefix("^") in properties) != word.startswith("^") for word in requires)
+
+
 class Queues:
     def __init__(self, config: object) -> None:
         self._entries = dict(Field(config).get("queues", {}).members())

@@ -13,7 +13,7 @@ from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.masked import within_masks
 from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
-from fluxres.config.policy import JobPolicy, read_policy
+from fluxres.config.policy import JobPolicy, absent_properties, read_policy
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.sched import read_sched
 from fluxres.config.scripts import Script, read_scripts
@@ -165,6 +165,7 @@ def site_of(
     named = IdSet.below(len(hosts)) | IdSet.union_of(s.resources.ranks for s in merged.sources)
     pools, health, read_again = read_pools(config), read_health(config), config.again
     policy = read_policy(config, warnings)
+    warnings += absent_properties(policy, given.properties)
     return site._replace(
         pools=pools,
         policy=policy,

@@ -17,6 +17,7 @@ from fluxres.config.unused import (
     SHARED_TABLES,
     flux_only,
     is_flux_only,
+    refuse_misspellings,
 )
 from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, located, quote
 
@@ -126,6 +127,7 @@ def _add(config: Config, table: dict[str, Any], origin: str, folder: str) -> Non
             ours[name] = {key: value for key, value in given.items() if not is_flux_only(name, key)}
     with located(origin):
         check_config(ours)
+        refuse_misspellings(table)
         try:
             table = json.loads(json.dumps(table, default=str, allow_nan=False))
         except ValueError:

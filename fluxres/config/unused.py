@@ -1,9 +1,11 @@
 """Finds the keys of a config that nothing acts on, so that a warning can name each."""
 
+import difflib
 from collections.abc import Iterator
 from typing import Any
 
 from fluxres.config.check import schema_of
+from fluxres.model.errors import InputError, brief, quote
 
 Table = dict[str, Any]
 
@@ -32,6 +34,9 @@ _FLUX_ONLY_KEYS = {
 }
 # Flux's keys that take effect here too, and that release 0.1.0 ignored.
 _ONCE_IGNORED = ("policy", "queues", *SHARED_TABLES)
+# Flux's keys in those tables that look like a misspelling of one of ours.
+_FLUX_LOOKALIKES = ("max-kill-timeout", "kill-timeout", "perilog")
+_LEAST_LIKENESS = 0.8
 
 
 def is_flux_only(name: str, key: str) -> bool:
@@ -39,6 +44,29 @@ def is_flux_only(name: str, key: str) -> bool:
     if name in SHARED_TABLES:
         return key not in schema_of([name])["properties"]
     return key in _FLUX_ONLY_KEYS.get(name, ())
+
+
+def refuse_misspellings(table: Table) -> None:
+    """Where unknown keys are left to Flux, refuse one that is nearly a key of ours.
+
+    Otherwise a slip such as `allow-users` would lift a rule, with only a warning.
+    """
+    for name in _ONCE_IGNORED:
+        _check_spelling(table.get(name), [name])
+
+
+def _check_spelling(given: object, path: list[str]) -> None:
+    if not isinstance(given, dict):
+        return
+    known = schema_of(path).get("properties", {})
+    for key, value in given.items():
+        if schema_of([*path, key]):
+            _check_spelling(value, [*path, key])
+        elif key not in _FLUX_LOOKALIKES and (
+            meant := difflib.get_close_matches(key[:80].lower(), known, 1, _LEAST_LIKENESS)
+        ):
+            place = brief(".".join(path))
+            raise InputError(f"{place}: unknown key {quote(key)}: did you mean '{meant[0]}'?")
 
 
 def flux_only(table: Table) -> Iterator[str]:

@@ -58,6 +58,11 @@ def prefer(tmp_path):
     return prefer
 
 
+def test_a_queue_of_the_nodes_without_a_property_is_named(resource, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"queues": {"slow": {"requires": ["^fast"]}}}))
+    assert resource("list", "-s", "all", "-no", "{queue} {nodelist}") == ["slow n[3,0]", " n[2,1]"]
+
+
 def test_the_default_list_shows_queues_and_other_properties(resource):
     assert resource("list") == [
         "     STATE QUEUE       PROPERTIES NNODES NCORES NGPUS NODELIST",

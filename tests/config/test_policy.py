@@ -16,6 +16,7 @@ def test_a_queue_has_its_own_keys_over_its_parents_over_the_general_ones():
         queues.long = {parent = "batch", policy.limits.duration = "0"}
         policy.jobspec.defaults.system.duration = "5h"
         users.root.limits.max-cores = 9
+        resource.config = [{hosts = "n0", cores = "0", properties = ["b"]}]
     """)
     batch, long = site.policy.queue(""), site.policy.queue(" LONG ")
     assert (batch.max_duration_s, batch.most) == (4 * 3600, Sizes(8, -1, -1))
@@ -24,6 +25,18 @@ def test_a_queue_has_its_own_keys_over_its_parents_over_the_general_ones():
     assert site.policy.user(0).limits == Limits(cores=9, gpus=2)
     assert "queues.long.policy.limits.duration" in now_in_effect(site.config)
     assert not site.warnings and site.policy.weights is None
+
+
+def test_a_property_that_no_node_has_gets_a_warning():
+    site = site_of("""
+        resource.config = [{hosts = "n0", cores = "0", properties = ["debug"]}]
+        queues = {a.requires = ["debug", "^Debug"], b.parent = "a"}
+        policy.keep-nodes.gpus.min-gpus = 1
+    """)
+    assert [warning.rpartition(": ")[0] for warning in site.warnings] == [
+        "queues.a.requires: no node has the property 'Debug'",
+        "policy.keep-nodes: no node has the property 'gpus'",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,8 @@ def test_a_relative_path_to_two_different_files_is_refused(text):
 
 
 UNUSED = {
-    "[queues.batch]\nrequires = ['a']\nrequire = 1\npolicy.scheduler.a = 1": (
-        "Flux's queues.batch.require, queues.batch.policy.scheduler.a"
+    "[queues.batch]\nrequires = []\ncolor = 1\npolicy.scheduler.a = 1": (
+        "Flux's queues.batch.color, queues.batch.policy.scheduler.a"
     ),
     "[queues.a]\n[queues.b]\nparent = 'a'\nrequires = []": "queues.b.requires: the queue has",
     "access.roles.admin.users = ['a']": "Flux's access.roles",

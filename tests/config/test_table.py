@@ -54,6 +54,29 @@ def test_what_only_flux_uses_is_ignored_with_a_warning():
     assert site_of(text).warnings == ["ignoring Flux's [kvs], tbon.zmqdebug, resource.journal-max"]
 
 
+@pytest.mark.parametrize(
+    ("setting", "meant"),
+    [
+        ("policy.access.allow-users=['root']", "allow-user"),
+        ("policy.limit.duration=1h", "limits"),
+        ("queues.a.policy.limits.duraton=1h", "duration"),
+        ("queues.a.Requires=['x']", "requires"),
+        ("job-manager.prologue.per-rank=true", "prolog"),
+        ("job-manager.prolog.per_rank=true", "per-rank"),
+        ("exec.kill_timeout=1s", "kill-timeout"),
+    ],
+)
+def test_a_misspelled_key_is_not_taken_for_one_of_fluxs(setting, meant):
+    with pytest.raises(InputError, match=f"unknown key .*did you mean '{meant}'"):
+        load_site(None, [setting])
+
+
+def test_fluxs_keys_that_resemble_ours_are_not_misspellings():
+    keys = "exec.max-kill-timeout", "job-manager.perilog.x", "job-manager.prolog.kill-timeout"
+    [warning] = load_site(None, [f"{key}=1" for key in keys]).warnings
+    assert warning.startswith("ignoring Flux's exec.max-kill-timeout")
+
+
 def test_the_job_managers_keys_are_read_and_the_rest_of_their_tables_named():
     found = site_of(
         '[job-manager]\ninactive-age-limit = "2d"\ninactive-num-limit = 5\nplugins = []\n'

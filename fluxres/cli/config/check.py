@@ -82,8 +82,9 @@ def run(args: Args) -> None:
         )
         default = site.policy.default_queue or f"none, so {rule}"
         print(inert(f"queues: {', '.join(site.policy.queues)}; the default is {default}"))
-    for key in now_in_effect(site.config):
-        print(inert(f"takes effect, and was ignored by 0.1.0: {key}"))
+    if keys := now_in_effect(site.config):
+        tables = dict.fromkeys(f"[{key.partition('.')[0]}]" for key in keys)
+        print(f"in effect, though 0.1.0 ignored them: {', '.join(tables)}; --json lists the keys")
 
 
 def _print_groups(site: Site) -> None:

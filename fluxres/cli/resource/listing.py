@@ -11,7 +11,7 @@ from fluxres.cli.resource import query
 from fluxres.cli.resource.formats import add_format, formats_of
 from fluxres.cli.resource.snapshot import Snapshot
 from fluxres.cli.template import Row, Template
-from fluxres.config.queues import Queues
+from fluxres.config.queues import Queues, meets
 from fluxres.model import rankmap
 from fluxres.model.idset import IdSet
 from fluxres.model.resources import ResourceSet
@@ -53,11 +53,11 @@ class _Labels:
 
     def __init__(self, queues: Queues, chosen: list[str], hidden: list[str]) -> None:
         self._queues = queues
-        self.listed = {name: set(queues.requires(name)) for name in queues.listed(chosen, hidden)}
+        self.listed = {name: queues.requires(name) for name in queues.listed(chosen, hidden)}
 
     def of(self, state: str, properties: Collection[str], queue: str | None) -> dict[str, str]:
         if queue is None:
-            queue = ",".join(q for q, needs in self.listed.items() if needs.issubset(properties))
+            queue = ",".join(q for q, needs in self.listed.items() if meets(properties, needs))
         return {
             "state": state,
             "queue": queue,
