@@ -56,8 +56,8 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> None:
     changes_nodes = args.wait or args.dry_run or args.deadline or args.duration is not None
-    is_listing = args.under is None or args.format or args.no_header or args.include is not None
-    if is_listing and not (args.words or changes_nodes):
+    shapes_a_list = args.format != "default" or args.no_header or args.include is not None
+    if (args.under is None or shapes_a_list) and not (args.words or changes_nodes):
         _list(args)
     elif args.include is not None:
         raise UsageError("--include filters the list of drains: leave it out, or leave out TARGETS")
