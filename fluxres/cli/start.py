@@ -160,7 +160,8 @@ def completed(settings: Settings, sched: str | None) -> Settings:
         statedir = settings.statedir or default_statedir(endpoints.host, settings.rundir)
         settings = settings._replace(statedir=statedir)
     entries = rc.read_rc()
-    loader.import_all(entries)
+    own = rc.entries_for(entries, endpoints.rank).values() if endpoints else entries
+    loader.import_all(list(own))
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return settings._replace(rc=entries, sched=sched or "", open_files=open_files)
 
