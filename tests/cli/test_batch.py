@@ -89,6 +89,11 @@ def test_an_array_is_a_job_for_each_index(cli):  # noqa: F811
     assert (lines(cli, "a.1"), lines(cli, "a.3")) == (["1 1"], ["3 3"])
 
 
+def test_a_partition_that_is_no_queue_is_not_taken_for_quiet(cli):  # noqa: F811
+    result = cli("batch", input="#!/bin/sh\n#SBATCH -p compute\n", check=False)
+    assert result.stderr.endswith("not a valid queue: there are none, so leave it out\n")
+
+
 def test_an_allocation_may_stay_in_the_background(cli):  # noqa: F811
     job_id = int(cli("alloc", "--bg", "-n1").stdout)
     assert cli("proxy", job_id, "fluxres run echo in").stdout == "in\n"

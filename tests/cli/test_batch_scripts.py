@@ -69,6 +69,26 @@ def test_the_command_line_wins_over_flux_lines_and_those_over_sbatch():
     assert (spec.name, spec.duration_s, spec.demand) == ("typed", 120, Demand(1, 3, 0, G, 1))
 
 
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("srun ./a\nsrun ./b", ["line 3: srun starts no step here"]),
+        ("cd x && time srun -n2 ./a", ["line 3: srun"]),
+        (
+            "rm -r /x/${SLURM_ARRAY_JOB_ID}\necho $SLURM_NTASKS $SLURM_JOBID",
+            ["_JOB_ID (line 3), $"],
+        ),
+        ("# srun $SLURM_X\necho no srun ${SLURM_PROCID:-0} ${SLURM_NNODES}; ./srun.py", []),
+        ("SLURM_MINE=1; echo $SLURM_MINE $SLURM_CPUS_PER_TASK", []),
+    ],
+)
+def test_what_only_slurm_would_serve_is_named_before_the_job_waits(body, said):
+    result = fluxres("batch", "--dry-run", input=f"#!/bin/sh\n#SBATCH -n2\n{body}\n")
+    warnings = result.stderr.splitlines()
+    assert len(warnings) == len(said) and all(map(str.__contains__, warnings, said))
+    assert "SLURM_NTASKS (" not in result.stderr
+
+
 def test_a_wrapped_command_has_its_tags_replaced():
     lines = fluxres("batch", "--dry-run", "--cc=7-8", "--wrap", "echo {cc}").stdout.splitlines()
     scripts = [decode_jobspec(json.loads(line)).files[0].data for line in lines]

@@ -15,7 +15,9 @@ from fluxres.cli.batch import slots
 from fluxres.cli.batch.conf import settings_of
 from fluxres.cli.batch.directives import flux_directives
 from fluxres.cli.batch.sbatch import sbatch_directives
+from fluxres.cli.batch.slurm_body import slurm_variables, slurm_warnings
 from fluxres.cli.job import flags, submit
+from fluxres.cli.output import warn
 from fluxres.client.jobs.jobspec import set_attribute, set_shell_option
 from fluxres.client.jobs.options import MAX_FILE_BYTES
 from fluxres.model.errors import InputError, inert, located
@@ -55,12 +57,16 @@ def run(args: Args) -> int:
 
         load_config(None, conf)  # A typing error should not cost a wait in the queue.
 
+    if is_for_slurm := "\n#SBATCH" in text:
+        for warning in slurm_warnings(text):
+            warn(f"{inert(name)}: {warning}")
+
     def build(args: Args) -> Json:
         own = _wrapped(args.wrapped) if args.wrapped else script
         jobspec = instance_jobspec(args, conf, ["--wait-for-jobs", "{{tmpdir}}/script"])
         set_attribute(jobspec, "files.script", encode_files((JobFile("", 0o700, own),))[""])
-        if b"\n#SBATCH" in script:
-            for variable, value in _slurm_variables(args).items():
+        if is_for_slurm:
+            for variable, value in slurm_variables(args).items():
                 set_shell_option(jobspec, f"env-expand.{variable}", value)
         return jobspec
 
@@ -125,18 +131,3 @@ def _with_directives(typed: Args, script: str) -> Args:
             elif value:
                 setattr(merged, name, value)
     return merged
-
-
-def _slurm_variables(args: Args) -> dict[str, str]:
-    """What such scripts use most. Those by which MPI launchers recognize Slurm are not set."""
-    ntasks = args.ntasks or int(args.nodes or 1) * int(args.slots_per_node or 1)
-    values = {
-        "JOB_ID": "{{id.dec}}",
-        "JOB_NAME": "{{name}}",
-        "JOB_NUM_NODES": "{{nnodes}}",
-        "NTASKS": ntasks,
-        "CPUS_PER_TASK": args.cores_per_task,
-        "SUBMIT_DIR": os.getcwd(),
-        "ARRAY_TASK_ID": args.cc and "{cc}",
-    }
-    return {f"SLURM_{name}": str(value) for name, value in values.items() if value}

@@ -127,8 +127,9 @@ def _send(client: JobClient, request: Request, jobspec: Json, earlier: list[int]
     try:
         return submit_jobspec(client, jobspec, options, cc=str(cc), items=items, **keep)
     except OSError as error:
-        if args.queue and facts_of(error).get("unknown_queue"):
-            error.strerror = f"{error.strerror}. To print no ids, write --quiet"
+        is_batch = "wrap" in vars(args)  # Its queue may come from the script.
+        if args.queue and not is_batch and facts_of(error).get("unknown_queue"):
+            error.strerror = f"{error.strerror}. If -q was to hide the ids, write --quiet"
         raise
 
 
