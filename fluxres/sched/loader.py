@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Collection
 from importlib import import_module
-from inspect import iscoroutinefunction, isgeneratorfunction
+from inspect import getattr_static, iscoroutinefunction, isfunction, isgeneratorfunction, signature
 from types import ModuleType
 from typing import TypeGuard
 
@@ -19,6 +19,7 @@ ENTRY_POINTS = "fluxres.schedulers"
 
 _MODULE_NAME = "fluxres_scheduler_plugin"
 _MAX_CAUSE_CHARS = 500
+_HOOKS = [name for name in vars(Scheduler) if name == "schedule" or name.startswith("on_")]
 
 
 def load(spec: str) -> Scheduler:
@@ -136,10 +137,24 @@ def _checked(found: object, spec: str) -> type[Scheduler]:
         raise _LoadError(f"{spec} is not a subclass of fluxres.sched.Scheduler: make it one")
     if not schedules(found):
         raise _LoadError(f"{spec}: {found.__name__} starts no jobs: give it a schedule() method")
-    if iscoroutinefunction(found.schedule) or isgeneratorfunction(found.schedule):
-        code = found.schedule.__code__
-        raise _LoadError(
-            f"{code.co_filename}:{code.co_firstlineno}: schedule() would never run: "
-            "make it a plain method, with no async and no yield"
-        )
+    for name in _HOOKS:
+        _check_hook(name, getattr_static(found, name))
     return found
+
+
+def _check_hook(name: str, hook: object) -> None:
+    """Refuse now what would never run, or fail only once a job comes."""
+    if not isfunction(hook) or hook is (usual := getattr(Scheduler, name)):
+        return
+    where = f"{hook.__code__.co_filename}:{hook.__code__.co_firstlineno}"
+    if iscoroutinefunction(hook) or isgeneratorfunction(hook):
+        raise _LoadError(
+            f"{where}: {name}() would never run: make it a plain method, with no async and no yield"
+        )
+    arguments = list(signature(usual).parameters)
+    try:
+        signature(hook, follow_wrapped=False).bind(*arguments)
+    except TypeError:
+        raise _LoadError(
+            f"{where}: {name}() has the wrong arguments: write def {name}({', '.join(arguments)})"
+        ) from None

@@ -41,7 +41,9 @@ def test_a_wait_may_time_out_and_a_job_be_canceled(running):
 def test_bad_requests_raise_at_once(running):
     with pytest.raises(InputError, match="give a list"):
         submit(running.client(), "echo hi")
-    with pytest.raises(TypeError, match="taks"):
+    with pytest.raises(TypeError, match="'max_workers': did you mean 'max_jobs'"):
+        Executor(running.uri, max_workers=2)
+    with pytest.raises(TypeError, match="'taks': did you mean 'ntasks'"):
         submit(running.client(), ["true"], taks=2)
     with pytest.raises(FileNotFoundError, match="no job 999"):
         Job(running.client(), 999).wait()

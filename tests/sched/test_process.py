@@ -49,6 +49,10 @@ def spawn():
         (GOOD.format("A"), ":B", "p.py has no class B: pick one of A"),
         ("class A(Scheduler): pass", "", "p.py: A starts no jobs"),
         (GOOD.format("A").replace("def", "async def"), "", "p.py:3: schedule() would never run"),
+        (GOOD.format("A").replace("self", "self, jobs"), "", "p.py:3: schedule() has the wrong"),
+        (GOOD.format("A") + "    def on_ended(self, job): ...", "", "p.py:4: on_ended() has the"),
+        (GOOD.format("A") + "    async def on_up(self, r): ...", "", "p.py:4: on_up() would never"),
+        (GOOD.format("A") + "    def on_down(self, *_): ...", "", "ok"),
     ],
 )
 def test_loading_a_file(tmp_path, source, suffix, line):

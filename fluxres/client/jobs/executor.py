@@ -14,7 +14,7 @@ from fluxres.client.jobs.connection import JobClient
 from fluxres.client.jobs.follow import Chunk, Input, ended_by_itself, follow
 from fluxres.client.jobs.handle import Command, words_of
 from fluxres.client.jobs.jobspec import build_jobspec
-from fluxres.client.jobs.options import Options
+from fluxres.client.jobs.options import Options, options_from
 from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.model.errors import InputError
 from fluxres.model.jobspec import decode_jobspec
@@ -64,7 +64,7 @@ class Executor(concurrent.futures.Executor):
     def __init__(self, uri: str | None = None, *, max_jobs: int = 200, **options: Any) -> None:
         with JobClient(uri) as client:
             self._uri, self._restart_s = client.uri, client.restart_s
-        self._options = Options(**options)
+        self._options = options_from(options)
         self._threads = concurrent.futures.ThreadPoolExecutor(max_jobs, "fluxres-job")
         self._pending: set[JobFuture[Any]] = set()
         self._lock = threading.Lock()
@@ -86,7 +86,7 @@ class Executor(concurrent.futures.Executor):
         self, command: Command, *, stdin: bytes = b"", **options: Any
     ) -> JobFuture[subprocess.CompletedProcess[bytes]]:
         """Run a command, and capture its output. An exit status other than 0 is a result too."""
-        words, chosen = words_of(command), Options(**self._options._asdict() | options)
+        words, chosen = words_of(command), options_from(self._options._asdict() | options)
 
         def result_of(ended: _Ended) -> subprocess.CompletedProcess[bytes]:
             row = ended.row

@@ -8,7 +8,7 @@ from fluxres.client.blocking import Client
 from fluxres.client.jobs.connection import JobClient
 from fluxres.client.jobs.follow import Chunk, follow
 from fluxres.client.jobs.jobspec import build_jobspec
-from fluxres.client.jobs.options import Options
+from fluxres.client.jobs.options import options_from
 from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.model.errors import InputError, quote
 from fluxres.model.jobid import parse_job_id
@@ -28,7 +28,7 @@ def submit(client: Client, command: Command, **options: Any) -> "Job":
 
     The job outlives this process. Output that has no file is kept on the job's first node.
     """
-    chosen = Options(**options)
+    chosen = options_from(options)
     jobspec = build_jobspec(words_of(command), chosen)
     return Job(client, submit_jobspec(client, jobspec, chosen, keep=True).start)
 

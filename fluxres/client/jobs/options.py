@@ -91,6 +91,19 @@ class Options(NamedTuple):
         return self.read(name, lambda texts: list(map(parse, several(texts))), [])
 
 
+def options_from(keywords: Mapping[str, Any]) -> Options:
+    """The options that a caller of the Python API has named."""
+    for name in keywords.keys() - Options._fields:
+        import difflib
+
+        # `max_workers` is what the standard library's executors call `max_jobs`.
+        meant = difflib.get_close_matches(name, Options._fields, 1)
+        meant = ["max_jobs"] if name == "max_workers" else meant
+        mend = f"did you mean '{meant[0]}'?" if meant else f"use {', '.join(Options._fields)}"
+        raise TypeError(f"there is no option {quote(name)}: {mend}")
+    return Options(**keywords)
+
+
 def several(texts: Several) -> Sequence[str]:
     return [texts] if isinstance(texts, str) else texts or []
 
