@@ -79,6 +79,10 @@ def test_the_command_line_wins_over_flux_lines_and_those_over_sbatch():
             ["_JOB_ID (line 3), $"],
         ),
         ("# srun $SLURM_X\necho no srun ${SLURM_PROCID:-0} ${SLURM_NNODES}; ./srun.py", []),
+        (
+            "#sbatch -t 5\n  #SBATCH -t 5\n##SBATCH -t 5\n# SBATCH -t 5",
+            ["line 3 is a", "line 4 is"],
+        ),
         ("SLURM_MINE=1; echo $SLURM_MINE $SLURM_CPUS_PER_TASK", []),
     ],
 )
@@ -118,6 +122,10 @@ def test_a_bom_and_crlf_change_nothing():
         ("#!/bin/sh\n\n#SBATCH --mail-type=END", "line 3: #SBATCH '--mail-type' has no counter"),
         ("#!/bin/sh\n#SBATCH --exclusive=user", "'--exclusive=user' has no counterpart"),
         ("#!/bin/sh\n#SBATCH --gres=scratch:1G", "only gpu"),
+        ("#!/bin/sh\n#SBATCH --cpus-per-tasks=2", "did you mean --cpus-per-task?"),
+        ("#!/bin/sh\n#SBATCH \u2013n 2", "is no option"),
+        ("#!/bin/sh\n#SBATCH --job-name = x", "stray '='"),
+        ("#!/bin/sh\n#SBATCH --mem-per-gpu=2G", "no counterpart here: remove it"),
         ("#!/bin/sh\n#SBATCH -t", "lacks its value"),
     ],
 )

@@ -189,6 +189,13 @@ def test_a_sweep_names_its_failures_and_reruns_only_those(cli):
     assert (cli.folder / "log.2").read_text() == "{cc} $(x)\n"
 
 
+def test_a_job_that_timed_out_can_run_again_with_more_time(cli):
+    old = cli("submit", "--wait", "-t", "0.01s", "sleep", 0.3, check=False).stdout.strip()
+    assert "--time-limit" in error_line(cli("job", "rerun", "-t", "soon", old, check=False))
+    new = cli("job", "rerun", "--wait", "-t", "5m", old).stdout.strip()
+    assert cli("jobs", "-no", "{duration}", new).stdout == "300.0\n"
+
+
 def test_tags_may_stand_in_any_flag(cli):
     words = ["--quiet", "--watch", "-n", "{0}", "echo", "{seq:02d}", "{1./%}", "{2}", "{0.twice}"]
     lists = [":::", "1", "2", ":::", "d/x.c", ":::+", "p", "q"]

@@ -11,6 +11,8 @@ from fluxres.model.hostlist import Hostlist
 Translate = Callable[[str], list[str]]
 
 _MARK = re.compile(r"#SBATCH(?=\s|$)")
+_NEAR_MARK = re.compile(r"\s*#SBATCH\s*-", re.IGNORECASE)
+_LEAST_LIKENESS = 0.88
 _MAX_ARRAY = 200_000
 
 
@@ -154,6 +156,8 @@ def sbatch_directives(script: str) -> list[Directive]:
             with located(f"line {number}"):
                 words = split_words(line[mark.end() :])
                 found.append(Directive(number, list(_translated(iter(words)))))
+        elif _NEAR_MARK.match(line) and not first_command:
+            warn(f"line {number} is a comment: a directive begins with exactly '#SBATCH '")
     given = {word.partition("=")[0] for _, words in found for word in words}
     if "--nodes" in given and given & {"--cores-per-slot", "--mem", "--gpus-per-slot"}:
         # Slurm then runs one task on each node, where -N alone takes whole nodes.
@@ -170,11 +174,24 @@ def _translated(words: Iterator[str]) -> Iterator[str]:
             yield from WITHOUT_VALUE[name]
         elif name not in WITH_VALUE:
             shown = name if word[:1] == "-" and name not in WITHOUT_VALUE else word
-            raise InputError(
-                f"#SBATCH {quote(shown)} has no counterpart here: remove it, or write ##SBATCH"
-            )
+            raise InputError(f"#SBATCH {quote(shown)} {_why_unknown(shown)}")
         elif not (value := value or ("" if equals else next(words, ""))):
             raise InputError(f"#SBATCH {name} lacks its value: add one")
+        elif value.startswith("="):
+            raise InputError(f"#SBATCH {name} has a stray '=': write {name} VALUE")
         else:
             with located(f"#SBATCH {name}"):
                 yield from WITH_VALUE[name](value)
+
+
+def _why_unknown(word: str) -> str:
+    """Telling the author of a misspelled option to remove it would change what the job gets."""
+    import difflib
+
+    if word[:1] != "-":
+        return "is no option: begin it with a plain '-', or quote it if it is part of a value"
+    known = [*WITH_VALUE, *WITHOUT_VALUE]
+    meant = difflib.get_close_matches(word[:80].lower(), known, 1, _LEAST_LIKENESS)
+    is_slurms = "=" in word or word.endswith(("-per-gpu", "-per-core", "-per-socket"))
+    guess = f"did you mean {meant[0]}? Else " if meant and not is_slurms else ""
+    return f"has no counterpart here: {guess}remove it, or write ##SBATCH"

@@ -11,13 +11,13 @@ from fluxres.cli.job.ids import add_ids, ids_of
 from fluxres.cli.job.waiting import Waiter, add_progress
 from fluxres.cli.output import tell
 from fluxres.client.jobs.connection import JobClient
-from fluxres.client.jobs.options import Options
+from fluxres.client.jobs.options import Options, time_limit
 from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.model.errors import InputError
 from fluxres.model.jobid import parse_job_id
 from fluxres.wire.message import Json
 
-EXAMPLE = "fluxres job rerun --wait 1-500"
+EXAMPLE = "fluxres job rerun --wait 1-500\nfluxres job rerun -t 4h 12"
 
 _MAX_GROUP = 1000
 
@@ -25,6 +25,7 @@ _MAX_GROUP = 1000
 def configure(parser: Parser) -> None:
     add_ids(parser, needed=True)
     parser.add_flag("-a", "--all", help="those that completed too")
+    parser.add("-t --time-limit TIME", "in place of the old one, such as 2h; 0 for the default")
     parser.add_flag("--wait", help="wait for the new jobs, and exit with their highest status")
     add_progress(parser)
     parser.add_flag("-v", "--verbose", help="with --wait, name the jobs that completed too")
@@ -32,6 +33,7 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> int:
     ids, new_ids = ids_of(args), dict[int, int]()
+    limit_s = Options(time_limit=args.time_limit).read("time_limit", time_limit, None)
     with JobClient() as client:
         states = ["failed", "timeout", "canceled", *["completed"] * args.all]
         old = [row["id"] for row in client.rows(ids=ids, states=states)]
@@ -39,6 +41,8 @@ def run(args: Args) -> int:
             _details(client, job_id, environment=False)
         for group in _groups(client, old):
             rows, jobspec = [details["row"] for details in group], group[0]["jobspec"]
+            if limit_s is not None:
+                jobspec["attributes"]["system"]["duration"] = limit_s
             for entry in jobspec["attributes"]["system"].get("dependencies", ()):
                 if entry["scheme"].startswith("after"):
                     antecedent = parse_job_id(str(entry["value"]))
