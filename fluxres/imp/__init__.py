@@ -3,5 +3,6 @@
 It does two things for an instance's owner: it runs a program that root's own files name, and it
 starts a job's shell as the user who signed the job.
 
-All that runs as root is in `server`, `config`, `signatures` and `keeper`. `client` is for brokers.
+All that runs as root is in `server`, `config`, `signatures` and `supervisor`.
+`client` is for brokers.
 """

@@ -17,7 +17,7 @@ import sys
 from functools import partial
 from typing import NoReturn
 
-from fluxres.imp import keeper, protocol, signatures
+from fluxres.imp import protocol, signatures, supervisor
 from fluxres.imp.config import Config, Program, check_only_root_may_change
 from fluxres.model.document import Field
 from fluxres.model.errors import describe, inert, quote
@@ -100,9 +100,9 @@ def _start_shell(connection: socket.socket, request: Field, uid: int, config: Co
     job = signatures.verify(request.get("shell").text(), config.munge_socket, config.max_ttl_s)
     if not job.payload:  # The shell would take its whole job from the broker.
         raise OSError(errno.EPERM, "the signed request is empty")
-    user = keeper.user_of(job.userid, config.min_uid)
+    user = supervisor.user_of(job.userid, config.min_uid)
     _log(f"starting a shell as user {job.userid} for user {uid}")
-    keeper.keep(connection, user, job.payload, request.get("limits", {}))
+    supervisor.supervise(connection, user, job.payload, request.get("limits", {}))
 
 
 def _run(connection: socket.socket, request: Field, uid: int, config: Config) -> None:

@@ -17,7 +17,7 @@ from functools import partial
 
 import msgpack
 
-from fluxres.imp import keeper, protocol
+from fluxres.imp import protocol, supervisor
 from fluxres.model.document import Field
 from fluxres.model.errors import describe
 from fluxres.process import tree
@@ -91,9 +91,13 @@ class GuestJob:
             self._service.close()
             self._service, theirs = socket.socketpair()
             with theirs:
-                user = keeper.user_of(guest.userid, 1)
+                user = supervisor.user_of(guest.userid, 1)
                 tree.fork(
-                    partial(_keep, theirs, partial(keeper.keep, theirs, user, b"", Field(limits)))
+                    partial(
+                        _supervise,
+                        theirs,
+                        partial(supervisor.supervise, theirs, user, b"", Field(limits)),
+                    )
                 )
         else:
             raise OSError(errno.EPERM, "the job is not signed: submit it again")
@@ -276,13 +280,13 @@ class GuestJob:
         tree.reap()
 
 
-def _keep(connection: socket.socket, keep: Callable[[], None]) -> int:
+def _supervise(connection: socket.socket, supervise: Callable[[], None]) -> int:
     """In an instance that runs as root, a child of this shell does the root service's work."""
     os.closerange(3, connection.fileno())
     os.closerange(connection.fileno() + 1, 2**31 - 1)
     os.setsid()
     with contextlib.suppress(ConnectionError):
-        keep()
+        supervise()
     return 0
 
 

@@ -19,11 +19,11 @@ from tests.modules.job_manager.work import ended, jobspec, row, submit
 
 pytestmark = needs_root_service
 
-# A keeper, on a node with so many processes that a search of /proc takes a while. Its job is a
+# A supervisor, on a node with so many processes that a search of /proc takes a while. Its job is a
 # daemon that starts anew all the time, and that gives up by itself.
 RESTLESS_JOB = """
 import os, sys, time
-from fluxres.imp import keeper
+from fluxres.imp import supervisor
 from fluxres.process import cgroup, tree
 
 tree.become_subreaper()
@@ -40,7 +40,7 @@ if not (first := os.fork()):
 os.waitpid(first, 0)
 every_pid = tree.every_pid
 tree.every_pid = lambda: (every_pid(), time.sleep(0.2))[0]
-print(keeper.end_job(group, 0) and time.monotonic() < end)
+print(supervisor.end_job(group, 0) and time.monotonic() < end)
 group.remove()
 """
 

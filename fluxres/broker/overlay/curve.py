@@ -18,18 +18,18 @@ def secure_client(socket: "zmq.Socket[bytes]", keys: Keys | None, server_key: st
 
 
 def secure_server(socket: "zmq.Socket[bytes]", keys: Keys) -> Socket:
-    """Returns the doorkeeper, without which any client that knew the public key would get in."""
+    """Returns the ZAP handler. Without it, any client that knew the public key would get in."""
     admitted = {z85.decode(key.encode()) for key in (keys.public, *keys.others)}
 
     def judge(frames: list[bytes]) -> None:
         version, request_id, _domain, _address, _identity, mechanism, *credentials = frames
         is_known = mechanism == b"CURVE" and credentials[0] in admitted
         status = [b"200", b"OK"] if is_known else [b"400", b"unknown key"]
-        doorkeeper.zmq.send_multipart([version, request_id, *status, b"", b""])
+        zap_handler.zmq.send_multipart([version, request_id, *status, b"", b""])
 
     context: zmq.Context[Any] = socket.context
-    doorkeeper = Socket(context, zmq.REP, judge)
-    doorkeeper.zmq.bind(_ZAP_ENDPOINT)
+    zap_handler = Socket(context, zmq.REP, judge)
+    zap_handler.zmq.bind(_ZAP_ENDPOINT)
     socket.curve_server, socket.curve_secretkey = True, keys.secret.encode()
     socket.zap_domain = b"fluxres"
-    return doorkeeper
+    return zap_handler

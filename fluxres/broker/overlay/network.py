@@ -50,7 +50,7 @@ class Network(Protocol):
 class ZmqNetwork:
     def __init__(self, endpoints: Endpoints) -> None:
         self._endpoints, self._context = endpoints, zmq.Context()
-        self._doorkeeper: link.Socket | None = None
+        self._zap_handler: link.Socket | None = None
 
     def listen(self, on_frames: OnFrames, on_event: OnEvent) -> Socket:
         endpoints, socket = self._endpoints, link.Socket(self._context, zmq.ROUTER, on_frames)
@@ -58,7 +58,7 @@ class ZmqNetwork:
         socket.zmq.backlog, socket.zmq.ipv6 = 4096, endpoints.ipv6 or "[" in endpoints.bind
         socket.zmq.use_fd = endpoints.bind_fd
         if endpoints.keys:
-            self._doorkeeper = secure_server(socket.zmq, endpoints.keys)
+            self._zap_handler = secure_server(socket.zmq, endpoints.keys)
         socket.watch(_DISCONNECTS, on_event)
         try:
             socket.zmq.bind(endpoints.bind)
@@ -89,6 +89,6 @@ class ZmqNetwork:
         return socket
 
     def close(self) -> None:
-        if self._doorkeeper:
-            self._doorkeeper.close()
+        if self._zap_handler:
+            self._zap_handler.close()
         self._context.term()

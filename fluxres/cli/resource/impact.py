@@ -43,7 +43,7 @@ def jobs_on(client: Client, ranks: str, stop: float | None) -> list[Job]:
     ]
 
 
-def outlook(job: Job) -> str:
+def time_left(job: Job) -> str:
     if not job["expiration"]:
         return "no time limit"
     return f"at most {format_duration(int(max(job['expiration'] - time.time(), 0)))} left"
@@ -62,7 +62,7 @@ def show_impact(
         print(f"{action} {nodes['nodelist']}: {', '.join(counts)}")
         when = f"at {format_time(stop)}" if stop and stop > time.time() else "now"
         rows = (
-            [job["id"], brief(job["name"], 24), brief(job["nodelist"], 24), outlook(job) + fate]
+            [job["id"], brief(job["name"], 24), brief(job["nodelist"], 24), time_left(job) + fate]
             for job in jobs
             for fate in [f"; would be ended {when}" if job["stopped"] else ""]
         )

@@ -4,7 +4,7 @@ import asyncio
 import errno
 
 from fluxres.cli.output import tell
-from fluxres.cli.resource.impact import outlook
+from fluxres.cli.resource.impact import time_left
 from fluxres.client._tasks import until_one_ends
 from fluxres.client.aio import AsyncClient
 from fluxres.client.reconnect import GIVE_UP_S, Retry
@@ -79,7 +79,7 @@ def _shut_down() -> OSError:
 
 def _describe(news: Json) -> str:
     named = [
-        f"{job['id']} ({brief(job['name'], 24)} on {brief(job['nodelist'], 24)}, {outlook(job)})"
+        f"{job['id']} ({brief(job['name'], 24)} on {brief(job['nodelist'], 24)}, {time_left(job)})"
         for job in news["jobs"]
     ]
     more = f" and {rest} more" if (rest := news["running"] - len(named)) else ""

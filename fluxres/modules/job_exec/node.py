@@ -18,7 +18,7 @@ from fluxres.model.idset import EMPTY
 from fluxres.modules.job_exec.continuity import Continuity
 from fluxres.modules.job_exec.forker import Forker
 from fluxres.modules.job_exec.hardware import Hardware
-from fluxres.modules.job_exec.kept import KeptOutput
+from fluxres.modules.job_exec.kept_output import KeptOutput
 from fluxres.modules.job_exec.links import link_plan
 from fluxres.modules.job_exec.output import Outputs
 from fluxres.modules.job_exec.owners import Owners

@@ -12,7 +12,7 @@ from fluxres.broker.changed import Changed
 from fluxres.broker.module import Request, stream
 from fluxres.messages.exec import Key, Output, Read
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.modules.job_exec.kept import KeptOutput
+from fluxres.modules.job_exec.kept_output import KeptOutput
 from fluxres.modules.job_exec.owners import Owners
 from fluxres.shell.spool import SEGMENT_BYTES, WINDOW_BYTES, segment_path, spool_name, spool_sizes
 from fluxres.wire.jobio import OUTPUT_HEADER

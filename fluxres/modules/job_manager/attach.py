@@ -14,12 +14,12 @@ from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
 from fluxres.model.pools import environment_of
 from fluxres.modules.job_manager import events as ev
-from fluxres.modules.job_manager.absences import reattach_timeout_s
 from fluxres.modules.job_manager.access import Access
+from fluxres.modules.job_manager.clients import GRACE_S, Clients
 from fluxres.modules.job_manager.info.rows import row_of, tasks_of
 from fluxres.modules.job_manager.job import Attempt, Job, State
 from fluxres.modules.job_manager.jobs import Jobs
-from fluxres.modules.job_manager.presence import GRACE_S, Presence
+from fluxres.modules.job_manager.reattach import reattach_timeout_s
 from fluxres.modules.job_manager.start import key_of
 from fluxres.wire import jobio
 
@@ -28,10 +28,10 @@ _NUMBERS_PER_ATTEMPT = 2**40
 
 
 class Attachments:
-    def __init__(self, context: Context, jobs: Jobs, presence: Presence, access: Access) -> None:
+    def __init__(self, context: Context, jobs: Jobs, clients: Clients, access: Access) -> None:
         self._access = access
         self._client, self._config = context.client, context.config
-        self._context, self._jobs, self._presence = context, jobs, presence
+        self._context, self._jobs, self._clients = context, jobs, clients
 
     @stream(Attach, guests=True)
     async def attach(self, attach: Attach, request: Request) -> AsyncGenerator[News, None]:
@@ -40,7 +40,7 @@ class Attachments:
         if attach.output and is_detached and job.state is not State.INACTIVE:
             raise InputError(f"job {job.id} writes its output to a file: it cannot be attached")
         number = attach.after or 0
-        with self._presence.of_client(job, request):
+        with self._clients.attached(job, request):
             index = number // _NUMBERS_PER_ATTEMPT
             while not (attach.output and is_detached):
                 while index >= len(job.attempts) and job.state < State.CLEANUP:

@@ -16,10 +16,10 @@ from fluxres.model.idset import IdSet
 from fluxres.model.nodes import Nodes, name_ranks
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager import lifecycle
-from fluxres.modules.job_manager.absences import Absences
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reattach import OfflineRanks
 from fluxres.modules.job_manager.sched.bookings import Bookings
 from fluxres.modules.job_manager.start import Runs
 from fluxres.wire.message import Json
@@ -42,7 +42,7 @@ class NodeFailures:
         self._jobs, self._inventory, self._bookings, self._runs = jobs, inventory, bookings, runs
         # The jobs from before a restart, until their ranks are up.
         self._recovering = set(jobs.running)
-        self._absences = Absences(context, self._fail_jobs_on_lost_ranks)
+        self._offline_ranks = OfflineRanks(context, self._fail_jobs_on_lost_ranks)
         self._was_final = False
         inventory.listeners.append(self._on_resources)
 
@@ -57,7 +57,7 @@ class NodeFailures:
 
     def _on_resources(self, update: ResourceUpdate) -> None:
         down_for = self._inventory.down_for
-        has_more_offline = self._absences.update(down_for("offline"))
+        has_more_offline = self._offline_ranks.update(down_for("offline"))
         if self._recovering:
             self._recovering &= {job.id for job, _ in self._running_on(down_for("offline"))}
         if update.went_down or update.removed or has_more_offline:
@@ -77,7 +77,7 @@ class NodeFailures:
 
     def _judge_offline(self, job: Job, offline: IdSet) -> None:
         """A job that is ending anyway does not wait for a broker."""
-        lost = offline if job.ending else offline & self._absences.overdue
+        lost = offline if job.ending else offline & self._offline_ranks.overdue
         if lost and job.id not in self._recovering:
             self._lose(job, lost, " went offline")
 

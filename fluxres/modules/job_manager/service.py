@@ -10,12 +10,11 @@ from fluxres.broker.module import Module
 from fluxres.model.errors import count_of
 from fluxres.model.nodes import Nodes
 from fluxres.modules.job_manager import lifecycle, restore
-from fluxres.modules.job_manager.absences import reattach_timeout_s
 from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.attach import Attachments
 from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.clients import Clients
 from fluxres.modules.job_manager.definition import DEFINITION
-from fluxres.modules.job_manager.departures import Departures
 from fluxres.modules.job_manager.depend import Dependencies
 from fluxres.modules.job_manager.exceptions import Exceptions
 from fluxres.modules.job_manager.held import HeldJobs
@@ -36,15 +35,15 @@ from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs, Review
 from fluxres.modules.job_manager.kvs import Kvs
 from fluxres.modules.job_manager.leases import Leases
-from fluxres.modules.job_manager.lingering import LingeringLeases
+from fluxres.modules.job_manager.lingering_leases import LingeringLeases
 from fluxres.modules.job_manager.memo import Memos
 from fluxres.modules.job_manager.node_failures import RECOVERY_S, NodeFailures
 from fluxres.modules.job_manager.policy.admission import Admission
 from fluxres.modules.job_manager.policy.limits import UsageLimits
 from fluxres.modules.job_manager.policy.priority import Priorities
-from fluxres.modules.job_manager.presence import Presence
 from fluxres.modules.job_manager.pty import Terminals
 from fluxres.modules.job_manager.queue import Queues
+from fluxres.modules.job_manager.reattach import reattach_timeout_s
 from fluxres.modules.job_manager.retention import Retention
 from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.sched.child import LoadChild, load_child
@@ -55,6 +54,7 @@ from fluxres.modules.job_manager.sched.process import SchedulerProcess
 from fluxres.modules.job_manager.scripts.cleanup import Cleanups
 from fluxres.modules.job_manager.scripts.prolog import Prologs
 from fluxres.modules.job_manager.scripts.runner import ScriptRunner
+from fluxres.modules.job_manager.shrink import Shrinker
 from fluxres.modules.job_manager.sick_nodes import SickNodes
 from fluxres.modules.job_manager.singleton import Singletons
 from fluxres.modules.job_manager.start import Runs
@@ -131,12 +131,12 @@ class JobManager(Module):
         # Commands outlive a reload of this module, and rank 0 of a system instance.
         may_return = context.tree.is_system_instance or context.tree.online
         patience_s = partial(reattach_timeout_s, context)
-        presence = Presence(jobs, held, RECOVERY_S if may_return else 0, patience_s)
-        departures = serve(
-            Departures(context, jobs, blobs, access, inventory, allocator, runs, cleanups)
+        clients = Clients(jobs, held, RECOVERY_S if may_return else 0, patience_s)
+        shrinker = serve(
+            Shrinker(context, jobs, blobs, access, inventory, allocator, runs, cleanups)
         )
         failures = NodeFailures(
-            context, jobs, inventory, allocator.bookings, runs, departures.outlives
+            context, jobs, inventory, allocator.bookings, runs, shrinker.outlives
         )
         dependencies, retention = Dependencies(jobs, clock), Retention(context, jobs)
         checks = [
@@ -165,7 +165,7 @@ class JobManager(Module):
         )
         inputs = serve(Inputs(context.client, jobs, access))
         serve(Terminals(context.client, jobs, access, inputs))
-        serve(Attachments(context, jobs, presence, access))
+        serve(Attachments(context, jobs, clients, access))
         serve(Impacts(context, jobs, allocator, inventory))
         serve(Listing(jobs, allocator.bookings, access, reasons))
         serve(JobDetails(jobs, blobs, access, reasons))
@@ -195,7 +195,7 @@ class JobManager(Module):
             partial(lifecycle.clean_up, jobs),
             dependencies.review,
             Singletons(jobs).review,
-            presence.review,
+            clients.review,
             waiters.review,
         ]
         ingest.finish_admissions()
@@ -210,7 +210,7 @@ class JobManager(Module):
         loops.append(cleanups.follow_config())
         for loop in loops:
             closing.callback(spawn(loop).cancel)
-        for part in (allocator.link, held, presence, leases, lingering, scripts):
+        for part in (allocator.link, held, clients, leases, lingering, scripts):
             closing.callback(part.close)
         closing.push_async_callback(leases.end_borrowers)
 

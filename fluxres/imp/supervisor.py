@@ -37,7 +37,9 @@ def user_of(uid: int, min_uid: int) -> pwd.struct_passwd:
         raise OSError(errno.EPERM, f"this node has no user {uid}") from None
 
 
-def keep(connection: socket.socket, user: pwd.struct_passwd, signed: bytes, limits: Field) -> None:
+def supervise(
+    connection: socket.socket, user: pwd.struct_passwd, signed: bytes, limits: Field
+) -> None:
     """`signed` is the payload of a verified request. This process must have no child yet."""
     tree.become_subreaper()
     for number in tree.ENDING_SIGNALS:  # It must not die before the job does.

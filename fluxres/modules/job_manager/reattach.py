@@ -16,7 +16,7 @@ def reattach_timeout_s(context: Context) -> float:
     return job_settings(context.config.site.config).reattach_timeout_s
 
 
-class Absences:
+class OfflineRanks:
     def __init__(self, context: Context, on_overdue: Callable[[], None]) -> None:
         self.overdue = EMPTY  # The ranks that have been offline for too long.
         self._context, self._on_overdue = context, on_overdue

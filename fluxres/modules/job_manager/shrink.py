@@ -30,7 +30,7 @@ _RETRY_S = 0.2
 _WARNING = 2  # The severity of Flux's exception for a node that a job outlives.
 
 
-class Departures:
+class Shrinker:
     def __init__(
         self,
         context: Context,
@@ -47,7 +47,7 @@ class Departures:
         self._cleanups = cleanups
         for job in jobs.running.values():
             if (attempt := job.attempts[-1]).left:
-                self._see_off(job, attempt, IdSet.parse(attempt.left))
+                self._begin_release(job, attempt, IdSet.parse(attempt.left))
 
     @rpc(GiveBack, guests=True)
     async def give_back(self, order: GiveBack, request: Request) -> None:
@@ -84,12 +84,12 @@ class Departures:
     def _leave(self, job: Job, attempt: Attempt, ranks: IdSet) -> None:
         if new := ranks - IdSet.parse(attempt.left):
             self._jobs.post(job, ev.Leave(str(new)))
-            self._see_off(job, attempt, new)
+            self._begin_release(job, attempt, new)
 
     def _held_by(self, job: Job) -> IdSet:
         return self._allocator.bookings.grants[job.id].ranks
 
-    def _see_off(self, job: Job, attempt: Attempt, ranks: IdSet) -> None:
+    def _begin_release(self, job: Job, attempt: Attempt, ranks: IdSet) -> None:
         self._runs.abandon(job, ranks)
         if held := ranks & self._held_by(job):
             self._context.spawn(self._release(job, attempt, held))

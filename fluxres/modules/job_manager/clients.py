@@ -15,7 +15,7 @@ from fluxres.modules.job_manager.jobs import Jobs
 GRACE_S = 3.0  # Time for a client to come back over a new link.
 
 
-class Presence:
+class Clients:
     def __init__(
         self,
         jobs: Jobs,
@@ -47,16 +47,16 @@ class Presence:
                 patience_s = max(GRACE_S, self._broker_patience_s())
             if patience_s:
                 loop = asyncio.get_running_loop()
-                self._timers[job.id] = loop.call_later(patience_s, self._desert, job)
+                self._timers[job.id] = loop.call_later(patience_s, self._cancel, job)
             else:
-                self._desert(job)
+                self._cancel(job)
 
-    def _desert(self, job: Job) -> None:
+    def _cancel(self, job: Job) -> None:
         lifecycle.fail(self._jobs, job, ev.CANCEL, "the command that waited for it is gone")
         self._held.take_back(job)
 
     @contextlib.contextmanager
-    def of_client(self, job: Job, request: Request) -> Iterator[None]:
+    def attached(self, job: Job, request: Request) -> Iterator[None]:
         self._clients[job.id] += 1
         if timer := self._timers.pop(job.id, None):
             timer.cancel()
