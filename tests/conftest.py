@@ -8,7 +8,9 @@ from fluxres._heap import lasting
 
 pytest.register_assert_rewrite("tests.instance")
 
+from tests.cluster.network import Network, is_possible  # noqa: E402
 from tests.instance import Instance  # noqa: E402
+from tests.processes import Gate  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -46,3 +48,23 @@ def instance():
 def module_instance():
     """`instance`, for a fixture that the tests of one file share."""
     yield from _instances()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    gate = Gate(tmp_path)
+    yield gate
+    gate.open()
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def network(stack):
+    if not is_possible():
+        pytest.skip("network namespaces need iproute2, and the privilege to make them")
+    return stack.enter_context(Network(3))

@@ -12,6 +12,7 @@ import pytest
 from fluxres.store.carving import carve
 from tests.instance import Instance, error_line, fluxres
 from tests.modules.resource.queries import configured, order, reasons
+from tests.store.disks import execute
 
 NODES = 300
 SITE = ("--simulate", *configured(f"n[0-{NODES - 1}]"))
@@ -38,11 +39,6 @@ def state(sound, tmp_path):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def execute(path, statement):
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        database.executescript(statement)
 
 
 def drained(instance, folder):

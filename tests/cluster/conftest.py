@@ -1,15 +1,6 @@
-import contextlib
-
 import pytest
 
 from tests.cluster.system import Command, System
-from tests.modules.job_manager.work import Gate
-
-
-@pytest.fixture
-def stack():
-    with contextlib.ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture
@@ -22,10 +13,3 @@ def system(stack):
 def background(stack):
     """`background(*args, env=None)` starts a `fluxres` command that ends with the test."""
     return lambda *args, **options: stack.enter_context(Command(*args, **options))
-
-
-@pytest.fixture
-def gate(tmp_path):
-    gate = Gate(tmp_path)
-    yield gate
-    gate.open()

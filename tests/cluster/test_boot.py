@@ -8,8 +8,9 @@ import pytest
 
 from tests.cluster.system import await_up, departures, log_of, on
 from tests.instance import PATIENCE_S, error_line, wait_for
-from tests.modules.job_manager.work import ended, is_alive, submit
+from tests.modules.job_manager.work import ended, submit
 from tests.modules.resource.queries import await_status, order, reasons, status
+from tests.processes import is_alive
 
 
 def test_nodes_may_boot_before_their_parents(system):

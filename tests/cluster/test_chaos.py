@@ -17,8 +17,9 @@ from fluxres.client import Client
 from fluxres.model import IdSet
 from tests.cluster.system import timing
 from tests.instance import wait_for
-from tests.modules.job_manager.work import await_all, jobspec, numbers
+from tests.modules.job_manager.work import await_all, jobspec
 from tests.modules.resource.queries import await_status, contexts, events, order, status
+from tests.processes import numbers
 
 FAULTS = int(os.environ.get("CHAOS_FAULTS", "6"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))

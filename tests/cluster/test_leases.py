@@ -8,8 +8,9 @@ from tests.broker.test_credentials import NOBODY
 from tests.cluster.system import timing
 from tests.errors import refused
 from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
-from tests.modules.job_manager.work import ended, is_alive, nodes, row
+from tests.modules.job_manager.work import ended, nodes, row
 from tests.modules.pool.leasing import acquire, await_counts, pool, submit
+from tests.processes import is_alive
 
 
 def test_holders_and_running_jobs_keep_their_leases_as_rank_0_restarts(system, gate):

@@ -2,20 +2,11 @@
 
 import os
 
-import pytest
-
-from tests.cluster.network import Network, is_possible
 from tests.cluster.system import await_up, departures, on, timing
 from tests.instance import PATIENCE_S
-from tests.modules.job_manager.work import ended, is_alive, submit
+from tests.modules.job_manager.work import ended, submit
 from tests.modules.resource.queries import await_status, order, reasons, status
-
-
-@pytest.fixture
-def network(stack):
-    if not is_possible():
-        pytest.skip("network namespaces need iproute2, and the privilege to make them")
-    return stack.enter_context(Network(3))
+from tests.processes import is_alive
 
 
 def test_a_short_partition_costs_nothing(network, system, gate):

@@ -9,8 +9,9 @@ import pytest
 from fluxres.client import Client, resuming
 from tests.cluster.system import await_up, departures, on
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.job_manager.work import await_all, ended, is_alive, numbers, row, submit
+from tests.modules.job_manager.work import await_all, ended, row, submit
 from tests.modules.resource.queries import contexts, events, order
+from tests.processes import is_alive, numbers
 
 DEATHS = pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
 

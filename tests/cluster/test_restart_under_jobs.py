@@ -9,7 +9,8 @@ import pytest
 
 from tests.cluster.system import await_up, on
 from tests.instance import environment, wait_for
-from tests.modules.job_manager.work import ended, is_alive, row, submit
+from tests.modules.job_manager.work import ended, row, submit
+from tests.processes import await_death, is_alive
 
 SOON = 'exec.reattach-timeout = "1.5s"'
 
@@ -18,10 +19,6 @@ def helpers_of(broker):
     """The fork server and the shells."""
     below = psutil.Process(broker.process.pid).children(recursive=True)
     return [process.pid for process in below if process.name().startswith("fluxres-")]
-
-
-def await_death(pids):
-    wait_for(lambda: not any(map(is_alive, pids)))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])

@@ -7,8 +7,9 @@ import pytest
 from tests.cluster.system import await_up, on
 from tests.config.files import r_of
 from tests.instance import PATIENCE_S, error_line, fluxres, wait_for
-from tests.modules.job_manager.work import ended, is_alive, nodes, submit
+from tests.modules.job_manager.work import ended, nodes, submit
 from tests.modules.resource.queries import await_status, contexts, order, reasons, status
+from tests.processes import is_alive
 
 
 def hosts_in(client):

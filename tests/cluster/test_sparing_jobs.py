@@ -8,8 +8,9 @@ import pytest
 from tests.cluster.system import await_up, on
 from tests.config.files import r_of
 from tests.instance import PATIENCE_S, error_line, wait_for
-from tests.modules.job_manager.work import ended, is_alive, nodes, row, scheduler, states, submit
+from tests.modules.job_manager.work import ended, nodes, row, scheduler, states, submit
 from tests.modules.resource.queries import order, status
+from tests.processes import is_alive
 from tests.shared import needs_flux
 
 

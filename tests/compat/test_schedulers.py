@@ -13,16 +13,7 @@ from fluxres.sched import stock
 from fluxres.sched.harness import cluster
 from tests.errors import refused
 from tests.instance import error_line, fluxres, wait_for
-from tests.modules.job_manager.work import (
-    Gate,
-    await_all,
-    ended,
-    nodes,
-    row,
-    scheduler,
-    states,
-    submit,
-)
+from tests.modules.job_manager.work import await_all, ended, nodes, row, scheduler, states, submit
 from tests.shared import CORPUS, needs_corpus, needs_flux
 
 TWO_NODES = "--size", 2, "--hosts", "n[0-1]", *nodes("n[0-1]", "0-1", gpus="0", memory="4G")
@@ -52,13 +43,6 @@ def client(site):
     client.rpc("job-manager.cancel", {"all": True})
     await_all(client)
     assert not complaints(client)
-
-
-@pytest.fixture
-def gate(tmp_path):
-    gate = Gate(tmp_path)
-    yield gate
-    gate.open()
 
 
 def complaints(client):

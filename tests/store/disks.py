@@ -1,7 +1,9 @@
 """A disk for tests: the real tables in memory, behind commits that can be held up or fail."""
 
 import asyncio
+import contextlib
 import errno
+import sqlite3
 
 from fluxres.store.tables import IN_MEMORY, Tables
 
@@ -34,3 +36,9 @@ class MemoryDisk:
 
     async def close(self):
         pass
+
+
+def execute(path, script):
+    """Change a store's file behind its back."""
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript(script)

@@ -14,15 +14,11 @@ from fluxres.store import recovery
 from fluxres.store.disk import FileDisk
 from fluxres.store.events import Blob
 from tests.errors import refused
+from tests.store.disks import execute
 from tests.store.logs import LAMPS, TASKS, Add, End, Step, Task, history, running, switch_on
 
 BLOB = Blob.of(b"environment")
 LEFT = {id_: Task(f"task {id_}", 1) for id_ in range(1, 6)}
-
-
-def execute(path, script):
-    with contextlib.closing(sqlite3.connect(path)) as db:
-        db.executescript(script)
 
 
 def recovered(definition, path, problem):

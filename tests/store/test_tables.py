@@ -8,6 +8,7 @@ from fluxres.store.rows import FORMAT_VERSION
 from fluxres.store.tables import Batch, Tables
 from tests.errors import refused
 from tests.shared import ROOT
+from tests.store.disks import execute
 
 
 def records(*numbers):
@@ -35,11 +36,6 @@ def contents_of(path):
 def fill(path, *batch, **more):
     with opened(path) as (tables, _):
         tables.commit(Batch(*batch, **more))
-
-
-def execute(path, statement):
-    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as other:
-        other.execute(statement)
 
 
 def test_each_store_has_an_epoch_of_its_own_for_good(path):

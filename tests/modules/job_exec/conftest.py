@@ -3,7 +3,7 @@ import pytest
 pytest.register_assert_rewrite("tests.modules.job_exec.manager")
 
 from tests.instance import Instance  # noqa: E402
-from tests.modules.job_exec.manager import Gate, Manager, nodes  # noqa: E402
+from tests.modules.job_exec.manager import Manager, nodes  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -16,10 +16,3 @@ def shared():
 @pytest.fixture
 def jobs(shared, tmp_path):
     return Manager(shared, tmp_path)
-
-
-@pytest.fixture
-def gate(tmp_path):
-    gate = Gate(tmp_path)
-    yield gate
-    gate.open()

@@ -1,13 +1,11 @@
 """A stand-in for the job manager, which speaks the exec protocol to a real instance."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
 import time
 from collections import defaultdict
-from pathlib import Path
 
 from fluxres.messages import exec as messages
 from fluxres.messages.exec import Finished, Follow, Orders, Output, Raised, Start, Started
@@ -15,7 +13,7 @@ from fluxres.model.idset import IdSet
 from fluxres.model.jobspec import Demand, Jobspec, encode_jobspec
 from fluxres.model.shell_options import ShellOptions
 from fluxres.wire import jobio
-from tests.instance import PATIENCE_S, wait_for
+from tests.instance import PATIENCE_S
 
 MB = 2**20
 
@@ -129,43 +127,3 @@ class Manager:
     def feed(self, key, offset, data):
         rank = self.wait(key, Started).rank
         self.client.rpc_raw("exec.input", jobio.pack_input(key, offset, data), rank=rank)
-
-
-class Gate:
-    """A task that runs `script` notes its pid, and then waits until the gate is opened."""
-
-    def __init__(self, folder):
-        self._pids, lock = folder / "gate.pids", folder / "gate.lock"
-        self._lock = lock.open("w")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        self.script = f"echo $$ >>{self._pids}; flock -s {lock} true"
-
-    def await_tasks(self, count=1):
-        wait_for(lambda: len(numbers(self._pids)) >= count)
-        return numbers(self._pids)
-
-    def open(self):
-        self._lock.close()
-
-
-def numbers(path):
-    return [int(word) for word in path.read_text().split()] if path.exists() else []
-
-
-def _stat(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
-
-
-def is_alive(pid):
-    try:
-        return _stat(pid)[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def parent_of(pid):
-    return int(_stat(pid)[1])
-
-
-def await_death(pids):
-    wait_for(lambda: not any(map(is_alive, pids)))

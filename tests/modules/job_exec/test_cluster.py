@@ -1,6 +1,5 @@
 """Jobs of a system instance, whose shells link over tcp, on hosts with networks of their own."""
 
-import contextlib
 import os
 import signal
 import time
@@ -10,23 +9,10 @@ import pytest
 from fluxres.messages.exec import Abandon, Leftover, Output, Raised, Settle, Started, TaskFailed
 from fluxres.model.idset import IdSet
 from fluxres.wire import jobio
-from tests.cluster.network import Network, is_possible
 from tests.cluster.system import System
 from tests.instance import PATIENCE_S, run, wait_for
-from tests.modules.job_exec.manager import MB, Manager, await_death, is_alive, numbers, parent_of
-
-
-@pytest.fixture
-def stack():
-    with contextlib.ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def network(stack):
-    if not is_possible():
-        pytest.skip("network namespaces need iproute2, and the privilege to make them")
-    return stack.enter_context(Network(3))
+from tests.modules.job_exec.manager import MB, Manager
+from tests.processes import await_death, is_alive, numbers, parent_of
 
 
 @pytest.fixture

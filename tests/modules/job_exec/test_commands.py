@@ -6,9 +6,10 @@ import pytest
 
 from fluxres.model.jobid import parse_job_id
 from tests.instance import PATIENCE_S, fluxres, wait_for
-from tests.modules.job_exec.manager import await_death, nodes, numbers
+from tests.modules.job_exec.manager import nodes
 from tests.modules.job_exec.test_ending import CHECKPOINTER, DAEMONS, words_in
 from tests.modules.job_manager.work import ended
+from tests.processes import await_death, numbers
 
 IN_AN_ALLOCATION = ["alloc", "fluxres", "run"]
 IN_A_JOB = ["run", "fluxres", "start", "fluxres", "run"]

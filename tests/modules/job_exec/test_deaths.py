@@ -8,8 +8,8 @@ import pytest
 
 from tests.cluster.system import System, await_up
 from tests.instance import wait_for
-from tests.modules.job_exec.manager import await_death, numbers, parent_of
 from tests.modules.job_manager.work import await_all, scheduler, submit
+from tests.processes import await_death, numbers, parent_of
 
 LINES, JOBS = 3000, 6
 SCRIPT = f"""

@@ -9,15 +9,8 @@ import pytest
 from fluxres.messages.exec import Cancel, Extend, Finished, Signal, Started, TaskFailed
 from fluxres.model.shell_options import WarningSignal
 from tests.instance import wait_for
-from tests.modules.job_exec.manager import (
-    Manager,
-    await_death,
-    is_alive,
-    nodes,
-    numbers,
-    order,
-    parent_of,
-)
+from tests.modules.job_exec.manager import Manager, nodes, order
+from tests.processes import await_death, is_alive, numbers, parent_of
 
 DAEMONS = """
 sleep 1000 & echo $! >>daemons

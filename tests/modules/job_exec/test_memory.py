@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from fluxres.shell.spawn import CgroupError, Launch, spawn
-from tests.modules.job_exec.manager import MB, Manager, nodes, parent_of
+from tests.modules.job_exec.manager import MB, Manager, nodes
+from tests.processes import parent_of
 
 OUT_OF_MEMORY = ("oom", "rank 0: out of memory: the limit on this node was 64M")
 

@@ -6,7 +6,8 @@ from fluxres.messages.exec import Abandon, Finished, Forget, Leftover, Settle, S
 from fluxres.model.idset import IdSet
 from tests.instance import PATIENCE_S
 from tests.modules.job_exec.counter import WITH_COUNTER
-from tests.modules.job_exec.manager import Manager, is_alive, nodes, numbers, order
+from tests.modules.job_exec.manager import Manager, nodes, order
+from tests.processes import is_alive, numbers
 
 
 def test_a_new_session_repeats_the_reports_and_a_repeated_start_runs_nothing(jobs, tmp_path):

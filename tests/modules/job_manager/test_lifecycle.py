@@ -7,16 +7,8 @@ import pytest
 
 from tests.errors import refused
 from tests.instance import wait_for
-from tests.modules.job_manager.work import (
-    await_all,
-    ended,
-    event_names,
-    events,
-    nodes,
-    numbers,
-    row,
-    submit,
-)
+from tests.modules.job_manager.work import await_all, ended, event_names, events, nodes, row, submit
+from tests.processes import numbers
 
 TO_START = ["submit", "validate", "depend", "priority", "alloc", "start"]
 TO_END = ["finish", "release", "free", "clean"]

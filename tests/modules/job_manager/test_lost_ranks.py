@@ -7,7 +7,8 @@ import pytest
 
 from fluxres.model.constraint import parse_query
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.job_manager.work import ended, is_alive, nodes, row, spawn, submit
+from tests.modules.job_manager.work import ended, nodes, row, spawn, submit
+from tests.processes import is_alive
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from tests.instance import wait_for
-from tests.modules.job_manager.work import await_all, ended, is_alive, nodes, row, states, submit
+from tests.modules.job_manager.work import await_all, ended, nodes, row, states, submit
+from tests.processes import is_alive
 
 
 @pytest.mark.parametrize("cores", [100, 500])

@@ -7,7 +7,6 @@ from tests.modules.job_manager.work import (
     await_all,
     ended,
     event_names,
-    is_alive,
     jobspec,
     nodes,
     row,
@@ -15,6 +14,7 @@ from tests.modules.job_manager.work import (
     states,
     submit,
 )
+from tests.processes import is_alive
 
 
 def test_running_and_queued_jobs_go_on(instance, gate, tmp_path):

@@ -9,7 +9,8 @@ import pytest
 from tests.errors import refused
 from tests.instance import error_line, wait_for
 from tests.modules.job_manager import work
-from tests.modules.job_manager.work import ended, nodes, numbers, row, scheduler, states, submit
+from tests.modules.job_manager.work import ended, nodes, row, scheduler, states, submit
+from tests.processes import is_alive, numbers
 
 GREEDY = """
 from fluxres.model import IdSet, Shape
@@ -171,7 +172,7 @@ def test_a_dead_scheduler_is_replaced_though_its_child_lives(instance, plugin, t
     client = instance("--sched", plugin(WITH_A_HELPER), *nodes()).client()
     os.kill(ready_pid(client), signal.SIGKILL)
     assert ended(client, submit(client)) == ("completed", "")
-    wait_for(lambda: not work.is_alive(numbers(tmp_path / "plugin.py.pids")[0]))
+    wait_for(lambda: not is_alive(numbers(tmp_path / "plugin.py.pids")[0]))
 
 
 def test_a_plugin_that_grants_more_than_was_asked_for_starts_nothing(instance, plugin):

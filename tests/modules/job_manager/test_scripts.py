@@ -2,16 +2,8 @@ import pytest
 
 from fluxres.model.reasons import public_reason
 from tests.instance import wait_for
-from tests.modules.job_manager.work import (
-    await_all,
-    ended,
-    event_names,
-    is_alive,
-    nodes,
-    numbers,
-    row,
-    submit,
-)
+from tests.modules.job_manager.work import await_all, ended, event_names, nodes, row, submit
+from tests.processes import is_alive, numbers
 
 NAMES = ("prolog", "epilog", "housekeeping")
 

@@ -18,12 +18,12 @@ from tests.modules.job_manager.work import (
     event_names,
     jobspec,
     nodes,
-    numbers,
     row,
     rows,
     states,
     submit,
 )
+from tests.processes import numbers
 from tests.shared import ROOT
 
 LOST = "rank 0: its tasks did not survive a restart of the broker"

@@ -1,9 +1,7 @@
 """Jobs for tests: how to submit them, hold them, and see what became of them."""
 
-import fcntl
 import os
 import subprocess
-from pathlib import Path
 
 from fluxres.model.jobspec import Demand, Dependency, Jobspec, encode_jobspec
 from tests.instance import PATIENCE_S, environment, wait_for
@@ -70,22 +68,6 @@ def scheduler(client):
     return client.rpc("job-manager.sched-status")
 
 
-def numbers(path):
-    """The numbers that jobs have appended to this file so far."""
-    return [int(word) for word in path.read_text().split()] if path.exists() else []
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
-
-
 def spawn(instance, *args, **options):
     """A `fluxres` command with binary pipes, to be used in a `with` block."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -96,24 +78,3 @@ class _Command(subprocess.Popen):
     def __exit__(self, *details):
         self.kill()
         super().__exit__(*details)
-
-
-class Gate:
-    """A task that runs `script` notes its pid, and then waits until the gate is opened."""
-
-    def __init__(self, folder):
-        self._pids, lock = folder / "gate.pids", folder / "gate.lock"
-        self._lock = lock.open("w")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        self.script = f"echo $$ >>{self._pids}; flock -s {lock} true"
-
-    @property
-    def pids(self):
-        return numbers(self._pids)
-
-    def await_tasks(self, count=1):
-        wait_for(lambda: len(self.pids) >= count)
-        return self.pids
-
-    def open(self):
-        self._lock.close()

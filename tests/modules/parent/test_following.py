@@ -8,7 +8,8 @@ import pytest
 from fluxres.client import Client
 from tests.errors import refused
 from tests.instance import PATIENCE_S, wait_for
-from tests.modules.job_manager.work import ended, is_alive, nodes, rows, spawn, submit
+from tests.modules.job_manager.work import ended, nodes, rows, spawn, submit
+from tests.processes import is_alive
 
 STAY = "echo $FLUXRES_URI; exec sleep 1000"
 FOUR = ("--size", 4, *nodes("n[0-3]"))

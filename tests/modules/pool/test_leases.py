@@ -9,16 +9,9 @@ import pytest
 
 from tests.instance import PATIENCE_S, environment, error_line, fluxres, wait_for
 from tests.modules.job_manager import work
-from tests.modules.job_manager.work import (
-    await_all,
-    ended,
-    is_alive,
-    nodes,
-    numbers,
-    parent_of,
-    row,
-)
+from tests.modules.job_manager.work import await_all, ended, nodes, row
 from tests.modules.pool.leasing import acquire, await_counts, pool, submit
+from tests.processes import is_alive, numbers, parent_of
 from tests.schemas.test_schemas import faults
 
 POOLS = "--conf", "pools.lic.size=2", "--conf", 'pools.Dev-Board.items=["a", "b"]'

@@ -11,8 +11,9 @@ from fluxres.config.table import load_config
 from fluxres.modules.pool.loans import Loan
 from fluxres.modules.pool.provider import call
 from tests.instance import wait_for
-from tests.modules.job_manager.work import await_all, ended, is_alive, nodes, numbers, row
+from tests.modules.job_manager.work import await_all, ended, nodes, row
 from tests.modules.pool.leasing import await_counts, pool, submit
+from tests.processes import is_alive, numbers
 from tests.shared import ROOT
 
 LAB = ROOT / "examples" / "lab"

@@ -9,6 +9,7 @@ import pytest
 
 from tests.instance import error_line, fluxres
 from tests.modules.resource.queries import configured, events, order, reasons, status
+from tests.store.disks import execute
 
 VERSION_1 = Path(__file__).with_name("store-v1.sql")
 
@@ -21,11 +22,6 @@ def start(instance, tmp_path):
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "resource.sqlite"
-
-
-def execute(store, script):
-    with contextlib.closing(sqlite3.connect(store)) as database:
-        database.executescript(script)
 
 
 def test_a_drain_follows_its_host_and_waits_for_one_that_left(start):

@@ -1,1 +1,0 @@
-from tests.modules.job_manager.conftest import gate  # noqa: F401
