@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fluxres.config.check import check_config, schema_of
-from fluxres.config.files import MAX_TOML_DEPTH, parse_toml, read_toml, toml_files
+from fluxres.config.files import read_toml, toml_files
 from fluxres.config.unused import (
     FLUX_ONLY_TABLES,
     FLUXION_TABLES,
@@ -20,6 +20,7 @@ from fluxres.config.unused import (
     refuse_misspellings,
 )
 from fluxres.model.errors import InputError, ambiguous, brief, describe, inert, located, quote
+from fluxres.model.tomltext import MAX_TOML_DEPTH, parse_toml
 
 # No schema checks these tables: Flux and Fluxion know their keys.
 _UNCHECKED_TABLES = (*FLUX_ONLY_TABLES, *FLUXION_TABLES)

@@ -5,12 +5,12 @@ import glob
 import os
 import pwd
 import stat
-import tomllib
 from typing import NamedTuple
 
 from fluxres.imp.protocol import DEFAULT_SOCKET
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError
+from fluxres.model.tomltext import parse_toml
 
 DEFAULT_FOLDER = "/etc/fluxres/imp.d"
 
@@ -70,7 +70,7 @@ def load(folder: str) -> Config:
         check_only_root_may_change(path)
         try:
             with open(path, encoding="utf-8-sig") as file:
-                table = _known(Field(tomllib.loads(file.read())), "")
+                table = _known(Field(parse_toml(file.read())), "")
             own = {name: _program(entry) for name, entry in table.get("run", {}).members()}
             others = {key: value.value for key, value in table.members() if key != "run"}
             if twice := (own.keys() & programs.keys()) | (others.keys() & tables.keys()):

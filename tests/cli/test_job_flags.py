@@ -86,6 +86,18 @@ def test_the_rules_of_env_apply_in_order(monkeypatch, tmp_path):
     assert spec_of("--env PMI_DEBUG=1 true").options.env_expand == {"PMI_DEBUG": "1"}
 
 
+def test_an_env_file_is_read_as_it_was_meant_or_refused(tmp_path):
+    def read(data):
+        (tmp_path / "rules").write_bytes(data)
+        return spec_of(f"--env=-* --env-file {tmp_path}/rules true").environment
+
+    assert read(b"A = 1\nB= 2\n") == {"A": "1", "B": " 2"}
+    with pytest.raises(UsageError, match="'export A=1' names no variable"):
+        read(b"export A=1")
+    with pytest.raises(UsageError, match="save it as UTF-8"):
+        read("A=1".encode("utf-16"))
+
+
 def test_limits_are_the_submitters_but_for_those_that_a_site_raises():
     limits = spec_of("true").options.rlimits
     assert limits["stack"] == resource.getrlimit(resource.RLIMIT_STACK)[0]

@@ -97,6 +97,7 @@ def test_each_form_of_a_time_limit():
         ("\nNodeName=n0 fast", "slurm.conf:2: expected KEY=VALUE"),
         ("NodeName={{ host }}", "a template"),
         ("Include slurm.conf", "in a ring"),
+        ("NodeName=n0".encode("utf-16-le").decode(), "slurm.conf: it has a NUL.*as UTF-8"),
     ],
 )
 def test_a_bad_line_is_named(tmp_path, text, fault):

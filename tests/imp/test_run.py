@@ -97,7 +97,8 @@ def test_a_path_is_trusted_only_if_all_the_way_to_it_is_roots(service):
     ("text", "error"),
     [
         ("", "allows nothing"),
-        ("[exec\n", "imp.toml: Expected"),
+        ("[exec\n", "imp.toml: not valid TOML: Expected"),
+        ("socket =\xa0'/run/s'", "the character '.xa0'"),
         ("exec.allowed-users = ['no such']", "exec.allowed-users.0.: there is no such user"),
         ("exec.allowed-user = []", "exec.allowed-user: the root service has no such key"),
         ("run.a = {path = 'a', allowed-users = []}", "run.a.path: write the full path"),

@@ -25,10 +25,10 @@ def settings_in(path: str) -> list[str]:
 
 
 def _settings_in_text(text: str, source: str) -> list[str]:
-    import tomllib
+    from fluxres.model.tomltext import parse_toml
 
     try:
-        table = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
+        table = json.loads(text) if text.lstrip().startswith("{") else parse_toml(text)
         return [f"{key}={_toml(value)}" for key, value in table.items()]
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{source} is no config in TOML or JSON: {error}") from None

@@ -42,7 +42,9 @@ def run(args: Args) -> None:
     lines = list(reader.lines(args.path))
     beside = os.path.join(os.path.dirname(args.path), "topology.conf")
     if args.topology or (args.path != "-" and os.path.isfile(beside)):
-        lines += reader.lines(args.topology or beside)
+        lines += (switches := list(reader.lines(args.topology or beside)))
+        if args.topology and not switches:
+            warn(f"{inert(args.topology)} is empty, so the configuration has no switches")
     if not (table := converter.convert(lines)):
         mend = "; ".join(reader.missing) or "name a slurm.conf that has NodeName lines"
         raise InputError(f"{inert(args.path)} defines no node: {mend}")

@@ -129,7 +129,8 @@ def _read(path: str, separator: str | None) -> list[str]:
         items = text.split(separator.replace("\\0", "\0").replace("\\t", "\t").replace("\\n", "\n"))
     if any("\0" in item for item in items):
         raise InputError(
-            f"the inputs in {quote(path)} have a NUL: to split there, give --sep='\\0'"
+            f"the inputs in {quote(path)} have a NUL: to split there, give --sep='\\0'. "
+            "If they are UTF-16, save them as UTF-8"
         )
     return list(filter(None, items))
 

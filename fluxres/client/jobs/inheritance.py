@@ -28,6 +28,8 @@ class Environment:
 
     def apply(self, rule: str, depth: int = 0) -> None:
         name, equals, value = rule.partition("=")
+        if name != name.rstrip():  # Spaces around the "=" belong to neither side.
+            name, value = name.rstrip(), value.lstrip()
         if rule.startswith("-"):
             for table in (self.variables, self.templates):
                 for found in _matching(table, rule[1:]):
@@ -37,7 +39,7 @@ class Environment:
         elif not equals:
             found_names = _matching(self._own, rule)
             self.variables = {name: self._own[name] for name in found_names} | self.variables
-        elif not name:
+        elif name.split() != [name]:
             raise InputError(f"{quote(rule)} names no variable: write NAME=VALUE")
         elif "{{" in value:
             self.templates[name] = value
@@ -74,6 +76,8 @@ def read_text(path: str) -> str:
         raise InputError(f"cannot read {describe(error)}") from None
     if len(text) > _MAX_FILE_CHARS:
         raise InputError(f"{quote(path)} is over 4 MiB, which is the most that a job can carry")
+    if "\0" in text:
+        raise InputError(f"{quote(path)} has a NUL, so it is not UTF-8 text: save it as UTF-8")
     return text
 
 

@@ -67,7 +67,7 @@ class Reader:
         name = name.replace("%c", self._cluster.lower())
         steps = name.split("/") if os.path.isabs(name) else [name]
         tails = ["/".join(steps[-count:]) for count in (2, 1) if count < len(steps)]
-        for pattern in (*tails, name) if "\0" not in name else ():
+        for pattern in (*tails, name):
             found = sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))
             if found := list(filter(os.path.isfile, found)):
                 return found
@@ -80,10 +80,9 @@ def _logical_lines(path: str) -> Iterator[tuple[int, str]]:
     with opened(path) as file:
         if len(data := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
             raise InputError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB: use ranges")
-    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    whole = data.decode(
-        "utf-16" if is_wide else "utf-8-sig", "replace"
-    )  # A comment may be Latin-1.
+        if b"\0" in data:
+            raise InputError("it has a NUL, so it is not UTF-8 text: save the file as UTF-8")
+    whole = data.decode("utf-8-sig", "replace")  # A comment may be Latin-1.
     parts, first = list[str](), 1
     for number, line in enumerate([*re.split(r"\r\n?|\n", whole), ""], 1):
         parts.append(_COMMENT.sub("", line).replace("\\#", "#").rstrip())
