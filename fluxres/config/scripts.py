@@ -1,11 +1,16 @@
 """What runs around each job: `[job-manager.prolog]`, `.epilog` and `.housekeeping`."""
 
+import codecs
+import contextlib
 import math
 import os
+import shutil
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from fluxres.config.table import Config
 from fluxres.model.duration import parse_typed_duration
+from fluxres.model.errors import quote
 
 _DEFAULT_TIMEOUTS = {"prolog": "30m", "epilog": "0", "housekeeping": "0"}  # As in Flux.
 
@@ -22,6 +27,23 @@ class Script(NamedTuple):
 def read_scripts(config: Config) -> dict[str, Script]:
     tables = config.table.get("job-manager", {})
     return {name: _read(config, name) for name in _DEFAULT_TIMEOUTS if name in tables}
+
+
+def script_warnings(scripts: Mapping[str, Script]) -> Iterator[str]:
+    """Warn of each program that this machine cannot run. The nodes may have other files."""
+    for name, script in scripts.items():
+        if script.command and (fault := _why_unfit(program := script.command[0])):
+            yield f"job-manager.{name}.command: {quote(program)} {fault}"
+
+
+def _why_unfit(program: str) -> str:
+    if not (path := shutil.which(program)):
+        return "is no program here: check its name and mode, and give each word its own string"
+    with contextlib.suppress(OSError), open(path, "rb") as file:  # A program need not be readable.
+        first = file.readline(256)
+        if first.startswith(codecs.BOM_UTF8) or (first[:2] == b"#!" and first[-2:] == b"\r\n"):
+            return "cannot run with a byte order mark or CRLF: save it without"
+    return ""
 
 
 def _read(config: Config, name: str) -> Script:

@@ -16,7 +16,7 @@ from fluxres.config.nested import within_parent
 from fluxres.config.policy import JobPolicy, absent_properties, read_policy
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.sched import read_sched
-from fluxres.config.scripts import Script, read_scripts
+from fluxres.config.scripts import Script, read_scripts, script_warnings
 from fluxres.config.static import read_entries
 from fluxres.config.table import Config, load_config
 from fluxres.config.unused import overruled, unread_by
@@ -164,12 +164,13 @@ def site_of(
         return site
     named = IdSet.below(len(hosts)) | IdSet.union_of(s.resources.ranks for s in merged.sources)
     pools, health, read_again = read_pools(config), read_health(config), config.again
-    policy = read_policy(config, warnings)
+    policy, scripts = read_policy(config, warnings), read_scripts(config)
     warnings += absent_properties(policy, given.properties)
+    warnings += script_warnings(scripts)
     return site._replace(
         pools=pools,
         policy=policy,
-        scripts=read_scripts(config),
+        scripts=scripts,
         health=health,
         sickness=read_sickness(config),
         warnings=[*warnings, *health_warnings(None if simulate else health)],

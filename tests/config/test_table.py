@@ -77,6 +77,22 @@ def test_fluxs_keys_that_resemble_ours_are_not_misspellings():
     assert warning.startswith("ignoring Flux's exec.max-kill-timeout")
 
 
+@pytest.mark.parametrize(
+    ("text", "mode", "said"),
+    [
+        (b"#!/bin/sh\n", 0o755, []),
+        (b"#!/bin/sh\n", 0o644, ["is no program here"]),
+        (b"#!/bin/sh\r\n", 0o755, ["CRLF"]),
+        (b"\xef\xbb\xbf#!/bin/sh\n", 0o755, ["byte order mark"]),
+    ],
+)
+def test_a_prolog_that_cannot_run_gets_a_warning(tmp_path, text, mode, said):
+    (tmp_path / "prolog").write_bytes(text)
+    (tmp_path / "prolog").chmod(mode)
+    warnings = site_of('job-manager.prolog.command = ["./prolog"]').warnings
+    assert len(warnings) == len(said) and all(map(str.__contains__, warnings, said))
+
+
 def test_the_job_managers_keys_are_read_and_the_rest_of_their_tables_named():
     found = site_of(
         '[job-manager]\ninactive-age-limit = "2d"\ninactive-num-limit = 5\nplugins = []\n'
