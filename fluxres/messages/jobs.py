@@ -417,7 +417,7 @@ class QueueList(Rpc[QueueNames]):
 
 class AllocCounts(Struct):
     queue_length: int  # The jobs that wait for resources, and that the scheduler is not asked for.
-    alloc_pending: int  # Those that it is asked for.
+    alloc_pending: int  # The jobs that the scheduler has been asked to place.
     running: int
 
 

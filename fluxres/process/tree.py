@@ -64,7 +64,7 @@ def reap() -> dict[int, int]:
 
 
 def has_children() -> bool:
-    """Those that have ended are collected, and do not count."""
+    """Children that have ended are reaped first, and do not count."""
     reap()
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

@@ -92,7 +92,7 @@ class Reader:
         return any(record.seq == seq for record in (await self.read(seq - 1))[:1])
 
     async def read_subject(self, subject: int) -> list[Record]:
-        """Those of the subject's events that are on disk."""
+        """The subject's events, as far as they are on disk."""
         limit = self.stored_seq
         return self._decode(await self._on_disk(lambda t: t.read_subject(subject), []), limit)
 

@@ -15,7 +15,8 @@ from tests.shared import TRANSCRIPTS, needs_transcripts
 
 @needs_transcripts
 def test_all_that_stock_flux_sends_is_known():
-    paths = TRANSCRIPTS.parent.glob("*transcripts/*.jsonl")
+    paths = list(TRANSCRIPTS.parent.glob("*transcripts/*.jsonl"))
+    assert paths
     for line in (json.loads(text) for path in paths for text in path.read_text().splitlines()):
         if line["type"] == "request" and (kind := REQUESTS.get(line["topic"])):
             typed.decode(Message(REQUEST, kind.topic, json_payload(line.get("payload"))), kind)

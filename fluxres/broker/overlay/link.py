@@ -103,7 +103,7 @@ class Socket:
         self._monitor.zmq.connect(endpoint)
 
     def read_events(self) -> None:
-        """Those of `watch` travel apart from the messages, so a message can overtake them."""
+        """Read the events that `watch` asked for. They travel apart, so messages can pass them."""
         if self._monitor:
             self._monitor.read()
 

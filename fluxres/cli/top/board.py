@@ -56,7 +56,7 @@ class Drain(NamedTuple):
 @dataclass
 class Board:
     update: ResourceUpdate = field(default_factory=lambda: View().last)
-    nodes: Nodes = field(default_factory=Nodes)  # Those whose resources are unknown too.
+    nodes: Nodes = field(default_factory=Nodes)  # All, even if their resources are unknown.
     racks: tuple[Rack, ...] = ()
     drains: dict[Drain, IdSet] = field(default_factory=dict)  # The newest first.
     is_capped: bool = False  # The health check has reached its cap.

@@ -47,7 +47,7 @@ class Table(NamedTuple):
 
 
 def tables(board: Board, states: dict[State, IdSet], now: float) -> list[Table]:
-    """Those that have rows, the most pressing first."""
+    """The tables that have rows, the most pressing first."""
     faults = [state for state in (OFFLINE, TORPID, NOT_READY) if state in states]
     windows, jobs = board.update.maintenance, board.jobs or {"running": 0, "jobs": []}
     queues = [q for q in board.queues if q["name"] or q["is_stopped"] or q["is_disabled"]]

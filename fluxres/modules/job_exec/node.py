@@ -51,7 +51,7 @@ class Node:
         self._runs: dict[Key, Run] = {}
         self._beginning: dict[Run, asyncio.Task[None]] = {}  # Those that have no shell yet.
         self._audit_at: dict[Run, float] = {}  # For the runs that nobody watches.
-        self._leftovers: set[Run] = set()  # Those that are being ended for that reason.
+        self._leftovers: set[Run] = set()  # Unwatched runs that are being ended.
         self._warnings: RecentSet[str] = RecentSet()
         self._auditing: asyncio.Task[None] | None = None
         self._is_stopping = self._is_detached = False

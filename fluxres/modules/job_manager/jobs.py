@@ -180,7 +180,7 @@ class Jobs:
         raise self.no_such_job(job_id)
 
     async def find_all(self, ids: Iterable[int]) -> list[Job]:
-        """Those of up to 1,000 jobs that exist, in the order given."""
+        """The jobs with these ids, in the order given, less unknown ones. Give at most 1,000."""
         found = {id_: self.active.get(id_) or self.unstored.get(id_) for id_ in ids}
         if absent := [id_ for id_, job in found.items() if job is None and 0 < id_ <= MAX_ID]:
             ended = await self.ended(f"subject IN ({','.join('?' * len(absent))})", absent)

@@ -21,7 +21,7 @@ class OfflineRanks:
         self.overdue = EMPTY  # The ranks that have been offline for too long.
         self._context, self._on_overdue = context, on_overdue
         self._offline = EMPTY
-        self._awaited: dict[asyncio.Task[None], IdSet] = {}  # The others, with their timers.
+        self._awaited: dict[asyncio.Task[None], IdSet] = {}  # By timer, the ranks not yet overdue.
 
     def update(self, offline: IdSet) -> bool:
         """Returns whether any of these ranks has just gone."""

@@ -39,13 +39,13 @@ class _Run:
     attempt: Attempt
     is_stored: bool = False  # Tasks must not start before this, or a restart could run them again.
     may_have_begun: bool = False
-    is_sent: bool = False  # In this session of the exec module, as are the next two.
+    is_sent: bool = False  # This and the next two tell of the exec module's present session.
     is_canceled: bool = False
     expiration: float = 0.0
     must_end: bool = False  # For the brokers of a held job, which end before the job does.
-    is_over: bool = False  # For those too.
+    is_over: bool = False  # The run has concluded. A held job goes on after that.
     abandoned: IdSet = EMPTY
-    environment: str = ""  # JSON, for those brokers. It has their key, and so is never stored.
+    environment: str = ""  # JSON, for a held job's brokers. It has their key: never store it.
     signed: str = ""  # Their command and that environment, as a guest has signed them.
 
     @property

@@ -74,7 +74,7 @@ class PmixGateway:
         self._listener: socket.socket | None = None
         self._variables: dict[str, str] = {}
         self._strangers: list[Relay] = []  # Connections that have not named a task, oldest first.
-        self._relays: dict[Relay, int] = {}  # The others, with their tasks.
+        self._relays: dict[Relay, int] = {}  # Connections that have, each with its task.
         self._server: Channel | None = None
         self._server_pid = self._server_port = 0
         self._unsent: list[Message] = []

@@ -52,7 +52,7 @@ class Checker:
         self._schedule, self._memory = Schedule(EVERYONE), verdicts.Memory()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._waiting: dict[int, str] = {}  # Verdicts that are not yet stored.
-        self._judging = EMPTY  # Those of them that are on their way to the disk.
+        self._judging = EMPTY  # The ranks whose verdicts are on their way to the disk.
         self._faults: dict[int, str] = {}  # Of the ranks whose last check failed.
         # The ranks that the cap protects. Each has passed since its broker started, or was up when
         # a reload added the check.

@@ -141,7 +141,7 @@ def _is_planned(cause: str, source: str, reason: str) -> bool:
 
 
 def _by_reason(rows: list[tuple[float, str, str, str]], top: int) -> list[Json]:
-    """Those past `top` become one, so that the list still adds up."""
+    """The reasons after the first `top` become one row, so that the list still adds up."""
     if len(rest := rows[top:]) > 1:
         others = math.fsum(row[0] for row in rest), "other", "", f"{len(rest)} more reasons"
         rows = [*rows[:top], others]
