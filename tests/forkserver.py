@@ -21,7 +21,7 @@ def load(with_modules):
         import fluxres.cli.start
         from fluxres.broker import loader, rc
 
-        loader.import_all(rc.read_rc())
+        loader.import_all(rc.read_rc(), 0)
     return fluxres.cli.main.main
 
 

@@ -102,7 +102,7 @@ def stream(
 
 
 def _mark(served: str | type[typed.Rpc[Any]], guests: bool, window_bytes: int, function: F) -> F:
-    wants_request = len(inspect.signature(function).parameters) > 2  # The first is `self`.
+    wants_request = inspect.unwrap(function).__code__.co_argcount > 2  # The first is `self`.
     vars(function)["method"] = Method(served, guests, window_bytes, wants_request)
     return function
 

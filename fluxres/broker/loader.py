@@ -1,10 +1,13 @@
 """Imports the classes of modules: those that rc files name, and entry points."""
 
 import importlib
+import sys
+from collections.abc import Sequence
+from types import ModuleType
 
 from fluxres._heap import lasting
 from fluxres.broker.module import Module
-from fluxres.broker.rc import Entry
+from fluxres.broker.rc import Entry, entries_for
 from fluxres.model.errors import InputError, quote
 
 ENTRY_POINT_GROUP = "fluxres.modules"
@@ -22,7 +25,7 @@ def find_class(name: str, target: str) -> type[Module]:
         target = points[name].value
     path, _, attribute = target.partition(":")
     try:
-        found = getattr(importlib.import_module(path), attribute)
+        found = getattr(sys.modules.get(path) or _import(path), attribute)
     except Exception as error:
         raise InputError(f"cannot import module {name} from {quote(target)}: {error!r}") from None
     if not (isinstance(found, type) and issubclass(found, Module)):
@@ -30,11 +33,13 @@ def find_class(name: str, target: str) -> type[Module]:
     return found
 
 
-def import_all(entries: list[Entry]) -> None:
-    """Before the fork, so that brokers share the pages, and a fault is told once."""
+def _import(path: str) -> ModuleType:
     with lasting():
-        for entry in entries:
-            if entry.load and (
-                entry.target or not any(e.target for e in entries if e.name == entry.name)
-            ):
-                find_class(entry.name, entry.target)
+        return importlib.import_module(path)
+
+
+def import_all(entries: Sequence[Entry], rank: int) -> None:
+    """Import the modules that `rank` starts with."""
+    for entry in entries_for(entries, rank).values():
+        if entry.load:
+            find_class(entry.name, entry.target)

@@ -160,8 +160,9 @@ def completed(settings: Settings, sched: str | None) -> Settings:
         statedir = settings.statedir or default_statedir(endpoints.host, settings.rundir)
         settings = settings._replace(statedir=statedir)
     entries = rc.read_rc()
-    own = rc.entries_for(entries, endpoints.rank).values() if endpoints else entries
-    loader.import_all(list(own))
+    # Before the fork, so that brokers share the pages, and a fault is told once. Rank 0 imports
+    # what only it needs afterwards, which keeps the others small.
+    loader.import_all(entries, endpoints.rank if endpoints else settings.size - 1)
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return settings._replace(rc=entries, sched=sched or "", open_files=open_files)
 
