@@ -11,11 +11,8 @@ from typing import Any, NoReturn, TypeVar
 
 from fluxres.model.duration import parse_span, parse_typed_duration
 from fluxres.model.errors import InputError, ambiguous, brief, quote
-from fluxres.model.hostfile import hosts_in
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import MAX_ID, IdSet
-from fluxres.model.schedspec import is_path, join_spec, split_spec
-from fluxres.model.timestamp import parse_time
 
 T = TypeVar("T")
 Args = argparse.Namespace
@@ -220,6 +217,7 @@ def host_file(source: str) -> str | None:
     """
     if source == "-" or ("/" in source and not set(source) & set("[\n")):
         from fluxres.config.files import opened, read_text
+        from fluxres.model.hostfile import hosts_in
 
         with opened(source) as file:
             return hosts_in(read_text(file, _MAX_HOST_FILE_BYTES))
@@ -230,12 +228,16 @@ def host_file(source: str) -> str | None:
 
 
 def _hostlist(source: str) -> Hostlist:
+    from fluxres.model.hostfile import hosts_in
+
     text = host_file(source)
     return Hostlist.parse(hosts_in(source) if text is None else text)
 
 
 def _scheduler(text: str) -> str:
     """A scheduler's name or file. A path is made absolute, for a broker that works elsewhere."""
+    from fluxres.model.schedspec import is_path, join_spec, split_spec
+
     name, params = split_spec(text)
     if not name:
         raise InputError("name a scheduler: fcfs, backfill, topo, a file, or none")
@@ -246,6 +248,12 @@ def _scheduler(text: str) -> str:
     return "none" if name.lower() == "none" else join_spec(name, params)
 
 
+def _time(text: str, *, ahead: bool, is_end: bool = False) -> float:
+    from fluxres.model.timestamp import parse_time
+
+    return parse_time(text, time.time(), ahead=ahead, is_end=is_end)
+
+
 host = typed(_host)
 duration = typed(parse_typed_duration)
 hostlist = typed(_hostlist)
@@ -254,9 +262,9 @@ path = typed(_path)
 
 scheduler = suggesting(("backfill", "conservative", "easy", "fcfs", "topo", "none"), _scheduler)
 span = typed(parse_span)
-deadline = typed(lambda text: parse_time(text, time.time(), ahead=True, is_end=True))
-future_time = typed(lambda text: parse_time(text, time.time(), ahead=True))
-past_time = typed(lambda text: parse_time(text, time.time(), ahead=False))
+deadline = typed(partial(_time, ahead=True, is_end=True))
+future_time = typed(partial(_time, ahead=True))
+past_time = typed(partial(_time, ahead=False))
 
 
 def add_conf(parser: Parser) -> None:

@@ -19,10 +19,9 @@ class Command(NamedTuple):
         return parser, module.run
 
 
-class Group(NamedTuple):
-    summary: str
-    example: str
-    members: "dict[str, Command | Group]"
+class Group:
+    def __init__(self, summary: str, example: str, members: "dict[str, Command | Group]") -> None:
+        self.summary, self.example, self.members = summary, example, members
 
     def find(self, word: str) -> str | None:
         """The name of the member that `word` means, in any letter case."""

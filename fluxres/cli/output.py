@@ -4,12 +4,14 @@ import json
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from fluxres.model.errors import inert
-from fluxres.model.resources import ResourceSet
 from fluxres.model.size import format_size
 from fluxres.wire.message import Json
+
+if TYPE_CHECKING:
+    from fluxres.model.resources import ResourceSet
 
 _COLORS = {"bold": 1, "red": 31, "green": 32, "yellow": 33, "blue": 34}
 
@@ -73,11 +75,11 @@ def short_time(timestamp: float) -> str:
     return time.strftime("%b%d %H:%M", time.localtime(timestamp))
 
 
-def counts_line(resources: ResourceSet) -> str:
+def counts_line(resources: "ResourceSet") -> str:
     return f"{resources.nnodes} Nodes, {resources.ncores} Cores, {resources.ngpus} GPUs"
 
 
-def counts_json(resources: ResourceSet) -> Json:
+def counts_json(resources: "ResourceSet") -> Json:
     return {
         "nnodes": resources.nnodes,
         "ncores": resources.ncores,
@@ -88,7 +90,7 @@ def counts_json(resources: ResourceSet) -> Json:
     }
 
 
-def memory_range(resources: ResourceSet) -> str:
+def memory_range(resources: "ResourceSet") -> str:
     """The smallest and the largest memory of a node, such as 32G-64G."""
     sizes = sorted(resources.memory)
     return "-".join(dict.fromkeys(map(format_size, sizes[:1] + sizes[-1:])))

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from fluxres.model.errors import InputError, brief, quote
-from fluxres.model.hostfile import hosts_in, is_one_word
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 
@@ -106,6 +105,8 @@ class Nodes:
 
     def _names_in(self, targets: str) -> Hostlist:
         """`targets` may be a host file's text, unless there really are hosts such as `n1:4`."""
+        from fluxres.model.hostfile import hosts_in, is_one_word
+
         if is_one_word(targets) and _HOST_FILE_MARK.search(targets):
             names = Hostlist.parse(targets)
             if not names.without(self.hosts):

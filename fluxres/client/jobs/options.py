@@ -21,7 +21,6 @@ from fluxres.model.jobid import parse_job_ids
 from fluxres.model.jobspec import MAX_COUNT, Demand, Dependency, decode_demand
 from fluxres.model.shell_options import WarningSignal
 from fluxres.model.size import parse_size
-from fluxres.model.timestamp import parse_time
 
 T = TypeVar("T")
 Number = int | str | None
@@ -205,6 +204,8 @@ def dependencies(text: str) -> list[Dependency]:
 
 
 def begin_time(value: float | str) -> list[Dependency]:
+    from fluxres.model.timestamp import parse_time
+
     when = parse_time(value, time.time(), ahead=True) if isinstance(value, str) else value
     return [Dependency("begin-time", str(when))]
 
