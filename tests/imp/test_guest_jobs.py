@@ -1,5 +1,7 @@
 """Guests' jobs run as the guest: through the root service, and in an instance that runs as root."""
 
+import contextlib
+import copy
 import errno
 import json
 import os
@@ -144,6 +146,32 @@ def test_a_job_outlives_a_restart_of_the_root_service(site, service, ann):
         assert "Start 'fluxres imp'" in site.cli(ann, "run", "true", check=False).stderr
         service.start()
         assert job.communicate("b\n", PATIENCE_S) == ("b\n", "")
+
+
+def test_a_job_outlives_a_restart_of_its_broker(site, users, service, ann):
+    (site.folder / "system.toml").write_text(
+        f"access.allow-guest-user = true\naccess.allow-guest-jobs = true\n"
+        f'exec.imp-socket = "{service.socket}"\nbootstrap.hosts = [{{host = "n0"}}]\n'
+    )
+    flags = "--config=system.toml", "--host=n0", "--rundir=run", "--statedir=state"
+    system = copy.copy(site)
+    with contextlib.ExitStack() as stack:
+
+        def start():
+            broker = stack.enter_context(site.spawn(users[0], "broker", *flags, stderr=None))
+            stack.callback(broker.terminate)
+            system.uri = broker.stdout.readline().removeprefix("FLUXRES_URI=").strip()
+            return broker
+
+        broker = start()
+        job = stack.enter_context(system.spawn(ann, "run", "cat"))
+        stack.callback(job.kill)
+        print("a", file=job.stdin, flush=True)
+        assert job.stdout.readline() == "a\n"
+        broker.kill()
+        broker.wait()
+        start()
+        assert (job.communicate("b\n", PATIENCE_S), job.returncode) == (("b\n", ""), 0)
 
 
 def test_a_guest_is_refused_more_than_their_share(site, users):
