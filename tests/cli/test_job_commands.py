@@ -69,7 +69,7 @@ def test_each_attempt_reads_a_redirected_file_from_its_start(cli):
     assert "waits to run again: exit status 1" in result.stderr
 
 
-def test_the_first_failure_is_told_at_once_and_stands_in_the_post_mortem(cli, pair):
+def test_the_first_failure_is_told_while_others_run_and_stands_in_the_post_mortem(cli, pair):
     script = "test $FLUXRES_TASK_RANK = 0 && exec sleep 1000; ulimit -c 0; kill -SEGV $$"
     running = pair.spawn("run", "-N2", "-t", "1h", "--cwd", cli.folder, "sh", "-c", script)
     failure = "task 1 on n1 was killed by signal 11 (Segmentation fault)"

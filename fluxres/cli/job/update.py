@@ -13,7 +13,7 @@ from fluxres.client.jobs.options import duration, time_limit
 from fluxres.model.errors import InputError, located, quote
 from fluxres.wire.message import Json
 
-EXAMPLE = "fluxres job update 12 duration=+1h\nfluxres job update 12 queue=debug name=fit"
+EXAMPLE = "fluxres job update 12 duration=+1h\nfluxres update 12 queue=debug name=fit"
 
 _DURATION = attribute_path("duration")
 _KEYS = {"name": "job.name", "job-name": "job.name", "time-limit": "duration"}

@@ -1,5 +1,6 @@
 """Serves the command that waits for a job: its news, and if asked, its output."""
 
+import asyncio
 import contextlib
 import errno
 import math
@@ -25,6 +26,7 @@ from fluxres.wire import jobio
 
 # A response's number is its attempt's base, plus 1 for R, plus how much output has been read.
 _NUMBERS_PER_ATTEMPT = 2**40
+_TOGETHER_S = 2.0
 
 
 class Attachments:
@@ -84,11 +86,22 @@ class Attachments:
                 break
             elif not (with_output or told_failure) and _has_lost_a_task(attempt):
                 told_failure = True
-                yield News(number, failure=attempt.first_failure)
+                if await self._do_others_hang(job, attempt):
+                    yield News(number, failure=attempt.first_failure)
             else:
                 await self._jobs.next_change(job)
         if attempt.outcome and (job.state < State.CLEANUP or attempt is not job.attempts[-1]):
             yield News(base + _NUMBERS_PER_ATTEMPT, requeued=attempt.reason)
+
+    async def _do_others_hang(self, job: Job, attempt: Attempt) -> bool:
+        """Whether the other tasks outlast a failed one. If all end together, that is no news."""
+        try:
+            async with asyncio.timeout(_TOGETHER_S):
+                while not (attempt.outcome or job.exception):
+                    await self._jobs.next_change(job)
+        except TimeoutError:
+            return True
+        return job.exception is not None and job.exception.type == ev.TIMEOUT
 
     async def _resources(self, job: Job, index: int, number: int) -> News:
         settings = self._config.settings

@@ -60,6 +60,9 @@ def test_one_death(site, gate, tmp_path, victim):
         assert Counter(numbers(tmp_path / f"{id_}.out")) == dict.fromkeys(range(1, LINES + 1), 6)
     if victim == "shell":
         assert failed == [first] and "output may be cut" in rows[first]["reason"]
+    elif victim == "fork server":  # Only a job whose shell was still to be forked may fail.
+        assert first not in failed and all("shell" in rows[id_]["reason"] for id_ in failed)
+        assert all(sum(began[10 * id_ + task] for task in range(3)) < 3 for id_ in failed)
     elif victim == 1:  # Only the jobs that were on the node may fail.
         assert len(failed) <= 4 and all(rows[id_]["reason"] for id_ in failed)
     else:
