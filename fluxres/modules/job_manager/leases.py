@@ -27,6 +27,7 @@ from fluxres.modules.job_manager import lifecycle
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.wire.typed import Struct
 
 _NO_POOL_MODULE = "the pool module is not loaded: run 'fluxres module load pool' on rank 0"
 _REOPEN_S = 0.1
@@ -48,13 +49,13 @@ class _Kind(NamedTuple):
 class _Group:
     """The waiting jobs of one kind."""
 
+    kind: _Kind
     number: int
     stands_aside: bool
     jobs: dict[int, Job] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
-class _Claim:
+class _Claim(Struct, gc=False):
     job: Job
     key: str
     ticket: int  # It comes back with the news, to tell that from the news of an earlier claim.
@@ -69,7 +70,7 @@ class Leases:
         """`may_start` says whether a job waits for nothing but pools and cores."""
         self._context, self._client, self._clock = context, context.client, context.clock
         self._jobs, self._inventory, self._may_start = jobs, inventory, may_start
-        self._kinds: dict[int, _Kind] = {}  # By job.
+        self._group_of: dict[int, _Group] = {}  # By job.
         self._groups: dict[_Kind, _Group] = {}
         self._claims: dict[int, _Claim] = {}  # By job. A claim stays here when it is a lease.
         self._summaries: dict[str, str] | None = None  # By pool. None without the pool module.
@@ -143,16 +144,18 @@ class Leases:
 
     def _regroup(self, job: Job, kind: _Kind | None) -> bool:
         """Returns whether the job's kind has changed."""
-        if (old := self._kinds.get(job.id)) == kind:
+        old = self._group_of.get(job.id)
+        if kind == (old.kind if old else None):
             return False
         if old:
-            del self._kinds[job.id], self._groups[old].jobs[job.id]
-            if not self._groups[old].jobs:
-                del self._groups[old]
+            del self._group_of[job.id], old.jobs[job.id]
+            if not old.jobs:
+                del self._groups[old.kind]
         if kind:
             if kind not in self._groups:
-                self._groups[kind] = _Group(next(self._numbers), self._must_stand_aside(kind))
-            self._kinds[job.id], self._groups[kind].jobs[job.id] = kind, job
+                self._groups[kind] = _Group(kind, next(self._numbers), self._must_stand_aside(kind))
+            group = self._group_of[job.id] = self._groups[kind]
+            group.jobs[job.id] = job
         return True
 
     def _want(self, job: Job, group: _Group) -> None:

@@ -68,14 +68,14 @@ class _Session:
                     self._leases.release(claim.key)
 
     def update(self, update: UpdateJobs) -> None:
-        leases = self._leases
+        leases, hear = self._leases, self._hear
         for key in reversed(update.release):
             leases.release(key)
         for key, reason in update.lost.items():
             leases.mark_lost(key, reason)
         for want in update.want:
             leases.release(want.key)
-            wants, listener = wants_of(want.pools), partial(self._hear, want.ticket)
+            wants, listener = wants_of(want.pools), partial(hear, want.ticket)
             if why := impossible(wants, leases.supplies):
                 listener(want.key, OSError(errno.EOVERFLOW, why))
             else:

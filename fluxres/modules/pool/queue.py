@@ -17,9 +17,9 @@ import itertools
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
-from typing import NamedTuple
 
 from fluxres.model.pools import Supply, Wants, impossible
+from fluxres.wire.typed import Struct
 
 Items = dict[str, list[str]]  # By pool.
 
@@ -28,7 +28,7 @@ HEAD_START_S = 1.0  # For this long, no later command gets the items of a new of
 _MAX_OFFERS_PER_LINE = 128
 
 
-class Claim(NamedTuple):
+class Claim(Struct, frozen=True, order=True, gc=False):
     """A request for a lease. Claims sort in the order in which they are served."""
 
     since: float

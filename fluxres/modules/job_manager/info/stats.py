@@ -11,7 +11,6 @@ from fluxres.messages.jobinfo import JobStats
 from fluxres.modules.job_manager.access import Access
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
-from fluxres.modules.job_manager.slices import slices
 from fluxres.wire.message import Json
 
 _RESULTS = {"completed": "successful", "failed": "failed", "canceled": "canceled"}
@@ -64,9 +63,8 @@ class Stats:
                 self._counted_at = -math.inf
                 await self._count_ended()
         counts = self._ended.copy()
-        active = [(job.submission.queue, job.state) for job in self._jobs.active.values()]
-        async for some in slices(active, 8192):
-            counts.update((queue, state.name.lower()) for queue, state in some)
+        active = Counter((job.submission.queue, job.state) for job in self._jobs.active.values())
+        counts.update({(queue, state.name.lower()): n for (queue, state), n in active.items()})
         names = dict.fromkeys(
             [*self._config.site.config.get("queues", {}), *(q for q, _ in counts)]
         )

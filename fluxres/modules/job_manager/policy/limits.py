@@ -49,6 +49,7 @@ class _Scope(NamedTuple):
 
 @dataclass
 class _Line:
+    kind: Hashable  # What its jobs have in common.
     scopes: list[_Scope]
     need: _Amounts  # Of one job. A grant of whole nodes corrects it.
     front: OrderedDict[int, Job] = field(default_factory=OrderedDict)  # These are let through.
@@ -106,7 +107,7 @@ class UsageLimits:
         self._is_on = policy.weights is not None or set(limits) != {Limits()}
         self._is_on |= any(account.limits != Limits() for account in policy.accounts.values())
         self._lines: dict[Hashable, _Line] = {}
-        self._kinds: dict[int, Hashable] = {}  # The line of each job that waits.
+        self._line_of: dict[int, _Line] = {}  # By job that waits.
         self._booked: dict[int, tuple[list[_Scope], _Amounts]] = {}  # By running job.
         self._used = Counter[tuple[str, str]]()  # By the scope's name and the key.
         for job in self._jobs.running.values() if self._is_on else ():
@@ -159,19 +160,19 @@ class UsageLimits:
         """Whether a job waits for nothing but resources."""
         if not self._is_on:
             return self._may_start(job)
-        line = self._lines.get(self._kinds.get(job.id))
+        line = self._line_of.get(job.id)
         return line is not None and job.id in line.front and self._may_start(job)
 
     def explain(self, job: Job) -> str:
         """Empty unless the job waits for a limit."""
-        line = self._lines.get(self._kinds.get(job.id))
+        line = self._line_of.get(job.id)
         return line.reason if line and job.id in line.rest else ""
 
     def book(self, job: Job, ncores: int, ngpus: int) -> bool:
         """Count a grant, unless it is over a limit. Then the job must wait again."""
         if not self._is_on:
             return True
-        line, amounts = self._lines[self._kinds[job.id]], _Amounts(1, ncores, ngpus)
+        line, amounts = self._line_of[job.id], _Amounts(1, ncores, ngpus)
         self._share_out_soon()
         if excess := _excess(line.scopes, amounts):
             lifecycle.fail(self._jobs, job, "alloc", f"it can never run: {excess}")
@@ -200,18 +201,19 @@ class UsageLimits:
         asked, kind = job.submission, None
         if self._may_start(job):
             kind = Owner.of(job), job.urgency, asked.demand, asked.duration_s, asked.pools
-        if kind == (old := self._kinds.get(job.id)):
+        old = self._line_of.get(job.id)
+        if kind == (old.kind if old else None):
             return
         self._share_out_soon()
         if old:
-            line = self._lines[self._kinds.pop(job.id)]
-            del (line.front if job.id in line.front else line.rest)[job.id]
-            if not (line.front or line.rest):
-                del self._lines[old]
+            del self._line_of[job.id], (old.front if job.id in old.front else old.rest)[job.id]
+            if not (old.front or old.rest):
+                del self._lines[old.kind]
         if kind:
             if kind not in self._lines:
-                self._lines[kind] = _Line(_scopes_of(self._policy, Owner.of(job)), _need_of(asked))
-            self._kinds[job.id], line = kind, self._lines[kind]
+                scopes = _scopes_of(self._policy, Owner.of(job))
+                self._lines[kind] = _Line(kind, scopes, _need_of(asked))
+            line = self._line_of[job.id] = self._lines[kind]
             line.rest[job.id] = job
             if job.id < next(iter(line.rest)):  # It was held or requeued, and keeps its place.
                 line.rest.move_to_end(job.id, last=False)
