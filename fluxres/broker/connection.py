@@ -31,11 +31,12 @@ Routes = tuple[str, ...]
 
 MAX_UNSENT_BYTES = 128 * 2**20
 
+_READ_BYTES = 2**16  # In one turn of the loop, so that a burst keeps nobody else waiting long.
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
 _log = logging.getLogger("broker")
 
 
-class Connection(Port, asyncio.Protocol):
+class Connection(Port, asyncio.BufferedProtocol):
     """Owns the client's identity, its matchtags, and the credit that its streams are owed."""
 
     def __init__(
@@ -48,7 +49,7 @@ class Connection(Port, asyncio.Protocol):
         super().__init__(name)
         self.closed = asyncio.get_running_loop().create_future()
         self._router, self._everyone, self._role_of = router, everyone, role_of
-        self._reader = FrameReader(MAX_REQUEST_BYTES)
+        self._reader, self._received = FrameReader(MAX_REQUEST_BYTES), bytearray(_READ_BYTES)
         self._by_matchtag: dict[tuple[Routes, int], str] = {}
         self._proxied: dict[str, Routes] = {}  # The route frames of each open call that had any.
         self._owed_bytes: dict[str, int] = {}
@@ -81,6 +82,12 @@ class Connection(Port, asyncio.Protocol):
             return errno.EMFILE
         self._guest, self._reader = guest, FrameReader(guests.MAX_REQUEST_BYTES)
         return 0
+
+    def get_buffer(self, sizehint: int) -> bytearray:
+        return self._received
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(self._received[:nbytes]))
 
     def data_received(self, data: bytes) -> None:
         try:

@@ -30,7 +30,7 @@ class Machine:
     def network(self, endpoints: Endpoints) -> Network:
         return ZmqNetwork(endpoints)
 
-    async def listen(self, path: str, accept: Callable[[], asyncio.Protocol]) -> Listener:
+    async def listen(self, path: str, accept: Callable[[], asyncio.BaseProtocol]) -> Listener:
         """Make the UNIX socket for the broker's clients."""
         listener = socket.socket(socket.AF_UNIX)
         try:
