@@ -1,0 +1,21 @@
+-- pool.sqlite as format 2 had it while jobs ran and waited. Never change this file.
+PRAGMA application_id = 1719169651;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE checkpoint (seq INTEGER NOT NULL, state BLOB NOT NULL);
+CREATE TABLE events (seq INTEGER PRIMARY KEY, timestamp REAL NOT NULL, name TEXT NOT NULL, context TEXT NOT NULL, attachment TEXT);
+INSERT INTO "events" VALUES(1,1.79870485025220751759e+09,'grant','{"key": "job-1", "items": {"lic": ["0"]}, "holder": "job 1", "job": 1, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(2,1.79870485040343213085e+09,'release','{"key": "job-1"}',NULL);
+INSERT INTO "events" VALUES(3,1.79870485054012370111e+09,'grant','{"key": "job-2", "items": {"board": ["b1"]}, "holder": "job 2", "job": 2, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(4,1.79870485054014158246e+09,'grant','{"key": "job-3", "items": {"board": ["b2"]}, "holder": "job 3", "job": 3, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(5,1798704850.5718,'release','{"key": "job-3"}',NULL);
+INSERT INTO "events" VALUES(6,1.79870485057181763647e+09,'release','{"key": "job-2"}',NULL);
+INSERT INTO "events" VALUES(7,1.79870485057190418248e+09,'grant','{"key": "job-4", "items": {"board": ["b1"]}, "holder": "job 4", "job": 4, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(8,1.79870485059568357465e+09,'release','{"key": "job-4"}',NULL);
+INSERT INTO "events" VALUES(9,1.7987048508536095619e+09,'grant','{"key": "job-5", "items": {"board": ["b1"]}, "holder": "job 5", "job": 5, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(10,1.79870485099027037616e+09,'grant','{"key": "job-6", "items": {"lic": ["0"]}, "holder": "job 6", "job": 6, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(11,1.79870485099028468134e+09,'grant','{"key": "job-7", "items": {"lic": ["1"]}, "holder": "job 7", "job": 7, "ttl": 0.0}',NULL);
+INSERT INTO "events" VALUES(12,1.79870485274074554441e+09,'grant','{"key": "job-13", "items": {"rig": ["0"]}, "holder": "job 13", "job": 13, "ttl": 0.0}',NULL);
+CREATE TABLE meta (epoch TEXT NOT NULL, reserved INTEGER NOT NULL);
+INSERT INTO "meta" VALUES('81f2908e3c8cffe90951403c6b52fc55',0);
+COMMIT;
