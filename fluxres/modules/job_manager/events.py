@@ -6,6 +6,7 @@ clients pass over the others, which are our own.
 
 import functools
 import json
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -67,6 +68,7 @@ class Submission(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=T
     shares_output: bool = False  # Whether these jobs write to one file, which must be emptied.
     is_too_large: bool = False  # It was accepted though it could not fit. It fails in its turn.
     appends: bool = False  # Whether a file that they may share must not be emptied at all.
+    has_default_memory: bool = False  # Whether `memory_bytes` came from its queue.
 
     @property
     def demand(self) -> Demand:
@@ -368,9 +370,14 @@ class CountUsage(Event, frozen=True):
     half_life_s: float = 0.0
     cores_per_gpu: float = 0.0
 
-    def usage_of(self, allocation: Allocation, until: float) -> float:
-        cores = allocation.ncores + allocation.ngpus * self.cores_per_gpu
-        return fairshare.usage_of(cores, until - allocation.starttime, self.half_life_s)
+    def usage_of(self, sizes: Sequence[tuple[float, int, int]], now: float) -> float:
+        """Of a run that has lasted until now. `sizes` has its cores and GPUs from each time on."""
+        usage, until = 0.0, now
+        for start, ncores, ngpus in reversed(sizes):
+            cores = ncores + ngpus * self.cores_per_gpu
+            part = fairshare.usage_of(cores, until - start, self.half_life_s)
+            usage, until = usage + fairshare.decayed(part, now - until, self.half_life_s), start
+        return usage
 
 
 class CleanAfterJobs(Event, frozen=True):

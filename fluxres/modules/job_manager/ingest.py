@@ -137,7 +137,7 @@ class Ingest:
         last_check: Callable[[ev.Submission], Awaitable[ev.Submission]],
     ) -> Submitted:
         signed = guest_jobs.signature_to_keep(submit.signed, request)
-        spec, queue = await self._admission.complete(submit.jobspec, request.userid)
+        spec, queue, is_default = await self._admission.complete(submit.jobspec, request.userid)
         self._guests.check_options(submit, spec, request)
         copies = _copies_of(submit)
         jobspec, environment = split_environment(submit.jobspec)
@@ -160,6 +160,7 @@ class Ingest:
             keep=submit.keep,
             is_guests=guest_jobs.is_guests(request),
             signed=blobs[2].digest if signed else "",
+            has_default_memory=is_default,
             shares_output=_shares_output(spec, copies),
         )
         submission = summarize(spec, queue, base)

@@ -65,6 +65,12 @@ class Attempt(Struct, gc=False, omit_defaults=True):
         return replace(self.rest or self.allocation, expiration=self.allocation.expiration)
 
     @property
+    def sizes(self) -> tuple[tuple[float, int, int], ...]:
+        """The cores and GPUs that it has held, from each time on."""
+        first = self.allocation
+        return (first.starttime, first.ncores, first.ngpus), *self.shrinks
+
+    @property
     def status(self) -> int:
         """As a shell counts it, once the attempt is over."""
         if self.interruption and self.interruption.wait_status:

@@ -134,7 +134,7 @@ def _charge(settings: Settings, job: Job) -> None:
     counting, users = settings.counting, settings.usage.setdefault(job.submission.account, {})
     used, when = users.get(str(job.userid), (0.0, job.t_end))
     used = decayed(used, job.t_end - when, counting.half_life_s)
-    used += counting.usage_of(job.attempts[-1].allocation, job.t_end)
+    used += counting.usage_of(job.attempts[-1].sizes, job.t_end)
     users[str(job.userid)] = used, max(when, job.t_end)
 
 

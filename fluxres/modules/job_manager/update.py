@@ -20,7 +20,13 @@ from fluxres.modules.job_manager.guest_jobs import check_urgency
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Attempt, Job
 from fluxres.modules.job_manager.jobs import Jobs
-from fluxres.modules.job_manager.policy.admission import Admission, check_duration, check_size
+from fluxres.modules.job_manager.policy.admission import (
+    Admission,
+    check_duration,
+    check_size,
+    default_memory,
+    set_memory,
+)
 from fluxres.modules.job_manager.policy.limits import UsageLimits
 from fluxres.modules.job_manager.queue import Queues
 from fluxres.modules.job_manager.sched.alloc import Allocator
@@ -101,9 +107,14 @@ class Updates:
             queue = await self._admission.queue_for(changes.queue, job.userid)
             changes = replace(changes, queue=queue.name)
         jobspec = _changed(json.loads(await self._blobs.read(old.jobspec)), changes)
+        is_moved, is_default = queue.name != old.queue, old.has_default_memory
+        if is_moved and (is_default or not old.memory_bytes):
+            set_memory(jobspec, size_bytes := default_memory(old.demand, queue))
+            is_default = bool(size_bytes)
         blob = blob_of(jobspec)
-        new = summarize(decode_jobspec(jobspec), queue, replace(old, jobspec=blob.digest))
-        if is_moved := new.queue != old.queue:
+        base = replace(old, jobspec=blob.digest, has_default_memory=is_default)
+        new = summarize(decode_jobspec(jobspec), queue, base)
+        if is_moved:
             await self._queues.check_enabled(new)
             check_size(new, queue)
         else:

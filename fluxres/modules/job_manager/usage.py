@@ -111,11 +111,8 @@ class Totals(Struct, gc=False, array_like=True):
 
 def _held_s(attempt: Attempt, since: float, until: float) -> tuple[float, float]:
     """The core-seconds and GPU-seconds of a run, which may have given nodes back on its way."""
-    held, core_s, gpu_s = attempt.allocation, 0.0, 0.0
-    for start, cores, gpus in (
-        *reversed(attempt.shrinks),
-        (held.starttime, held.ncores, held.ngpus),
-    ):
+    core_s = gpu_s = 0.0
+    for start, cores, gpus in reversed(attempt.sizes):
         if (span_s := until - max(start, since)) > 0:
             core_s, gpu_s, until = core_s + cores * span_s, gpu_s + gpus * span_s, start
     return core_s, gpu_s

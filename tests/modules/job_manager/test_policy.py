@@ -5,6 +5,9 @@ import subprocess
 import pytest
 
 from fluxres.model import decode_r
+from fluxres.model.fairshare import usage_of
+from fluxres.modules.job_manager.events import Allocation, CountUsage
+from fluxres.modules.job_manager.job import Attempt
 from tests.instance import environment, error_line, wait_for
 from tests.modules.job_manager.work import (
     await_all,
@@ -32,6 +35,8 @@ policy.keep-nodes.gpu.min-gpus = 1
 batch = {requires = ["^debug"], policy.limits.job-size.max.nnodes = 2}
 long = {parent = "batch", policy.limits = {duration = "0", job-size.min.ncores = 2}}
 debug = {requires = ["debug"], policy.limits.user.max-running-jobs = 2}
+big.policy.jobspec.defaults.system.memory-per-core = "5G"
+one.policy.limits.user = {max-active-jobs = 1, max-cores = 1}
 staff.policy.access = {allow-user = ["4242"], allow-group = ["no-such-group"]}
 
 [accounts]
@@ -82,7 +87,10 @@ def test_gpu_nodes_stay_free_of_jobs_without_gpus(client, gate):
 @pytest.mark.parametrize(
     ("spec", "said"),
     [
-        ({"queue": "nope"}, "'nope' is not a valid queue: use one of batch, long, debug, staff"),
+        (
+            {"queue": "nope"},
+            "'nope' is not a valid queue: use one of batch, long, debug, big, one, staff",
+        ),
         ({"duration_s": 18000}, "duration (5h) exceeds policy limit of 4h for queue batch"),
         ({"nodes": 3, "slots": 3}, "nnodes (3) exceeds policy limit of 2 for queue batch"),
         ({"queue": "long"}, "ncores (1) is under policy limit of 2 for queue long"),
@@ -114,22 +122,47 @@ def test_queues_stop_apart_and_a_virtual_one_stops_with_its_parent(site, client)
     client.rpc("module.reload", {"name": "jobs"})
     lines = [line.split() for line in site.cli("queue", "list", "-n").stdout.splitlines()]
     assert lines[0] == "batch* stopped 1h 4h 0-2 - - 1 0 n[1-3]".split()  # noqa: SIM905
-    assert [line[1] for line in lines] == ["stopped", "stopped", "disabled", "restricted"]
+    states = [line[1] for line in lines]
+    assert states == ["stopped", "stopped", "disabled", "open", "open", "restricted"]
     site.cli("queue", "drain", "debug")
     site.cli("queue", "start", "-q", "batch")
     assert ended(client, long)[0] == "completed"
 
 
-def test_a_job_that_moves_must_suit_its_new_queue(client):
-    id_ = submit(client, urgency=0)
+def move(client, id_, queue):
+    client.rpc("job-manager.update", {"id": id_, "updates": {"attributes.system.queue": queue}})
 
-    def move(queue):
-        client.rpc("job-manager.update", {"id": id_, "updates": {"attributes.system.queue": queue}})
 
-    for queue, said in [("long", "under policy limit"), ("staff", "may not submit")]:
-        with pytest.raises(OSError, match=said):
-            move(queue)
-    move("debug")
+@pytest.mark.parametrize(
+    ("spec", "queue", "said"),
+    [
+        ({}, "long", "under policy limit"),
+        ({}, "staff", "may not submit"),
+        ({"queue": "long", "cores": 2, "duration_s": 1e6}, "batch", "exceeds policy limit of 4h"),
+        ({"cores": 2}, "one", "max-cores of user"),
+        ({}, "one", "max-active-jobs is 1"),
+        ({"cores": 4}, "big", "memory"),
+    ],
+)
+def test_a_job_that_moves_must_suit_its_new_queue(client, spec, queue, said):
+    submit(client, queue="one", urgency=0)
+    before = row(client, id_ := submit(client, urgency=0, **spec))
+    with pytest.raises(OSError, match=said):
+        move(client, id_, queue)
+    assert row(client, id_) == before
+
+
+def test_a_default_memory_follows_the_queue_and_a_jobs_own_stays(client):
+    plain, own = submit(client, urgency=0, cores=2), submit(client, urgency=0, memory_bytes=G)
+    for queue, size in [("big", 10 * G), ("batch", 2 * G), ("big", 10 * G)]:
+        client.rpc("module.reload", {"name": "jobs"})
+        for id_ in (plain, own):
+            move(client, id_, queue)
+        assert [row(client, id_)["memory_bytes"] for id_ in (plain, own)] == [size, G]
+
+
+def test_a_job_that_has_moved_runs_on_its_new_queues_nodes(client):
+    move(client, id_ := submit(client, urgency=0), "debug")
     assert client.rpc("job-manager.queue-status", {"name": "debug"})["queued"] == 1
     client.rpc("job-manager.urgency", {"id": id_, "urgency": 16})
     assert (ended(client, id_)[0], row(client, id_)["nodelist"]) == ("completed", "n0")
@@ -172,6 +205,16 @@ def test_nodes_that_a_job_gives_back_stop_counting(client):
         client.rpc("job-manager.release", {"id": held})
 
 
+def test_fair_share_counts_a_node_only_until_it_is_given_back():
+    counting, first = (
+        CountUsage(half_life_s=100, cores_per_gpu=8),
+        Allocation("", "", 2, 8, 1, 2, 0, 0, {}),
+    )
+    shrunk = Attempt(first, shrinks=((100, 4, 0),))
+    kept, given_back = usage_of(4, 300, 100), usage_of(4 + 8, 100, 100) / 4
+    assert counting.usage_of(shrunk.sizes, 300) == pytest.approx(kept + given_back)
+
+
 def test_a_light_account_goes_ahead_of_a_heavy_one_and_is_told_why(site, client, gate):
     def facts(id_):
         return client.rpc("job-manager.priority", {"id": id_})
@@ -198,7 +241,7 @@ def test_stock_flux_lists_and_stops_queues(site, client):
     assert flux("queue", "stop", "debug") == "debug: Scheduling is stopped\n"
     assert "batch: Scheduling is started" in flux("queue", "status")
     listed = flux("queue", "list", "-no", "{queue} {limits.timelimit!F} {started}").splitlines()
-    assert listed[0].startswith("batch 4h") and len(listed) == 4
+    assert listed[0].startswith("batch 4h") and len(listed) == 6
     for name, queue in [("default", "batch"), ("policy", "debug"), ("nodes", "batch")]:
         words = "queue", "list", "-q", queue, "-o", name
         assert site.cli(*words).stdout.split() == re.sub("\033.*?m", "", flux(*words)).split()
@@ -217,3 +260,17 @@ def test_a_reload_applies_new_limits_to_the_jobs_that_wait(instance, tmp_path, g
     running.cli("config", "reload")
     with pytest.raises(OSError, match="no queue specified"):
         submit(client)
+
+
+def test_queues_can_be_stopped_by_a_restart(instance, tmp_path):
+    flags = *nodes(), "--statedir", tmp_path, "--conf=job-manager.stop-queues-on-restart=true"
+    flags += ("--conf=queues={a = {}, b = {}}",)
+    with instance(*flags) as first:
+        assert ended(client := first.client(), submit(client, queue="a"))[0] == "completed"
+        first.cli("queue", "stop", "b", "-m", "new image")
+    client = (second := instance(*flags)).client()
+    a, b = (submit(client, queue=name) for name in "ab")
+    assert row(client, a)["reason"].endswith("Automatically stopped due to restart")
+    assert row(client, b)["reason"].endswith("new image")
+    second.cli("queue", "start", "a")
+    assert ended(client, a)[0] == "completed"

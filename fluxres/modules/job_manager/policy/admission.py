@@ -10,7 +10,7 @@ from fluxres.broker.context import Config
 from fluxres.config.policy import JobPolicy, Members, QueuePolicy, Sizes
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError
-from fluxres.model.jobspec import Jobspec, decode_jobspec
+from fluxres.model.jobspec import Demand, Jobspec, decode_jobspec
 from fluxres.modules.job_manager.events import Submission
 from fluxres.wire.message import Json
 
@@ -19,8 +19,11 @@ class Admission:
     def __init__(self, config: Config) -> None:
         self._config = config
 
-    async def complete(self, jobspec: Json, userid: int) -> tuple[Jobspec, QueuePolicy]:
-        """Write what the policy fills in into `jobspec`, and return that with its queue."""
+    async def complete(self, jobspec: Json, userid: int) -> tuple[Jobspec, QueuePolicy, bool]:
+        """Write what the policy fills in into `jobspec`.
+
+        Returns that, its queue, and whether its memory is the queue's default.
+        """
         policy, spec = self._config.site.policy, decode_jobspec(jobspec)
         queue, system = await self.queue_for(spec.queue, userid), jobspec["attributes"]["system"]
         if queue.name:
@@ -30,11 +33,10 @@ class Admission:
         if queue.default_duration_s and not spec.duration_s:
             system["duration"] = queue.default_duration_s
             spec = spec._replace(duration_s=queue.default_duration_s)
-        if queue.memory_per_core_bytes and not (spec.demand.memory_bytes or spec.demand.exclusive):
-            size_bytes = queue.memory_per_core_bytes * spec.demand.cores
-            system["fluxres"] = (system.get("fluxres") or {}) | {"memory": size_bytes}
+        if size_bytes := 0 if spec.demand.memory_bytes else default_memory(spec.demand, queue):
+            set_memory(jobspec, size_bytes)
             spec = spec._replace(demand=spec.demand._replace(memory_bytes=size_bytes))
-        return spec, queue
+        return spec, queue, bool(size_bytes)
 
     async def queue_for(self, name: str, userid: int) -> QueuePolicy:
         """The queue, if the user may use it."""
@@ -43,6 +45,19 @@ class Admission:
             text = f"user {userid} may not submit jobs{_to(queue)}: policy.access does not list you"
             raise OSError(errno.EPERM, text)
         return queue
+
+
+def default_memory(demand: Demand, queue: QueuePolicy) -> int:
+    """Bytes for each slot, or 0. Whole nodes come with all their memory."""
+    return 0 if demand.exclusive else queue.memory_per_core_bytes * demand.cores
+
+
+def set_memory(jobspec: Json, size_bytes: int) -> None:
+    """0 takes it away."""
+    system = jobspec["attributes"]["system"]
+    system["fluxres"] = (system.get("fluxres") or {}) | {"memory": size_bytes}
+    if not size_bytes:
+        del system["fluxres"]["memory"]
 
 
 def check_duration(submission: Submission, queue: QueuePolicy) -> None:

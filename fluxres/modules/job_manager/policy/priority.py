@@ -81,7 +81,7 @@ class Priorities:
                     usage[self._member(account, int(userid))] += left
             for job in jobs.running.values():
                 member = self._member(job.submission.account, job.userid)
-                usage[member] += counting.usage_of(job.attempts[-1].allocation, now)
+                usage[member] += counting.usage_of(job.attempts[-1].sizes, now)
         self._now = now
         self._standings = fairshare.standings(
             usage,
