@@ -9,9 +9,11 @@ import errno
 import os
 import pwd
 import select
+import shutil
 import signal
 import socket
 import sys
+import tempfile
 from functools import partial
 
 import fluxres
@@ -22,9 +24,10 @@ from fluxres.process import cgroup, tree
 
 _SHELL_BYTES = 64 * 2**20  # The shell is in the job's cgroup, whose limit is higher by this much.
 _GRACE_S = 2.0  # For the processes of a shell that has died.
+_PROCESSES, _PROCESSES_PER_CPU = 4096, 1024  # A job may have the sum, with its threads.
 _BOOTSTRAP = (
-    "import sys; sys.path += sys.argv[3:]; "
-    "from fluxres.modules.job_exec.guest import main; main(*map(int, sys.argv[1:3]))"
+    "import sys; sys.path += sys.argv[4:]; "
+    "from fluxres.modules.job_exec.guest import main; main(*map(int, sys.argv[1:3]), sys.argv[3])"
 )
 
 
@@ -40,17 +43,45 @@ def user_of(uid: int, min_uid: int) -> pwd.struct_passwd:
 def supervise(
     connection: socket.socket, user: pwd.struct_passwd, signed: bytes, limits: Field
 ) -> None:
-    """`signed` is the payload of a verified request. This process must have no child yet."""
+    """`signed` is the payload of a verified request.
+
+    This process must have no child yet, and must exit afterwards.
+    """
     tree.become_subreaper()
     for number in tree.ENDING_SIGNALS:  # It must not die before the job does.
         signal.signal(number, lambda *_: None)
+    folder = tempfile.mkdtemp(prefix="fluxres-job-", dir="/tmp")
+    try:
+        os.chown(folder, user.pw_uid, user.pw_gid)
+        _run_job(connection, user, signed, limits, folder)
+    finally:
+        _remove_as(user, folder)
+
+
+def _remove_as(user: pwd.struct_passwd, folder: str) -> None:
+    """Remove the folder of a shell that could not, with no more rights than its user has.
+
+    Only the effective ids change, so the user still cannot signal this process.
+    """
+    os.setgroups([])
+    os.setegid(user.pw_gid)
+    os.seteuid(user.pw_uid)
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _run_job(
+    connection: socket.socket, user: pwd.struct_passwd, signed: bytes, limits: Field, folder: str
+) -> None:
     group, signals, grace_s = cgroup.Cgroup(), tree.sigchld_fd(), 0.0
     try:
         warnings = _confine(group, limits)
         ours, theirs = socket.socketpair()
         with ours, theirs:
             protocol.send(connection, {"warnings": warnings}, [ours.fileno()])
-            shell = tree.fork(partial(_become_shell, connection, group, user, theirs, signed))
+            shell = tree.fork(
+                partial(_become_shell, connection, group, user, theirs, signed, folder)
+            )
         grace_s = _wait(shell, connection, signals)
     finally:
         verdict = {"all_dead": end_job(group, grace_s), "ran_out": group.ran_out()}
@@ -73,11 +104,12 @@ def _confine(group: cgroup.Cgroup, limits: Field) -> list[str]:
     devices = [os.path.normpath(path.text()) for path in limits.get("hidden", []).items()]
     if not all(path.startswith("/dev/") for path in devices):
         limits.fail("only devices can be hidden")
-    warnings = []
+    warnings, processes = [], _PROCESSES + _PROCESSES_PER_CPU * len(cpus)
     for what, is_wanted, apply in [
         ("memory", memory_bytes, partial(group.limit_memory, memory_bytes + _SHELL_BYTES)),
         ("cores", cpus, partial(group.limit_cpus, cpus)),
         ("GPUs", devices, partial(group.hide_devices, devices)),
+        ("processes", processes, partial(group.limit_processes, processes)),
     ]:
         try:
             if is_wanted:
@@ -93,6 +125,7 @@ def _become_shell(
     user: pwd.struct_passwd,
     channel: socket.socket,
     signed: bytes,
+    folder: str,
 ) -> int:
     try:
         os.setsid()
@@ -110,7 +143,7 @@ def _become_shell(
             os.dup2(null, fd)
         channel.set_inheritable(True)
         paths = [os.path.dirname(fluxres.__path__[0]), *filter(os.path.isabs, sys.path)]
-        words = ["-ISXutf8", "-c", _BOOTSTRAP, str(channel.fileno()), str(request), *paths]
+        words = ["-ISXutf8", "-c", _BOOTSTRAP, str(channel.fileno()), str(request), folder, *paths]
         environment = {"HOME": user.pw_dir, "USER": user.pw_name, "PATH": "/usr/bin:/bin"}
         os.execve(sys.executable, [sys.executable, *words], environment)
     except OSError as error:

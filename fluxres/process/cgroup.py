@@ -1,4 +1,4 @@
-"""A job's cgroup on one node, of version 1 or 2, which limits its memory, CPUs and devices.
+"""A job's cgroup on one node, of version 1 or 2, which limits its memory, CPUs and more.
 
 A shell makes one for its job, and the root service for a guest's shell.
 """
@@ -19,7 +19,12 @@ _NAME = re.compile(r"fluxres-([0-9]+)-[0-9a-f]+")
 _MOVES = 5  # A process may fork while its group is being emptied.
 _KILL_S = 2.0
 # A file by which each controller's groups of version 1 are known.
-_V1_FILES = {"memory": "memory.limit_in_bytes", "cpuset": "cpuset.cpus", "devices": "devices.deny"}
+_V1_FILES = {
+    "memory": "memory.limit_in_bytes",
+    "cpuset": "cpuset.cpus",
+    "devices": "devices.deny",
+    "pids": "pids.max",
+}
 
 
 def _read(*path: str) -> str:
@@ -147,6 +152,11 @@ class Cgroup:
             if _is_v1(folder):  # No process may enter until this is set too.
                 _write(folder, "cpuset.mems", _read(os.path.dirname(folder), "cpuset.mems"))
             _write(folder, "cpuset.cpus", ",".join(map(str, cpus)))
+
+    def limit_processes(self, count: int) -> None:
+        """Each thread counts too. Past the limit, a fork fails with EAGAIN."""
+        with self._folder_for("pids") as folder:
+            _write(folder, "pids.max", count)
 
     def hide_devices(self, paths: Iterable[str]) -> None:
         """These character devices can no longer be opened, under any name. Only root may."""

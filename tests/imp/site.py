@@ -28,12 +28,7 @@ def unix_users(*names):
             groups = ["-G", f"{prefix}-lab"] if name in names[-2:] else []
             subprocess.run(["useradd", "-M", "-l", *groups, f"{prefix}-{name}"], check=True)
             stack.callback(subprocess.run, ["userdel", "-f", f"{prefix}-{name}"])
-        users = [pwd.getpwnam(f"{prefix}-{name}") for name in names]
-        yield users
-        for folder in Path("/tmp").glob("fluxres-job-*"):  # A shell that was killed leaves its own.
-            with contextlib.suppress(FileNotFoundError):
-                if folder.stat().st_uid in [user.pw_uid for user in users]:
-                    shutil.rmtree(folder)
+        yield [pwd.getpwnam(f"{prefix}-{name}") for name in names]
 
 
 @contextlib.contextmanager

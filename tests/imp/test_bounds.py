@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import pwd
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -88,6 +89,42 @@ def test_a_grace_period_is_no_way_around_a_time_limit(site, ann):
             submit(guest, grace_s=61)
         for client, grace_s in [(guest, 60), (owner, 3600)]:
             assert ended(client, submit(client, grace_s=grace_s))[0] == "completed"
+
+
+def test_a_job_has_a_limit_on_its_processes(site, ann):
+    """The task reads the limit of its own cgroup, of version 1 or else 2."""
+    script = """v1=$(sed -n 's,^[0-9]*:pids:,/pids,p' /proc/self/cgroup)
+        cat /sys/fs/cgroup${v1:-$(sed -n 's/^0:://p' /proc/self/cgroup)}/pids.max; nproc"""
+    said = site.cli(ann, "run", "sh", "-c", script).stdout
+    if "guests to their processes" in site.cli(site.owner, "dmesg").stdout:
+        pytest.skip("there is no pids controller")
+    limit, cpus = map(int, said.split())
+    assert limit == 4096 + 1024 * cpus
+
+
+def test_the_folder_of_a_killed_shell_is_removed_with_its_users_rights(site, ann):
+    """The task's parent is its own user's shell, and a check makes sure of that."""
+    script = """cd $(grep -z ^/tmp/fluxres-job- /proc/$PPID/cmdline | tr -d '\\0') || exit
+        mkdir own; ln -s $OLDPWD own/link; pwd; read go; [ -O /proc/$PPID ] && kill -9 $PPID"""
+    for has_roots_file in (False, True):
+        with site.spawn(ann, "run", "sh", "-c", script) as job:
+            folder = Path(job.stdout.readline().strip())
+            assert folder.name.startswith("fluxres-job-")
+            if has_roots_file:
+                (folder / "roots").mkdir(0o755)
+                (folder / "roots/file").touch()
+            assert "its shell died" in job.communicate("\n", PATIENCE_S)[1]
+        wait_for(lambda gone=folder / "own" if has_roots_file else folder: not gone.exists())
+    assert (folder / "roots/file").exists() and site.folder.exists()
+    shutil.rmtree(folder)
+
+
+def test_the_attempts_that_a_guests_jobs_may_make_are_charged(site, ann):
+    with site.client(ann) as guest:
+        for flag in ("retry", "requeue"):
+            with refused(errno.EDQUOT, "a day to the job log"):
+                submit(guest, cc="1-1000", urgency=0, **{flag: 500})
+        assert ended(guest, submit(guest, retry=500))[0] == "completed"
 
 
 def test_tags_that_stand_for_a_long_item_cost_the_broker_little(site, ann):

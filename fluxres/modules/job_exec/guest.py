@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import socket
-import tempfile
 from functools import partial
 
 import msgspec
@@ -100,15 +99,15 @@ def _receive(fd: int) -> GuestOrder:
         return msgspec.convert(json.loads(channel.recv(size, socket.MSG_WAITALL)), GuestOrder)
 
 
-def main(channel_fd: int, payload_fd: int) -> None:
+def main(channel_fd: int, payload_fd: int, folder: str) -> None:
+    """`folder` is this shell's own. Its supervisor has made it, and removes what is left."""
     catch_signals()
     os.set_inheritable(channel_fd, False)
     payload = os.pread(payload_fd, os.fstat(payload_fd).st_size, 0)
     os.close(payload_fd)
     with contextlib.ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         try:
-            folder = tempfile.mkdtemp(prefix="fluxres-job-", dir="/tmp")
-            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             plan = _plan(_receive(channel_fd), payload, folder)
         except (OSError, ValueError, LookupError, TypeError) as error:
             note = f"cannot start the tasks: {describe(error)}"

@@ -126,7 +126,8 @@ class GuestJobs:
         if count and self._bytes[userid] + size > MAX_ACTIVE_BYTES:
             text = f"the items and conditions of your jobs are over {format_size(MAX_ACTIVE_BYTES)}"
             raise OSError(errno.EDQUOT, f"{text}: wait for some to end")
-        self.charge(request, size + count * _EVENTS_PER_JOB * _EVENT_BYTES)
+        attempts = count * (1 + submission.retry + submission.requeue)  # Paid for in advance.
+        self.charge(request, size + attempts * _EVENTS_PER_JOB * _EVENT_BYTES)
         self._counts[userid] += count
         self._bytes[userid] += size
         try:
@@ -172,5 +173,7 @@ class GuestJobs:
         debt += 2 * len(request.message.payload or b"") + _EVENT_BYTES + more_bytes
         if debt > STORED_BYTES_PER_DAY:
             text = f"a guest may add {format_size(STORED_BYTES_PER_DAY)} a day to the job log"
-            raise OSError(errno.EDQUOT, f"{text}: try later, or with a smaller environment")
+            raise OSError(
+                errno.EDQUOT, f"{text}: try later, or with fewer jobs, retries or variables"
+            )
         self._debts[request.userid] = debt, now
