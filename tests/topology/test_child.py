@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes.util
+import gc
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from fluxres.topology.probe import ProbeError, probe
+from tests.instance import PATIENCE_S
 from tests.shared import ROOT
 
 CALLER = """
@@ -50,6 +52,8 @@ def stuck_hwloc(tmp_path, monkeypatch):
     """hwloc waits without end to read its XML from a FIFO."""
     os.mkfifo(tmp_path / "fifo")
     monkeypatch.setenv("HWLOC_XMLFILE", str(tmp_path / "fifo"))
+    # On a busy machine, a killed child may take so long to exit that it passes for a stuck one.
+    monkeypatch.setattr("fluxres.process.run._KILLED_EXIT_S", PATIENCE_S)
 
 
 def test_the_caller_loads_neither_cffi_nor_hwloc():
@@ -74,6 +78,7 @@ async def test_a_time_out_leaves_no_child(stuck_hwloc):
 
 
 async def test_cancelling_kills_and_reaps_the_child(stuck_hwloc):
+    gc.collect()  # Or files that earlier tests dropped could be closed meanwhile.
     descriptors = os.listdir("/proc/self/fd")
     task = asyncio.create_task(probe(None, timeout_s=60))
     (pid,) = await until(lambda: probes_of(os.getpid()))
