@@ -104,7 +104,8 @@ class AsyncClient:
             sock.settimeout(CONNECT_TIMEOUT_S)
             sock.connect(self._path)  # Local, so this does not wait.
             sock.setblocking(False)
-            check_greeting(await asyncio.wait_for(loop.sock_recv(sock, 1), CONNECT_TIMEOUT_S))
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                check_greeting(await loop.sock_recv(sock, 1))
             transport, connection = await loop.create_unix_connection(Connection, sock=sock)
         except OSError as error:
             raise unreachable(self._path, error) from None

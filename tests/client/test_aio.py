@@ -1,5 +1,7 @@
 import asyncio
 import errno
+import itertools
+import socket
 
 import pytest
 
@@ -99,3 +101,22 @@ async def test_a_lost_connection_fails_every_waiter(instance):
         await client.attribute("rank")
         running.kill(1)
         assert [error.errno for error in await waiting] == [errno.ECONNRESET] * 3
+
+
+async def test_a_cancel_counts_at_every_step_of_connecting(tmp_path):
+    """One that is lost leaves a module's task running, and so its broker never stops."""
+    loop = asyncio.get_running_loop()
+    with socket.create_server(str(tmp_path / "s"), family=socket.AF_UNIX) as server:
+        for steps in itertools.count():
+            connecting = loop.create_task(AsyncClient(f"local://{tmp_path}/s").connect())
+            await asyncio.sleep(0)
+            with server.accept()[0] as peer:
+                peer.send(b"\0")
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                if not connecting.cancel():
+                    connecting.result().close()
+                    break
+                with pytest.raises(asyncio.CancelledError):
+                    await connecting
+    assert steps

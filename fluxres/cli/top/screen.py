@@ -99,7 +99,8 @@ class _Screen:
                 self._draw()
                 await asyncio.sleep(_FRAME_S)
                 with contextlib.suppress(TimeoutError):  # The clocks on the screen move on.
-                    await asyncio.wait_for(self._changed.wait(), 1 - time.time() % 1)
+                    async with asyncio.timeout(1 - time.time() % 1):
+                        await self._changed.wait()
         finally:
             reconnecting.cancel()
             self._held.close()

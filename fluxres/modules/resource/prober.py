@@ -115,7 +115,10 @@ class Prober:
         problem = "the rank gave no answer"
         try:
             async with self._context.client.call_stream(request, rank=0) as responses:
-                while response := await asyncio.wait_for(anext(responses, None), patience_s):
+                while True:
+                    async with asyncio.timeout(patience_s):
+                        if not (response := await anext(responses, None)):
+                            break
                     answers = [(one, held & ranks) for one, held in response.answers]
                     ranks -= IdSet.union_of(answered for _, answered in answers)
                     yield answers
