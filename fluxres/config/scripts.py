@@ -13,6 +13,7 @@ from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import quote
 
 _DEFAULT_TIMEOUTS = {"prolog": "30m", "epilog": "0", "housekeeping": "0"}  # As in Flux.
+_DEFAULT_GRACE_S = 60.0
 
 
 class Script(NamedTuple):
@@ -20,6 +21,8 @@ class Script(NamedTuple):
     as_root: str  # In place of a command: the name that the root service knows it by.
     per_rank: bool  # Otherwise it runs once, on rank 0.
     timeout_s: float | None
+    grace_s: float  # From SIGTERM to SIGKILL.
+    exit_on_first_error: bool
     cancel_on_exception: bool = True
     release_after_s: float = math.inf  # From the first clean node, until clean ones are free.
 
@@ -66,6 +69,8 @@ def _read(config: Config, name: str) -> Script:
         as_root,
         per_rank=name == "housekeeping" or table.get("per-rank", False),
         timeout_s=timeout_s if 0 < timeout_s < math.inf else None,
+        grace_s=table.get("kill-timeout", _DEFAULT_GRACE_S),
+        exit_on_first_error=table.get("exit-on-first-error", False),
         cancel_on_exception=table.get("cancel-on-exception", True),
         release_after_s=parse_typed_duration(table.get("release-after", "inf"))
         if name == "housekeeping"

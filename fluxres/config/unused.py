@@ -35,7 +35,7 @@ _FLUX_ONLY_KEYS = {
 # Flux's keys that take effect here too, and that release 0.1.0 ignored.
 _ONCE_IGNORED = ("policy", "queues", *SHARED_TABLES)
 # Flux's keys in those tables that look like a misspelling of one of ours.
-_FLUX_LOOKALIKES = ("max-kill-timeout", "kill-timeout", "perilog")
+_FLUX_LOOKALIKES = ("max-kill-timeout", "perilog")
 _LEAST_LIKENESS = 0.8
 
 

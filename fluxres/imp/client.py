@@ -11,7 +11,14 @@ _MAX_ANSWER_BYTES = 2**20
 
 
 async def run_as_root(
-    socket_path: str, name: str, *, env: Mapping[str, str], timeout_s: float | None
+    socket_path: str,
+    name: str,
+    *,
+    env: Mapping[str, str],
+    timeout_s: float | None,
+    grace_s: float = 0.0,
+    stop: asyncio.Event | None = None,
+    exit_on_first_error: bool = False,
 ) -> Outcome:
     """As `run_command`, with merged output. Raises OSError if the service is absent or refuses."""
     try:
@@ -20,6 +27,19 @@ async def run_as_root(
         raise protocol.unreachable(socket_path, error) from None
     with contextlib.closing(writer.transport):
         protocol.decode_answer(await reader.readline())
-        writer.write(protocol.encode({"run": name, "env": dict(env), "timeout_s": timeout_s}))
-        answer = protocol.decode_answer(await reader.readline())
-    return Outcome(answer["status"], answer["output"].encode())
+        request = {"run": name, "env": dict(env), "timeout_s": timeout_s, "grace_s": grace_s}
+        writer.write(protocol.encode(request | {"exit_on_first_error": exit_on_first_error}))
+        stopping = asyncio.create_task(_hang_up_when_set(stop or asyncio.Event(), writer))
+        try:
+            answer = protocol.decode_answer(await reader.readline())
+        finally:
+            stopping.cancel()
+    outlasted_grace = answer["outlasted_grace"]
+    return Outcome(answer["status"], answer["output"].encode(), outlasted_grace=outlasted_grace)
+
+
+async def _hang_up_when_set(stop: asyncio.Event, writer: asyncio.StreamWriter) -> None:
+    """Only one way, so that the answer still comes."""
+    await stop.wait()
+    with contextlib.suppress(OSError):
+        writer.write_eof()

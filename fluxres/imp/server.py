@@ -22,7 +22,7 @@ from fluxres.imp.config import Config, Program, check_only_root_may_change
 from fluxres.model.document import Field
 from fluxres.model.errors import describe, inert, quote
 from fluxres.process import cgroup, tree
-from fluxres.process.run import run_command
+from fluxres.process.run import Outcome, run_command
 
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid.
 _REQUEST_S = 30.0
@@ -109,12 +109,14 @@ def _run(connection: socket.socket, request: Field, uid: int, config: Config) ->
     program = config.programs.get(name := request.get("run").text())
     if program is None or uid not in program.allowed_uids:
         raise OSError(errno.EPERM, f"no [run.NAME] of its config lets user {uid} run {quote(name)}")
-    check_only_root_may_change(program.path)
+    paths = _programs_at(program.path)
     given = {key: value.text() for key, value in request.get("env").members()}
     environment = _allowed(given, program) | _ENVIRONMENT | {"FLUX_OWNER_USERID": str(uid)}
-    timeout_s = request.get("timeout_s", 0).number() or None
     _log(f"running {program.path} for user {uid}")
-    asyncio.run(_run_until_hang_up(connection, program.path, environment, timeout_s))
+    outcome = asyncio.run(_run_until_hang_up(connection, paths, environment, request))
+    answer = {"status": outcome.status, "outlasted_grace": outcome.outlasted_grace}
+    with contextlib.suppress(ConnectionError):
+        protocol.send(connection, answer | {"output": outcome.stdout.decode(errors="replace")})
 
 
 def _allowed(given: dict[str, str], program: Program) -> dict[str, str]:
@@ -127,20 +129,43 @@ def _allowed(given: dict[str, str], program: Program) -> dict[str, str]:
     }
 
 
+def _programs_at(path: str) -> list[str]:
+    """The program itself, or a folder's programs in the order of their names."""
+    check_only_root_may_change(path)
+    if not os.path.isdir(path):
+        return [path]
+    paths = [os.path.join(path, name) for name in sorted(os.listdir(path)) if name[0] != "."]
+    paths = [one for one in paths if os.path.isfile(one) and os.access(one, os.X_OK)]
+    for one in paths:
+        check_only_root_may_change(one)
+    return paths
+
+
 async def _run_until_hang_up(
-    connection: socket.socket, path: str, environment: dict[str, str], timeout_s: float | None
-) -> None:
-    loop = asyncio.get_running_loop()
-    running = loop.create_task(
-        run_command([path], timeout_s=timeout_s, env=environment, merge_output=True)
-    )
+    connection: socket.socket, paths: list[str], environment: dict[str, str], request: Field
+) -> Outcome:
+    """Returns the worst outcome. As in Flux, that is the one with the highest status."""
+    loop, stop, worst = asyncio.get_running_loop(), asyncio.Event(), Outcome(0)
+    timeout_s, grace_s = (request.get(key, 0).number() for key in ("timeout_s", "grace_s"))
+    exits_early = request.get("exit_on_first_error", False).expect(bool)
 
     def on_hang_up() -> None:
         loop.remove_reader(connection)
-        running.cancel()
+        stop.set()
 
     loop.add_reader(connection, on_hang_up)
-    with contextlib.suppress(asyncio.CancelledError):
-        outcome = await running
-        output = outcome.stdout.decode(errors="replace")
-        protocol.send(connection, {"status": outcome.status, "output": output})
+    if timeout_s:
+        loop.call_later(timeout_s, stop.set)
+    for path in paths:
+        outcome = await run_command(
+            [path], timeout_s=None, env=environment, merge_output=True, grace_s=grace_s, stop=stop
+        )
+        if outcome.status is None or (outcome.status and exits_early):
+            return outcome
+        worst = max(outcome, worst, key=_shell_status)
+    return worst
+
+
+def _shell_status(outcome: Outcome) -> int:
+    status = outcome.status or 0
+    return status if status >= 0 else 128 - status

@@ -13,6 +13,7 @@ class ScriptFailure(Struct):
     ranks: IdSet
     wait_status: int
     text: str  # How the script ended, and its last line.
+    outlasted_grace: bool = False  # Whether it had to be killed after SIGTERM.
 
 
 class ScriptResults(Struct):
@@ -32,6 +33,8 @@ class RunScript(Rpc[ScriptResults]):
     as_root: str
     environment: dict[str, str]
     timeout_s: float | None
+    grace_s: float = 0.0  # From SIGTERM to SIGKILL, if it times out or is ended.
+    exit_on_first_error: bool = False  # For a folder of the root service.
     wait_s: float | None = None  # Answer after this long, even if it still runs.
     kill: bool = False  # End it where it runs, and start it nowhere.
 
@@ -40,6 +43,6 @@ class KillHousekeeping(Rpc[None]):
     """Ends the housekeeping after one job or after all, which then counts as failed."""
 
     topic = "job-manager.housekeeping-kill"
-    signum: int = 0  # Flux's command sends this. The scripts always get SIGKILL.
+    signum: int = 0  # For any but SIGKILL, the scripts first get SIGTERM.
     jobid: int | None = None
     ranks: str | None = None

@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     stdout: bytes = b""  # Past `max_output_bytes`, each loses its middle.
     stderr: bytes = b""
     truncated: bool = False  # Whether stdout did.
+    outlasted_grace: bool = False  # Whether it got SIGTERM, and then needed SIGKILL.
 
     @property
     def ending(self) -> str:
@@ -57,12 +58,17 @@ async def run_command(
     max_output_bytes: int = 2**16,
     merge_output: bool = False,
     watchdog: bool = True,
+    grace_s: float = 0.0,
+    stop: asyncio.Event | None = None,
 ) -> Outcome:
     """`env` changes this process's environment, and None there removes a variable.
 
     If the command cannot be started, OSError says why. It is killed with all its descendants when
     the time is up, when this call is cancelled, and when this process dies. If it exits by itself,
     what it left running is neither killed nor waited for.
+
+    Setting `stop` has the time end now. With `grace_s`, SIGTERM comes then, and SIGKILL that much
+    later.
 
     That takes a watchdog process. A helper program of ours can do without, to start sooner. Then
     it alone is killed, and that happens also as soon as its output is truncated.
@@ -86,17 +92,22 @@ async def run_command(
         control.setblocking(False)
         deadline = asyncio.timeout(timeout_s)
         status: int | None = None
+        has_started = outlasted_grace = False
+        stopping = asyncio.create_task(_expire_when_set(stop, deadline)) if stop else None
         try:
             async with deadline:
                 if watchdog:
-                    await start_watched(control, argv, environment)
+                    has_started = bool(await start_watched(control, argv, environment))
                     status = os.waitstatus_to_exitcode(await watchdogs_answer(control, argv[0]))
                 else:
                     status = await _wait_unwatched(child, control, stdout)
         except TimeoutError:
             if not deadline.expired():
                 raise
+            outlasted_grace = has_started and grace_s > 0 and not await _terminate(control, grace_s)
         finally:
+            if stopping:
+                stopping.cancel()
             control.close()  # The watchdog takes this as it takes this process's death.
             if not watchdog:
                 child.kill()
@@ -104,7 +115,26 @@ async def run_command(
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_WATCHDOG_EXIT_S if watchdog else _KILLED_EXIT_S):
                     await exit_status(child)
-        return Outcome(status, stdout.finish(), stderr.finish(), stdout.is_truncated)
+        return Outcome(
+            status, stdout.finish(), stderr.finish(), stdout.is_truncated, outlasted_grace
+        )
+
+
+async def _expire_when_set(stop: asyncio.Event, deadline: asyncio.Timeout) -> None:
+    await stop.wait()
+    if not deadline.expired():
+        deadline.reschedule(0)
+
+
+async def _terminate(control: socket.socket, grace_s: float) -> bool:
+    """Have a watchdog send SIGTERM. Returns whether the command ended within the grace."""
+    try:
+        async with asyncio.timeout(grace_s):
+            control.send(b"T")
+            await asyncio.get_running_loop().sock_recv(control, 1)
+    except (TimeoutError, ConnectionError) as error:
+        return isinstance(error, ConnectionError)
+    return True
 
 
 def check_command(argv: Sequence[str], environment: Mapping[str, str]) -> None:

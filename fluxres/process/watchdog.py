@@ -3,6 +3,7 @@
 It is a subreaper, so no descendant gets away by leaving the process group. The command inherits
 its standard streams. The command and its environment come on a control socket. Two lines answer
 there: the command's pid, or minus the errno that kept it from starting, and later its wait status.
+Any further byte there asks for SIGTERM to the whole tree. The status then waits for all of it.
 """
 
 import contextlib
@@ -32,9 +33,19 @@ def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
         return -(error.errno or 0)
     with contextlib.suppress(ConnectionError):  # The loop below sees that the caller has gone.
         os.write(control, b"%d\n" % pid)
-    while (status := tree.reap().get(pid)) is None:
-        if control in select.select([control, sigchld], [], [])[0]:
+    status, is_ending = None, False
+    while (status := tree.reap().get(pid, status)) is None or (is_ending and tree.has_children()):
+        if control not in select.select([control, sigchld], [], [])[0]:
+            os.read(sigchld, 2**16)
+        elif is_ending := _has_byte(control):
+            tree.signal_all(tree.descendants(os.getpid()), signal.SIGTERM)
+        else:
             tree.kill_descendants(give_up_s=1.0)
             return None
-        os.read(sigchld, 2**16)
     return status
+
+
+def _has_byte(control: int) -> bool:
+    with contextlib.suppress(ConnectionError):
+        return bool(os.read(control, 1))
+    return False

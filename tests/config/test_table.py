@@ -72,7 +72,7 @@ def test_a_misspelled_key_is_not_taken_for_one_of_fluxs(setting, meant):
 
 
 def test_fluxs_keys_that_resemble_ours_are_not_misspellings():
-    keys = "exec.max-kill-timeout", "job-manager.perilog.x", "job-manager.prolog.kill-timeout"
+    keys = "exec.max-kill-timeout", "job-manager.perilog.x"
     [warning] = load_site(None, [f"{key}=1" for key in keys]).warnings
     assert warning.startswith("ignoring Flux's exec.max-kill-timeout")
 

@@ -19,6 +19,9 @@ CONFIG = """
 path = "{folder}/prolog"
 allowed-users = ["root"]
 allowed-environment = ["SITE_*"]
+[run.epilog]
+path = "{folder}/epilog.d"
+allowed-users = ["root"]
 [run.reboot]
 path = "{folder}/prolog"
 allowed-users = ["daemon"]
@@ -58,6 +61,40 @@ def test_a_program_is_killed_at_its_time_limit_and_when_its_caller_leaves(servic
 
     asyncio.run(leave())
     wait_for(lambda: not os.path.exists(f"/proc/{int(pid_file.read_text())}"))
+
+
+@pytest.mark.parametrize(("trap", "grace_s"), [("echo tidy; exit", 60), ("", 0.2)])
+def test_a_program_that_is_stopped_gets_sigterm_and_then_sigkill(service, tmp_path, trap, grace_s):
+    service.script("prolog", f"trap '{trap}' TERM; sleep 600 & touch {tmp_path}/on; wait")
+
+    async def stop_it():
+        how = {"timeout_s": None, "grace_s": grace_s, "stop": asyncio.Event()}
+        task = asyncio.create_task(run_as_root(service.socket, "prolog", env={}, **how))
+        await asyncio.to_thread(wait_for, (tmp_path / "on").exists)
+        how["stop"].set()
+        return await task
+
+    outcome = asyncio.run(stop_it())
+    assert (outcome.status, outcome.outlasted_grace) == (None, not trap)
+    assert (b"tidy" in outcome.stdout) == bool(trap)
+
+
+def test_a_folders_programs_run_in_order_and_the_worst_counts(service, tmp_path):
+    (service.folder / "epilog.d").mkdir(0o755)
+    for name, status in [("b", 5), ("a", 2), ("c", 0), (".d", 9), ("e", 9)]:
+        last = service.script(
+            f"epilog.d/{name}", f"echo {name} | tee -a {tmp_path}/log; exit {status}"
+        )
+    last.chmod(0o644)
+    for early, status, ran in [(False, 5, "abc"), (True, 2, "a")]:
+        (tmp_path / "log").write_text("")
+        how = {"timeout_s": 60, "exit_on_first_error": early}
+        outcome = asyncio.run(run_as_root(service.socket, "epilog", env={}, **how))
+        assert (outcome.status, (tmp_path / "log").read_text().split()) == (status, list(ran))
+        assert outcome.stdout == (b"a\n" if early else b"b\n")
+    last.chmod(0o777)
+    with refused(errno.EPERM, "others than root may change"):
+        run(service, "epilog")
 
 
 @pytest.mark.parametrize("name", ["reboot", "nosuch", "/bin/true"])

@@ -22,28 +22,41 @@ from fluxres.process.run import Outcome, run_command
 
 _MAX_KEPT_RESULTS = 4096
 _MAX_LINE_CHARS = 200
-_KILLED = signal.SIGKILL.value, "was killed"
+_KILLED = signal.SIGKILL.value, "was killed", False
 
-Execute = Callable[[Context, RunScript], Awaitable[Outcome]]
-_Fault = tuple[int, str]  # A wait status, and its text.
+Execute = Callable[[Context, RunScript, asyncio.Event], Awaitable[Outcome]]
+_Fault = tuple[int, str, bool]  # The fields of a ScriptFailure, after its ranks.
 
 
-async def execute(context: Context, script: RunScript) -> Outcome:
-    settings, timeout_s = context.config.settings, script.timeout_s
+async def execute(context: Context, script: RunScript, stop: asyncio.Event) -> Outcome:
+    settings = context.config.settings
     env = script.environment | {"FLUX_URI": settings.uri(context.rank)}
     if not script.as_root:
-        return await run_command(script.command, timeout_s=timeout_s, env=env, merge_output=True)
+        return await run_command(
+            script.command,
+            timeout_s=script.timeout_s,
+            env=env,
+            merge_output=True,
+            grace_s=script.grace_s,
+            stop=stop,
+        )
     from fluxres.imp.client import run_as_root
 
     return await run_as_root(
-        imp_socket(settings.site.config), script.as_root, env=env, timeout_s=timeout_s
+        imp_socket(settings.site.config),
+        script.as_root,
+        env=env,
+        timeout_s=script.timeout_s,
+        grace_s=script.grace_s,
+        stop=stop,
+        exit_on_first_error=script.exit_on_first_error,
     )
 
 
 class Scripts:
     def __init__(self, context: Context, execute: Execute) -> None:
         self._context, self._execute = context, execute
-        self._running: dict[tuple[Key, str], asyncio.Task[None]] = {}
+        self._running: dict[tuple[Key, str], tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._results: dict[tuple[Key, str], _Fault | None] = {}
 
     @rpc(RunScript)
@@ -71,9 +84,13 @@ class Scripts:
             if script.kill:
                 self._keep(script, _KILLED)
             else:
-                self._running[name] = self._context.spawn(self._run_to_end(script))
-        if task := self._running.get(name):
-            if script.kill and not task.cancelling():
+                stop = asyncio.Event()
+                self._running[name] = self._context.spawn(self._run_to_end(script, stop)), stop
+        if name in self._running:
+            task, stop = self._running[name]
+            if script.kill and script.grace_s:
+                stop.set()
+            elif script.kill and not task.cancelling():
                 task.cancel()
             await asyncio.wait([task], timeout=script.wait_s)
             if not task.done():
@@ -85,11 +102,12 @@ class Scripts:
         fault = self._results.get(name)
         return ScriptResults([ScriptFailure(own, *fault)] if fault else [])
 
-    async def _run_to_end(self, script: RunScript) -> None:
+    async def _run_to_end(self, script: RunScript, stop: asyncio.Event) -> None:
         try:
-            fault = _fault_of(await self._execute(self._context, script), script)
+            outcome = await self._execute(self._context, script, stop)
+            fault = _fault_of(outcome, script, was_stopped=stop.is_set())
         except (OSError, InputError) as error:
-            fault = 126 << 8, f"could not run: {brief(describe(error), _MAX_LINE_CHARS)}"
+            fault = 126 << 8, f"could not run: {brief(describe(error), _MAX_LINE_CHARS)}", False
         self._keep(script, fault)
         del self._running[script.key, script.name]
 
@@ -99,21 +117,28 @@ class Scripts:
             del self._results[next(iter(self._results))]
 
 
-def _fault_of(outcome: Outcome, script: RunScript) -> _Fault | None:
+def _fault_of(outcome: Outcome, script: RunScript, *, was_stopped: bool) -> _Fault | None:
     if (status := outcome.status) == 0:
         return None
     ending = outcome.ending
     if status is None:
-        status, ending = -signal.SIGKILL, f"{ending} after {format_duration(script.timeout_s or 0)}"
+        status = (
+            -signal.SIGKILL if outcome.outlasted_grace or not script.grace_s else -signal.SIGTERM
+        )
+        if was_stopped:
+            ending = "was canceled then timed out" if outcome.outlasted_grace else "was killed"
+        else:
+            ending = f"{ending} after {format_duration(script.timeout_s or 0)}"
     lines = outcome.stdout.decode(errors="replace").strip().splitlines()
     text = f"{ending}: {brief(lines[-1].strip(), _MAX_LINE_CHARS)}" if lines else ending
-    return -status if status < 0 else status << 8, text
+    return -status if status < 0 else status << 8, text, outcome.outlasted_grace
 
 
 def _merged(parts: list[ScriptResults]) -> ScriptResults:
     ranks_with: dict[_Fault, list[IdSet]] = {}
     for failure in (failure for part in parts for failure in part.failures):
-        ranks_with.setdefault((failure.wait_status, failure.text), []).append(failure.ranks)
+        fault = failure.wait_status, failure.text, failure.outlasted_grace
+        ranks_with.setdefault(fault, []).append(failure.ranks)
     failures = [ScriptFailure(IdSet.union_of(ranks), *fault) for fault, ranks in ranks_with.items()]
     unreached = IdSet.union_of(part.unreached for part in parts)
     return ScriptResults(failures, unreached, IdSet.union_of(part.pending for part in parts))

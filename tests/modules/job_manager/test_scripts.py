@@ -143,12 +143,32 @@ def test_canceling_a_job_kills_its_prolog_and_drains_nothing(site):
     assert "start" not in event_names(site.client, id_)
 
 
+def test_a_script_may_clean_up_after_sigterm_and_one_that_stays_drains_its_node(site):
+    def cancel_in_prolog(trap):
+        site.set("pids", "")
+        site.set("prolog", f"trap '{trap}' TERM; sleep 600 & echo $! >>pids; wait")
+        id_ = submit(site.client)
+        [pid] = wait_for(lambda: numbers(site.folder / "pids"))
+        site.client.rpc("job-manager.cancel", {"ids": [id_]})
+        assert ended(site.client, id_)[0] == "canceled" and not is_alive(pid)
+
+    cancel_in_prolog("sleep 0.2; touch tidy")
+    assert (site.folder / "tidy").exists() and not site.drains()
+    before = site.config.read_text()
+    site.config.write_text(before.replace("per-rank", "kill-timeout = 0.2\nper-rank"))
+    site.instance.cli("config", "reload")
+    cancel_in_prolog("")
+    site.config.write_text(before)
+    site.instance.cli("config", "reload")
+    assert next(iter(site.drains().values())).endswith("was canceled then timed out")
+
+
 def test_housekeeping_that_hangs_times_out_or_is_killed(site):
     site.set("housekeeping", "echo stuck; echo $$ >>pids; sleep 600")
     submit(site.client)
     wait_for(lambda: numbers(site.folder / "pids"))
     site.client.rpc("job-manager.housekeeping-kill", {"signum": 15})
-    assert next(iter(wait_for(site.drains).values())).endswith("was killed")
+    assert next(iter(wait_for(site.drains).values())).endswith("was killed: stuck")
     site.client.rpc("resource.undrain", {"targets": "0-3", "mode": "overwrite"})
     before = site.config.read_text()
     site.config.write_text(before + "timeout = '1s'")

@@ -6,6 +6,7 @@ for housekeeping. So what is still to do is kept in `Settings.cleanups`, and not
 
 import errno
 import math
+import signal
 
 from msgspec.structs import replace
 
@@ -116,4 +117,5 @@ class Cleanups:
         for job_id, request in self._housekeeping.items():
             ranks = request.ranks if kill.ranks is None else request.ranks & IdSet.parse(kill.ranks)
             if ranks and kill.jobid in (None, job_id):
-                self._runner.kill(replace(request, ranks=ranks))
+                grace_s = 0.0 if kill.signum == signal.SIGKILL else request.grace_s
+                self._runner.kill(replace(request, ranks=ranks, grace_s=grace_s))

@@ -63,6 +63,9 @@ class Prologs:
             if not request.kill:
                 failures = results.failures
                 await self._runner.report(request, failures, drain=not has_failed_before)
+            else:  # As in Flux, a node on which it would not end is drained.
+                stuck = [failure for failure in results.failures if failure.outlasted_grace]
+                await self._runner.report(request, stuck, drain=True)
         if not job.is_in_prolog:  # Its jobspec could not be read from the store, which ended it.
             return
         if results.unreached:

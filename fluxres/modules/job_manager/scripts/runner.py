@@ -47,7 +47,9 @@ class ScriptRunner:
         ranks = IdSet.parse(allocation.ranks) if self.is_per_rank(name) else _RANK_0
         key = job.id, allocation.starttime
         return RunScript(
-            key, name, ranks, script.command, script.as_root, environment, script.timeout_s
+            *(key, name, ranks, script.command, script.as_root, environment, script.timeout_s),
+            grace_s=script.grace_s,
+            exit_on_first_error=script.exit_on_first_error,
         )
 
     def is_per_rank(self, name: str) -> bool:
