@@ -26,6 +26,7 @@ class Start(_Order):
     userid: int = 0
     name: str = ""
     cc: int | None = None
+    array_id: int = 0  # With `cc`, the first job of its request.
     item: str | None = None  # The job's line in a sweep.
     attempt: int = 1
     variables: dict[str, str] = field(default_factory=dict)  # Such as a lease's.

@@ -26,6 +26,8 @@ _MUSTACHE = {
     **{name: name for name in ("name", "nnodes", "size", *ID_VALUES, *NODE_VALUES, *TASK_VALUES)},
     **{f"job{name}": name for name in ID_VALUES},
     "tmpdir": "tmpdir",
+    "nodelist": "nodelist",
+    "array.id": "array.id",
     "id": "id.f58",
     "jobid": "id.f58",
     "ntasks": "size",
@@ -37,7 +39,7 @@ _ANYWHERE = {"{cc}": "cc", "{}": "item"} | {f"{{{{{t}}}}}": name for t, name in 
 _SLURM = {
     "j": "id.dec",
     "J": "id.dec",
-    "A": "id.dec",
+    "A": "array.id",
     "a": "cc",
     "x": "name",
     "u": "user",
@@ -67,6 +69,16 @@ def render(template: str, values: Mapping[str, object], *, is_path: bool = False
             limit = f"over {_MAX_FILLED_CHARS} characters"
             raise InputError(f"the tags of {quote(template)} stand for {limit}: use fewer")
         return text
+
+    return (_PATH_TAG if is_path else _TEXT_TAG).sub(replace, template)
+
+
+def with_array_id(template: str, array_id: int, *, is_path: bool) -> str:
+    """Replace only the tags of the array's id. The result is still a template."""
+
+    def replace(tag: re.Match[str]) -> str:
+        is_due = _name_of(tag) == "array.id"
+        return render(tag[0], {"array.id": array_id}, is_path=is_path) if is_due else tag[0]
 
     return (_PATH_TAG if is_path else _TEXT_TAG).sub(replace, template)
 

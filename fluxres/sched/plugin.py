@@ -127,8 +127,10 @@ class Scheduler:
 
     async def serve(self, uri: str | None = None) -> None:
         """Follow the instance until it shuts down. A lost connection raises OSError."""
+        from fluxres.sched.loader import warn_of_misspelled_hooks
         from fluxres.sched.shell import serve
 
+        warn_of_misspelled_hooks(type(self))
         await serve(self, uri, type(self).__name__.lower())
 
     def run(self, uri: str | None = None) -> None:

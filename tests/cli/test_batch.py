@@ -89,6 +89,15 @@ def test_an_array_is_a_job_for_each_index(cli):  # noqa: F811
     assert (lines(cli, "a.1"), lines(cli, "a.3")) == (["1 1"], ["3 3"])
 
 
+@pytest.mark.parametrize("array", ["1-2", "1-2%1"])
+def test_the_jobs_of_an_array_share_its_id(cli, array):  # noqa: F811
+    head = f"#!/bin/sh\n#SBATCH -a {array} -o %A.%a -w n1 -n 2 -W\n"
+    result = cli("batch", input=f"{head}echo $SLURM_ARRAY_JOB_ID $SLURM_JOB_NODELIST\n")
+    first = result.stdout.split()[0]
+    assert lines(cli, f"{first}.1") == lines(cli, f"{first}.2") == [f"{first} n1"]
+    assert "resources:     1 node, 2 cores" in cli("job", "info", first).stdout
+
+
 def test_a_partition_that_is_no_queue_is_not_taken_for_quiet(cli):  # noqa: F811
     result = cli("batch", input="#!/bin/sh\n#SBATCH -p compute\n", check=False)
     assert result.stderr.endswith("not a valid queue: there are none, so leave it out\n")

@@ -75,8 +75,8 @@ def test_the_command_line_wins_over_flux_lines_and_those_over_sbatch():
         ("srun ./a\nsrun ./b", ["line 3: srun starts no step here"]),
         ("cd x && time srun -n2 ./a", ["line 3: srun"]),
         (
-            "rm -r /x/${SLURM_ARRAY_JOB_ID}\necho $SLURM_NTASKS $SLURM_JOBID",
-            ["_JOB_ID (line 3), $"],
+            "rm -r /x/${SLURM_STEP_ID}\necho $SLURM_NTASKS $SLURM_JOBID",
+            ["_STEP_ID (line 3), $"],
         ),
         ("# srun $SLURM_X\necho no srun ${SLURM_PROCID:-0} ${SLURM_NNODES}; ./srun.py", []),
         (
@@ -126,6 +126,10 @@ def test_a_bom_and_crlf_change_nothing():
         ("#!/bin/sh\n#SBATCH \u2013n 2", "is no option"),
         ("#!/bin/sh\n#SBATCH --job-name = x", "stray '='"),
         ("#!/bin/sh\n#SBATCH --mem-per-gpu=2G", "no counterpart here: remove it"),
+        (
+            "#!/bin/sh\n#SBATCH --qos high -n2 --mail-type=END\n#SBATCH --ntaks=2",
+            "--qos (line 2), --mail-type (line 2), --ntaks (line 3; did you mean --ntasks?). Rem",
+        ),
         ("#!/bin/sh\n#SBATCH -t", "lacks its value"),
     ],
 )

@@ -245,3 +245,10 @@ def test_an_instance_says_how_many_jobs_it_ends(cli):
     result = cli("alloc", "fluxres", "submit", "--cc", "1-3", "sleep", "1000")
     assert "ends 3 jobs" in result.stderr
     assert "fluxres queue drain" in result.stderr
+
+
+def test_undrain_all_lifts_every_drain(cli):
+    cli("resource", "drain", "n1", "bad fan")
+    cli("resource", "undrain", "all", "fan", "replaced")
+    assert not cli.client.rpc("resource.status")["drain"]
+    assert "no node is drained" in cli("resource", "undrain", "ALL").stderr

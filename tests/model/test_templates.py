@@ -1,9 +1,10 @@
 import pytest
 
 from fluxres.model import InputError
-from fluxres.model.templates import check_path, id_values, render, values_in
+from fluxres.model.templates import check_path, id_values, render, values_in, with_array_id
 
 VALUES = id_values(59) | {"cc": 7, "item": "{cc} %j", "name": "solve", "task.id": 3}
+VALUES["array.id"] = 53
 
 
 @pytest.mark.parametrize(
@@ -12,7 +13,7 @@ VALUES = id_values(59) | {"cc": 7, "item": "{cc} %j", "name": "solve", "task.id"
         ("out.{id}", "out.59"),
         ("out.{{id}}", "out.ƒ22"),
         ("{{jobid.dec}}-{{id.hex}}-{{id.dothex}}", "59-0x3b-0000.0000.0000.003b"),
-        ("%x-%A_%a.%j", "solve-59_7.59"),
+        ("%x-%A_%a.%j", "solve-53_7.59"),
         ("%4j.%9x", "0059.solve"),
         ("{{taskid}}.%t", "3.3"),
         ("100%%j 5%.out", "100%j 5%.out"),
@@ -50,3 +51,8 @@ def test_the_values_that_a_path_uses_are_listed():
 def test_an_id_has_the_forms_of_rfc_19():
     forms = id_values(6731191091817518)
     assert (str(forms["id.f58"]), str(forms["id.dothex"])) == ("ƒuZZybuNNy", "0017.e9fb.8df1.6c2e")
+
+
+def test_an_arrays_id_is_filled_in_alone():
+    assert with_array_id("%3A.%%A.%j.{{array.id}}", 5, is_path=True) == "005.%%A.%j.5"
+    assert with_array_id("date +%A", 5, is_path=False) == "date +%A"

@@ -1,11 +1,12 @@
 """Turns a script's `#SBATCH` lines into flags of `fluxres batch`, by sbatch(1)'s meanings."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from fluxres.cli.batch.directives import Directive, split_words
 from fluxres.cli.output import warn
-from fluxres.model.errors import InputError, located, quote
+from fluxres.model.errors import InputError, brief, located, quote
 from fluxres.model.hostlist import Hostlist
 
 Translate = Callable[[str], list[str]]
@@ -14,6 +15,7 @@ _MARK = re.compile(r"#SBATCH(?=\s|$)")
 _NEAR_MARK = re.compile(r"\s*#SBATCH\s*-", re.IGNORECASE)
 _LEAST_LIKENESS = 0.88
 _MAX_ARRAY = 200_000
+_MAX_NAMED = 30
 
 
 def _flag(name: str, suffix: str = "") -> Translate:
@@ -146,6 +148,7 @@ WITHOUT_VALUE = {name: flags for names, flags in _WITHOUT_VALUE.items() for name
 def sbatch_directives(script: str) -> list[Directive]:
     """As in Slurm, they end at the first command."""
     found, first_command = [], 0
+    unknown: dict[str, int] = {}  # The first line of each option that has no counterpart.
     for number, line in enumerate(script.split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             first_command = first_command or number
@@ -155,9 +158,14 @@ def sbatch_directives(script: str) -> list[Directive]:
         elif mark := _MARK.match(line):
             with located(f"line {number}"):
                 words = split_words(line[mark.end() :])
-                found.append(Directive(number, list(_translated(iter(words)))))
+                lacking: list[str] = []
+                found.append(Directive(number, list(_translated(words, lacking))))
+            for name in lacking:
+                unknown.setdefault(name, number)
         elif _NEAR_MARK.match(line) and not first_command:
             warn(f"line {number} is a comment: a directive begins with exactly '#SBATCH '")
+    if unknown:
+        raise InputError(_refusal(unknown))
     given = {word.partition("=")[0] for _, words in found for word in words}
     if "--nodes" in given and given & {"--cores-per-slot", "--mem", "--gpus-per-slot"}:
         # Slurm then runs one task on each node, where -N alone takes whole nodes.
@@ -167,15 +175,24 @@ def sbatch_directives(script: str) -> list[Directive]:
     return found
 
 
-def _translated(words: Iterator[str]) -> Iterator[str]:
-    for word in words:
+def _translated(line: list[str], lacking: list[str]) -> Iterator[str]:
+    """Options that have no counterpart are added to `lacking`."""
+    words = deque(line)
+    while words:
+        word = words.popleft()
         name, equals, value = word.partition("=") if word[:2] == "--" else (word[:2], "", word[2:])
         if name in WITHOUT_VALUE and not (value or equals):
             yield from WITHOUT_VALUE[name]
+        elif word[:1] != "-":
+            raise InputError(
+                f"#SBATCH {quote(word)} is no option: begin it with a plain '-', "
+                "or quote it if it is part of a value"
+            )
         elif name not in WITH_VALUE:
-            shown = name if word[:1] == "-" and name not in WITHOUT_VALUE else word
-            raise InputError(f"#SBATCH {quote(shown)} {_why_unknown(shown)}")
-        elif not (value := value or ("" if equals else next(words, ""))):
+            lacking.append(word if name in WITHOUT_VALUE else name)
+            while words and words[0][:1] != "-":  # Its value.
+                words.popleft()
+        elif not (value := value or (words.popleft() if words and not equals else "")):
             raise InputError(f"#SBATCH {name} lacks its value: add one")
         elif value.startswith("="):
             raise InputError(f"#SBATCH {name} has a stray '=': write {name} VALUE")
@@ -184,14 +201,29 @@ def _translated(words: Iterator[str]) -> Iterator[str]:
                 yield from WITH_VALUE[name](value)
 
 
-def _why_unknown(word: str) -> str:
+def _refusal(unknown: dict[str, int]) -> str:
+    """Names all the options at once, so that one edit mends the script."""
+    if len(unknown) == 1:
+        ((name, line),) = unknown.items()
+        guess = f"did you mean {meant}? Else " if (meant := _meant_by(name)) else ""
+        mend = f"{guess}remove it, or write ##SBATCH"
+        return f"line {line}: #SBATCH {quote(name)} has no counterpart here: {mend}"
+    places = []
+    for name, line in list(unknown.items())[:_MAX_NAMED]:
+        guess = f"; did you mean {meant}?" if (meant := _meant_by(name)) else ""
+        places.append(f"{brief(name)} (line {line}{guess})")
+    more = f" and {len(unknown) - _MAX_NAMED} more" if len(unknown) > _MAX_NAMED else ""
+    return (
+        f"these #SBATCH options have no counterpart here: {', '.join(places)}{more}. "
+        "Remove them, or write ##SBATCH"
+    )
+
+
+def _meant_by(word: str) -> str:
     """Telling the author of a misspelled option to remove it would change what the job gets."""
     import difflib
 
-    if word[:1] != "-":
-        return "is no option: begin it with a plain '-', or quote it if it is part of a value"
+    if "=" in word or word.endswith(("-per-gpu", "-per-core", "-per-socket")):  # Slurm has these.
+        return ""
     known = [*WITH_VALUE, *WITHOUT_VALUE]
-    meant = difflib.get_close_matches(word[:80].lower(), known, 1, _LEAST_LIKENESS)
-    is_slurms = "=" in word or word.endswith(("-per-gpu", "-per-core", "-per-socket"))
-    guess = f"did you mean {meant[0]}? Else " if meant and not is_slurms else ""
-    return f"has no counterpart here: {guess}remove it, or write ##SBATCH"
+    return "".join(difflib.get_close_matches(word[:80].lower(), known, 1, _LEAST_LIKENESS))

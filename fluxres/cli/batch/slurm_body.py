@@ -16,10 +16,12 @@ _VALUES: dict[str, Callable[[Args], object]] = {
     "JOB_ID": lambda _: "{{id.dec}}",
     "JOB_NAME": lambda _: "{{name}}",
     "JOB_NUM_NODES": lambda _: "{{nnodes}}",
+    "JOB_NODELIST": lambda _: "{{nodelist}}",
     "NNODES": lambda _: "{{nnodes}}",
     "NTASKS": lambda args: args.ntasks or int(args.nodes or 1) * int(args.slots_per_node or 1),
     "CPUS_PER_TASK": lambda args: args.cores_per_task,
     "SUBMIT_DIR": lambda _: os.getcwd(),
+    "ARRAY_JOB_ID": lambda args: args.cc and vars(args).get("array_id", "{{array.id}}"),
     "ARRAY_TASK_ID": lambda args: args.cc and "{cc}",
 }
 

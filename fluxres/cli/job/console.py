@@ -186,15 +186,26 @@ class _Stdin:
                 return b""
 
 
-def reason_teller(client: JobClient, job_id: int) -> Callable[[], None] | None:
-    """On a terminal, a function that says what the job waits for."""
+def reason_teller(client: JobClient, job_id: int) -> Callable[[], bool]:
+    """A function that says what the job waits for, and returns whether to call it again.
 
-    def tell_reason() -> None:
+    A terminal is told once in any case. A script is told only of a scheduler that was given up.
+    """
+    is_due = sys.stderr.isatty()
+
+    def tell_reason() -> bool:
+        nonlocal is_due
         with contextlib.suppress(OSError), client.another() as own:
-            if reason := next(own.rows(ids=[job_id]))["reason"]:
+            scheduler = own.rpc("job-manager.sched-status")
+            if scheduler["state"] == "failed":
+                tell(f"job {job_id} waits: {scheduler['failure']}")
+                return False
+            if is_due and (reason := next(own.rows(ids=[job_id]))["reason"]):
                 tell(f"job {job_id}: {reason}")
+        is_due = False
+        return True
 
-    return tell_reason if sys.stderr.isatty() else None
+    return tell_reason
 
 
 def describe_failure(failure: Json) -> str:

@@ -99,6 +99,8 @@ def _where(details: Json) -> Lines:
         yield "output", _file(tasks["output"], row) or unfiled
         yield "error", tasks["error"] != tasks["output"] and (_file(tasks["error"], row) or unfiled)
     counts = {"task": row["ntasks"], "node": row["nnodes"], "core": row["ncores"]}
+    if _is_instance(details["jobspec"]):  # Its tasks are brokers, which its user did not ask for.
+        del counts["task"]
     parts = [count_of(n, noun) for noun, n in (counts | {"GPU": row["ngpus"]}).items() if n]
     parts += [f"{format_size(row['memory_bytes'])} of memory"] if row["memory_bytes"] else []
     yield (
@@ -106,6 +108,11 @@ def _where(details: Json) -> Lines:
         ", ".join([*parts, *(f"{n} {pool}" for pool, n in row.get("pools", {}).items())]),
     )
     yield "hosts", row["nodelist"]
+
+
+def _is_instance(jobspec: Json) -> bool:
+    command = jobspec["tasks"][0]["command"] if jobspec else []
+    return command[:2] in (["fluxres", "nest"], ["flux", "broker"])
 
 
 def _file(path: str, row: Json) -> str:

@@ -105,7 +105,8 @@ def submit_all(
         try:
             for request in requests():
                 out, error = logs.fds_of(request.args)
-                ids = _send(client, request, build(request.args), waiter.ids)
+                own = tags.in_array(request.args, waiter.ids[0]) if waiter.ids else request.args
+                ids = _send(client, request, build(own), waiter.ids)
                 waiter.add(ids, out, error)
                 if not (args.quiet or args.json):
                     with open(out, "w", closefd=False) as file:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fluxres.cli.arguments import Args, UsageError
 from fluxres.model.errors import quote
+from fluxres.model.templates import with_array_id
 
 Method = Callable[[str], object]
 
@@ -45,6 +46,16 @@ def instance_can_fill(args: Args, *, sweep: bool) -> bool:
         for tag in _TAG.finditer(text)
         if tag["name"] == "cc" or (sweep and tag["name"] is not None)
     )
+
+
+def in_array(args: Args, array_id: int) -> Args:
+    """For a later request of one command. The instance knows only each request's first job."""
+    filled = argparse.Namespace(**vars(args), array_id=array_id)
+    filled.command = [with_array_id(word, array_id, is_path=False) for word in args.command]
+    for name in ("output", "error", "input"):
+        if path := getattr(args, name):
+            setattr(filled, name, with_array_id(path, array_id, is_path=True))
+    return filled
 
 
 class Tags:

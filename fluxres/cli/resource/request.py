@@ -4,8 +4,8 @@ import errno
 import time
 
 from fluxres.cli.arguments import Args, Parser, UsageError, span
-from fluxres.cli.instance import first_response
-from fluxres.cli.output import print_json
+from fluxres.cli.instance import first_response, nodes_in
+from fluxres.cli.output import print_json, tell
 from fluxres.cli.resource.groups import names_groups
 from fluxres.cli.resource.impact import show_impact
 from fluxres.cli.resource.reason import allow_late_flags, check_reason, item_finder
@@ -13,6 +13,7 @@ from fluxres.cli.resource.targets import require_targets, split_reason, targets_
 from fluxres.cli.users import sudo_user
 from fluxres.client import Client
 from fluxres.model.errors import InputError, quote
+from fluxres.model.idset import IdSet
 from fluxres.wire.message import Json
 
 
@@ -51,12 +52,25 @@ def change_targets(args: Args, verb: str, **more: object) -> Json:
     keys = _common_keys(args) | more
     with Client() as client:
         request: Json = targets_and_reason(client, args) | keys
+        if verb == "undrain" and request["targets"].strip().lower() == "all":
+            request |= _all_drained(client)
+            if not request["targets"]:
+                tell("no node is drained")
+                return {}
         try:
             return change_nodes(client, args, verb, request)
         except OSError as error:
             if error.errno != errno.EINVAL or not (items := _as_items(client, request["targets"])):
                 raise
             return _change_items(client, args, verb, request | items, split_reason(args.words)[1])
+
+
+def _all_drained(client: Client) -> Json:
+    """The keys that `undrain all` stands for. A host of that name comes first."""
+    if "all" in nodes_in(client.rpc("resource.summary")).hosts:
+        return {}
+    ranks = IdSet.union_of(map(IdSet.parse, client.rpc("resource.status")["drain"]))
+    return {"targets": str(ranks), "mode": "overwrite"}
 
 
 def change_pool_items(args: Args, verb: str, **more: object) -> None:

@@ -14,6 +14,7 @@ from fluxres.model.idset import IdSet
 EXAMPLE = """\
 fluxres resource undrain 'n[1-2]' fan replaced
 fluxres resource undrain --only upgrade --under rack3
+fluxres resource undrain all
 fluxres resource undrain --overrule n7 the check is wrong"""
 
 

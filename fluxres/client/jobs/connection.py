@@ -7,7 +7,7 @@ from fluxres.client.blocking import Client
 from fluxres.client.reconnect import GIVE_UP_S, Retry, is_restartable
 from fluxres.wire.message import Json
 
-_SLOW_S = 2.0
+_SLOW_S, _SLOWEST_S = 2.0, 60.0
 
 
 class JobClient(Client):
@@ -51,22 +51,22 @@ class JobClient(Client):
             for page in pages:
                 yield from page["jobs"]
 
-    def news_of(self, job_id: int, on_slow: Callable[[], None] | None = None) -> Iterator[Json]:
+    def news_of(self, job_id: int, on_slow: Callable[[], bool] | None = None) -> Iterator[Json]:
         """The responses of `job-manager.attach`. The last has `finish`.
 
-        `on_slow` is called, in a thread of its own, if the job takes long to start.
+        `on_slow` is called, in a thread of its own, if the job takes long to start. While it
+        returns True it is called again, less and less often.
         """
         request: Json = {"id": job_id, "after": 0, "output": False}
-        timer = None
+        has_news = None
         if on_slow:
             import threading
 
-            timer = threading.Timer(_SLOW_S, on_slow)
-            timer.daemon = True
-            timer.start()
+            has_news = threading.Event()
+            threading.Thread(target=_remind, args=(on_slow, has_news.wait), daemon=True).start()
         for news in self.responses("job-manager.attach", request):
-            if timer:
-                timer.cancel()
+            if has_news:
+                has_news.set()
             request["after"] = news.get("number")
             yield news
             if "finish" in news:
@@ -102,3 +102,9 @@ def runs_of(ids: Iterable[int]) -> list[range]:
         start = runs.pop().start if runs and runs[-1].stop == job_id else job_id
         runs.append(range(start, job_id + 1))
     return runs
+
+
+def _remind(on_slow: Callable[[], bool], wait_for_news: Callable[[float], bool]) -> None:
+    pause_s = _SLOW_S
+    while not wait_for_news(pause_s) and on_slow():
+        pause_s = min(2 * pause_s, _SLOWEST_S)

@@ -35,7 +35,7 @@ def follow(
     files: bool,
     feeder: "Input | None" = None,
     on_failure: Callable[[Json], None] = lambda _: None,
-    on_slow: Callable[[], None] | None = None,
+    on_slow: Callable[[], bool] | None = None,
 ) -> Iterator[Json | Chunk]:
     """The job's news, with each attempt's output after its `tasks`. The last item has `finish`.
 

@@ -12,6 +12,7 @@ from fluxres.model.environment import without_enclosing_job
 from fluxres.model.errors import InputError
 from fluxres.model.jobspec import Jobspec
 from fluxres.model.jobspec_fields import variables
+from fluxres.model.rformat import decode_r
 from fluxres.model.shell_options import Stream
 from fluxres.model.templates import (
     ID_VALUES,
@@ -46,6 +47,15 @@ class NodeFacts(NamedTuple):
     tmpdir: str  # Where a job that needs a folder of its own has it.
     confines: bool = False  # Whether jobs are kept to their cores and GPUs by cgroups.
     imp_socket: str = ""
+
+
+class _Nodelist(NamedTuple):
+    """Written out only if a template asks for it."""
+
+    start: Start
+
+    def __str__(self) -> str:
+        return str(decode_r(self.start.R).hosts)
 
 
 class Planner:
@@ -130,6 +140,8 @@ class Planner:
             ids["id.f58"] = ids["id.f58plain"]
         return ids | {
             "cc": start.cc,
+            "array.id": start.array_id or start.key[0],
+            "nodelist": _Nodelist(start),
             "item": start.item,
             "name": start.name or self.spec.name or os.path.basename(self.spec.command[0]),
             "user": user_name(start.userid),

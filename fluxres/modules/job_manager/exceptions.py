@@ -24,6 +24,7 @@ from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import MAX_CHANGES, Jobs
 from fluxres.modules.job_manager.slices import slices
 from fluxres.modules.job_manager.start import Runs
+from fluxres.process.users import user_name
 
 _MAX_NOTE_CHARS = 1024
 
@@ -46,7 +47,7 @@ class Exceptions:
                 jobs = [job for job in jobs if State.NEW < job.state < State.INACTIVE]
         note = f": {brief(cancel.note, _MAX_NOTE_CHARS)}" if cancel.note else ""
         cause = ev.JobException(
-            ev.CANCEL, 0, f"canceled by user {request.userid}{note}", request.userid
+            ev.CANCEL, 0, f"canceled by user {user_name(request.userid)}{note}", request.userid
         )
         await self._jobs.carry_out(self._end_all(jobs, cause))
         return Counted(len(jobs))
@@ -133,7 +134,7 @@ class Exceptions:
         if not job.running:
             raise InputError(f"job {job.id} is queued already: only a running job can be requeued")
         self._access.guests.check_may_requeue(job, request)
-        lifecycle.fail(self._jobs, job, ev.REQUEUE, f"requeued by user {request.userid}")
+        lifecycle.fail(self._jobs, job, ev.REQUEUE, f"requeued by user {user_name(request.userid)}")
         await self._jobs.settled()
 
 

@@ -220,6 +220,7 @@ class Runs:
             userid=job.userid,
             name=job.name,
             cc=job.cc,
+            array_id=0 if job.cc is None else job.submission.first_id,
             item=job.item,
             attempt=len(job.attempts),
             variables=environment_of(job.lease.to_json()) if job.lease else {},

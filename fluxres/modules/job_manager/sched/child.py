@@ -95,7 +95,8 @@ class _Child:
                             lines, rest = [*lines, rest], b""
                         for line in filter(None, lines):
                             last = line.decode(errors="replace")
-                            self._log.info("%s: %s", self._name, last)
+                            level = logging.WARNING if last[:9] == "warning: " else logging.INFO
+                            self._log.log(level, "%s: %s", self._name, last)
                             report.read(last)
                     await process.wait()
         with contextlib.suppress(ProcessLookupError):
