@@ -9,18 +9,16 @@ from inspect import getattr_static, iscoroutinefunction, isfunction, isgenerator
 from types import ModuleType
 from typing import TypeGuard
 
-from fluxres.model.errors import InputError, brief, describe, inert, quote
+from fluxres.model.errors import InputError, brief, describe, quote
 from fluxres.model.schedspec import is_path, split_spec
 from fluxres.sched.params import arguments_for
-from fluxres.sched.plugin import Scheduler, schedules
+from fluxres.sched.plugin import HOOKS, Scheduler, schedules, warn_of_misspelled_hooks
 
 SHIPPED = ("backfill", "conservative", "easy", "fcfs", "topo")
 ENTRY_POINTS = "fluxres.schedulers"
 
 _MODULE_NAME = "fluxres_scheduler_plugin"
 _MAX_CAUSE_CHARS = 500
-_LEAST_LIKENESS = 0.8
-_HOOKS = [name for name in vars(Scheduler) if name == "schedule" or name.startswith("on_")]
 
 
 def load(spec: str) -> Scheduler:
@@ -138,24 +136,10 @@ def _checked(found: object, spec: str) -> type[Scheduler]:
         raise _LoadError(f"{spec} is not a subclass of fluxres.sched.Scheduler: make it one")
     if not schedules(found):
         raise _LoadError(f"{spec}: {found.__name__} starts no jobs: give it a schedule() method")
-    for name in _HOOKS:
+    for name in HOOKS:
         _check_hook(name, getattr_static(found, name))
     warn_of_misspelled_hooks(found)
     return found
-
-
-def warn_of_misspelled_hooks(plugin: type[Scheduler]) -> None:
-    """Such a method may be a helper that the plugin calls itself, so the plugin still runs."""
-    unused = [hook for hook in _HOOKS if getattr(plugin, hook) is getattr(Scheduler, hook)]
-    for name in dir(plugin):
-        method = getattr_static(plugin, name, None)
-        if name.lower().startswith("on") and name not in _HOOKS and isfunction(method):
-            import difflib
-
-            for meant in difflib.get_close_matches(name.lower(), unused, 1, _LEAST_LIKENESS):
-                where = f"{method.__code__.co_filename}:{method.__code__.co_firstlineno}"
-                text = f"warning: {where}: {name}() is no hook: did you mean {meant}()?"
-                print(inert(text), file=sys.stderr, flush=True)
 
 
 def _check_hook(name: str, hook: object) -> None:

@@ -1,9 +1,10 @@
 """The base class of schedulers: what a plugin sees, and what it can do."""
 
 import math
+import sys
 from collections.abc import Mapping
 from functools import cached_property
-from types import MappingProxyType
+from types import FunctionType, MappingProxyType
 from typing import TYPE_CHECKING
 
 from fluxres.model import IdSet, ResourceSet
@@ -18,6 +19,8 @@ from fluxres.sched.state import Annotation, Denial, Grant, Outcome, State
 
 if TYPE_CHECKING:
     from fluxres.model.graph import Graph
+
+_LEAST_LIKENESS = 0.8  # Of a method's name to a hook's.
 
 
 class Scheduler:
@@ -127,7 +130,6 @@ class Scheduler:
 
     async def serve(self, uri: str | None = None) -> None:
         """Follow the instance until it shuts down. A lost connection raises OSError."""
-        from fluxres.sched.loader import warn_of_misspelled_hooks
         from fluxres.sched.shell import serve
 
         warn_of_misspelled_hooks(type(self))
@@ -145,6 +147,23 @@ class Scheduler:
             raise SystemExit(130) from None
 
 
+HOOKS = [name for name in vars(Scheduler) if name == "schedule" or name.startswith("on_")]
+
+
 def schedules(plugin: type[Scheduler]) -> bool:
     """Whether a plugin starts jobs. One that does not override `schedule` only watches."""
     return plugin.schedule is not Scheduler.schedule
+
+
+def warn_of_misspelled_hooks(plugin: type[Scheduler]) -> None:
+    """Such a method may be a helper that the plugin calls itself, so the plugin still runs."""
+    unused = [hook for hook in HOOKS if getattr(plugin, hook) is getattr(Scheduler, hook)]
+    for name in dir(plugin):
+        method = getattr(plugin, name, None)
+        if name.lower().startswith("on") and name not in HOOKS and isinstance(method, FunctionType):
+            import difflib
+
+            for meant in difflib.get_close_matches(name.lower(), unused, 1, _LEAST_LIKENESS):
+                where = f"{method.__code__.co_filename}:{method.__code__.co_firstlineno}"
+                text = f"warning: {where}: {name}() is no hook: did you mean {meant}()?"
+                print(inert(text), file=sys.stderr, flush=True)

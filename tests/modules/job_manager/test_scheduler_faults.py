@@ -3,8 +3,6 @@
 import errno
 import os
 import signal
-import sys
-from subprocess import DEVNULL, Popen
 
 import pytest
 
@@ -159,16 +157,12 @@ def test_a_plugin_that_keeps_crashing_is_given_up_and_its_line_is_named(instance
     assert ended(client, id_) == ("completed", "")
 
 
-def test_a_script_hears_that_the_scheduler_of_its_job_was_given_up(instance, plugin, tmp_path):
-    flux, errors = instance("--sched", plugin(CRASHING), *nodes()), tmp_path / "errors"
-    words = [sys.executable, "-m", "fluxres", "run", "true"]
-    with errors.open("w") as file, Popen(words, env=flux.env(), stdin=DEVNULL, stderr=file) as job:
-        try:
-            wait_for(lambda: "failed 5 times" in errors.read_text())
-            flux.cli("sched", "use", "fcfs")
-            assert job.wait(30) == 0
-        finally:
-            job.kill()
+def test_a_script_hears_that_the_scheduler_of_its_job_was_given_up(instance, plugin):
+    flux = instance("--sched", plugin(CRASHING), *nodes())
+    job = flux.spawn("run", "true")
+    assert "failed 5 times" in job.stderr.readline()
+    flux.cli("sched", "use", "fcfs")
+    assert job.wait(30) == 0
 
 
 def test_a_misspelled_hook_gets_a_warning_and_the_plugin_runs(instance, tmp_path):
@@ -180,8 +174,9 @@ def test_a_misspelled_hook_gets_a_warning_and_the_plugin_runs(instance, tmp_path
     )
     flux = instance("--sched", path, *nodes())
     flux.cli("run", "true")
-    wait_for(lambda: "slip.py:3: on_finish() is no hook: did you mean on_finished()" in flux.stderr)
-    assert "on_timer" not in flux.stderr
+    log = flux.cli("dmesg").stdout
+    assert "slip.py:3: on_finish() is no hook: did you mean on_finished()" in log
+    assert "on_timer" not in log
 
 
 def test_a_plugin_that_no_longer_imports_is_not_restarted_again(instance, plugin):
