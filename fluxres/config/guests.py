@@ -26,7 +26,7 @@ _SHOWN = {
     | _values("max-deaths", "death-window", "watch-jobs"),
     "policy": _POLICY,
     "pools": {_ANY_NAME: _values("size", "items") | {"provider": {}}},
-    "queues": {_ANY_NAME: _values("requires", "parent") | {"policy": _POLICY}},
+    "queues": {_ANY_NAME: _values("hosts", "requires", "parent") | {"policy": _POLICY}},
     "resource": _values("exclude", "history")
     | {"config": _values("hosts", "cores", "gpus", "memory", "properties")},
     "tbon": _values("topo", "torpid_min", "torpid_max", "tcp_user_timeout"),

@@ -4,10 +4,13 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from fluxres.config.queues import ALL_HOSTS, required_by
 from fluxres.config.table import Config
 from fluxres.model.duration import parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.fairshare import Weights
+from fluxres.model.hostlist import Hostlist
+from fluxres.model.resources import ResourceSet
 from fluxres.model.rformat import check_property
 from fluxres.model.size import parse_size
 from fluxres.process.users import userid_of
@@ -164,6 +167,25 @@ def read_policy(config: Config, warnings: list[str]) -> JobPolicy:
     )
 
 
+def with_queue_hosts(config: Config, given: ResourceSet) -> ResourceSet:
+    """Gives the nodes that a queue's `hosts` names the property that stands for the queue."""
+    properties = dict(given.properties)
+    for name, queue in config.table.get("queues", {}).items():
+        if "hosts" not in queue:
+            continue
+        with config.checking(f"queues.{name}.hosts"):
+            if other := queue.keys() & {"requires", "parent"}:
+                raise InputError(f"{min(other)} chooses the queue's nodes too: keep one of them")
+            if queue["hosts"].strip().lower() == ALL_HOSTS:
+                continue
+            if not (hosts := Hostlist.parse(queue["hosts"].strip())):
+                raise InputError(f'it names no host: give some, or "{ALL_HOSTS}"')
+            if unknown := hosts.unique().minus(given.hosts):
+                raise InputError(f"the cluster has no host {brief(unknown)}: check the names")
+            properties[f"+{name}"] = given.nodes.ranks_of(hosts)
+    return given._replace(properties=properties)
+
+
 def absent_properties(policy: JobPolicy, present: Collection[str]) -> list[str]:
     """A warning for each property that the policy names and no node has. One may join later."""
     places: dict[str, str] = {}
@@ -194,7 +216,7 @@ def _queue(config: Config, name: str, names: "_UserNames") -> QueuePolicy:
 
     defaults, access = merged(_DEFAULTS), merged("access")
     with config.checking(f"queues.{parent or name}.requires"):
-        requires = tuple(word.strip() for word in base.get("requires", []))
+        requires = tuple(required_by(parent or name, base))
         for word in requires:
             check_property(word.removeprefix("^"))
     with config.checking(f"{place}policy.keep-nodes"):

@@ -1,16 +1,26 @@
 """The `[queues]` of a Flux config (RFC 33), as names for parts of the resource set."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.resources import ResourceSet
 
+ALL_HOSTS = "all"
+
 
 def meets(properties: Collection[str], requires: Collection[str]) -> bool:
     """Whether a node with these properties is in such a queue. `^NAME` asks that it lack NAME."""
     return all((word.removeprefix("^") in properties) != word.startswith("^") for word in requires)
+
+
+def required_by(name: str, table: Mapping[str, Any]) -> list[str]:
+    """The properties of a queue's nodes. Those that its `hosts` names get the property +NAME."""
+    if table.get("hosts", ALL_HOSTS).strip().lower() != ALL_HOSTS:
+        return [f"+{name}"]
+    return [word.strip() for word in table.get("requires", [])]
 
 
 class Queues:
@@ -40,7 +50,9 @@ class Queues:
             if parent not in self._entries:
                 entry.fail(f"parent queue {quote(parent)} is not configured: add it to [queues]")
             entry = self._entries[parent]
-        return [item.text() for item in entry.get("requires", []).items()]
+        requires = [item.text() for item in entry.get("requires", []).items()]
+        hosts = entry.get("hosts", ALL_HOSTS).text()
+        return required_by(parent or name, {"hosts": hosts, "requires": requires})
 
     def ranks(self, name: str, resources: ResourceSet) -> IdSet:
         ranks = resources.ranks

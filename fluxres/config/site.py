@@ -13,7 +13,7 @@ from fluxres.config.hwloc import DEFAULT_TIMEOUT_S, HwlocInput
 from fluxres.config.masked import within_masks
 from fluxres.config.metrics import Metrics, read_metrics
 from fluxres.config.nested import within_parent
-from fluxres.config.policy import JobPolicy, absent_properties, read_policy
+from fluxres.config.policy import JobPolicy, absent_properties, read_policy, with_queue_hosts
 from fluxres.config.pools import Pool, read_pools
 from fluxres.config.sched import read_sched
 from fluxres.config.scripts import Script, read_scripts, script_warnings
@@ -140,6 +140,8 @@ def site_of(
         limit = renumber(parent, merged.given.nodes)
         rediscover = config.get("resource.rediscover", False)
         merged = within_parent(merged, limit, len(hosts), rediscover=rediscover)
+    if not only_rank:
+        merged = merged._replace(given=with_queue_hosts(config, merged.given))
     given, known = merged.given, known_ranks(merged.given)
     with config.checking("resource.exclude"):
         excluded = given.nodes.resolve("" if only_rank else config.get("resource.exclude", ""))

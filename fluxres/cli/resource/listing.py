@@ -62,7 +62,9 @@ class _Labels:
             "state": state,
             "queue": queue,
             "properties": ",".join(sorted(properties)),
-            "propertiesx": ",".join(sorted(p for p in properties if p not in self._queues)),
+            "propertiesx": ",".join(
+                sorted(p for p in properties if p.removeprefix("+") not in self._queues)
+            ),
         }
 
 

@@ -274,3 +274,25 @@ def test_queues_can_be_stopped_by_a_restart(instance, tmp_path):
     assert row(client, b)["reason"].endswith("new image")
     second.cli("queue", "start", "a")
     assert ended(client, a)[0] == "completed"
+
+
+def test_a_queue_can_name_its_hosts(instance, tmp_path):
+    config = tmp_path / "c.toml"
+    text = "[queues]\na.hosts = '{}'\nb.parent = 'a'\nc.hosts = 'All'\n"
+    config.write_text(text.format("n2"))
+    client = (running := instance("--simulate", *nodes("n[0-3]"), "--config", config)).client()
+    for hosts, reloaded in [("n2", "n3"), ("n3", "n2")]:
+        ids = [submit(client, queue=name) for name in "ab"]
+        await_all(client)
+        assert [row(client, id_)["nodelist"] for id_ in ids] == [hosts] * 2
+        listed = running.cli("resource", "list", "-s", "all", "-no", "{queue} {nodelist}").stdout
+        assert f"a,c {hosts}" in listed.splitlines()
+        config.write_text(text.format(reloaded))
+        running.cli("config", "reload")
+    for fault, said in [
+        ("n9", "the cluster has no host n9"),
+        ("", "it names no host"),
+        ("n1'\na.requires = ['x']\n#", "requires chooses the queue's nodes too"),
+    ]:
+        config.write_text(text.format(fault))
+        assert f"queues.a.hosts: {said}" in running.cli("config", "reload", check=False).stderr
