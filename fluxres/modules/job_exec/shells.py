@@ -11,7 +11,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from fluxres.messages.exec import Key
 from fluxres.modules.job_exec.forker import Forker
@@ -127,7 +126,8 @@ class ShellPool:
         self._shells: dict[Shell, None] = {}  # An ordered set.
         self._idle: deque[tuple[Shell, float]] = deque()  # With the time, oldest first.
         self._retiring: asyncio.TimerHandle | None = None
-        self._predecessors = dict.fromkeys(sorted(map(str, Path(folder).glob(f"*{_SUFFIX}"))))
+        names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+        self._predecessors = {f"{folder}/{name}": None for name in names if name.endswith(_SUFFIX)}
         self._calling: dict[str, Connection] = {}  # By path: the shells that have yet to answer.
         self.has_adopted = asyncio.Event()  # Each earlier shell has been adopted, or is gone.
 
