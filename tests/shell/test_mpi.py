@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.instance import run
+from tests.shared import needs_flux
 from tests.shell.mpis import COMPILERS, MPICH, OPEN_MPI, lines, world
 
 each_mpi = pytest.mark.parametrize("compiler", COMPILERS)
@@ -58,6 +59,15 @@ def test_a_script_runs_mpi_programs_in_turn(job, build):
 
 def test_a_single_task_can_use_mpirun(job, build):
     assert lines(job("mpirun.openmpi", "--oversubscribe", "-n", 2, build(OPEN_MPI))) == world(2, 2)
+
+
+@needs_flux
+def test_a_script_can_run_open_mpi_in_stock_flux(job, build, tmp_path):
+    """The user's own folder of shell scripts for Flux still counts."""
+    (tmp_path / "own.lua").write_text('shell.setenv("OWN", "1")')
+    script = f"flux start --test-size=2 flux run -N2 sh -c 'test $OWN && {build(OPEN_MPI)}'"
+    result = job("sh", "-c", script, env={"FLUX_SHELL_RC_PATH": str(tmp_path)})
+    assert [line.split()[:2] for line in lines(result)] == [["0", "2"], ["1", "2"]]
 
 
 @pytest.mark.parametrize("compiler", [MPICH, OPEN_MPI])

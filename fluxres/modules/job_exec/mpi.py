@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fluxres.model.jobspec import Jobspec
 from fluxres.model.taskmap import process_mapping, task_map
@@ -11,6 +11,7 @@ from fluxres.shell.plan import MpiPlan
 
 # Open MPI 4 takes FLUX_JOB_ID to mean that Flux's libpmi is there, and crashes without it.
 _WITHOUT_LIBPMI = {"OMPI_MCA_pmix_flux_priority": "0", "OMPI_MCA_schizo": "^flux"}
+_FLUX_RC = os.path.join(os.path.dirname(__file__), "flux_rc")
 
 
 def plan_mpi(spec: Jobspec, placement: Placement, parts: Sequence[NodePart]) -> MpiPlan | None:
@@ -30,9 +31,15 @@ def plan_mpi(spec: Jobspec, placement: Placement, parts: Sequence[NodePart]) -> 
     return MpiPlan(parts[0].number, hosts, blocks, options.fanout, values, has_pmix)
 
 
-def mpi_variables(spec: Jobspec, plan: MpiPlan | None) -> dict[str, str]:
-    """Stock Flux would pass these on to its own jobs, which do have libpmi."""
-    return {} if (plan and plan.pmix) or _starts_an_instance(spec) else _WITHOUT_LIBPMI
+def mpi_variables(
+    spec: Jobspec, plan: MpiPlan | None, environment: Mapping[str, str]
+) -> dict[str, str]:
+    """A task may start stock Flux, whose jobs do have libpmi. `flux_rc` undoes these for them."""
+    if (plan and plan.pmix) or _starts_an_instance(spec):
+        return {}
+    folders = environment.get("FLUX_SHELL_RC_PATH", "").split(":")
+    path = ":".join([_FLUX_RC, *(folder for folder in folders if folder not in ("", _FLUX_RC))])
+    return _WITHOUT_LIBPMI | {"FLUX_SHELL_RC_PATH": path}
 
 
 def _starts_an_instance(spec: Jobspec) -> bool:

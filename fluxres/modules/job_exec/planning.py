@@ -99,7 +99,7 @@ class Planner:
             else spec.command,
             cwd=self._cwd,
             environment=environment,
-            variables=self._job_variables() | mpi_variables(spec, mpi),
+            variables=self._job_variables() | mpi_variables(spec, mpi, environment),
             tasks=[
                 self._plan_task(part, index, binding)
                 for part in (parts if with_tasks else ())
