@@ -15,6 +15,7 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _FIRST_POLL_S, _LAST_POLL_S = 0.001, 0.05
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def become_subreaper() -> None:
@@ -79,21 +80,46 @@ def shell_status(wait_status: int) -> int:
     return code if code >= 0 else 128 - code
 
 
+class Process:
+    """What /proc/PID/stat tells."""
+
+    __slots__ = ("group", "name", "parent", "pid", "resident_bytes")
+
+    def __init__(self, pid: int, stat: bytes) -> None:
+        before, _, after = stat.rpartition(b")")  # A name may hold a ")".
+        self.pid, self.name, fields = pid, before.partition(b"(")[2], after.split()
+        self.parent, self.group = int(fields[1]), int(fields[2])
+        self.resident_bytes = int(fields[21]) * _PAGE_BYTES
+
+
 def every_pid() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def descendants(ancestor: int) -> list[int]:
-    """All processes below `ancestor`, parents first. Those that await reaping are included."""
-    children: dict[int, list[int]] = {}
-    for pid in every_pid():
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
-            parent = int(file.read().rpartition(b")")[2].split()[1])  # A name may hold a ")".
-            children.setdefault(parent, []).append(pid)
-    found = [ancestor]
-    for pid in found:
-        found += children.pop(pid, [])
-    return found[1:]
+def read_processes(pids: Iterable[int]) -> list[Process]:
+    """Leaves out those that have gone."""
+    found = []
+    for pid in pids:
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", 0) as file:
+            found.append(Process(pid, file.read(4096)))
+    return found
+
+
+def own_descendants(among: Iterable[Process], spared: Collection[int] = ()) -> list[Process]:
+    """Parents come first. The pids in `spared` are left out, with all that is below them."""
+    children: dict[int, list[Process]] = {}
+    for process in among:
+        if process.pid not in spared:
+            children.setdefault(process.parent, []).append(process)
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found += children.pop(process.pid, [])
+    return found
+
+
+def descendants(spared: Collection[int] = ()) -> list[Process]:
+    """Those that await reaping are included."""
+    return own_descendants(read_processes(every_pid()), spared)
 
 
 def signal_all(pids: Iterable[int], number: int) -> bool:
@@ -124,7 +150,7 @@ def kill_descendants(*, grace_s: float = 0.0, give_up_s: float = 10.0) -> None:
     """End and reap everything below this process, which must be a subreaper."""
 
     def living() -> list[int]:
-        return descendants(os.getpid()) if has_children() else []
+        return [process.pid for process in descendants()] if has_children() else []
 
     kill_all(living, grace_s=grace_s, give_up_s=give_up_s)
 

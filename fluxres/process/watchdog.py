@@ -38,7 +38,7 @@ def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
         if control not in select.select([control, sigchld], [], [])[0]:
             os.read(sigchld, 2**16)
         elif is_ending := _has_byte(control):
-            tree.signal_all(tree.descendants(os.getpid()), signal.SIGTERM)
+            tree.signal_all([process.pid for process in tree.descendants()], signal.SIGTERM)
         else:
             tree.kill_descendants(give_up_s=1.0)
             return None

@@ -99,8 +99,8 @@ class ForkServer:
         if self._killed:
             self._loop.after(0 if len(self._killed) > before else _SWEEP_AGAIN_S, self._sweep)
 
-    def _strays(self) -> list[processes.Process]:
-        return processes.descendants(spared=self._shells.keys() | self._unkillable)
+    def _strays(self) -> list[tree.Process]:
+        return tree.descendants(spared=self._shells.keys() | self._unkillable)
 
     def _sweep(self) -> None:
         pids, overdue_s = [stray.pid for stray in self._strays()], time.monotonic() - self._kill_at

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 
 from fluxres.process import tree
-from fluxres.shell import processes
 from fluxres.shell.loop import Loop
 
 _WATCH_S = 0.1
@@ -35,18 +34,18 @@ class MemoryWatch:
             # The kernel gives no grace period either: the node's memory is not the job's to take.
             tree.signal_all([process.pid for process in ours], signal.SIGKILL)
 
-    def _find_processes(self) -> list[processes.Process]:
+    def _find_processes(self) -> list[tree.Process]:
         pids = set(tree.every_pid())
         self._foreign &= pids
-        read = processes.read_processes(pids - self._foreign)
-        ours = processes.own_descendants(read)
+        read = tree.read_processes(pids - self._foreign)
+        ours = tree.own_descendants(read)
         living = self._foreign | {process.pid for process in read} | {0}
         # A process whose parent has just exited is judged at the next poll.
         self._foreign |= {p.pid for p in read if p.parent in living} - {p.pid for p in ours}
         return ours
 
 
-def _proportional_bytes(process: processes.Process) -> int:
+def _proportional_bytes(process: tree.Process) -> int:
     """Shared pages count once in all, and pages of files, which the kernel can drop, not at all."""
     with contextlib.suppress(OSError), open(f"/proc/{process.pid}/smaps_rollup", "rb") as file:
         sizes = {words[0]: words[1] for words in map(bytes.split, file)}

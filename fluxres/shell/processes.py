@@ -1,52 +1,14 @@
-"""The processes below this one, as /proc shows them."""
+"""Tells shells from other processes, so that each process of a job gets SIGTERM only once."""
 
 import contextlib
 import os
 import signal
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
 
 from fluxres.process import tree
+from fluxres.process.tree import Process, descendants, read_processes
 
 SHELL_NAME = b"fluxres-shell"  # What `ps` and `top` call a shell.
-
-_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-
-
-class Process(NamedTuple):
-    pid: int
-    name: bytes
-    parent: int
-    group: int
-    resident_bytes: int
-
-
-def read_processes(pids: Iterable[int]) -> list[Process]:
-    """Leaves out those that have gone."""
-    found = []
-    for pid in pids:
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", 0) as file:
-            before, _, after = file.read(4096).rpartition(b")")  # A name may hold a ")".
-            name, fields = before.partition(b"(")[2], after.split()
-            size = int(fields[21]) * _PAGE_BYTES
-            found.append(Process(pid, name, int(fields[1]), int(fields[2]), size))
-    return found
-
-
-def own_descendants(among: Iterable[Process], spared: Collection[int] = ()) -> list[Process]:
-    """Parents come first. The pids in `spared` are left out, with all that is below them."""
-    children: dict[int, list[Process]] = {}
-    for process in among:
-        if process.pid not in spared:
-            children.setdefault(process.parent, []).append(process)
-    found = children.pop(os.getpid(), [])
-    for process in found:
-        found += children.pop(process.pid, [])
-    return found
-
-
-def descendants(spared: Collection[int] = ()) -> list[Process]:
-    return own_descendants(read_processes(tree.every_pid()), spared)
 
 
 def terminate(processes: Iterable[Process], warned_groups: Collection[int] = ()) -> None:

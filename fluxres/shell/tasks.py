@@ -71,12 +71,12 @@ class Tasks:
             self._give_up_at = time.monotonic() + self._grace_s + GIVE_UP_S
 
     def _terminate_others(self) -> None:
-        processes.terminate(processes.descendants(), self._warned_groups)
+        processes.terminate(tree.descendants(), self._warned_groups)
 
     def _kill(self) -> None:
         if time.monotonic() < self._give_up_at:
             self.signal(signal.SIGKILL)
-            tree.signal_all([process.pid for process in processes.descendants()], signal.SIGKILL)
+            tree.signal_all([process.pid for process in tree.descendants()], signal.SIGKILL)
             self._loop.after(_KILL_AGAIN_S, self._kill)
         else:
             self.result = self.result._replace(all_dead=False)

@@ -9,14 +9,14 @@ FAMILY = """
 trap 'echo tidied >&2; exit' TERM; echo ready; while :; do sleep 1 & wait; done
 """
 PROGRAM = """
-import os, subprocess, sys
+import subprocess, sys
 from fluxres.process import tree
 tree.become_subreaper()
 child = subprocess.Popen(["sh", "-c", sys.argv[1]], stdout=subprocess.PIPE)
 child.stdout.readline(), child.stdout.readline()
-assert len(tree.descendants(os.getpid())) >= 2
+assert len(tree.descendants()) >= 2
 tree.kill_descendants(grace_s=float(sys.argv[2]))
-print(tree.descendants(os.getpid()), {"asyncio", "typing"} & sys.modules.keys())
+print(tree.descendants(), {"asyncio", "typing"} & sys.modules.keys())
 """
 
 
