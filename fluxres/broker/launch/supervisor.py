@@ -1,6 +1,7 @@
 """Forks the brokers, runs the command once the quorum has joined, and ends everything after it."""
 
 import contextlib
+import ctypes
 import errno
 import gc
 import json
@@ -106,7 +107,8 @@ class Supervisor:
             return run_broker(rank, self._settings, lifeline)
 
         gc.freeze()  # Or the first collection in each broker would copy every shared page.
-        sys._clear_type_cache()  # Evicting an entry would copy the page that holds its name.
+        # Evicting an entry of this cache would copy the page that holds its name.
+        ctypes.pythonapi.PyType_ClearCache()
         self._started_at = time.monotonic()
         with lifeline:
             for rank in self._ranks:
