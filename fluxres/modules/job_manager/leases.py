@@ -15,9 +15,10 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from fluxres.broker.context import Context
+from fluxres.client.reconnect import Retry
 from fluxres.messages import pool as msg
 from fluxres.model.fit import shortfall
 from fluxres.model.jobspec import Demand
@@ -30,7 +31,7 @@ from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.wire.typed import Struct
 
 _NO_POOL_MODULE = "the pool module is not loaded: run 'fluxres module load pool' on rank 0"
-_REOPEN_S = 0.1
+_SOONEST_REVIEW_S = 0.1
 _KEYS_PER_UPDATE = 250
 _LAST_TASKS_S = 3.0  # At a shutdown. By default, tasks get SIGKILL after 2.
 
@@ -201,7 +202,7 @@ class Leases:
     def _review_groups_after(self, delay_s: float) -> None:
         """With no news of resources, time alone makes a job too long to fit before a window."""
         loop = asyncio.get_running_loop()
-        due = loop.time() + max(delay_s, _REOPEN_S)
+        due = loop.time() + max(delay_s, _SOONEST_REVIEW_S)
         if due < (self._timer.when() if self._timer else math.inf):
             self.close()
             self._timer = loop.call_at(due, self._on_timer)
@@ -218,17 +219,22 @@ class Leases:
 
     async def follow(self) -> None:
         await self._is_needed.wait()
+        retry = Retry(give_up_s=math.inf, every_error=True)
         while True:
-            try:
+            async with retry:
                 await self._client.rpc("pool.ping")
-                async with asyncio.TaskGroup() as tasks:
-                    await self._read(tasks)
-            except* OSError:  # The pool module is being reloaded.
-                pass
-            if self._summaries is not None:
-                self._summaries = None
-                self._ask_all_anew()
-            await asyncio.sleep(_REOPEN_S)
+                await self._keep_session()
+
+    async def _keep_session(self) -> NoReturn:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                await self._read(tasks)
+        except* OSError:  # The pool module is being reloaded.
+            pass
+        if self._summaries is not None:
+            self._summaries = None
+            self._ask_all_anew()
+        raise OSError(errno.ENOSYS, _NO_POOL_MODULE)
 
     def _ask_all_anew(self) -> None:
         """Claims end with their session. So do the leases of the jobs that do not run."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from fluxres.broker.context import Context
 from fluxres.broker.module import Request, rpc
-from fluxres.messages.exec import Settle
+from fluxres.broker.settling import until_settled
 from fluxres.messages.jobs import ReleaseLease
 from fluxres.messages.pool import job_of
 from fluxres.model.idset import IdSet
@@ -19,8 +19,6 @@ from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.leases import Leases
 from fluxres.store.events import Record
-
-_RETRY_S = 0.5
 
 
 class LingeringLeases:
@@ -41,16 +39,8 @@ class LingeringLeases:
             key, f"{note}: if they are dead, run 'fluxres pool release {job_of(key)}'"
         )
         for rank in [0] if self._context.config.site.simulate else ranks:
-            while not await self._has_settled(rank):
-                await asyncio.sleep(_RETRY_S)
+            await until_settled(self._context.client, rank)
         self._end(key, None)
-
-    async def _has_settled(self, rank: int) -> bool:
-        try:
-            await self._context.client.call(Settle(), rank=rank)
-        except OSError:
-            return False
-        return True
 
     def _end(self, key: str, userid: int | None) -> None:
         self._jobs.log.post(ev.LeaseEnd(key, userid))

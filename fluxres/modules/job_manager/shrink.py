@@ -4,13 +4,12 @@ A `leave` event drops them from the run. Once they have none of the job's proces
 the site's epilog runs there, and a `release` event frees them.
 """
 
-import asyncio
-import contextlib
 import json
+from functools import partial
 
 from fluxres.broker.context import Context
 from fluxres.broker.module import Request, rpc
-from fluxres.messages.exec import Settle
+from fluxres.broker.settling import until_settled
 from fluxres.messages.nesting import GiveBack
 from fluxres.model.errors import InputError
 from fluxres.model.idset import IdSet
@@ -26,7 +25,6 @@ from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.scripts.cleanup import Cleanups
 from fluxres.modules.job_manager.start import Runs
 
-_RETRY_S = 0.2
 _WARNING = 2  # The severity of Flux's exception for a node that a job outlives.
 
 
@@ -96,8 +94,12 @@ class Shrinker:
 
     async def _release(self, job: Job, attempt: Attempt, ranks: IdSet) -> None:
         for rank in () if self._context.config.site.simulate else ranks:
-            while job.running is attempt and not await self._is_clear(job, rank):
-                await asyncio.sleep(_RETRY_S)
+            await until_settled(
+                self._context.client,
+                rank,
+                may_ask=partial(self._runs.has_sent_orders, job),
+                is_moot=partial(self._need_not_settle, job, attempt, rank),
+            )
         if job.running is attempt:
             await self._cleanups.clean_early(job, ranks)
         if job.running is not attempt:  # Its end frees them.
@@ -105,12 +107,7 @@ class Shrinker:
         rest = self._allocator.free_part(job.id, ranks, attempt.allocation)
         self._jobs.post(job, ev.Release(str(ranks), final=False), rest)
 
-    async def _is_clear(self, job: Job, rank: int) -> bool:
+    def _need_not_settle(self, job: Job, attempt: Attempt, rank: int) -> bool:
         """A node that is offline kills what is left before it takes jobs again."""
-        if rank in self._inventory.down_for("offline") | self._inventory.down_for("removed"):
-            return True
-        with contextlib.suppress(OSError):
-            if self._runs.has_sent_orders(job):
-                await self._context.client.call(Settle(), rank=rank)
-                return True
-        return False
+        away = self._inventory.down_for("offline") | self._inventory.down_for("removed")
+        return job.running is not attempt or rank in away

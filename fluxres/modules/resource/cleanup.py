@@ -1,14 +1,11 @@
 """Keeps a rank that comes back pending until the tasks of jobs that ended meanwhile are dead."""
 
 import asyncio
-import errno
 from collections.abc import Callable
 
 from fluxres.broker.module import Context
-from fluxres.messages.exec import Settle
+from fluxres.broker.settling import until_settled
 from fluxres.model.idset import EMPTY, IdSet
-
-_RETRY_S = 0.2
 
 
 class Cleanup:
@@ -25,14 +22,7 @@ class Cleanup:
             self._asking[rank] = self._context.spawn(self._ask(rank))
 
     async def _ask(self, rank: int) -> None:
-        while True:
-            try:
-                await self._context.client.call(Settle(), rank=rank)
-                break
-            except OSError as error:
-                if error.errno == errno.ENOSYS:  # It has no exec module, and so no tasks.
-                    break
-            await asyncio.sleep(_RETRY_S)
+        await until_settled(self._context.client, rank, needs_exec=False)
         del self._asking[rank]
         self.unclean -= IdSet([rank])
         self._on_change()
