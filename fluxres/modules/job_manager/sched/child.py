@@ -108,8 +108,8 @@ class _Child:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        while (
-            process.returncode is None
-        ):  # `wait` also waits for the pipe, which a daemon may hold.
+        # `wait` also waits for the pipe, which a daemon may hold.
+        while process.returncode is None:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), _CHECK_S)
+                async with asyncio.timeout(_CHECK_S):
+                    await process.wait()
