@@ -28,6 +28,7 @@ from fluxres.modules.job_manager import lifecycle
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reason import Reason
 from fluxres.wire.typed import Struct
 
 _NO_POOL_MODULE = "the pool module is not loaded: run 'fluxres module load pool' on rank 0"
@@ -112,16 +113,19 @@ class Leases:
             self._to_take.append(claim.key)
             self._has_unsent.set()
 
-    def explain(self, job: Job) -> str:
-        """Empty unless the job waits for its pools."""
+    def explain(self, job: Job) -> Reason | None:
         if job.id not in self._claims or not self.holds_back(job):
-            return ""
+            return None
         if (pools := self._summaries) is None:
-            return f"waits for its pools: {_NO_POOL_MODULE}"
-        states = (
-            f"pool {name}={n} ({pools[name]})" for name, n in job.submission.pools if name in pools
-        )
-        return f"waits for {' and '.join(states) or 'its pools'}"
+            return Reason("waits for its pools", f": {_NO_POOL_MODULE}")
+        known = [
+            (f"pool {name}={n}", pools[name]) for name, n in job.submission.pools if name in pools
+        ]
+        if not known:
+            return Reason("waits for its pools")
+        (first, summary), *others = known
+        more = "".join(f" and {wish} ({state})" for wish, state in others)
+        return Reason(f"waits for {first}", f" ({summary}){more}")
 
     # Which jobs have claims.
 

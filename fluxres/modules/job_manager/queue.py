@@ -13,6 +13,7 @@ from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reason import Reason
 from fluxres.store.events import Record
 
 MAX_REASON_CHARS = 1024
@@ -44,12 +45,14 @@ class Queues:
         lineage = self._config.site.policy.lineage(name)
         return next((one for one in lineage if one in self._jobs.settings.stopped), None)
 
-    def explain(self, job: Job) -> str:
-        """Empty unless the job's queue is stopped."""
+    def explain(self, job: Job) -> Reason | None:
+        """None unless the job's queue is stopped."""
         if (name := self._stopper(job.submission.queue)) is None:
-            return ""
+            return None
         why = _because(brief(self._jobs.settings.stopped[name], 200))
-        return f"waits for {f'queue {name}' if name else 'the queue'}, which is stopped{why}"
+        return Reason(
+            f"waits for {f'queue {name}' if name else 'the queue'}, which is stopped", why
+        )
 
     def _on_stored(self, records: Sequence[Record]) -> None:
         if any(isinstance(record.event, ev.QueueStart) for record in records):

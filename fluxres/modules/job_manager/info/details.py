@@ -29,7 +29,7 @@ class JobDetails:
         last = attempts[-1] if attempts else None
         outcome = last.outcome if last and not is_waiting else None
         return Details(
-            row=guests.row_for(request, job, self._reasons().row_of(job)),
+            row=guests.row_for(request, job, self._reasons()),
             mode=job.submission.mode,
             takes_input=job.submission.keep and job.state is not State.INACTIVE,
             jobspec=jobspec,

@@ -56,8 +56,8 @@ class JobList:
     async def _describe(
         self, job: Job, names: list[str], reasons: Reasons, request: Request
     ) -> Json:
-        row, is_public = reasons.row_of(job), not is_own(request, job)
-        attrs = attrs_of(job, guests.row_for(request, job, row), is_public=is_public)
+        is_public = not is_own(request, job)
+        attrs = attrs_of(job, guests.row_for(request, job, reasons), is_public=is_public)
         if names and names[-1] in FROM_JOBSPEC and not is_public:
             with contextlib.suppress(OSError):  # The job has been purged since it was found.
                 spec = await self._blobs.jobspec(job.submission)

@@ -31,8 +31,10 @@ class Listing:
         self._jobs, self._bookings, self._access, self._reasons = jobs, bookings, access, reasons
 
     def _row_maker(self, request: Request) -> Callable[[Job], msg.Row]:
-        row_of = self._reasons().row_of
-        return row_of if request.is_owner else lambda job: guests.row_for(request, job, row_of(job))
+        reasons = self._reasons()
+        if request.is_owner:
+            return reasons.row_of
+        return lambda job: guests.row_for(request, job, reasons)
 
     @stream(msg.List, guests=True)
     async def list_(self, query: msg.List, request: Request) -> AsyncGenerator[msg.Rows, None]:

@@ -21,6 +21,7 @@ from fluxres.modules.job_manager.info.rows import row_of
 from fluxres.modules.job_manager.inventory import Inventory
 from fluxres.modules.job_manager.job import Job, State
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reason import Reason
 from fluxres.modules.job_manager.sched.alloc import Allocator, Annotation
 from fluxres.modules.job_manager.start import Runs
 
@@ -34,37 +35,36 @@ class Reasons:
         inventory: Inventory,
         allocator: Allocator,
         runs: Runs,
-        holds: Sequence[Callable[[Job], str]],
-        no_scheduler: str,
+        holds: Sequence[Callable[[Job], Reason | None]],
+        no_scheduler: Reason | None,
         now: float,
     ) -> None:
-        """`no_scheduler` is what jobs wait for if no scheduler is ready, and else empty.
+        """`no_scheduler` is what jobs wait for if no scheduler is ready.
 
         Each of `holds` says why its part keeps a job from the scheduler, if it does.
         """
         self._jobs, self._inventory, self._allocator, self._runs = jobs, inventory, allocator, runs
         self._holds, self._no_scheduler, self._now = holds, no_scheduler, now
-        self._known: dict[tuple[Demand, float, int], str] = {}
+        self._known: dict[tuple[Demand, float, int], Reason | None] = {}
 
-    def row_of(self, job: Job) -> Row:
+    def row_of(self, job: Job, *, with_details: bool = True) -> Row:
         if job.is_in_prolog:
             return row_of(job, "waits for its prolog")
         if job.state is State.CLEANUP and str(job.id) in self._jobs.settings.cleanups:
             return row_of(job, "waits for its epilog")
         if job.state > State.SCHED:
-            is_stuck = (failure := self._jobs.log.failure) and self._runs.is_waiting_for_store(job)
-            return row_of(
-                job,
-                f"waits for the store before it starts: {failure}"
-                if is_stuck
-                else self._absent_brokers(job),
-            )
+            if (failure := self._jobs.log.failure) and self._runs.is_waiting_for_store(job):
+                detail = f": {failure}" if with_details else ""
+                return row_of(job, f"waits for the store before it starts{detail}")
+            return row_of(job, self._absent_brokers(job))
         annotation = self._allocator.annotations.get(job.id, Annotation())
-        reason = self._held_back(job) or self._unscheduled(job, annotation)
-        if job.lease:
-            reason += f"; it holds {brief(format_items(job.lease.to_json()))}"
-        if job.attempts:
-            reason += f"; attempt {len(job.attempts)} ended: {job.attempts[-1].reason}"
+        reason, detail = self._held_back(job) or self._unscheduled(job, annotation)
+        if with_details:
+            reason += detail
+            if job.lease:
+                reason += f"; it holds {brief(format_items(job.lease.to_json()))}"
+            if job.attempts:
+                reason += f"; attempt {len(job.attempts)} ended: {job.attempts[-1].reason}"
         if len(job.dependencies) == 1 and job.urgency != HOLD:
             return row_of(job, reason, depend.begin_time(job))
         return row_of(job, reason, annotation.t_estimate or self._estimates.get(job.id))
@@ -85,25 +85,27 @@ class Reasons:
             return ""
         return f"waits for the broker of {brief(grant.nodes.hosts_of(absent).unique())} to return"
 
-    def _held_back(self, job: Job) -> str:
+    def _held_back(self, job: Job) -> Reason | None:
         """Why the scheduler is not asked about the job."""
         if job.urgency == HOLD:
             why = f", because {job.hold_note}" if job.hold_note else ""
-            return f"is held{why}: run 'fluxres job release {job.id}'"
+            return Reason("is held", f"{why}: run 'fluxres job release {job.id}'")
         if job.dependencies:
-            return depend.explain(job)
-        return next(filter(None, (explain(job) for explain in self._holds)), "")
+            return Reason(depend.explain(job))
+        return next(filter(None, (explain(job) for explain in self._holds)), None)
 
-    def _unscheduled(self, job: Job, annotation: Annotation) -> str:
-        scheduler = self._allocator.link.name
-        return (
-            self._no_scheduler
-            or self._allocator.fault_with(job)
-            or self._lacking(job.submission.demand, job.submission.duration_s, job.userid)
-            or annotation.reason
-            or (job is self._first and f"waits for an answer of the scheduler {scheduler}")
-            or "waits for its turn behind earlier jobs"
-        )
+    def _unscheduled(self, job: Job, annotation: Annotation) -> Reason:
+        if self._no_scheduler:
+            return self._no_scheduler
+        if fault := self._allocator.fault_with(job):
+            return Reason("", fault)
+        if lack := self._lacking(job.submission.demand, job.submission.duration_s, job.userid):
+            return lack
+        if annotation.reason:
+            return Reason("", annotation.reason)
+        if job is self._first:
+            return Reason(f"waits for an answer of the scheduler {self._allocator.link.name}")
+        return Reason("waits for its turn behind earlier jobs")
 
     @cached_property
     def _first(self) -> Job | None:
@@ -125,31 +127,32 @@ class Reasons:
     def _free(self) -> ResourceSet:
         return unallocated(self._up, self._allocated)
 
-    def _lacking(self, demand: Demand, duration_s: float, userid: int) -> str:
-        """Empty if the demand could be met right now."""
+    def _lacking(self, demand: Demand, duration_s: float, userid: int) -> Reason | None:
+        """None if the demand could be met right now."""
         if (key := (demand, duration_s, userid)) not in self._known:
             self._known[key] = self._work_out(*key)
         return self._known[key]
 
-    def _work_out(self, demand: Demand, duration_s: float, userid: int) -> str:
+    def _work_out(self, demand: Demand, duration_s: float, userid: int) -> Reason | None:
         now = self._inventory.now
         if lack := self._inventory.lacking(demand):
             if self._inventory.is_final:
-                return f"waits for nodes that are excluded: {lack}"
-            return f"waits for {name_ranks(now.missing)} to be discovered: {lack}"
+                return Reason(f"waits for nodes that are excluded: {lack}")
+            return Reason(f"waits for {name_ranks(now.missing)} to be discovered", f": {lack}")
         if lack := shortfall(demand, self._up, "up"):
-            return f"waits for nodes that are down: {lack}"
+            return Reason(f"waits for nodes that are down: {lack}")
         room = self._idle if demand.exclusive else self._free
         if not (room.ranks or demand.exclusive):
-            return "waits for resources: no core is free"
+            return Reason("waits for resources: no core is free")
         if room.ranks and not demand.constraint.ranks_in(room):
-            return "waits for resources: the nodes that it may use are busy"
+            return Reason("waits for resources: the nodes that it may use are busy")
         if lack := shortfall(demand, room, "idle" if demand.exclusive else "free"):
-            return f"waits for resources: {lack}"
+            return Reason(f"waits for resources: {lack}")
         ahead = overrun(now.maintenance, self._now, duration_s, userid)
         if ahead and shortfall(demand, room.select(room.ranks - ranks_in(ahead))):
-            return self._too_long(next(w for w in ahead if not w.ranks.isdisjoint(room.ranks)))
-        return ""
+            window = next(w for w in ahead if not w.ranks.isdisjoint(room.ranks))
+            return Reason(self._too_long(window))
+        return None
 
     def _too_long(self, window: Window) -> str:
         if window.users and window.start <= self._now:

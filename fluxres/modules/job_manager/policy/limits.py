@@ -22,6 +22,7 @@ from fluxres.modules.job_manager import lifecycle
 from fluxres.modules.job_manager.events import Submission
 from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reason import Reason
 from fluxres.modules.job_manager.table import Owner
 
 # Under fair share, the scheduler sees this many jobs of a line. Only they need new priorities.
@@ -54,7 +55,7 @@ class _Line:
     need: _Amounts  # Of one job. A grant of whole nodes corrects it.
     front: OrderedDict[int, Job] = field(default_factory=OrderedDict)  # These are let through.
     rest: OrderedDict[int, Job] = field(default_factory=OrderedDict)
-    reason: str = ""  # Why the rest waits.
+    reason: Reason | None = None  # Why the rest waits.
 
     @property
     def first(self) -> Job:
@@ -163,10 +164,10 @@ class UsageLimits:
         line = self._line_of.get(job.id)
         return line is not None and job.id in line.front and self._may_start(job)
 
-    def explain(self, job: Job) -> str:
-        """Empty unless the job waits for a limit."""
+    def explain(self, job: Job) -> Reason | None:
+        """None unless the job waits for a limit."""
         line = self._line_of.get(job.id)
-        return line.reason if line and job.id in line.rest else ""
+        return line.reason if line and job.id in line.rest else None
 
     def book(self, job: Job, ncores: int, ngpus: int) -> bool:
         """Count a grant, unless it is over a limit. Then the job must wait again."""
@@ -245,19 +246,18 @@ class UsageLimits:
                     taken[place] += 0 if place in kept else count
                     kept.add(place)
 
-    def _room_for(self, line: _Line, taken: Counter[tuple[str, str]]) -> tuple[float, str]:
+    def _room_for(
+        self, line: _Line, taken: Counter[tuple[str, str]]
+    ) -> tuple[float, Reason | None]:
         """How many more jobs of the line could start, and why no more."""
-        room, reason = math.inf, ""
+        room, reason = math.inf, None
         for scope in line.scopes:
             for key, count, most in zip(_KEYS, line.need, scope.most, strict=True):
                 if count and most >= 0 and (fit := (most - taken[scope.name, key]) // count) < room:
                     used = self._used[scope.name, key]
-                    figures = f"{used} in use, and it needs {count}"
-                    room, reason = (
-                        fit,
-                        f"waits for {key} of {scope.name}, which is {most}: {figures}",
-                    )
-        return max(room, 0), reason if room <= 0 else ""
+                    gist = f"waits for {key} of {scope.name}, which is {most}"
+                    room, reason = fit, Reason(gist, f": {used} in use, and it needs {count}")
+        return max(room, 0), reason if room <= 0 else None
 
     def _move_front(self, line: _Line, length: float) -> None:
         while len(line.front) > length:

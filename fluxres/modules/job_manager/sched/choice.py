@@ -9,6 +9,7 @@ from fluxres.messages.jobs import SchedState, SchedStatus, SchedUse
 from fluxres.model.errors import InputError, quote
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reason import Reason
 from fluxres.modules.job_manager.sched.link import SchedLink
 from fluxres.modules.job_manager.sched.process import NONE, SchedulerProcess
 
@@ -46,14 +47,16 @@ class SchedulerChoice:
         self._process.start_default()
 
     @property
-    def absence(self) -> str:
+    def absence(self) -> Reason | None:
         """What queued jobs wait for, while no scheduler is ready."""
         process = self._process
         if self._link.is_ready:
-            return ""
+            return None
         if process.choice in (NONE, ""):
-            return "waits for a scheduler: start one with 'fluxres sched use NAME'"
-        return process.failure or f"waits for the scheduler {process.choice} to start"
+            return Reason("waits for a scheduler", ": start one with 'fluxres sched use NAME'")
+        if process.failure:
+            return Reason("", process.failure)
+        return Reason(f"waits for the scheduler {process.choice} to start")
 
     @rpc(SchedUse)
     async def use(self, request: SchedUse) -> None:

@@ -17,6 +17,7 @@ from fluxres.model.idset import IdSet
 from fluxres.modules.job_manager import events as ev
 from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs
+from fluxres.modules.job_manager.reason import Reason
 from fluxres.modules.job_manager.sched.alloc import Allocator
 from fluxres.modules.job_manager.scripts.runner import ScriptRunner, lost_as_failure, wait_status_of
 from fluxres.modules.job_manager.table import Cleanup
@@ -48,9 +49,11 @@ class Cleanups:
         if cleanups and (cleanup := cleanups.get(str(job.id))) and job.id not in self._under_way:
             self._begin(cleanup, is_resumed=False)
 
-    def explain(self, job: Job) -> str:
+    def explain(self, job: Job) -> Reason | None:
         is_held = str(job.id) in self._jobs.settings.cleanups
-        return "waits for the epilog or housekeeping of its last attempt" if is_held else ""
+        return (
+            Reason("waits for the epilog or housekeeping of its last attempt") if is_held else None
+        )
 
     def _begin(self, cleanup: Cleanup, *, is_resumed: bool) -> None:
         self._under_way.add(cleanup.job.id)
