@@ -5,6 +5,7 @@ import os
 import fluxres
 from fluxres.broker.overlay.overlay import Overlay
 from fluxres.broker.settings import Settings
+from fluxres.config.jobs import job_settings
 from fluxres.model.jobid import format_f58
 
 # The release of flux-core whose protocol we speak. `flux proxy` compares `version` with its own.
@@ -31,6 +32,8 @@ def attributes_of(settings: Settings, overlay: Overlay, started_at: float) -> di
         "version": f"{FLUX_VERSION}-fluxres-{fluxres.__version__}",
         "fluxres.version": fluxres.__version__,
     }
+    if overlay.endpoints.is_system_instance:
+        attributes["exec.reattach-timeout"] = job_settings(settings.site.config).reattach_timeout_s
     if parent := settings.parent:
         attributes["parent-uri"] = parent.uri
         attributes |= {"jobid": format_f58(parent.job)} if parent.job else {}

@@ -15,6 +15,7 @@ T = TypeVar("T")
 GIVE_UP_S = 60.0
 
 _PASSING = (errno.ENOSYS, errno.EHOSTUNREACH)  # A module is reloading, or a link was lost.
+_CONNECTED_S = 5.0  # An attempt that broke only after so long had got through, and was waiting.
 
 
 class Retry:
@@ -38,6 +39,7 @@ class Retry:
         self.give_up_s, self.restart_s = give_up_s, restart_s
         self._pause_s, self._deadline, self._every_error = pause_s, deadline, every_error
         self._failing_since: float | None = None
+        self._began_at = 0.0
 
     def reset(self) -> None:
         """An attempt has got through, so the next break has the whole of `give_up_s` again."""
@@ -52,12 +54,13 @@ class Retry:
             limit_s = self.restart_s
         else:
             return False
-        if self._failing_since is None:
+        is_break = error.errno in (*_PASSING, errno.ECONNRESET)
+        if self._failing_since is None or (is_break and now - self._began_at > _CONNECTED_S):
             self._failing_since = now
         return now < min(self._failing_since + limit_s, self._deadline)
 
     def __enter__(self) -> None:
-        pass
+        self._began_at = time.monotonic()
 
     def __exit__(self, _: object, error: object, __: object) -> bool:
         if is_allowed := self._allows(error, time.monotonic()):
@@ -65,14 +68,20 @@ class Retry:
         return is_allowed
 
     async def __aenter__(self) -> None:
-        pass
+        self._began_at = _loop_time()
 
     async def __aexit__(self, _: object, error: object, __: object) -> bool:
-        import asyncio  # Not at the top: it would double the start-up time of blocking commands.
+        import asyncio
 
-        if is_allowed := self._allows(error, asyncio.get_running_loop().time()):
+        if is_allowed := self._allows(error, _loop_time()):
             await asyncio.sleep(self._pause_s)
         return is_allowed
+
+
+def _loop_time() -> float:
+    import asyncio  # Not at the top: it would double the start-up time of blocking commands.
+
+    return asyncio.get_running_loop().time()
 
 
 def reopening(
@@ -116,3 +125,11 @@ def is_restartable(client: Client, timeout_s: float | None = None) -> bool:
     except FileNotFoundError:  # Flux's brokers lack the attribute.
         return False
     return bool(int(reply["value"]))
+
+
+def restart_patience_s(reattach_timeout: str) -> float:
+    """Those who wait for jobs give a broker as long to come back as the jobs do.
+
+    They give it longer if that is short, since only the broker can tell them how the jobs ended.
+    """
+    return max(GIVE_UP_S, float(reattach_timeout))

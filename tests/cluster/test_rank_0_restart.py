@@ -3,10 +3,12 @@
 import contextlib
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from fluxres.client import Client, resuming
+from fluxres.client.jobs.connection import JobClient
 from tests.cluster.system import await_up, departures, on
 from tests.instance import PATIENCE_S, wait_for
 from tests.modules.job_manager.work import await_all, ended, row, submit
@@ -81,6 +83,20 @@ def test_commands_on_its_own_node_go_on_waiting_for_their_jobs(system, gate, dea
     site.start(0)
     gate.open()
     assert (run.ended().returncode, run.stdout, waiter.ended().returncode) == (3, "after\n", 3)
+
+
+def test_a_client_waits_for_its_broker_as_long_as_the_jobs_do(system, gate, monkeypatch):
+    monkeypatch.setattr("fluxres.client.reconnect.GIVE_UP_S", 0.0)
+    site = system(2, 'exec.reattach-timeout = "1h"').boot()
+    job = submit(site.client(), gate.script, **on(1))
+    gate.await_tasks()
+    with JobClient(site.uri_of(0)) as client, ThreadPoolExecutor() as threads:
+        assert client.restart_s == client.give_up_s == 3600
+        site.brokers[0].kill()
+        waiting = threads.submit(lambda: next(client.ended([job])))
+        site.start(0)
+        gate.open()
+        assert waiting.result(PATIENCE_S)["state"] == "completed"
 
 
 def test_a_batch_job_outlives_it_with_the_nodes_that_it_has_kept(system, gate):

@@ -1,10 +1,11 @@
 """A client for waiting on jobs, through lost links, reloads and restarts of rank 0."""
 
+import contextlib
 import errno
 from collections.abc import Callable, Iterable, Iterator
 
 from fluxres.client.blocking import Client
-from fluxres.client.reconnect import GIVE_UP_S, Retry, is_restartable
+from fluxres.client.reconnect import GIVE_UP_S, Retry, restart_patience_s
 from fluxres.wire.message import Json
 
 _SLOW_S, _SLOWEST_S = 2.0, 60.0
@@ -16,8 +17,11 @@ class JobClient(Client):
     def __init__(self, uri: str | None = None, restart_s: float | None = None) -> None:
         super().__init__(uri)
         if restart_s is None:
-            restart_s = GIVE_UP_S if is_restartable(self) else 0.0
-        self.restart_s = restart_s
+            restart_s = 0.0
+            with contextlib.suppress(FileNotFoundError):  # Only a system instance has this.
+                restart_s = restart_patience_s(self.attribute("exec.reattach-timeout"))
+        self.restart_s = restart_s  # For its own broker.
+        self.give_up_s = max(GIVE_UP_S, restart_s)  # For a module, or for another rank.
 
     def another(self) -> "JobClient":
         """A second connection, for another thread."""
@@ -27,7 +31,7 @@ class JobClient(Client):
         self, topic: str, request: Json, timeout_s: float | None = None
     ) -> Iterator[Json]:
         """The caller updates `request` as it goes, so a new stream takes up where one broke."""
-        retry = Retry(restart_s=self.restart_s)
+        retry = Retry(give_up_s=self.give_up_s, restart_s=self.restart_s)
         while True:
             with retry:
                 self.reconnect_if_lost()
@@ -39,7 +43,7 @@ class JobClient(Client):
 
     def insist(self, topic: str, request: Json | None = None, *, rank: int | None = None) -> Json:
         """`rpc`, for a request that does no harm if it arrives twice."""
-        retry = Retry(restart_s=self.restart_s)
+        retry = Retry(give_up_s=self.give_up_s, restart_s=self.restart_s)
         while True:
             with retry:
                 self.reconnect_if_lost()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fluxres.client.blocking import Stream
 from fluxres.client.jobs.connection import JobClient
-from fluxres.client.reconnect import GIVE_UP_S, Retry
+from fluxres.client.reconnect import Retry
 from fluxres.model.idset import IdSet
 from fluxres.model.templates import is_per_task
 from fluxres.wire import jobio
@@ -118,7 +118,7 @@ class _Output:
             if self._sources and (row := self._row_if_over()):
                 if not ended_by_itself(row):  # The node may be gone. The job's reason says why.
                     return
-                retry.give_up_s = GIVE_UP_S
+                retry.give_up_s = self._client.give_up_s
 
     def _read(self) -> Iterator[Chunk]:
         with contextlib.ExitStack() as stack:

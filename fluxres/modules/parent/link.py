@@ -5,7 +5,7 @@ import math
 from collections.abc import AsyncGenerator
 
 from fluxres.client.aio import AsyncClient
-from fluxres.client.reconnect import GIVE_UP_S, Retry
+from fluxres.client.reconnect import GIVE_UP_S, Retry, restart_patience_s
 from fluxres.wire.message import Json
 
 
@@ -17,8 +17,11 @@ class ParentLink:
 
     @classmethod
     async def open(cls, uri: str) -> "ParentLink":
-        reply = await cls(uri, GIVE_UP_S).rpc("attr.get", {"name": "broker.restartable"})
-        return cls(uri, GIVE_UP_S if int(reply["value"]) else 0.0)
+        try:
+            reply = await cls(uri, GIVE_UP_S).rpc("attr.get", {"name": "exec.reattach-timeout"})
+        except FileNotFoundError:  # Only a system instance has it.
+            return cls(uri, 0.0)
+        return cls(uri, restart_patience_s(reply["value"]))
 
     async def rpc(self, topic: str, request: Json | None = None) -> Json:
         """For a request that does no harm if it arrives twice."""
