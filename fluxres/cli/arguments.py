@@ -81,10 +81,10 @@ class Parser(argparse.ArgumentParser):
     def add_no_header(self) -> None:
         self.add_flag("-n", "--no-header", help="leave out the header")
 
-    def add_color(self) -> None:
+    def add_color(self, names: str = "-L --color") -> None:
         default = "never" if os.environ.get("NO_COLOR") else "auto"
         when, help = one_of(["auto", "always", "never"]), "auto (the default), always or never"
-        self.add("-L --color WHEN", help, nargs="?", const="always", default=default, type=when)
+        self.add(f"{names} WHEN", help, nargs="?", const="always", default=default, type=when)
 
     def add_rank(self) -> None:
         self.add("-r --rank TARGET", "ask this rank's or host's broker, not your own")

@@ -13,7 +13,7 @@ from fluxres.wire.message import Json
 if TYPE_CHECKING:
     from fluxres.model.resources import ResourceSet
 
-_COLORS = {"bold": 1, "red": 31, "green": 32, "yellow": 33, "blue": 34}
+_COLORS = {"bold": 1, "red": 31, "green": 32, "yellow": 33, "blue": 34, "gray": 37}
 
 
 class Column(NamedTuple):

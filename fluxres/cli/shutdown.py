@@ -11,6 +11,8 @@ EXAMPLE = "fluxres shutdown"
 
 def configure(parser: Parser) -> None:
     parser.add_flag("-f", "--force", help="shut a system instance down even if jobs run")
+    parser.add_flag("-y", "--yes", help="taken as in Flux; nothing is asked")
+    parser.add_flag("--quiet", help="taken as in Flux; no log is shown")
 
 
 def run(args: Args) -> None:

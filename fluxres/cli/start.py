@@ -57,7 +57,7 @@ that host's broker. Otherwise it takes only the names from that table.
 
 def configure(parser: Parser) -> None:
     parser.add(
-        "-s --size N",
+        "-s --size --test-size N",
         "the number of brokers (default: 1, or one for each task of mpiexec or srun)",
         type=whole_number(1, MAX_SIZE),
     )

@@ -9,9 +9,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fluxres.cli.formatfield import FormatField, is_blank
+from fluxres.cli.output import paint
 from fluxres.model.errors import InputError, quote
 
 Row = Mapping[str, object]
+LINE_COLOR = " color"  # No field has such a name.
 
 _SORT = re.compile(r"sort:([^{\s]+) ?")
 _PREFIX = re.compile(r"\?\+:|\?:|\+:")
@@ -79,15 +81,17 @@ class Template:
         )
 
     def print(self, rows: Sequence[Row], *, header: bool) -> None:
-        pieces = self._fitted(rows, header=header)
+        """A row with the key `LINE_COLOR` is painted whole."""
+        pieces, rows = self._fitted(rows, header=header), self._sorted(rows)
         lines = [
             "".join(text + (field.show(row[field.name]) if field else "") for text, field in pieces)
-            for row in self._sorted(rows)
+            for row in rows
         ]
         if header:
             print("".join(t + (c.heading(self._headings[c.name]) if c else "") for t, c in pieces))
-        for line in filter(str.strip, lines):
-            print(line)
+        for line, row in zip(lines, rows, strict=True):
+            if line.strip():
+                print(paint(line, str(row.get(LINE_COLOR, "")), True))
 
     def _fitted(self, rows: Sequence[Row], *, header: bool) -> list[_Piece]:
         """The pieces, with the prefixes `?:` and `+:` applied to these rows."""

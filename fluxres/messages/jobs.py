@@ -142,6 +142,7 @@ class Watch(Rpc[Overview]):
 
     topic = "job-manager.watch"
     ranks: str | None = None  # Count and list only the running jobs that touch these.
+    queue: str | None = None  # Count and list only its jobs. `busy` is of all queues.
     rows: Annotated[int, Meta(ge=0, le=1000)] = 20
     batch: Annotated[float, Meta(ge=0, le=3600)] = 0.0  # The least time between two responses.
 
@@ -301,6 +302,24 @@ class RaiseAll(Rpc[Tally]):
     severity: Severity
     note: str = ""
     dry_run: bool = False
+
+
+class Purge(Rpc[Counted]):
+    """Drops the jobs that ended longest ago, beyond either limit. A negative limit is none."""
+
+    topic = "job-manager.purge"
+    age_limit: float = -1.0
+    num_limit: int = -1
+    batch: Annotated[int, Meta(ge=1)] = 50  # The most to drop.
+    force: bool = False  # Without it, all such jobs are counted, and none is dropped.
+
+
+class PurgeId(Rpc[Counted]):
+    """Drops one job that has ended."""
+
+    topic = "job-manager.purge-id"
+    id: int
+    force: bool | int = False
 
 
 class Memo(Rpc[None]):

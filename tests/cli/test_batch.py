@@ -110,6 +110,15 @@ def test_an_allocation_may_stay_in_the_background(cli):  # noqa: F811
     cli("job", "wait", job_id)
 
 
+def test_alloc_gives_its_command_limits_files_and_a_warning(cli):  # noqa: F811
+    flags = ["-u", "--rlimit=core=1024", "--add-file=a=text\n", "--broker-opts=-Stbon.fanout=3"]
+    script = f"""trap 'touch go' USR2; ulimit -Sc; cat $FLUX_JOB_TMPDIR/a; {AWAIT_GO}"""
+    result = cli("alloc", *flags, "-t1m", "--signal=USR2@55s", "bash", "-c", script)
+    assert result.stdout == "1\ntext\n"
+    assert "add --bg" in error_line(cli("alloc", "-o", "verbose", "true", check=False))
+    assert "no broker attribute" in error_line(cli("alloc", "--broker-opts=-Sx=1", check=False))
+
+
 def test_the_command_of_alloc_sees_only_its_own_job_and_devices(cli):  # noqa: F811
     line = "fluxres alloc {} sh -c 'echo $CUDA_VISIBLE_DEVICES $SLURM_JOB_ID $FLUXRES_JOB_ID'"
     outer = "CUDA_VISIBLE_DEVICES=7 SLURM_JOB_ID=5 FLUXRES_JOB_ID=6"

@@ -252,3 +252,37 @@ def test_undrain_all_lifts_every_drain(cli):
     cli("resource", "undrain", "all", "fan", "replaced")
     assert not cli.client.rpc("resource.status")["drain"]
     assert "no node is drained" in cli("resource", "undrain", "ALL").stderr
+
+
+def test_killall_and_raiseall_only_count_until_forced(cli):
+    running, held = cli.submit("sleep", "60"), cli.submit("--urgency", "hold", "true")
+    cli("job", "wait-event", running, "start")
+    assert "matched 2 jobs" in cli("job", "raiseall", "-s0", "slip").stderr
+    cli("job", "raiseall", "-f", "-s0", "-S", "pending", "slip", "bad", "mesh")
+    assert "matched 1 job," in cli("job", "killall", "-u", "all").stderr
+    cli("job", "killall", "-f", "-s", "KILL")
+    assert cli("job", "status", running, check=False).returncode == 137
+    assert "bad mesh" in cli.row(held)["reason"]
+
+
+def test_jobs_are_painted_by_their_result(cli):
+    job_id = cli.submit("--wait", "true")
+    assert cli("jobs", "--color=always", "-no", "{id}", job_id).stdout.startswith("\033[32m")
+    assert cli("jobs", "--color=always", "-nw", "3", job_id).stdout == "\033[32m  +\033[0m\n"
+    assert "\033" not in cli("jobs", job_id).stdout
+
+
+@pytest.mark.parametrize("program", ["fluxres", pytest.param("flux", marks=needs_flux)])
+def test_purge_forgets_ended_jobs(cli, program):
+    def purge(words, **options):
+        return cli.sh(f"{program} job purge {words}", **options)
+
+    purge("-f --num-limit=0")
+    first, *others = map(int, cli("submit", "--wait", "--cc=1-4", "true").stdout.split())
+    held = cli.submit("--urgency", "hold", "true")
+    assert "only an ended job" in purge(f"-f {held}", check=False).stderr
+    assert purge("--age-limit=0s").stdout == "use --force to purge 4 of 4 inactive jobs\n"
+    assert purge("-f").stdout == "purged 0 inactive jobs, 4 remaining\n"
+    assert purge(f"-f {first}").stdout == "purged 1 inactive jobs, 3 remaining\n"
+    assert purge("-f --num-limit=1 --batch=1").stdout == "purged 2 inactive jobs, 1 remaining\n"
+    assert cli.listed("-a") in ([one, held] for one in others)

@@ -192,3 +192,11 @@ def test_it_tells_of_the_death_of_rank_0_and_carries_on_after_it(tmp_path):
             order(system.client(), "drain", "n1", "after the restart")
             for terminal in (here, there):
                 terminal.shows("D n1", "n1    drained", "after the restart", without="out of date")
+
+
+def test_a_queue_may_be_shown_alone(instance):
+    running = instance("--conf", "queues.a={}", "--conf", "queues.b={}")
+    for queue in "abb":
+        running.cli("submit", "-q", queue, "--urgency", "hold", "true")
+    assert "0 running, 2 queued" in running.cli("top", "-q", "b").stdout
+    assert "use one of a, b" in error_line(running.cli("top", "-q", "c", check=False))

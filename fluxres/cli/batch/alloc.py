@@ -13,6 +13,7 @@ from fluxres.cli import start
 from fluxres.cli.arguments import Args, Parser, add_conf
 from fluxres.cli.batch import child, slots, spread
 from fluxres.cli.batch.conf import settings_of
+from fluxres.cli.batch.local import LocalShell, broker_settings
 from fluxres.cli.job import flags
 from fluxres.cli.job.console import Console, Output, reason_teller, report
 from fluxres.cli.output import tell
@@ -39,20 +40,22 @@ def configure(parser: Parser) -> None:
     flags.add_slots(parser)
     flags.add_scheduling(parser)
     flags.add_environment(parser)
+    flags.add_shell(parser)
     parser.add_flag("--bg", help="print the job's id once the child is up, and leave it running")
     parser.add_argument("-v", "--verbose", action="count", help="say what the job's id is")
     start.add_sched(parser)
     add_conf(parser)
+    parser.add("--broker-opts OPTS", "as in Flux: -SNAME=VALUE, with commas", action="append")
     parser.add_rest("command", "COMMAND", help="what to run in the child instance")
 
 
 def run(args: Args) -> int:
-    args.conf = settings_of(args.conf)
+    args.conf, args.broker_opts = [*settings_of(args.conf), *broker_settings(args)], None
     load_config(None, args.conf)  # A typing error should not cost a wait in the queue.
     if args.bg:
         return _in_background(args)
     options = slots.options_of(args)
-    environment = environment_of(options).variables
+    environment, shell = environment_of(options).variables, LocalShell(options)
     jobspec = flags.jobspec_of(["alloc"], options._replace(env={}, rlimit="-*", cwd="/"))
     os.chdir(args.cwd or ".")
     if args.dry_run:
@@ -67,7 +70,8 @@ def run(args: Args) -> int:
             first = next(item for item in news if "R" in item or "finish" in item)
             if "finish" in first:
                 return report(first["finish"])
-            status = _run_child(client, args, id_, first, environment)
+            with shell.applied(decode_r(first["R"]).expiration) as variables:
+                status = _run_child(client, args, id_, first, environment | variables)
         finally:
             _give_back(client, id_, status)
         try:

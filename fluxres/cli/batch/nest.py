@@ -50,10 +50,21 @@ def configure(parser: Parser) -> None:
     parser.add("--R FILE", "the allocation, which the job's shell names")
     parser.add_flag("--wait-for-jobs", help="go on after COMMAND, until every job has ended")
     start.add_sched(parser)
+    add_broker_flags(parser)
+    parser.add_rest("command", "COMMAND", help="what to run in the instance")
+
+
+def add_broker_flags(parser: Parser) -> None:
     add_conf(parser)
     parser.add("-c --config-path FILE", "a config in TOML or JSON", action="append", default=[])
     parser.add("-S --setattr NAME=VALUE", "a broker's attribute", action="append", default=[])
-    parser.add_rest("command", "COMMAND", help="what to run in the instance")
+
+
+def settings_from(args: Args) -> list[str]:
+    attributes = dict(text.partition("=")[::2] for text in args.setattr)
+    attributes.pop(_NO_COMMAND, None)
+    files = [setting for path in args.config_path for setting in settings_in(path)]
+    return [*files, *args.conf, *map(_setting_for, attributes.items())]
 
 
 def run(args: Args) -> int:
@@ -61,10 +72,8 @@ def run(args: Args) -> int:
         raise UsageError("only a batch job's shell runs this: use 'fluxres batch'")
     with open(args.R, "rb") as file:
         grant = decode_r(json.load(file))
-    attributes = dict(text.partition("=")[::2] for text in args.setattr)
-    is_idle = attributes.pop(_NO_COMMAND, None) is not None
-    files = [setting for path in args.config_path for setting in settings_in(path)]
-    config = load_config(None, [*files, *args.conf, *map(_setting_for, attributes.items())])
+    is_idle = any(text.partition("=")[0] == _NO_COMMAND for text in args.setattr)
+    config = load_config(None, settings_from(args))
     job_id = int(os.environ["FLUXRES_JOB_ID"])
     with _parent_client() as parent:
         settings = _settings(parent, config, grant, job_id)

@@ -11,6 +11,7 @@ from fluxres.wire.message import Json
 
 ACTIVE = ("queued", "running")
 ENDED = ("completed", "failed", "canceled", "timeout")
+COLORS = {"completed": "green", "failed": "red", "timeout": "red", "canceled": "gray"}
 
 # A word for a state: the states of rows that it stands for, and for one of RFC 21, that state.
 _STATES: dict[str, tuple[Sequence[str], str]] = {

@@ -83,18 +83,24 @@ def add_environment(parser: Parser) -> None:
         add(usage, help, action="append", dest="env", type=prefix.__add__)
 
 
+def add_shell(parser: Parser) -> None:
+    add = parser.add
+    add("--rlimit RULE", "NAME=VALUE; or a pattern to pass on, or -PATTERN", action="append")
+    parser.add_flag("-u", "--unbuffered", help="pass output on before its line is whole")
+    add("--add-file [NAME=]FILE", "copy a small file to the job's {{tmpdir}}", action="append")
+    add("--signal [SIG][@TIME]", "signal the tasks so long before the limit (default: USR1@60s)")
+    add("-o --setopt OPTION[=VALUE]", "set an option of the job's shell", action="append")
+
+
 def add_tasks(parser: Parser) -> None:
     """What the job's tasks start with, and how they end."""
     add = parser.add
     add_environment(parser)
-    add("--rlimit RULE", "NAME=VALUE; or a pattern to pass on, or -PATTERN", action="append")
+    add_shell(parser)
     add("--input FILE", "the tasks' stdin")
     add("--output FILE", "for stdout and stderr; tags such as {id} and %%j are replaced")
     add("--error FILE", "for stderr")
     parser.add_flag("-l", "--label-io", help="put the task's number before each line of output")
-    parser.add_flag("-u", "--unbuffered", help="pass output on before its line is whole")
-    add("--add-file [NAME=]FILE", "copy a small file to the job's {{tmpdir}}", action="append")
-    add("--signal [SIG][@TIME]", "signal the tasks so long before the limit (default: USR1@60s)")
     add("--grace TIME", "from SIGTERM to SIGKILL, when the job is ended")
     parser.add_optional_value(
         "--requeue N",
@@ -103,7 +109,6 @@ def add_tasks(parser: Parser) -> None:
     )
     add("--retry N", "run again after the job's own failure, up to N times")
     parser.add_flag("--exit-on-error", help="end all tasks when one fails")
-    add("-o --setopt OPTION[=VALUE]", "set an option of the job's shell", action="append")
 
 
 def add_command(parser: Parser) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from fluxres.cli.formatconfig import Format, FormatConfig
 from fluxres.cli.job import fields
 from fluxres.cli.job.children import connect_to
-from fluxres.cli.template import Template
+from fluxres.cli.job.filters import COLORS
+from fluxres.cli.template import LINE_COLOR, Template
 from fluxres.client import Client
 from fluxres.model.errors import InputError
 from fluxres.model.rformat import decode_r
@@ -52,12 +53,18 @@ def template_for(
     return Template(text, annotations | fields.HEADINGS)
 
 
-def print_jobs(client: Client, template: Template, rows: list[Json], *, header: bool) -> None:
+def print_jobs(
+    client: Client, template: Template, rows: list[Json], *, header: bool, color: bool = False
+) -> None:
     wants_instances = any(name.startswith("instance.") for name in template.fields)
+    colors = {row["id"]: COLORS.get(row["state"], "") for row in rows if color}
     lines = []
     for job in sorted(attributes_of(client, rows), key=_place):
         instance = _instance_fields(job) if wants_instances else {}
         lines.append({name: fields.value_of(job, name, instance) for name in template.fields})
+        if color:
+            is_instance = fields.annotation(job, "user.uri")
+            lines[-1][LINE_COLOR] = colors[job["id"]] or ("blue" if is_instance else "")
     template.print(lines, header=header)
 
 

@@ -2,15 +2,16 @@
 
 import contextlib
 import json
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from fluxres.cli.arguments import Args, Parser, UsageError, one_of, whole_number
+from fluxres.cli.arguments import Args, Parser, UsageError, whole_number
 from fluxres.cli.job import filters
 from fluxres.cli.job.ids import add_ids, ids_of
-from fluxres.cli.output import print_json, warn
+from fluxres.cli.output import in_color, paint, print_json, warn
 from fluxres.client import Client
 from fluxres.model.duration import format_duration
 from fluxres.model.errors import InputError, brief, describe
@@ -26,6 +27,7 @@ fluxres jobs -a -o '{id} {status} {runtime!F} {nodelist}'
 fluxres jobs --recursive"""
 
 _MAX_LEVELS = 100
+_PAINTED = re.compile(r"(\033\[[0-9]+m)(.*)(\033\[0m)")
 _TITLES = ["JOBID", "NAME", "STATE", "NTASKS", "NNODES", "TIME", "INFO"]
 _LEAST_WIDTHS = [6, 10, 9, 6, 6, 8]
 
@@ -49,7 +51,7 @@ def configure(parser: Parser) -> None:
         const=0,
         type=whole_number(0),
     )
-    add("--color WHEN", "auto or never: the listing has no colors", type=one_of(["auto", "never"]))
+    parser.add_color("--color")  # -L is taken.
     add(
         "--threads N",
         "taken as in Flux; children are asked one after another",
@@ -59,7 +61,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> int:
-    ids, template = ids_of(args), None
+    ids, template, args.color = ids_of(args), None, in_color(args.color)
     if args.json and (args.format or args.sort or args.stats or args.stats_only):
         raise UsageError("--json has its own keys and order: leave out -o, --sort and --stats")
     if args.format or args.sort:
@@ -92,7 +94,8 @@ def _cut_to(width: int | None) -> Iterator[None]:
         yield
     width = width or shutil.get_terminal_size().columns
     for line in printed.getvalue().splitlines():
-        print(line if len(line) <= width else f"{line[: width - 1]}+")
+        color, text, plain = m.groups() if (m := _PAINTED.fullmatch(line)) else ("", line, "")
+        print(color, text if len(text) <= width else f"{text[: width - 1]}+", plain, sep="")
 
 
 def _print_instance(
@@ -106,9 +109,15 @@ def _print_instance(
     if template:
         from fluxres.cli.job.formats import print_jobs
 
-        print_jobs(client, template, [row for rows in pages for row in rows], header=header)
+        print_jobs(
+            client,
+            template,
+            [row for rows in pages for row in rows],
+            header=header,
+            color=args.color,
+        )
     else:
-        print_rows(pages, header=header)
+        print_rows(pages, header=header, color=args.color)
     for job_id, child in _children(client, args, ids, len(path)):
         _print_instance(child, args, [], template, (*path, job_id))
 
@@ -170,21 +179,25 @@ def _print_json(pages: Iterator[list[Json]]) -> None:
     print("[]" if before == "[" else "]")
 
 
-def print_rows(pages: Iterable[list[Json]], *, header: bool) -> None:
+def print_rows(pages: Iterable[list[Json]], *, header: bool, color: bool) -> None:
     """Each page is printed as it comes. A column widens if a later page needs that."""
     widths, lines = _LEAST_WIDTHS, [_TITLES] if header else []
+    colors = [""] * len(lines)
     for rows in pages:
         now = time.time()
+        colors += [filters.COLORS.get(row["state"], "") if color else "" for row in rows]
         lines += [_cells(row, now) for row in rows]
         widths = [max(w, *(len(line[at]) for line in lines)) for at, w in enumerate(widths)]
-        _print_lines(lines, widths)
-        lines = []
-    _print_lines(lines, widths)
+        _print_lines(lines, widths, colors)
+        lines, colors = [], []
+    _print_lines(lines, widths, colors)
 
 
-def _print_lines(lines: list[list[str]], widths: list[int]) -> None:
-    layout = "{{:>{}}} {{:{}}} {{:{}}} {{:>{}}} {{:>{}}} {{:>{}}} {{}}\n".format(*widths)
-    print("".join(layout.format(*line) for line in lines), end="", flush=True)
+def _print_lines(lines: list[list[str]], widths: list[int], colors: list[str]) -> None:
+    layout = "{{:>{}}} {{:{}}} {{:{}}} {{:>{}}} {{:>{}}} {{:>{}}} {{}}".format(*widths)
+    pairs = zip(lines, colors, strict=True)
+    text = "".join(f"{paint(layout.format(*line), color, True)}\n" for line, color in pairs)
+    print(text, end="", flush=True)
 
 
 def _cells(row: Json, now: float) -> list[str]:

@@ -3,18 +3,21 @@
 from fluxres.cli.arguments import Args, Parser, one_of, whole_number
 from fluxres.cli.eventformat import compact_json
 from fluxres.cli.job.eventlog import events_of
-from fluxres.cli.job.ids import add_id
 from fluxres.client.jobs.connection import JobClient
 from fluxres.model.errors import InputError, inert
 from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import IdSet
-from fluxres.model.taskmap import Block, process_mapping, tasks_on
+from fluxres.model.jobid import parse_job_id
+from fluxres.model.taskmap import Block, count_nodes, parse_task_map, process_mapping, tasks_by_node
 
-EXAMPLE = "fluxres job taskmap --to hosts 12\nfluxres job taskmap --hostname 5 12"
+EXAMPLE = """\
+fluxres job taskmap --to hosts 12
+fluxres job taskmap --hostname 5 12
+fluxres job taskmap --to raw '[[0,2,4,1]]'"""
 
 
 def configure(parser: Parser) -> None:
-    add_id(parser)
+    parser.add("what ID|MAP", "a job, or a map in JSON or in the form raw or pmi")
     number, forms = whole_number(0), ["raw", "pmi", "hosts", "multiline"]
     parser.add("--taskids N", "the tasks on the job's node N, from 0", type=number)
     parser.add("--ntasks N", "how many those are", type=number)
@@ -24,16 +27,27 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> None:
-    with JobClient() as client:
-        events = events_of(client, args.id, "exec", follow=True)
-        if not (start := next((e for e in events if e["name"] == "shell.start"), None)):
-            raise InputError(f"job {args.id} has ended, and started no task")
-        nodelist = client.rpc("job-manager.lookup", {"id": args.id})["R"]["execution"]["nodelist"]
-    blocks = [Block(*block) for block in start["context"]["taskmap"]["map"]]
-    hosts = Hostlist.parse(",".join(nodelist))
-    by_node = [IdSet(tasks_on(blocks, node)) for node in range(len(hosts))]
+    try:
+        job_id = parse_job_id(args.what)
+    except InputError:
+        blocks, hosts = parse_task_map(args.what), Hostlist.parse("")
+        if args.hostname is not None or args.to == "hosts":
+            raise InputError("a map names no hosts: give a job's id") from None
+    else:
+        blocks, hosts = _of_job(job_id)
+    by_node = list(map(IdSet, tasks_by_node(blocks, max(len(hosts), count_nodes(blocks)))))
     for line in _answer(args, blocks, hosts, by_node):
         print(inert(line))
+
+
+def _of_job(job_id: int) -> tuple[list[Block], Hostlist]:
+    with JobClient() as client:
+        events = events_of(client, job_id, "exec", follow=True)
+        if not (start := next((e for e in events if e["name"] == "shell.start"), None)):
+            raise InputError(f"job {job_id} has ended, and started no task")
+        nodelist = client.rpc("job-manager.lookup", {"id": job_id})["R"]["execution"]["nodelist"]
+    blocks = [Block(*block) for block in start["context"]["taskmap"]["map"]]
+    return blocks, Hostlist.parse(",".join(nodelist))
 
 
 def _answer(args: Args, blocks: list[Block], hosts: Hostlist, by_node: list[IdSet]) -> list[str]:

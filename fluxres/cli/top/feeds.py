@@ -17,7 +17,7 @@ from fluxres.model.nodes import Nodes
 from fluxres.wire.message import Json
 
 _BATCH_S = 0.25
-_WATCH_JOBS = {"rows": MAX_ROWS, "batch": _BATCH_S}
+_WATCH_JOBS: Json = {"rows": MAX_ROWS, "batch": _BATCH_S}
 _SILENT_S = 6.0  # Three heartbeats.
 _DRAIN_EVENTS = ("drain", "undrain", "health-cap", "reconfigure")
 _LOOK_BACK = 3 * MAX_ROWS  # Events, of which many are not shown.
@@ -26,7 +26,8 @@ _LOOK_BACK = 3 * MAX_ROWS  # Events, of which many are not shown.
 class Feeds:
     """One connection's worth. `ready` is set once each part has been heard of."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, changed: Callable[[], None], queue: str | None = None) -> None:
+        self.queue = queue  # The only one whose jobs are shown.
         self.board, self.ready, self._changed = Board(), asyncio.Event(), changed
         self._awaited = {"resources", "graph", "events", "jobs", "queues", "pools", "drains"}
         self._graph_is_stale, self._drains_are_stale = asyncio.Event(), asyncio.Event()
@@ -37,6 +38,7 @@ class Feeds:
 
     async def follow(self) -> None:
         """Until a stream or the connection breaks, which raises OSError."""
+        of_jobs = _WATCH_JOBS | ({"queue": self.queue} if self.queue else {})
         async with AsyncClient() as self._client:
             await until_one_ends(
                 self._resources(),
@@ -44,7 +46,7 @@ class Feeds:
                 self._pulses(),
                 self._refresh(self._graph_is_stale, self._graph),
                 self._refresh(self._drains_are_stale, self._drains),
-                self._optional("jobs", "job-manager.watch", _WATCH_JOBS, self._take_jobs),
+                self._optional("jobs", "job-manager.watch", of_jobs, self._take_jobs),
                 self._optional("queues", "job-manager.watch-queues", {}, self._take_queues),
                 self._optional("pools", "pool.watch", {}, self._take_pools),
             )
@@ -131,7 +133,7 @@ class Feeds:
         self.board.jobs = response
 
     def _take_queues(self, response: Json) -> None:
-        self.board.queues = response["queues"]
+        self.board.queues = [one for one in response["queues"] if self.queue in (None, one["name"])]
 
     def _take_pools(self, response: Json) -> None:
         self.board.pools = response["pools"]

@@ -33,7 +33,7 @@ _ERASE_LINE = "\033[2K"
 _CTRL_L = b"\f"
 
 
-async def show(*, once: bool, color: bool) -> None:
+async def show(*, once: bool, color: bool, queue: str | None = None) -> None:
     is_live = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not once
     # Bold and reverse are no colors, so a terminal gets them in any case.
     console = Console(
@@ -42,7 +42,7 @@ async def show(*, once: bool, color: bool) -> None:
         no_color=not color,
     )
     changed = asyncio.Event()
-    feeds = Feeds(changed.set)
+    feeds = Feeds(changed.set, queue)
     following = asyncio.create_task(feeds.follow())
     try:
         await _first_picture(feeds, following, _SETTLE_S if is_live else _PATIENCE_S)
@@ -117,7 +117,7 @@ class _Screen:
                         marked, since = self._board, time.strftime("%H:%M:%S")
                         marked.notice = f"out of date since {since}, retrying: {describe(error)}"
                     raise
-            self._feeds = Feeds(self._on_news)
+            self._feeds = Feeds(self._on_news, self._feeds.queue)
             following = self._feeds.follow()
 
     def _on_news(self) -> None:

@@ -138,7 +138,7 @@ class JobManager(Module):
         failures = NodeFailures(
             context, jobs, inventory, allocator.bookings, runs, shrinker.outlives
         )
-        dependencies, retention = Dependencies(jobs, clock), Retention(context, jobs)
+        dependencies, retention = Dependencies(jobs, clock), serve(Retention(context, jobs))
         checks = [
             queues.check_enabled,
             choice.check_scheduler,

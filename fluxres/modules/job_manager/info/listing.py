@@ -76,12 +76,12 @@ class Listing:
         ranks = None if watch.ranks is None else IdSet.parse(watch.ranks, strict=False)
         sent = None
         while True:
-            while (now := self._overview(ranks, watch.rows, request)) == sent:
+            while (now := self._overview(ranks, watch, request)) == sent:
                 await self._jobs.changed.wait()
                 await asyncio.sleep(max(watch.batch, waiting.MIN_BATCH_S))
             yield (sent := now)
 
-    def _overview(self, ranks: IdSet | None, rows: int, request: Request) -> msg.Overview:
+    def _overview(self, ranks: IdSet | None, watch: msg.Watch, request: Request) -> msg.Overview:
         jobs, grants, row_of = self._jobs, self._bookings.grants, self._row_maker(request)
         running, active, submitted = sorted(jobs.running), len(jobs.active), jobs.settings.submitted
         if self._access.is_confined(request):
@@ -90,12 +90,25 @@ class Listing:
         held = {id_: grants[id_].ranks for id_ in running}
         if ranks is not None:
             held = {id_: own & ranks for id_, own in held.items() if not own.isdisjoint(ranks)}
+        busy = IdSet.union_of(held.values())
+        if watch.queue is not None:
+            running = [id_ for id_ in running if jobs.running[id_].submission.queue == watch.queue]
+            held = {id_: held[id_] for id_ in running if id_ in held}
+            active = self._active_in(watch.queue, request)
         return msg.Overview(
             queued=max(0, active - len(running)),
             running=len(held),
             submitted=submitted,
-            busy=IdSet.union_of(held.values()),
-            jobs=[row_of(jobs.running[id_]) for id_ in islice(held, rows)],
+            busy=busy,
+            jobs=[row_of(jobs.running[id_]) for id_ in islice(held, watch.rows)],
+        )
+
+    def _active_in(self, queue: str, request: Request) -> int:
+        sees_all = not self._access.is_confined(request)
+        return sum(
+            count
+            for owner, count in self._jobs.log.state.owners.items()
+            if owner.queue == queue and (sees_all or owner.userid == request.userid)
         )
 
     @rpc(msg.Stats, guests=True)

@@ -24,6 +24,7 @@ from fluxres.modules.job_manager.job import Job
 from fluxres.modules.job_manager.jobs import Jobs
 from fluxres.modules.job_manager.reason import Reason
 from fluxres.modules.job_manager.table import Owner
+from fluxres.process.users import user_name
 
 # Under fair share, the scheduler sees this many jobs of a line. Only they need new priorities.
 FRONT_JOBS = 256
@@ -63,7 +64,7 @@ class _Line:
 
 
 def _scopes_of(policy: JobPolicy, owner: Owner) -> list[_Scope]:
-    user = f"user {owner.userid}"
+    user = f"user {user_name(owner.userid)}"
     scopes = [_Scope(user, policy.user(owner.userid).limits)]
     for name in policy.lineage(owner.queue):
         if queue := policy.queues.get(name):
