@@ -8,6 +8,7 @@ from fluxres.model import decode_r
 from fluxres.model.fairshare import usage_of
 from fluxres.modules.job_manager.events import Allocation, CountUsage
 from fluxres.modules.job_manager.job import Attempt
+from fluxres.process.users import user_name
 from tests.instance import environment, error_line, wait_for
 from tests.modules.job_manager.work import (
     await_all,
@@ -181,6 +182,7 @@ def test_jobs_of_any_shapes_keep_to_the_limits_together(client, gate):
     gate.await_tasks(4)
     client.rpc("module.reload", {"name": "jobs"})
     wait_for(lambda: "in queue debug, which is 2: 2 in use" in row(client, first + 7)["reason"])
+    assert f"of user {user_name(os.getuid())} in queue" in row(client, first + 7)["reason"]
     wait_for(lambda: row(client, last)["reason"].startswith("waits for max-cores of account small"))
     gate.open()
     jobs = [job for job in await_all(client) if job["id"] >= first]
