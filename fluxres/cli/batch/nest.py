@@ -5,6 +5,7 @@ jobs of stock 'flux batch' and 'flux alloc'.
 """
 
 import json
+import math
 import os
 import re
 import sys
@@ -21,7 +22,7 @@ from fluxres.cli.arguments import Args, Parser, UsageError, add_conf
 from fluxres.cli.batch import child
 from fluxres.cli.batch.conf import settings_in
 from fluxres.client.jobs.connection import JobClient
-from fluxres.client.reconnect import GIVE_UP_S, Retry
+from fluxres.client.reconnect import Retry
 from fluxres.config.keys import Keys
 from fluxres.config.site import site_of
 from fluxres.config.table import Config, load_config
@@ -89,7 +90,7 @@ def run(args: Args) -> int:
 
 def _parent_client() -> JobClient:
     """The node's broker may be restarting. If it is gone for good, the shell ends this task."""
-    retry = Retry(restart_s=GIVE_UP_S)
+    retry = Retry(restart_s=math.inf)
     while True:
         with retry:
             return JobClient()
