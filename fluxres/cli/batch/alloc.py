@@ -62,7 +62,7 @@ def run(args: Args) -> int:
         flags.print_jobspec(jobspec)
         return 0
     with JobClient() as client:
-        id_, status = submit_jobspec(client, jobspec, options, mode="held").start, 1
+        id_, status = submit_jobspec(client.broker, jobspec, options, mode="held").start, 1
         if args.verbose:
             tell(f"job {id_} was submitted")
         try:
@@ -88,10 +88,10 @@ def _run_child(
     grant, simulate = decode_r(granted["R"]), granted["simulated"]
     environment |= granted.get("environment", {}) | child.enclosing_variables(id_)
     environment |= _gpu_variables(
-        client, EMPTY if granted["spread"] else _gpus_of(grant), environment
+        client.broker, EMPTY if granted["spread"] else _gpus_of(grant), environment
     )
-    level = int(client.attribute("instance-level")) + 1
-    parent = Parent(client.attribute("local-uri"), id_, grant.ranks)
+    level = int(client.broker.attribute("instance-level")) + 1
+    parent = Parent(client.broker.attribute("local-uri"), id_, grant.ranks)
     if granted["spread"]:
         settings = spread.launch_brokers(client, args.conf, grant, parent, level)
     else:
@@ -132,7 +132,7 @@ def _in_background(args: Args) -> int:
         flags.print_jobspec(jobspec)
         return 0
     with JobClient() as client:
-        id_ = submit_jobspec(client, jobspec, flags.options_of(args), keep=True).start
+        id_ = submit_jobspec(client.broker, jobspec, flags.options_of(args), keep=True).start
         try:
             if any(event["name"] == "memo" for event in events_of(client, id_, follow=True)):
                 print(id_)

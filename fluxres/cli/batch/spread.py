@@ -48,7 +48,7 @@ def launch_brokers(
     }
     system = {"cwd": "/", "environment": request["environment"]}
     jobspec = {"tasks": [{"command": request["command"]}], "attributes": {"system": system}}
-    signing_if_asked(client, "job-manager.launch", request, jobspec)
+    signing_if_asked(client.broker, "job-manager.launch", request, jobspec)
     parent = parent._replace(first=1)
     return Settings(
         site, len(hosts), CUSTOM, len(hosts), endpoints=endpoints, parent=parent, level=level

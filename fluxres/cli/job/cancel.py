@@ -29,7 +29,7 @@ def run(args: Args) -> None:
     ids, everything, args.all = ids_of(args), args.all and not is_chosen, False
     with JobClient() as client:
         if is_chosen or args.dry_run:
-            rows = (row for rows in filters.pages(client, args, ids) for row in rows)
+            rows = (row for rows in filters.pages(client.broker, args, ids) for row in rows)
             ids = [row["id"] for row in rows if row["state"] in filters.ACTIVE]
         if args.dry_run:
             count = len(ids)

@@ -58,7 +58,9 @@ def events_of(client: JobClient, job_id: int, log: str = "", *, follow: bool) ->
 def _other_events(client: JobClient, job_id: int, path: str, follow: bool) -> Iterator[Json]:
     if follow:
         watch = {"id": job_id, "path": path, "flags": 0}
-        texts = (response["event"] for response in client.stream("job-info.eventlog-watch", watch))
+        texts = (
+            response["event"] for response in client.broker.stream("job-info.eventlog-watch", watch)
+        )
         yield from (json.loads(line) for text in texts for line in text.splitlines())
     else:
         text = client.rpc("job-info.lookup", {"id": job_id, "keys": [path], "flags": 0})[path]

@@ -46,7 +46,7 @@ def run(args: Args) -> int:
             if (template := template_for(args.format, None, PGREP_FORMATS)) is None:
                 return 0
             header = bool(rows) and not args.no_header and args.format != "default"
-            print_jobs(client, template, rows, header=header)
+            print_jobs(client.broker, template, rows, header=header)
     return int(not rows)
 
 
@@ -63,7 +63,7 @@ def matching(client: JobClient, args: Args, **query: object) -> list[Json]:
             raise UsageError(f"{quote(word)} is not a regular expression: {error}") from None
     found = [
         row
-        for rows in filters.pages(client, args, [], **query)
+        for rows in filters.pages(client.broker, args, [], **query)
         for row in rows
         if first <= row["id"] <= last and all(p.search(row["name"]) for p in patterns)
     ]

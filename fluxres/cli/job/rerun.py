@@ -49,7 +49,7 @@ def run(args: Args) -> int:
                     entry["value"] = str(new_ids.get(antecedent, antecedent))
             cc = ",".join(str(row["cc"]) for row in rows if row["cc"] is not None)
             items = [row["item"] for row in rows if row["item"] is not None] or None
-            new = submit_jobspec(client, jobspec, Options(), cc=cc, items=items)
+            new = submit_jobspec(client.broker, jobspec, Options(), cc=cc, items=items)
             new_ids.update(zip((row["id"] for row in rows), new, strict=True))
             print("\n".join(map(str, new)), flush=True)
         if not old:

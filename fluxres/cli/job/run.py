@@ -57,7 +57,7 @@ def run(args: Args) -> int:
         return 0
     stdin = (has_input() or has_terminal) and options.input is None
     with JobClient() as client:
-        job_id = submit_jobspec(client, jobspec, options, mode="attached", stdin=stdin).start
+        job_id = submit_jobspec(client.broker, jobspec, options, mode="attached", stdin=stdin).start
         if args.verbose:
             tell(f"job {job_id} was submitted")
         console = Console(client, job_id)

@@ -126,7 +126,7 @@ def _send(client: JobClient, request: Request, jobspec: Json, earlier: list[int]
         jobspec["attributes"]["system"].setdefault("dependencies", []).append(entry)
     keep = {"keep": True} if args.watch else {}
     try:
-        return submit_jobspec(client, jobspec, options, cc=str(cc), items=items, **keep)
+        return submit_jobspec(client.broker, jobspec, options, cc=str(cc), items=items, **keep)
     except OSError as error:
         is_batch = "wrap" in vars(args)  # Its queue may come from the script.
         if args.queue and not is_batch and facts_of(error).get("unknown_queue"):

@@ -27,7 +27,7 @@ def run(args: Args) -> None:
         if (job_id := parse_job_id(own) if own and args.id is None else args.id) is None:
             from fluxres.client import resource_set
 
-            expiration = resource_set(client).expiration
+            expiration = resource_set(client.broker).expiration
         elif (row := next(client.rows(ids=[job_id])))["state"] == "queued":
             raise InputError(f"job {job_id} has not started, so its time has not begun to run")
         else:

@@ -34,7 +34,7 @@ def run(args: Args) -> int:
     args.user = None if ids else os.getuid()
     with JobClient() as client:
         waiter = Waiter(client, args)
-        waiter.add(row["id"] for rows in filters.pages(client, args, ids) for row in rows)
+        waiter.add(row["id"] for rows in filters.pages(client.broker, args, ids) for row in rows)
         if not waiter.ids:
             tell("no job matches")
         return waiter.wait(with_output=True, label=args.label_io)

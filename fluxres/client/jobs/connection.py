@@ -11,17 +11,24 @@ from fluxres.wire.message import Json
 _SLOW_S, _SLOWEST_S = 2.0, 60.0
 
 
-class JobClient(Client):
+class JobClient:
     """Jobs outlive rank 0 of a system instance, and so must those who wait for them."""
 
     def __init__(self, uri: str | None = None, restart_s: float | None = None) -> None:
-        super().__init__(uri)
+        self.broker = Client(uri)  # Requests that are made on it are not tried again.
+        self.uri, self.rpc = self.broker.uri, self.broker.rpc
         if restart_s is None:
             restart_s = 0.0
             with contextlib.suppress(FileNotFoundError):  # Only a system instance has this.
-                restart_s = restart_patience_s(self.attribute("exec.reattach-timeout"))
+                restart_s = restart_patience_s(self.broker.attribute("exec.reattach-timeout"))
         self.restart_s = restart_s  # For its own broker.
         self.give_up_s = max(GIVE_UP_S, restart_s)  # For a module, or for another rank.
+
+    def __enter__(self) -> "JobClient":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.broker.close()
 
     def another(self) -> "JobClient":
         """A second connection, for another thread."""
@@ -34,8 +41,8 @@ class JobClient(Client):
         retry = Retry(give_up_s=self.give_up_s, restart_s=self.restart_s)
         while True:
             with retry:
-                self.reconnect_if_lost()
-                with self.stream(topic, request) as stream:
+                self.broker.reconnect_if_lost()
+                with self.broker.stream(topic, request) as stream:
                     while (response := stream.next(timeout_s)) is not None:
                         retry.reset()
                         yield response
@@ -46,12 +53,12 @@ class JobClient(Client):
         retry = Retry(give_up_s=self.give_up_s, restart_s=self.restart_s)
         while True:
             with retry:
-                self.reconnect_if_lost()
+                self.broker.reconnect_if_lost()
                 return self.rpc(topic, request, rank=rank)
 
     def rows(self, **query: object) -> Iterator[Json]:
         """The jobs that `job-manager.list` finds."""
-        with self.stream("job-manager.list", query) as pages:
+        with self.broker.stream("job-manager.list", query) as pages:
             for page in pages:
                 yield from page["jobs"]
 

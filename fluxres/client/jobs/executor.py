@@ -134,7 +134,7 @@ class Executor(concurrent.futures.Executor):
     def _run(self, future: JobFuture[T], jobspec: Json, options: Options, stdin: bytes) -> _Ended:
         with JobClient(self._uri, self._restart_s) as client:
             more = {"mode": "attached", "stdin": bool(stdin)}
-            future.job_id = job_id = submit_jobspec(client, jobspec, options, **more).start
+            future.job_id = job_id = submit_jobspec(client.broker, jobspec, options, **more).start
             future.add_done_callback(lambda _: future.cancelled() and self._cancel(job_id))
             feeder = Input(client, lambda at: stdin[at : at + jobio.MAX_INPUT_BYTES])
             streams = {jobio.STDOUT: bytearray(), jobio.STDERR: bytearray()}

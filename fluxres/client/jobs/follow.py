@@ -108,7 +108,7 @@ class _Output:
         while self._sources:
             try:
                 with retry:
-                    self._client.reconnect_if_lost()
+                    self._client.broker.reconnect_if_lost()
                     yield from self._read()
             except OSError as error:
                 text = f"some output of job {self._tasks['key'][0]} is lost: {error.strerror}"
@@ -138,7 +138,7 @@ class _Output:
         if path:
             until = key if self._follow else None
             topic, request = "exec.read", {"path": path, "offset": offset, "follow": until}
-        return self._client.stream_raw(topic, request, rank=self._tasks["rank"])
+        return self._client.broker.stream_raw(topic, request, rank=self._tasks["rank"])
 
     def _read_next(self, path: str, stream: Stream[bytes]) -> Iterator[Chunk]:
         try:
@@ -229,6 +229,6 @@ class Input:
         retry = Retry(give_up_s=math.inf, restart_s=self._restart_s)
         while self._attempts.empty():
             with retry:
-                client.reconnect_if_lost()
-                return client.rpc_raw("exec.input", payload, rank=rank)
+                client.broker.reconnect_if_lost()
+                return client.broker.rpc_raw("exec.input", payload, rank=rank)
         raise OSError(errno.EPIPE, "the attempt has ended")
