@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -33,17 +34,23 @@ def _ssh_tunnel(uri: str) -> Iterator[str]:
     if not (place and path) or ":" in path:
         raise InputError(f"bad URI {quote(uri)}: write ssh://HOST/PATH, with no colon in PATH")
     with tempfile.TemporaryDirectory(prefix="fluxres-proxy-") as folder:
-        socket = os.path.join(folder, "local")
-        forward = ["-nN", "-o", "ExitOnForwardFailure=yes", "-L", f"{socket}:{slash}{path}"]
+        here = os.path.join(folder, "local")
+        forward = ["-nN", "-o", "ExitOnForwardFailure=yes", "-L", f"{here}:{slash}{path}"]
         with _start_ssh([*forward, f"ssh://{place}"]) as ssh:
             try:
-                while not os.path.exists(socket):
+                while not _is_listening(here):
                     if ssh.poll() is not None:
                         raise OSError(errno.EHOSTUNREACH, f"ssh cannot reach {quote(place)}")
                     time.sleep(_POLL_S)
-                yield f"local://{socket}"
+                yield f"local://{here}"
             finally:
                 ssh.terminate()
+
+
+def _is_listening(path: str) -> bool:
+    """A socket's file appears a moment before it takes connections."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0
 
 
 def _start_ssh(arguments: list[str]) -> "subprocess.Popen[bytes]":

@@ -152,19 +152,22 @@ def test_a_client_that_leaves_a_proxy_ends_its_requests(tree, tmp_path):
 
 
 FORWARDER = """#!{python}
-import asyncio, sys
+import asyncio, socket, sys
 here, there = sys.argv[sys.argv.index("-L") + 1].split(":")
 
 async def copy(reader, writer):
     while data := await reader.read(4096):
         writer.write(data)
+    writer.close()
 
 async def accept(reader, writer):
     back, onward = await asyncio.open_unix_connection(there)
     await asyncio.gather(copy(reader, onward), copy(back, writer))
 
 async def main():
-    await (await asyncio.start_unix_server(accept, here)).serve_forever()
+    (listener := socket.socket(socket.AF_UNIX)).bind(here)
+    await asyncio.sleep(1)  # A slow machine: the file is there, but nobody listens yet.
+    await (await asyncio.start_unix_server(accept, sock=listener)).serve_forever()
 
 asyncio.run(main())
 """
