@@ -9,22 +9,18 @@ from pathlib import Path
 
 import pytest
 
-import fluxres
 from fluxres.imp.config import check_only_root_may_change
+from tests.imp.installed import pythonpath
 
 # Other users must be able to run the Python, which the one of a virtual environment need not be.
 PYTHON = f"/usr/bin/python{sys.version_info.major}.{sys.version_info.minor}"
-PYTHONPATH = os.pathsep.join(
-    [str(Path(fluxres.__file__).parent.parent), *(p for p in sys.path if "site-packages" in p)]
-)
 
 
 def _obstacle():
     if os.getuid() != 0:
         return "only root can run the root service"
     try:
-        for path in (PYTHON, fluxres.__file__):
-            check_only_root_may_change(path)
+        check_only_root_may_change(PYTHON)
     except OSError as error:
         return f"the root service would not start: {error}"
     return ""
@@ -48,7 +44,7 @@ class RootService:
     def start(self):
         self.process = subprocess.Popen(
             [PYTHON, "-m", "fluxres", "imp", "--config", self.folder],
-            env={"PYTHONPATH": PYTHONPATH},
+            env={"PYTHONPATH": pythonpath()},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             pass_fds=self._pass_fds,

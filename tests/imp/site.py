@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from fluxres.client import Client
-from tests.imp.service import PYTHON, PYTHONPATH, RootService
+from tests.imp.installed import pythonpath
+from tests.imp.service import PYTHON, RootService
 from tests.instance import PATIENCE_S, wait_for
 
 needs_munge = pytest.mark.skipif(not shutil.which("munged"), reason="munged is not on PATH")
@@ -77,7 +78,7 @@ class Site:
         assert self.uri
 
     def spawn(self, user, *args, stderr=subprocess.PIPE):
-        env = {"PYTHONPATH": PYTHONPATH, "PATH": "/usr/bin:/bin", "FLUXRES_URI": self.uri}
+        env = {"PYTHONPATH": pythonpath(), "PATH": "/usr/bin:/bin", "FLUXRES_URI": self.uri}
         return subprocess.Popen(
             [PYTHON, "-m", "fluxres", *map(str, args)],
             env={k: v for k, v in env.items() if v} | {"FLUXRES_MUNGE_SOCKET": self._munge_socket},
