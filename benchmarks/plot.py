@@ -8,7 +8,7 @@ from benchmarks.common import Row
 
 PATH = Path(__file__).parent.parent / "docs" / "performance.svg"
 
-_BROKERS = (1, 4, 16, 64, 256)
+_BROKERS = (1, 4, 16, 64)
 _NODES = (1024, 4096, 16_384, 163_840, 1_000_000)
 _PANELS: list[tuple[str, str, tuple[int, ...], Callable[[int], list[float]]]] = [
     ("start, resource info, stop (s)", "brokers", _BROKERS, startup.times_s),
