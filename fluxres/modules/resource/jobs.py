@@ -32,14 +32,16 @@ class Jobs:
             self._raise_unless_no_job_ran(error)
             return IdSet()
 
-    async def running_on(self, ranks: IdSet) -> list[jobs.Row]:
+    async def may_run_at(self, when: float, ranks: IdSet) -> list[jobs.Row]:
+        """The jobs that run on these ranks now, and whose time limit does not end them by then."""
         try:
             async with self._client.call_stream(jobs.List(states=["running"])) as pages:
                 rows = [row async for page in pages for row in page.jobs]
         except OSError as error:
             self._raise_unless_no_job_ran(error)
             return []
-        return [row for row in rows if not ranks.isdisjoint(IdSet.parse(row.ranks))]
+        late = (row for row in rows if not 0 < (row.expiration or 0) <= when)
+        return [row for row in late if not ranks.isdisjoint(IdSet.parse(row.ranks))]
 
     def _raise_unless_no_job_ran(self, error: OSError) -> None:
         """Tasks run on while the jobs module is unloaded. It makes its store before the first."""

@@ -43,8 +43,7 @@ class MaintenanceRequests:
         return await self._log.submit(decide)
 
     async def _refuse_to_end_jobs(self, ranks: IdSet, start: float) -> None:
-        jobs = await self._jobs.running_on(ranks)
-        if late := [job for job in jobs if not 0 < (job.expiration or 0) <= start]:
+        if late := await self._jobs.may_run_at(start, ranks):
             named = (f"{job.id} ({brief(job.name, 24)} on {job.nodelist})" for job in late)
             raise OSError(
                 errno.EBUSY,

@@ -43,11 +43,8 @@ class ReservationRequests:
         return await self._log.submit(decide)
 
     async def _refuse_if_busy(self, planned: messages.Window) -> None:
-        jobs = await self._jobs.running_on(planned.ranks)
-        others = (job for job in jobs if job.userid not in planned.users)
-        if late := [
-            str(job.id) for job in others if not 0 < (job.expiration or 0) <= planned.start
-        ]:
+        jobs = await self._jobs.may_run_at(planned.start, planned.ranks)
+        if late := [str(job.id) for job in jobs if job.userid not in planned.users]:
             raise OSError(
                 errno.EBUSY,
                 f"{count_of(len(late), 'job')} of other users may still run at its start: "
