@@ -17,6 +17,8 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _FIRST_POLL_S, _LAST_POLL_S = 0.001, 0.05
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
+_libc = ctypes.CDLL(None)  # Opened once, and not in each shell that is forked.
+
 
 def become_subreaper() -> None:
     """Descendants whose parent dies become this process's children, so no daemon gets away."""
@@ -29,7 +31,7 @@ def die_with_parent(number: int = signal.SIGKILL) -> None:
 
 
 def _prctl(option: int, value: int) -> None:
-    ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+    _libc.prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
 def fork(main: Callable[[], int]) -> int:
