@@ -27,7 +27,7 @@ from fluxres.model.idset import EMPTY, IdSet
 from fluxres.process import tree
 from fluxres.process.environment import given_environment
 from fluxres.process.errors import cannot_run
-from fluxres.shell.processes import end_shells
+from fluxres.shell.processes import SHELL_NAME, end_shells
 
 _SLOW_START_S = 1.0
 _PROGRESS_S = 0.2
@@ -167,7 +167,7 @@ class Supervisor:
         if self._command.is_in_job and self._is_job_ending():
             self._wait(lambda: not self._command_pid or self._command_pid in self._exits)
         if self._signal:
-            self._end_command(0, self._signal)
+            self._end_command(0, 0 if self._has_command_had_sigterm() else self._signal)
             return self._exits.get(self._command_pid, self._command_pid and 128 + self._signal)
         crash = self._exits.get(self._leader, 0)
         self._end_command(_LAST_WORDS_S, signal.SIGTERM)
@@ -196,6 +196,14 @@ class Supervisor:
         patience_s = _LAST_WORDS_S if self._signal == signal.SIGTERM else 0
         return signal.sigtimedwait([signal.SIGTERM], patience_s) is not None
 
+    def _has_command_had_sigterm(self) -> bool:
+        """A job's shell signals its task's whole process group, so also a command that is in it."""
+        if self._signal != signal.SIGTERM or not (ours := signal.sigtimedwait([self._signal], 0)):
+            return False
+        sender, command = map(tree.read_processes, ([ours.si_pid], [self._command_pid]))
+        is_from_shell = any(process.name == SHELL_NAME for process in sender)
+        return is_from_shell and any(process.group == os.getpgrp() for process in command)
+
     def _start_command(self) -> None:
         uri, program = self._settings.uri(0), self._command.words[0]
         environment = self._command.environment
@@ -214,7 +222,7 @@ class Supervisor:
             raise _Failure(cannot_run(program, error), status) from None
 
     def _end_command(self, patience_s: float, first_signal: int) -> None:
-        """An interactive shell ignores most signals, but not a hang-up."""
+        """An interactive shell ignores most signals, but not a hang-up. Signal 0 is none."""
         pid = self._command_pid
         steps = [(patience_s, first_signal), (_GRACE_S, signal.SIGHUP), (1.0, signal.SIGKILL)]
         for wait_s, number in steps:

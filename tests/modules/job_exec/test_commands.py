@@ -40,6 +40,16 @@ def test_a_nested_job_gets_one_sigterm_and_its_grace_period(flux, tmp_path, comm
     assert words_in(tmp_path / "out") == ["saved", "term"]
 
 
+@pytest.mark.parametrize("wrapper", [[], ["setsid"]], ids=["same group", "own group"])
+def test_the_command_of_an_instance_in_a_job_gets_one_sigterm(flux, tmp_path, wrapper):
+    script = f"cd {tmp_path}; exec >out; {CHECKPOINTER}"
+    process = flux.spawn("run", "fluxres", "start", *wrapper, "sh", "-c", script)
+    wait_for(lambda: numbers(tmp_path / "ready"))
+    flux.cli("job", "kill", 1)
+    process.wait(PATIENCE_S)
+    assert words_in(tmp_path / "out") == ["saved", "term"]
+
+
 def test_two_instances_in_one_folder_keep_each_others_output(tmp_path):
     for word in ("a", "b"):
         fluxres("start", "fluxres", "submit", "--wait", "echo", word, cwd=tmp_path)
