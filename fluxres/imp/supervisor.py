@@ -136,12 +136,13 @@ def _become_shell(
         os.setresgid(user.pw_gid, user.pw_gid, user.pw_gid)
         os.setresuid(user.pw_uid, user.pw_uid, user.pw_uid)
         # The shell inherits the channel, the request and /dev/null.
-        with open(request := os.memfd_create("request", 0), "wb", closefd=False) as file:
+        with open(request := tree.memory_file("request"), "wb", closefd=False) as file:
             file.write(signed)
         null = os.open(os.devnull, os.O_RDWR)
         for fd in range(3):
             os.dup2(null, fd)
         channel.set_inheritable(True)
+        os.set_inheritable(request, True)
         paths = [os.path.dirname(fluxres.__path__[0]), *filter(os.path.isabs, sys.path)]
         words = ["-ISXutf8", "-c", _BOOTSTRAP, str(channel.fileno()), str(request), folder, *paths]
         environment = {"HOME": user.pw_dir, "USER": user.pw_name, "PATH": "/usr/bin:/bin"}

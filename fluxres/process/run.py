@@ -18,6 +18,7 @@ from typing import NamedTuple, Self
 import fluxres
 from fluxres.model.errors import InputError, quote
 from fluxres.process.errors import cannot_run
+from fluxres.process.tree import memory_file
 
 _PIPE_BYTES = 2**20  # The most that a pipe can hold.
 _FIRST_POLL_S, _LAST_POLL_S = 0.001, 0.05
@@ -77,7 +78,7 @@ async def run_command(
     check_command(argv, environment)
     control, childs_end = socket.socketpair()
     with control, _Output(max_output_bytes) as stdout, _Output(max_output_bytes) as stderr:
-        with childs_end, open(os.memfd_create("stdin"), "rb") as stdin_file:
+        with childs_end, open(memory_file("stdin"), "rb") as stdin_file:
             os.pwrite(stdin_file.fileno(), stdin, 0)
             fd = childs_end.fileno()
             child = subprocess.Popen(

@@ -14,10 +14,11 @@ from collections.abc import Callable, Collection, Iterable
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_MFD_CLOEXEC = 1
 _FIRST_POLL_S, _LAST_POLL_S = 0.001, 0.05
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
-_libc = ctypes.CDLL(None)  # Opened once, and not in each shell that is forked.
+_libc = ctypes.CDLL(None, use_errno=True)  # Opened once, and not in each shell that is forked.
 
 
 def become_subreaper() -> None:
@@ -32,6 +33,14 @@ def die_with_parent(number: int = signal.SIGKILL) -> None:
 
 def _prctl(option: int, value: int) -> None:
     _libc.prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def memory_file(name: str) -> int:
+    """`os.memfd_create`, which a Python that was built for an old glibc lacks, as conda's is."""
+    fd: int = _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
+    if fd < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return fd
 
 
 def fork(main: Callable[[], int]) -> int:

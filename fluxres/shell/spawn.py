@@ -96,6 +96,8 @@ def _start(path: str, launch: Launch) -> int:
             setsid=True,
             setsigdef=_PYTHON_IGNORES,
         )
+    except NotImplementedError:  # This Python was built for an old glibc, as conda's is.
+        return _fork_and_exec(path, launch)
     finally:
         for kind in limits:
             resource.setrlimit(kind, own_limit(kind))
