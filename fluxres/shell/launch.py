@@ -128,9 +128,12 @@ class Launcher:
             theirs.append(reader)
             self._input.add(writer, task.number, is_terminal=False)
         for stream in (STDOUT, STDERR):
-            reader, writer = os.pipe()
-            theirs.append(writer)
-            self._output.add_pipe(reader, task, stream)
+            if self._plan.streams[stream - 1].path == os.devnull:  # There is nothing to pass on.
+                theirs.append(os.open(os.devnull, os.O_WRONLY))
+            else:
+                reader, writer = os.pipe()
+                theirs.append(writer)
+                self._output.add_pipe(reader, task, stream)
         return theirs.copy()
 
     def _open_terminal(self, task: TaskPlan, theirs: list[int]) -> list[int]:

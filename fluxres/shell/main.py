@@ -13,6 +13,7 @@ from fluxres.shell import processes
 from fluxres.shell.brokerlink import BrokerLink
 from fluxres.shell.channel import Channel, Connection
 from fluxres.shell.job import Job
+from fluxres.shell.linger import LingeringStarts
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Message, Plan, Result
 
@@ -40,7 +41,8 @@ class Shell:
         self._takes_jobs, self._is_guests = True, False
         first, listener = Channel(self._loop, broker_fd), _Listener(self._loop, listener_fd)
         self._first = first
-        self._broker = BrokerLink(first, listener, self._loop, time, self._on_message)
+        broker = LingeringStarts(first, self._loop)
+        self._broker = BrokerLink(broker, listener, self._loop, time, self._on_message)
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         self._loop.watch(self._signals, self._on_signals)

@@ -31,6 +31,13 @@ def test_the_default_file_is_made_at_the_first_byte_and_overwrites_nothing(jobs,
     assert {started.output, started.error, started.default_path} == {f"{tmp_path}/fluxres-9.1.out"}
 
 
+def test_a_task_writes_straight_to_dev_null(jobs, tmp_path):
+    jobs.wait(
+        jobs.start("echo $(readlink /proc/$$/fd/2); echo x >&2", output="o", error="/dev/null")
+    )
+    assert files(tmp_path) == {"o": "/dev/null\n"}
+
+
 def test_a_default_name_that_is_taken_meanwhile_is_left_alone(jobs, tmp_path, gate):
     key = jobs.start(f"{gate.script}; echo ours", start={"id": 9})
     Path(jobs.wait(key, Started).default_path).write_text("theirs")
