@@ -16,11 +16,17 @@ T = TypeVar("T")
 
 def encode(value: object) -> str:
     try:
-        if "null" not in (text := typed.encoder.encode(value).decode()):
+        text = typed.encoder.encode(value).decode()
+        if "null" not in text or not _may_have_null(text):
             return text
     except UnicodeEncodeError:
         pass
     return json.dumps(to_builtins(value), separators=(",", ":"))
+
+
+def _may_have_null(text: str) -> bool:
+    """As a value, and not just within a string such as "/dev/null"."""
+    return text == "null" or ":null" in text or ",null" in text or "[null" in text
 
 
 def decode(text: str | bytes, kind: type[T]) -> T:

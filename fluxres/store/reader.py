@@ -15,7 +15,7 @@ from fluxres.store.tables import Tables
 
 T = TypeVar("T")
 
-_RECORDS_IN_MEMORY = 1024
+_RECORDS_IN_MEMORY, _RECORDS_FORGOTTEN_AT_ONCE = 1024, 128
 _PAGE_BYTES, _PAGE_RECORDS = 48 * 2**10, 128
 
 _NO_PAGE: tuple[list[EventRow], int] = [], 0
@@ -46,7 +46,7 @@ class Reader:
         if records:
             self.seq = records[-1].seq
             self._recent += records
-            if len(self._recent) > _RECORDS_IN_MEMORY:
+            if len(self._recent) > _RECORDS_IN_MEMORY + _RECORDS_FORGOTTEN_AT_ONCE:
                 self.forget_through(min(self._recent[-_RECORDS_IN_MEMORY - 1].seq, self.stored_seq))
         self._published.set()
         self._published.clear()

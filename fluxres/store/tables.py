@@ -22,7 +22,7 @@ IN_MEMORY = ":memory:"
 
 _BUSY_TIMEOUT_S = 0.5
 _EVENTS_VERIFIED_AT_START = 5000  # Older ones are verified when they are read.
-_ROWS_PER_INSERT = (256, 64, 16, 4, 1)
+_ROWS_PER_INSERT = (256, 64, 16)  # Or all that are left. Few sizes make few statements to prepare.
 _SUBJECTS = "subject IN (SELECT value FROM json_each(?))"
 
 
@@ -216,12 +216,12 @@ class Tables:
     ) -> None:
         """Many rows go in one statement. `executemany` would wait for the GIL after each row."""
         done = 0
-        for count in _ROWS_PER_INSERT:
-            while len(values) - done >= count:
-                marks = ",".join([f"({','.join('?' * len(values[0]))})"] * count)
-                columns = list(itertools.chain.from_iterable(values[done : done + count]))
-                self._db.execute(f"INSERT OR {on_conflict} INTO {table} VALUES {marks}", columns)
-                done += count
+        while left := len(values) - done:
+            count = next((size for size in _ROWS_PER_INSERT if size <= left), left)
+            marks = ",".join([f"({','.join('?' * len(values[0]))})"] * count)
+            columns = list(itertools.chain.from_iterable(values[done : done + count]))
+            self._db.execute(f"INSERT OR {on_conflict} INTO {table} VALUES {marks}", columns)
+            done += count
 
     def read(self, after: int, max_bytes: int) -> list[EventRow]:
         """The next events: at least one if there is one, and about `max_bytes` of them."""

@@ -209,7 +209,9 @@ class Ingest:
 
         def post(first_id: int, some: list[_Copy], draft: Draft[JobTable]) -> None:
             for id_, (cc, item) in enumerate(some, first_id):
-                attachment = origin if cc is None else origin | {"cc": cc, "item": item}
+                attachment = origin if cc is None else origin | {"cc": cc}
+                if item is not None:
+                    attachment["item"] = item
                 draft.post(event, subject=id_, attachment=attachment, blobs=blobs)
 
         outcome: Submitted | OSError = Submitted(first, len(copies))
