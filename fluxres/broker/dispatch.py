@@ -13,7 +13,7 @@ from fluxres.broker.router import Call, Port, Router, Signal, call_id, cost
 from fluxres.model.errors import InputError, brief
 from fluxres.wire import strict, typed
 from fluxres.wire.errors import facts_of, with_facts
-from fluxres.wire.message import STREAMING, Json, Message, json_payload
+from fluxres.wire.message import NORESPONSE, STREAMING, Json, Message, json_payload
 
 Reply = typed.Struct | Json | bytes | None
 
@@ -140,6 +140,8 @@ class Dispatcher(Port):
             self._refuse(request, error)
 
     def _finish(self, request: Message, reply: Reply) -> None:
+        if request.flags & NORESPONSE:
+            return
         self._router.respond(self, request.reply(_encode(reply)))
         if request.flags & STREAMING:  # The caller took this for a stream, so end it as one.
             self._router.respond(self, request.refuse(errno.ENODATA))

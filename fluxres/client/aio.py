@@ -1,6 +1,7 @@
 """The asyncio client."""
 
 import asyncio
+import contextlib
 import errno
 import socket
 from collections.abc import Callable
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _READ_AHEAD_BYTES = 2**16
+_NO_TIMEOUT = contextlib.nullcontext()
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Reads only while somebody waits or little lies unread, so a slow reader slows the sender."""
 
     transport: asyncio.Transport
@@ -37,6 +39,13 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.session = Session()
         self._waiters: dict[Inbox, list[asyncio.Future[None]]] = {}
+        self._received = bytearray(_READ_AHEAD_BYTES)  # Or each read would map fresh memory.
+
+    def get_buffer(self, sizehint: int) -> bytearray:
+        return self._received
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(self._received[:nbytes]))
 
     def data_received(self, data: bytes) -> None:
         for inbox in self.session.feed(data):
@@ -59,7 +68,7 @@ class Connection(asyncio.Protocol):
     async def wait(self, inbox: Inbox, timeout_s: float | None) -> None:
         """Return once the inbox has a message, or never will."""
         try:
-            async with asyncio.timeout(timeout_s):
+            async with _NO_TIMEOUT if timeout_s is None else asyncio.timeout(timeout_s):
                 while not inbox.messages and not is_over(inbox):
                     self.session.check()
                     await self._wait_once(inbox)

@@ -94,6 +94,11 @@ def _name_of(tag: re.Match[str]) -> str:
     return _IN_PATHS.get(f"%{tag['letter']}" if tag.lastgroup == "letter" else tag[0], "")
 
 
+def has_tags(template: str, *, is_path: bool = False) -> bool:
+    """If not, `render` would return the template as it is."""
+    return (_PATH_TAG if is_path else _TEXT_TAG).search(template) is not None
+
+
 def values_in(template: str, *, is_path: bool = False) -> set[str]:
     """The names of the values that `render` would look up."""
     return set(map(_name_of, (_PATH_TAG if is_path else _TEXT_TAG).finditer(template))) - {""}

@@ -10,12 +10,12 @@ from fluxres.messages.exec import Start
 from fluxres.model.document import Field
 from fluxres.model.environment import without_enclosing_job
 from fluxres.model.errors import InputError
-from fluxres.model.jobspec import Jobspec
 from fluxres.model.jobspec_fields import variables
 from fluxres.model.rformat import decode_r
 from fluxres.model.shell_options import Stream
 from fluxres.model.templates import (
     ID_VALUES,
+    has_tags,
     id_values,
     is_per_task,
     render,
@@ -66,11 +66,21 @@ class Planner:
         spec, self._placement = place(start)
         self.spec = spec = with_child_broker(spec, start.R)
         self._cwd = spec.cwd if spec.cwd.startswith("/") else os.path.abspath(spec.cwd)
-        self._tmpdir = node.tmpdir if start.keep or _needs_tmpdir(spec) else ""
+        stdout, stderr = spec.stdout, spec.stderr
+        self._paths = stdout.path, stderr.path
+        self._has_tags = has_tags(" ".join(spec.command))
+        self._command_is_per_task = self._has_tags and any(map(is_per_task, spec.command))
+        self._tmpdir = node.tmpdir if start.keep or self._needs_tmpdir() else ""
         self._streams = [
-            self._plan_stream(spec.stdout, in_lines=start.keep),  # As in Flux, whose jobs are kept.
-            self._plan_stream(spec.stderr, in_lines=False),
+            self._plan_stream(stdout, in_lines=start.keep),  # As in Flux, whose jobs are kept.
+            self._plan_stream(stderr, in_lines=False),
         ]
+
+    def _needs_tmpdir(self) -> bool:
+        """To make and remove the folder would add much to the cost of a short job."""
+        spec, options = self.spec, self.spec.options
+        templates = *spec.command, *self._paths, options.stdin, *options.env_expand.values()
+        return bool(spec.files) or "{{tmpdir}}" in "".join(templates)
 
     def plan(self, time_left_s: float | None, *, with_tasks: bool = True) -> Plan:
         """A broker leaves a guest's tasks to that guest's shell: their tags may stand for much."""
@@ -150,14 +160,6 @@ class Planner:
             "tmpdir": self._tmpdir,
         }
 
-    @property
-    def _has_tags(self) -> bool:
-        return any("{" in word for word in self.spec.command)
-
-    @functools.cached_property
-    def _command_is_per_task(self) -> bool:
-        return self._has_tags and any(map(is_per_task, self.spec.command))
-
     def _render_command(self, values: Values) -> list[str]:
         return [render(word, values) for word in self.spec.command]
 
@@ -166,17 +168,17 @@ class Planner:
 
     def _plan_stream(self, stream: Stream, *, in_lines: bool) -> StreamPlan:
         start, pty = self._start, self.spec.options.pty
-        if stream.path:
-            target = "task" if is_per_task(stream.path, is_path=True) else "file"
+        if not stream.path:
+            target, path, is_shared = "client" if start.attached else "default", "", True
+        elif not has_tags(stream.path, is_path=True):
+            target, path, is_shared = "file", os.path.join(self._cwd, stream.path), True
         else:
-            target = "client" if start.attached else "default"
+            target = "task" if is_per_task(stream.path, is_path=True) else "file"
+            path, is_shared = self._path(stream.path, self._values), _is_shared_by_jobs(stream.path)
         could_mix = self._placement.size > 1 or start.cc is not None or start.item is not None
         usual = "line" if (could_mix or in_lines) and not (pty and pty.interactive) else "none"
         whole_lines = stream.label or (stream.buffer or usual) == "line"
-        path = stream.path and self._path(stream.path, self._values)
-        append = self.spec.options.append or (
-            start.append and (start.attempt > 1 or _is_shared_by_jobs(stream.path))
-        )
+        append = self.spec.options.append or (start.append and (start.attempt > 1 or is_shared))
         return StreamPlan(target, path, stream.label, whole_lines, append)
 
     def _job_variables(self) -> dict[str, str]:
@@ -187,14 +189,14 @@ class Planner:
         return _both_prefixes(named) | {"FLUXRES_JOB_ATTEMPT": str(start.attempt)} | start.variables
 
     def _plan_task(self, part: NodePart, index: int, binding: Binding) -> TaskPlan:
-        spec, options = self.spec, self.spec.options
+        options = self.spec.options
         number, share = part.task_numbers[index], part.tasks[index]
         own = _both_prefixes({"TASK_RANK": number, "TASK_LOCAL_ID": index})
         own["FLUXRES_TASK_CORES"] = str(share.cores)
         own |= binding.masks(part, index)
         templates = [options.stdin] + [
-            stream.path if plan.target == "task" else ""
-            for stream, plan in zip((spec.stdout, spec.stderr), self._streams, strict=True)
+            path if plan.target == "task" else ""
+            for path, plan in zip(self._paths, self._streams, strict=True)
         ]
         values: Values = {}
         if any(templates) or options.env_expand or self._command_is_per_task:
@@ -218,13 +220,6 @@ def _wants_ascii(environment: Mapping[str, str]) -> bool:
     """Whether Flux's commands, in this environment, print a job's id with a plain f."""
     locale = next(filter(None, map(environment.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "utf8")
     return "FLUX_F58_FORCE_ASCII" in environment or "utf8" not in locale.lower().replace("-", "")
-
-
-def _needs_tmpdir(spec: Jobspec) -> bool:
-    """To make and remove the folder would add much to the cost of a short job."""
-    paths = spec.stdout.path, spec.stderr.path, spec.options.stdin
-    templates = *spec.command, *paths, *spec.options.env_expand.values()
-    return bool(spec.files) or "{{tmpdir}}" in "".join(templates)
 
 
 def _is_shared_by_jobs(path: str) -> bool:
