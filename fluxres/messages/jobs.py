@@ -510,6 +510,7 @@ class SchedReady(Rpc[Counted]):
     mode: str
     limit: int = 0
     name: str = ""
+    succession: bool = False  # Whether the scheduler serves `sched.succession`.
 
 
 class HelloDetails(Struct):

@@ -36,6 +36,7 @@ _WORK_PER_JOB_END = 4
 
 class Backfill(Scheduler):
     patience_s = 86400.0
+    _allows_succession = True  # Of equal jobs, the oldest always goes first.
     _reservation: Reservation | None = None
     _head_since = 0.0
     _renew_at = 0.0

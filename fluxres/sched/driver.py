@@ -116,6 +116,16 @@ class Driver:
                 run_s = max(self.plugin.now - placement.starttime, 0.0)
                 self.plugin.on_finished(job, Outcome(result, run_s))
 
+    def succeed(self, ended_id: int, job_id: int, starttime: float, expiration: float) -> None:
+        """A job has completed, and the instance has given its placement to the next in line."""
+        state = self._state
+        placement = state.running[ended_id]._replace(starttime=starttime, expiration=expiration)
+        self.free(ended_id, "completed")
+        if job_id in state.running:  # It was started meanwhile, and that grant is void.
+            self._replace(job_id, placement)
+        else:
+            self.adopt(state.dequeue(job_id), placement)
+
     def decide(self) -> list[Decision]:
         """Run one scheduling pass."""
         plugin, state = self.plugin, self._state

@@ -35,6 +35,11 @@ class Protocol:
                     self._driver.free(body["id"], body.get("result"))
                 else:
                     self._driver.shrink(body["id"], decode_r(body["R"]).ranks)
+            case "sched.succession":
+                for ended_id, job_id, starttime, expiration in request.json()["jobs"]:
+                    self._open.pop(job_id, None)
+                    self._driver.succeed(ended_id, job_id, starttime, expiration)
+                self._responses.append(request.reply(None))
             case "sched.cancel":
                 if self._driver.cancel(job_id := request.json()["id"]):
                     self._answer(job_id, _CANCEL, {})

@@ -75,7 +75,10 @@ class Shell:
             self._driver.set_time(self._clock())
             for job, jobspec in zip(some, jobspecs, strict=True):
                 self._protocol.adopt(job, jobspec)
-        await self._client.rpc("job-manager.sched-ready", {"mode": "unlimited", "name": name})
+        # A subclass does not inherit this, since it may decide otherwise.
+        succession = vars(type(self._plugin)).get("_allows_succession", False)
+        ready = {"mode": "unlimited", "name": name, "succession": succession}
+        await self._client.rpc("job-manager.sched-ready", ready)
 
     async def _jobspec_of(self, job: Json) -> Json | None:
         with contextlib.suppress(OSError):
@@ -91,11 +94,13 @@ class Shell:
             await self._client.rpc("job-manager.sched-preempt", {"ids": ids})
 
     async def _decide(self) -> None:
+        loop = asyncio.get_running_loop()
         while True:
             wait_s = self._driver.next_pass - self._clock()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wait_s if wait_s < math.inf else None):
-                    await self._changed.wait()
+            timer = loop.call_later(wait_s, self._changed.set) if wait_s < math.inf else None
+            await self._changed.wait()
+            if timer:
+                timer.cancel()
             self._changed.clear()
             self._driver.set_time(self._clock())
             respond(self._client, self._protocol.decide())

@@ -87,3 +87,20 @@ def test_a_job_gives_back_some_of_its_ranks():
     assert manager.alloc(2) == []
     (grant,) = manager.send("free", id=1, R=encode_r(both.select(IdSet([0]))), final=False)
     assert (grant["id"], str(manager.driver.plugin.running[1])) == (2, "rank1/core[0-1]")
+
+
+def test_a_successor_holds_what_the_ended_job_held():
+    manager = Manager()
+    (first,) = manager.alloc(1, cores=2)
+    manager.alloc(2, cores=2), manager.alloc(3, cores=2), manager.alloc(4, cores=2)
+    assert manager.send("succession", jobs=[[1, 2, 5.0, 0.0], [2, 3, 6.0, 66.0]]) == [{}]
+    placement = decode_r(first["R"])._replace(starttime=6.0, expiration=66.0)
+    assert manager.driver.plugin.running == {3: placement}
+    assert [answer["id"] for answer in manager.send("free", id=3)] == [4]
+
+
+def test_what_was_granted_to_a_successor_meanwhile_goes_to_the_next_job():
+    manager = Manager()
+    _, (void,), _ = manager.alloc(1), manager.alloc(2), manager.alloc(3)
+    confirmation, grant = manager.send("succession", jobs=[[1, 2, 5.0, 0.0]])
+    assert (confirmation, grant) == ({}, void | {"id": 3})

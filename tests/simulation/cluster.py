@@ -68,6 +68,7 @@ class Cluster:
         random = world.random
         size, fanout = random.choice([(3, 1), (3, 2), (4, 1), (4, 2), (5, 2)])
         is_configured, sched = random.random() < 0.5, random.choice(SHIPPED)
+        self.is_sweep = sched == "backfill" and random.random() < 0.6  # Many short, equal jobs.
         self.has_pools, self.lab = random.random() < 0.4, leases.Lab(world)
         source = "configured" if is_configured else "probed"
         world.note("cluster", f"{size} {source} nodes, fan-out {fanout}, scheduler {sched}")

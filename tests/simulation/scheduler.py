@@ -25,6 +25,7 @@ class Scheduler:
         self.plugin, self.returncode = load(name), None
         self._node, self._name, self._shell, self._exited = node, name, None, asyncio.Event()
         self._broker, self._process = asyncio.get_running_loop(), Process(node.world, "scheduler")
+        self._forgotten = set()
         self._broker.at_exit.append(self.die)
 
     async def attend(self, report):
@@ -40,6 +41,11 @@ class Scheduler:
         except OSError as error:
             self._process.world.note("scheduler", f"exits: {error.strerror}")
             self._exit(int(error.errno != errno.ECONNRESET))
+        except KeyError as error:
+            if error.args[0] not in self._forgotten:
+                raise
+            self._process.world.note("scheduler", "exits: a job that it forgot has a successor")
+            self._exit(1)
         else:
             self._exit(0)
 
@@ -58,5 +64,6 @@ class Scheduler:
     def forget(self):
         """Become a faulty plugin, which takes the cores of running jobs for free."""
         for job_id in list(self.plugin.running):
+            self._forgotten.add(job_id)
             self._shell._driver.free(job_id)
             self._shell._changed.set()

@@ -24,8 +24,9 @@ class Users:
             self._world.outside.spawn(self._subscribe(node))
         acts = [self._submit] * 6 + [self._order] * 3 + [self._cancel, self._signal]
         acts += [self._hold, self._hold, self._resize] * self._cluster.has_pools
+        acts += [self._submit] * 20 * self._cluster.is_sweep
         acts = [self._submit] if only_submit else acts
-        for number in range(self._random.randint(6, 14)):
+        for number in range(self._random.randint(6, 14) + 15 * self._cluster.is_sweep):
             act = self._act(self._random.choice(acts), number, self._random.uniform(0, window_s))
             self._history.requests.append(self._world.outside.spawn(act))
         await asyncio.sleep(window_s)
@@ -71,12 +72,16 @@ class Users:
         nodes = random.choice([0, 0, 1, 2, 3])
         demand = Demand(nodes or random.randint(1, 3), random.randint(1, CORES), nodes=nodes)
         seconds, status = self._world.span(0.3, 12.0), random.choice("0003")
+        seconds /= 10 if self._cluster.is_sweep else 1
         line_bytes = "200000" if random.random() < 0.02 else "0"
         command = name, f"{seconds:.3f}", status, random.choice(["die", "ignore"]), line_bytes
         spec = Jobspec(demand, command, demand.slots, random.choice([0, 0, 0, 5]), "/")
         if self._cluster.has_pools and random.random() < 0.7:
             spec = spec._replace(pools=wants_of(random.choice(WANTS).items()))
         spec = spec._replace(requeue=random.choice([0, 0, 1]), retry=random.choice([0, 0, 0, 1]))
+        if self._cluster.is_sweep:
+            demand = Demand(2, CORES)
+            spec = spec._replace(demand=demand, tasks=2, duration_s=0, pools=())
         self._history.may_repeat[name] = spec.requeue + spec.retry
         request = {"jobspec": encode_jobspec(spec)}
         if is_attached := random.random() < 0.4:

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
 
 from fluxres.broker.clock import Clock
 from fluxres.broker.module import Request, rpc
@@ -27,15 +26,13 @@ class HeldJobs:
         self._jobs, self._runs, self._clock = jobs, runs, clock
         self._released: dict[int, int] = {}  # The status that each holder gave.
         self._timers: dict[int, asyncio.TimerHandle] = {}
-        jobs.log.on_stored.append(self._on_stored)
+        jobs.when_stored([ev.Alloc, ev.Realloc, ev.PrologFinish], self._on_stored)
         for job in jobs.running.values():
             self._start(job)
 
-    def _on_stored(self, records: Sequence[Record]) -> None:
-        for record in records:
-            is_due = isinstance(record.event, ev.Alloc | ev.PrologFinish | ev.Realloc)
-            if is_due and record.subject in self._jobs.running:
-                self._start(self._jobs.running[record.subject])
+    def _on_stored(self, record: Record) -> None:
+        if record.subject in self._jobs.running:
+            self._start(self._jobs.running[record.subject])
 
     def _start(self, job: Job) -> None:
         """A held job starts, and its holder hears of its resources, once they are on disk."""

@@ -46,7 +46,9 @@ class Jobs:
         self._unreviewed: dict[int, Job] = {}
         self._has_unreviewed = asyncio.Event()
         self._watched: dict[int, asyncio.Event] = {}
+        self._when_stored: dict[type[Event], list[Callable[[Record], None]]] = {}
         log.on_stored.append(self._on_stored)
+        self.when_stored([ev.Clean], self._on_end_stored)
 
     @property
     def active(self) -> dict[int, Job]:
@@ -79,8 +81,9 @@ class Jobs:
         self.review_soon(job)
 
     def review_soon(self, job: Job) -> None:
+        if not self._unreviewed:
+            self._has_unreviewed.set()
         self._unreviewed[job.id] = job
-        self._has_unreviewed.set()
 
     async def review_changes(self, reviews: Sequence[Review]) -> None:
         """Show each job that has changed to the parts, in their order.
@@ -168,10 +171,18 @@ class Jobs:
             if (count := count + 1) % _SLICES_PER_COMMIT == 0:
                 await self.settled()
 
+    def when_stored(self, kinds: Iterable[type[Event]], callback: Callable[[Record], None]) -> None:
+        """Have each event of these kinds passed to the callback, once it is on disk."""
+        for kind in kinds:
+            self._when_stored.setdefault(kind, []).append(callback)
+
     def _on_stored(self, records: Sequence[Record]) -> None:
         for record in records:
-            if isinstance(record.event, ev.Clean) and record.subject:
-                self.unstored.pop(record.subject, None)
+            for callback in self._when_stored.get(type(record.event), ()):
+                callback(record)
+
+    def _on_end_stored(self, record: Record) -> None:
+        self.unstored.pop(record.subject or 0, None)
 
     async def find(self, job_id: int) -> Job:
         """An active job, or one that has ended and is still kept."""

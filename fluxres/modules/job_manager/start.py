@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fluxres.broker.context import Context
@@ -66,7 +65,7 @@ class Runs:
         for job in jobs.running.values():
             if (run := self._run_of(job)) and not job.is_in_prolog:
                 run.is_stored = run.may_have_begun = True
-        jobs.log.on_stored.append(self._on_stored)
+        jobs.when_stored([ev.Alloc, ev.Realloc, ev.PrologFinish, ev.Launch], self._on_stored)
 
     async def prepare(self, submission: ev.Submission) -> None:
         """Tasks are to come, so the shells can get ready while the scheduler does."""
@@ -83,15 +82,13 @@ class Runs:
             run = self._runs[job.id] = _Run(job, attempt)
         return run
 
-    def _on_stored(self, records: Sequence[Record]) -> None:
-        for record in records:
-            if isinstance(record.event, ev.Alloc | ev.Realloc | ev.PrologFinish | ev.Launch):
-                job = self._jobs.running.get(record.subject or 0)
-                run = self._run_of(job) if job else None
-                is_earlier = run and record.timestamp < run.attempt.allocation.starttime
-                if run and not (run.is_stored or is_earlier or run.attempt.is_in_prolog):
-                    run.is_stored = True
-                    self._send_soon(run)
+    def _on_stored(self, record: Record) -> None:
+        job = self._jobs.running.get(record.subject or 0)
+        run = self._run_of(job) if job else None
+        is_earlier = run and record.timestamp < run.attempt.allocation.starttime
+        if run and not (run.is_stored or is_earlier or run.attempt.is_in_prolog):
+            run.is_stored = True
+            self._send_soon(run)
 
     def review(self, job: Job) -> None:
         if (run := self._run_of(job)) is None:

@@ -1,47 +1,13 @@
 """RFC 27 as a scheduler sees it that does not use the plugin base."""
 
-import asyncio
 import errno
 
 import pytest
 
-from fluxres.client import AsyncClient
-from fluxres.client._serving import next_requests, respond
-from fluxres.wire.message import json_payload
 from tests.errors import refused
 from tests.instance import wait_for
+from tests.modules.job_manager.raw_scheduler import ANNOTATE, CANCEL, DENY, SUCCESS, connected, r_of
 from tests.modules.job_manager.work import ended, nodes, row, scheduler, submit
-
-SUCCESS, ANNOTATE, DENY, CANCEL = range(4)
-
-
-def r_of(core):
-    execution = {"R_lite": [{"rank": "0", "children": {"core": core}}], "nodelist": ["n0"]}
-    return {"version": 1, "execution": execution}
-
-
-class Scheduler:
-    def __init__(self, client):
-        self._client, self._unread = client, []
-
-    async def shake_hands(self, **ready):
-        running = [job async for job in self._client.stream("job-manager.sched-hello")]
-        ready = {"mode": "unlimited", "name": "raw"} | ready
-        return running, await self._client.rpc("job-manager.sched-ready", ready)
-
-    async def expect(self, topic, id_):
-        self._unread = self._unread or list(await asyncio.wait_for(next_requests(self._client), 60))
-        request = self._unread.pop(0)
-        assert (request.topic, request.json()["id"]) == (topic, id_)
-        return request
-
-    async def answer(self, request, kind, **more):
-        payload = {"id": request.json()["id"], "type": kind} | more
-        await self.send(request.reply(json_payload(payload)))
-
-    async def send(self, response):
-        respond(self._client, [response])
-        await self._client.attribute("rank")  # The broker has read the response by then.
 
 
 @pytest.fixture
@@ -51,9 +17,8 @@ def flux(instance):
 
 @pytest.fixture
 async def raw(flux):
-    async with AsyncClient(flux.uri) as client:
-        await client.rpc("service.add", {"service": "sched"})
-        yield Scheduler(client)
+    async with connected(flux.uri) as raw:
+        yield raw
 
 
 async def test_a_job_is_asked_for_listed_in_hello_and_freed(flux, raw, gate):

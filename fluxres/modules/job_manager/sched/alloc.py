@@ -64,6 +64,7 @@ class Allocator:
         self._refusals: dict[int, _Refusals] = {}
         self._resting: set[int] = set()  # Jobs that are asked for again only after a delay.
         self._results: dict[int, str] = {}  # Of the jobs whose resources are being cleaned.
+        self._encoded: dict[int, Json] = {}  # The R of each booking that is still as granted.
         self._pauses = 0
         self._paused_grants: dict[int, Field] = {}  # They wait for `resume`, or for a lease.
         self.on_alloc: list[Callable[[Job], None]] = []  # Their events share a commit with `alloc`.
@@ -92,14 +93,33 @@ class Allocator:
         if str(job.id) in self._jobs.settings.cleanups:
             self._results[job.id] = self._results.get(job.id) or _result_of(job)
         elif grant := self.bookings.release(job.id):
-            self.link.free(
-                job.id, encode_r(grant), self._results.pop(job.id, "") or _result_of(job)
-            )
+            result = self._results.pop(job.id, "") or _result_of(job)
+            r = self._encoded.pop(job.id, None)
+            if not (r and result == "completed" and self._hand_on(job, r)):
+                self.link.free(job.id, r or encode_r(grant), result)
+
+    def _hand_on(self, ended: Job, r: Json) -> bool:
+        """Give an ended job's resources straight to the next in line, if they suit that one."""
+        job = self._jobs.active.get(self.link.next_in_line() or 0)
+        if job is None or self._pauses or ended.state is not State.INACTIVE:
+            return False
+        is_alike = job.submission.demand == ended.submission.demand and not job.submission.pools
+        if not (is_alike and self.is_schedulable(job)):
+            return False
+        try:
+            grant = self._checked(job, r)
+        except InputError:  # Such as after a drain.
+            return False
+        if is_within_limits := self._book_limits(job, grant):
+            self.link.hand_on(ended.id, job.id, grant.allocation)
+            self._accept(job, grant)
+        return is_within_limits
 
     def free_part(self, job_id: int, ranks: IdSet, allocation: ev.Allocation) -> ev.Allocation:
         """Give some of a job's ranks back. Returns what is left of its allocation."""
         grant = self.bookings.grants[job_id]
         self.bookings.release(job_id)
+        self._encoded.pop(job_id, None)
         self.bookings.book(job_id, kept := grant.select(grant.ranks - ranks))
         self.link.free(job_id, encode_r(grant.select(ranks)), final=False)
         sizes = {"nnodes": kept.nnodes, "ncores": kept.ncores, "ngpus": kept.ngpus}
@@ -119,6 +139,7 @@ class Allocator:
     def set_expiration(self, job: Job, expiration: float) -> None:
         self._jobs.post(job, ev.ResourceUpdate(expiration))
         self.bookings.grants[job.id] = self.bookings.grants[job.id]._replace(expiration=expiration)
+        self._encoded.pop(job.id, None)
         self.link.set_expiration(job.id, expiration)
 
     def _try_grant_again(self, job: Job) -> None:
@@ -199,7 +220,11 @@ class Allocator:
                 self._paused_grants[job_id] = answer
                 self._leases.take(job)
             else:
-                self._accept(job, self._checked(job, answer.get("R").expect(dict)))
+                grant = self._checked(job, answer.get("R").expect(dict))
+                if self._book_limits(job, grant):
+                    self._accept(job, grant)
+                else:
+                    self.link.free(job_id, encode_r(grant.resources))
         except InputError as error:
             self.link.free(job_id, encode_r(offer := _resources_in(answer)))
             if job:
@@ -220,11 +245,12 @@ class Allocator:
         expiration = min(filter(None, ends), default=0.0)
         return expiration and max(expiration, start + 1e-6)
 
+    def _book_limits(self, job: Job, grant: Grant) -> bool:
+        return self._limits.book(job, grant.allocation.ncores, grant.allocation.ngpus)
+
     def _accept(self, job: Job, grant: Grant) -> None:
-        if not self._limits.book(job, grant.allocation.ncores, grant.allocation.ngpus):
-            self.link.free(job.id, encode_r(grant.resources))
-            return
         self.bookings.book(job.id, grant.resources, grant.shares)
+        self._encoded[job.id] = grant.allocation.R or {}
         event = ev.Realloc() if job.attempts else ev.Alloc()
         self._jobs.post(job, event, grant.allocation, timestamp=grant.allocation.starttime)
         for callback in self.on_alloc:

@@ -69,7 +69,7 @@ class Handshake:
             raise InputError("mode must be 'unlimited', or 'limited' with a limit of 1 or more")
         choice = self._process.choice  # Flux's own schedulers do not say their name.
         name = request.name or (choice if choice.startswith(STOCK_PREFIX) else "(unnamed)")
-        self._allocator.link.ready(brief(name, 400), limit)
+        self._allocator.link.ready(brief(name, 400), limit, allows_succession=request.succession)
         self._told = {}
         self._allocator.review_queue()
         return msg.Counted(sum(map(self._allocator.is_schedulable, self._jobs.active.values())))

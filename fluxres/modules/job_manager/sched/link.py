@@ -13,9 +13,13 @@ from fluxres.broker.services import Channel, LocalServices
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, describe
 from fluxres.modules.job_manager.blobs import Blobs
+from fluxres.modules.job_manager.events import Allocation
 from fluxres.modules.job_manager.job import Job
+from fluxres.modules.job_manager.sched import succession
+from fluxres.modules.job_manager.sched.asked import AskedJobs
 from fluxres.modules.job_manager.slices import JOBS_PER_SLICE
-from fluxres.wire.message import NORESPONSE, Json, Message, json_payload
+from fluxres.wire import typed
+from fluxres.wire.message import NORESPONSE, Json, Message
 
 SUCCESS, ANNOTATE, DENY, CANCEL = range(4)
 STOCK_PREFIX = "flux:"  # Begins the names of Flux's own schedulers.
@@ -46,7 +50,8 @@ class SchedLink:
         self._channel, self.is_ready, self._limit = None, False, 0
         self._unsent: dict[int, Job] = {}
         self._order: list[tuple[int, int]] = []  # A heap over `_unsent`, with stale entries.
-        self._asked: dict[int, int | None] = {}  # The priority that it was told; None if withdrawn.
+        self._asked = AskedJobs()
+        self._successions: succession.Successions | None = None  # If the scheduler allows them.
         self._early_frees: list[Json] = []  # Between hello and ready.
 
     def close(self) -> None:
@@ -66,9 +71,16 @@ class SchedLink:
             lambda _: self._forget_scheduler() if self._channel is channel else None
         )
 
-    def ready(self, name: str, limit: int) -> None:
-        if self._channel is None:
+    def ready(self, name: str, limit: int, *, allows_succession: bool) -> None:
+        if (channel := self._channel) is None:
             raise OSError(errno.EPROTO, "send job-manager.sched-hello first")
+
+        def tell(request: Json) -> None:
+            if self._channel is channel:  # A later scheduler has had it all in its hello.
+                channel.send(succession.TOPIC, typed.encode(request))
+
+        if allows_succession and not self._successions:
+            self._successions = succession.Successions(tell)
         self.name, self._limit, self.is_ready = name, limit, True
         self._may_send.set()
 
@@ -80,15 +92,15 @@ class SchedLink:
             self._unsent[job.id] = job
             heapq.heappush(self._order, (-(job.priority or 0), job.id))
             self._may_send.set()
-        elif self._asked[job.id] not in (None, job.priority):
-            self._asked[job.id] = job.priority
+        elif self._asked.priority_of(job.id) not in (None, job.priority):
+            self._asked.add(job)
             self._notify("sched.prioritize", {"jobs": [[job.id, job.priority]]})
 
     def withdraw(self, job: Job) -> None:
         """The scheduler answers with CANCEL, unless its grant is on the way already."""
         self._unsent.pop(job.id, None)
-        if self._asked.get(job.id) is not None:
-            self._asked[job.id] = None
+        if self._asked.priority_of(job.id) is not None:
+            self._asked.withdraw(job.id)
             self._notify("sched.cancel", {"id": job.id})
 
     def free(self, job_id: int, r: Json, result: str | None = None, *, final: bool = True) -> None:
@@ -103,9 +115,27 @@ class SchedLink:
         if self.is_ready:
             self._notify("sched.expiration", {"id": job_id, "expiration": expiration})
 
+    def next_in_line(self) -> int | None:
+        """The job that may succeed one that has ended, if there is one. See `succession`."""
+        if not self._successions or self._unsent or self._early_frees:
+            return None
+        job_id = self._asked.first_of_equals()
+        return job_id if job_id and self._successions.allow(job_id) else None
+
+    def hand_on(self, ended_id: int, successor_id: int, allocation: Allocation) -> None:
+        """In place of `free`, for resources that the next in line has got."""
+        assert self._successions
+        self._asked.remove(successor_id)
+        self._successions.add(ended_id, successor_id, allocation)
+
     def _notify(self, topic: str, request: Json) -> None:
+        self._send(topic, typed.encode(request), NORESPONSE)
+
+    def _send(self, topic: str, payload: bytes, flags: int = 0) -> None:
+        if self._successions:
+            self._successions.tell()
         if self._channel:
-            self._channel.send(topic, json_payload(request), NORESPONSE)
+            self._channel.send(topic, payload, flags)
 
     async def send_requests(self) -> None:
         """Ask about the jobs in order of priority, as many at a time as the scheduler takes."""
@@ -141,13 +171,12 @@ class SchedLink:
             self._deny(job, f"it does not count memory: {mend}")
             return
         del self._unsent[job.id]
-        self._asked[job.id] = job.priority
+        self._asked.add(job)
         request = (
             f'{{"id":{job.id},"priority":{job.priority},"userid":{job.userid},'
             f'"t_submit":{job.t_submit},"jobspec":{self.jobspec_of(job, text)}}}\0'
         )
-        assert self._channel
-        self._channel.send("sched.alloc", request.encode())
+        self._send("sched.alloc", request.encode())
 
     def _deny(self, job: Job, note: str) -> None:
         self._unsent.pop(job.id, None)
@@ -162,11 +191,14 @@ class SchedLink:
         return _with_queue(text, queue, submission.constraints)
 
     def _on_response(self, response: Message) -> None:
-        if response.topic != "sched.alloc":
+        if response.topic not in ("sched.alloc", succession.TOPIC):
             return
         try:
             if response.number:
                 raise response.error()
+            if self._successions and response.topic == succession.TOPIC:
+                self._successions.on_confirmed()
+                return
             answer = Field(response.json())
             job_id, kind = answer.get("id").count(), answer.get("type").count()
         except (OSError, InputError) as error:
@@ -174,13 +206,17 @@ class SchedLink:
             _log.error(text, self.name, describe(error))
             self._forget_scheduler()
             return
+        if self._successions and self._successions.is_unknown(job_id):
+            if kind == SUCCESS:
+                self._successions.let_catch_up()
+            return
         if job_id not in self._asked:
             _log.warning(
                 "scheduler %s answered for job %d, which it was not asked", self.name, job_id
             )
             return
         if kind != ANNOTATE:
-            was_withdrawn = self._asked.pop(job_id) is None
+            was_withdrawn = not self._asked.remove(job_id)
             if self._unsent:
                 self._may_send.set()
             if was_withdrawn:  # The answer is for a job as it was, and must not be acted on.

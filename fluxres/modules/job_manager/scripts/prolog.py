@@ -5,7 +5,7 @@ fails in the next attempt too, the job is taken to be at fault: it is held, and 
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from fluxres.messages.jobs import HOLD
 from fluxres.messages.scripts import RunScript, ScriptFailure, ScriptResults
@@ -29,7 +29,7 @@ class Prologs:
         self._spawn, self._jobs, self._runner = runner.spawn, jobs, runner
         self._restart_clock = restart_clock
         self._requests: dict[int, RunScript] = {}
-        jobs.log.on_stored.append(self._on_stored)
+        jobs.when_stored([ev.PrologStart], self._on_stored)
         for job in jobs.running.values():
             if job.attempts[-1].is_in_prolog:
                 self._spawn(self._run(job, is_resumed=True))
@@ -38,10 +38,9 @@ class Prologs:
         if self._runner.script("prolog"):
             self._jobs.post(job, ev.PrologStart("job-manager.prolog"))
 
-    def _on_stored(self, records: Sequence[Record]) -> None:
-        for record in records:
-            if isinstance(record.event, ev.PrologStart) and record.subject in self._jobs.running:
-                self._spawn(self._run(self._jobs.running[record.subject], is_resumed=False))
+    def _on_stored(self, record: Record) -> None:
+        if record.subject in self._jobs.running:
+            self._spawn(self._run(self._jobs.running[record.subject], is_resumed=False))
 
     def review(self, job: Job) -> None:
         if (request := self._requests.get(job.id)) and job.ending and not request.kill:
