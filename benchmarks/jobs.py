@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks.common import FLUX, FLUXRES, SYSTEMS, Instance, instance, medians_s, time_s
+from benchmarks.skeleton import skeleton
 
 TRUE = "/bin/true"
 _FLUX_SHARE = 10  # flux-core gets a tenth of the jobs, so that its turn is no longer than ours.
@@ -57,6 +58,7 @@ def compare_rates(jobs: int, turns: int, after: int) -> None:
         batches: dict[str, tuple[Batch, int]] = {
             "fluxres": (partial(submit, ours, FLUXRES), jobs),
             f"xargs -P{os.cpu_count()}": (xargs, jobs),
+            "skeleton": (stack.enter_context(skeleton(TRUE)), jobs),
         }
         if importlib.util.find_spec("hyperqueue"):
             batches["HyperQueue"] = stack.enter_context(hyperqueue()), jobs
