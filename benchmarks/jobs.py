@@ -1,4 +1,4 @@
-"""Short jobs, beside xargs, HyperQueue and flux-core; a nested start; and 500 jobs at once.
+"""Short jobs, beside their floor, HyperQueue and flux-core; a nested start; 500 jobs at once.
 
 Run as `python -m benchmarks.jobs`. Each system is driven as its users drive it, on this machine's
 own cores. The times include the commands' start, but not the instance's.
@@ -52,7 +52,7 @@ def hyperqueue() -> Iterator[Batch]:
         yield run
 
 
-def compare_rates(jobs: int, turns: int, after: int) -> None:
+def compare_rates(jobs: int, turns: int, after: int, at_once: bool = False) -> None:
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(instance(FLUXRES))
         batches: dict[str, tuple[Batch, int]] = {
@@ -73,7 +73,9 @@ def compare_rates(jobs: int, turns: int, after: int) -> None:
         _print_rates(batches, turns)
         if after:
             before_mb = ours.memory_mb()
-            submit(ours, FLUXRES, after)
+            size = after if at_once else jobs
+            for done in range(0, after, size):
+                submit(ours, FLUXRES, min(size, after - done))
             print(f"after {after:,} more, rank 0 has {ours.memory_mb():.0f} MB ({before_mb:.0f}):")
             _print_rates(batches, turns)
 
@@ -113,10 +115,11 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2000, help="in each batch")
     parser.add_argument("--turns", type=int, default=3, help="batches, of which the median counts")
     parser.add_argument("--after", type=int, default=0, help="measure again after so many jobs")
+    parser.add_argument("--at-once", action="store_true", help="queue those all in one batch")
     args = parser.parse_args()
     if not FLUX:
         print("flux is not on PATH: flux-core is skipped")
-    compare_rates(args.jobs, args.turns, args.after)
+    compare_rates(args.jobs, args.turns, args.after, args.at_once)
     compare_command("run true", 5 * args.turns)
     compare_command("alloc -n1 true", args.turns)
     time_wide_batch()
