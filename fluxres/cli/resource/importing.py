@@ -56,7 +56,7 @@ def run(args: Args) -> None:
         history = translator.translate(entries)
         fresh = [event for event in history.events if (event.timestamp, event.name) not in known]
         request = replace(history, events=fresh, dry_run=args.dry_run)
-        reply = client.rpc(request.topic, typed.to_json(request))
+        reply = typed.to_json(client.call(request))
     absent = Hostlist(sorted(host for host, _, _ in history.absent)).unique()
     if translator.nameless:
         warn(f"left out {name_ranks(translator.nameless)}: the log names no host for them")
@@ -76,7 +76,7 @@ def _read(path: str, *, skip_damaged: bool) -> tuple[list[Entry], list[int]]:
                 limits = f"{MAX_LINE_BYTES} bytes on a line, or {MAX_EVENTS} drain events"
                 raise InputError(f"line {number} is past the limit of {limits}: split the file")
             try:
-                if text := line.decode("utf-8-sig").strip():
+                if text := line.decode().removeprefix("\ufeff").strip():
                     entry, events = decode_line(text), events + 1
                     if entry.ranks or entry.snapshot is not None or entry.name == "truncate":
                         entries.append(entry)

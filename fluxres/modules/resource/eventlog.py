@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # History's worker needs only `apply`, and starts sooner with
 
 T = TypeVar("T")
 
+_DRAINS = (events.Drain, events.Undrain)
 _ONLY_IF_SET = ("last_alive", "exclude", "until", "every")
 
 Log: TypeAlias = "EventLog[State]"
@@ -33,15 +34,16 @@ Draft = drafts.Draft[State]
 
 
 def apply(state: State, record: Record) -> State:
-    state, now, seq = replace(state, seq=record.seq), record.timestamp, record.seq
-    match event := record.event:
+    event, now, seq = record.event, record.timestamp, record.seq
+    if isinstance(event, _DRAINS) and event.imported and event.id == IMPORTED_ID:
+        return replace(state, seq=seq, importing=imported.Waiting((now, event), state.importing))
+    state = replace(state, seq=seq)
+    match event:
         case events.Up(ranks):
             return replace(state, logged_up=state.logged_up | ranks)
         case events.Down(ranks):
             return replace(state, logged_up=state.logged_up - ranks)
 
-        case events.Drain() | events.Undrain() if event.imported and event.id == IMPORTED_ID:
-            return replace(state, importing=imported.Waiting((now, event), state.importing))
         case events.Drain():
             state = _with_nodes_of(state, event)  # A damaged store may have lost their `restart`.
             return replace(state, drains=state.drains.after_drain(event, now, seq))

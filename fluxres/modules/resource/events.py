@@ -153,7 +153,7 @@ class Remove(OnRanks, frozen=True):
 # Drains.
 
 
-class Drain(OnRanks, frozen=True, kw_only=True):
+class Drain(OnRanks, frozen=True, kw_only=True, gc=False):
     event_name = "drain"
     nodelist: str
     reason: str = ""
@@ -170,7 +170,7 @@ class Drain(OnRanks, frozen=True, kw_only=True):
     id: int | None = None
 
 
-class Undrain(OnRanks, frozen=True, kw_only=True):
+class Undrain(OnRanks, frozen=True, kw_only=True, gc=False):
     event_name = "undrain"
     nodelist: str
     reason: str = ""

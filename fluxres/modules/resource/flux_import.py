@@ -29,13 +29,14 @@ def _take_over(request: Import, userid: int, draft: Draft) -> Imported:
     if request.nodelist != str(before.nodes.hosts):
         raise InputError("the instance's hosts have changed meanwhile: import again")
     past = [event for event in request.events if event.ranks]
-    sets = {event.ranks for event in past}
-    if not (touched := IdSet.union_of(sets)) <= before.nodes.ranks:
+    texts = [str(event.ranks) for event in past]  # As a key, text is much quicker than an idset.
+    sets = {text: event.ranks for text, event in zip(texts, past, strict=True)}
+    if not (touched := IdSet.union_of(sets.values())) <= before.nodes.ranks:
         place = next(i for i, one in enumerate(request.events) if one.ranks - before.nodes.ranks)
         raise InputError(f"events[{place}] is not a drain or undrain of this instance's ranks")
-    nodelists = {ranks: before.nodelist(ranks) for ranks in sets}
-    for one in past:
-        draft.post(event_of(one, nodelists[one.ranks], userid), timestamp=one.timestamp)
+    nodelists = {text: before.nodelist(ranks) for text, ranks in sets.items()}
+    for text, one in zip(texts, past, strict=True):
+        draft.post(event_of(one, nodelists[text], userid), timestamp=one.timestamp)
     absent = tuple(request.absent)
     ending = events.Import(len(past), userid, absent, IMPORTED_ID if absent else 0)
     if past or draft.state.drains.after_import(ending) != draft.state.drains:

@@ -3,8 +3,10 @@
 import functools
 import json
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Annotated, Literal
 
+import msgspec
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from fluxres.messages.resource import LATEST_IMPORTED, Import, PastEvent, check_reason
@@ -19,7 +21,7 @@ from fluxres.modules.resource.state import imported
 from fluxres.modules.resource.state.drains import Drains
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """A drain, an undrain, or with `snapshot`, all that was drained at that time."""
 
     timestamp: float
@@ -31,8 +33,39 @@ class Entry(NamedTuple):
     snapshot: "tuple[Entry, ...] | None" = None
 
 
+class _DrainContext(Struct, forbid_unknown_fields=True):
+    idset: str
+    nodelist: str | None = None
+    reason: str = ""
+    overwrite: Annotated[int, Meta(ge=0, le=2)] = 1
+
+
+class _DrainEvent(Struct, forbid_unknown_fields=True):
+    """A drain or undrain just as Flux writes it. Nearly every line of a long log is one."""
+
+    timestamp: Annotated[float, Meta(gt=0, lt=LATEST_IMPORTED)]
+    name: Literal["drain", "undrain"]
+    context: _DrainContext
+
+
+_DRAIN_EVENT = msgspec.json.Decoder(_DrainEvent)
+
+
 def decode_line(line: str) -> Entry:
     """An event, or the checkpoint that newer versions of Flux keep beside their eventlog."""
+    try:
+        event = _DRAIN_EVENT.decode(line)
+        context = event.context
+        ranks = _parse_ranks(context.idset)
+        hosts = None if context.nodelist is None else _parse_hosts(ranks, context.nodelist)
+        check_reason(context.reason)
+    except ValueError:
+        return _decode_any_line(line)
+    return Entry(event.timestamp, event.name, ranks, hosts, context.reason, context.overwrite)
+
+
+def _decode_any_line(line: str) -> Entry:
+    """This is several times slower, but it knows every form and says where a fault is."""
     if line.lstrip().startswith("{") and '"drain_state"' in line:
         try:
             root = Field(json.loads(line))
