@@ -11,7 +11,7 @@ from fluxres.config.jobs import parse_grace
 from fluxres.model.duration import parse_retention, parse_typed_duration
 from fluxres.model.errors import InputError, brief, quote
 from fluxres.model.hostfile import hosts_in
-from fluxres.model.hosttext import measure
+from fluxres.model.hosttext import ONE_NAME, measure
 from fluxres.model.idset import parse_device_ids
 from fluxres.model.ports import parse_ports
 from fluxres.model.rformat import check_property
@@ -32,6 +32,8 @@ _TYPES = {
 
 
 def _check_hosts(text: str) -> None:
+    if ONE_NAME.fullmatch(text):
+        return
     if (names := hosts_in(text)) != text:
         clean = brief(",".join(names.split()))
         raise InputError(f'{quote(text)} has more than host names: write "{clean}"')

@@ -1,9 +1,9 @@
 """The resources that [[resource.config]] entries give."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, TypeVar
 
 from fluxres.model import rankmap
 from fluxres.model.errors import InputError
@@ -15,8 +15,13 @@ from fluxres.model.resources import ResourceSet
 from fluxres.model.shape import Shape
 from fluxres.model.size import parse_size
 
+K = TypeVar("K", bound=Hashable)
 
-def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
+Entries = Sequence[Mapping[str, Any]]
+_Spans = defaultdict[Any, list[tuple[int, int]]]  # The ranges of ranks that have each value.
+
+
+def read_entries(entries: Entries) -> ResourceSet:
     """Read entries that have passed the schema.
 
     Where several name a host, their ids and properties add up, and the last memory size counts.
@@ -28,14 +33,34 @@ def read_entries(entries: Sequence[Mapping[str, Any]]) -> ResourceSet:
             f"the entries that repeat a host have {count} hosts, and the limit for those is "
             f"{MAX_PARTS}: name each host once, or give repeated hosts an entry of their own"
         )
-    nodes = Nodes.numbered(Hostlist.join(lists)) if sum(map(len, lists)) <= MAX_HOSTS else None
-    if nodes is None or nodes.hosts.has_repeats:
-        nodes = _number(lists)
-        ranks = _ranks(lists, nodes)
-    else:  # No host is named twice, so each entry has the next ranks.
-        starts = accumulate(map(len, lists), initial=0)
-        ranks = [IdSet.from_ranges([(start, stop - 1)]) for start, stop in pairwise(starts)]
-    pairs = list(zip(entries, ranks, strict=True))
+    if sum(map(len, lists)) <= MAX_HOSTS and not (hosts := Hostlist.join(lists)).has_repeats:
+        return _read_disjoint(entries, lists, Nodes.numbered(hosts))
+    return _read_overlapping(entries, lists)
+
+
+def _read_disjoint(entries: Entries, lists: list[Hostlist], nodes: Nodes) -> ResourceSet:
+    """No host is named twice, so each entry has the next ranks, and alone describes them."""
+    ids, sizes, names = _Spans(list), _Spans(list), _Spans(list)
+    start = 0
+    for entry, count in zip(entries, map(len, lists), strict=True):
+        span, start = (start, start + count - 1), start + count
+        ids[entry.get("cores", ""), entry.get("gpus", "")].append(span)
+        if "memory" in entry:
+            sizes[entry["memory"]].append(span)
+        for name in entry.get("properties", ()):
+            names[name].append(span)
+
+    def grouped(spans: _Spans, parse: Callable[[Any], K]) -> dict[K, IdSet]:
+        return rankmap.group((parse(text), IdSet.from_ranges(s)) for text, s in spans.items())
+
+    parse_ids = cache(partial(IdSet.parse, strict=False))
+    shapes = grouped(ids, lambda texts: Shape(parse_ids(texts[0]), parse_ids(texts[1])))
+    return ResourceSet(nodes, shapes, grouped(sizes, parse_size), grouped(names, str.strip))
+
+
+def _read_overlapping(entries: Entries, lists: list[Hostlist]) -> ResourceSet:
+    nodes = _number(lists)
+    pairs = list(zip(entries, _ranks(lists, nodes), strict=True))
     texts = rankmap.group(((e.get("cores", ""), e.get("gpus", "")), r) for e, r in pairs)
     ids = (([IdSet.parse(text, strict=False) for text in two], r) for two, r in texts.items())
     sizes = ((parse_size(entry["memory"]), r) for entry, r in pairs if "memory" in entry)

@@ -20,7 +20,7 @@ _MAX_BRACKET_RUNS = _FLUX_MAX_RANGES - MAX_HOSTS // _FLUX_MAX_RANGE_HOSTS
 
 _NAME_CHARS = r"[!-+\--Z\\^-~]*"  # Printable ASCII but for space, comma and brackets.
 _EXPRESSION = re.compile(rf"({_NAME_CHARS})(?:\[([^][]*)\]({_NAME_CHARS}))?")
-_ONE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # The usual list of one needs no scan.
+ONE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # The usual list of one needs no scan.
 _RANGE = re.compile(r"\s*([0-9]+)(?:\s*-\s*([0-9]+))?\s*")
 _GAP = re.compile(r"[\s,]*")
 _DIGITS = "0123456789"
@@ -52,7 +52,7 @@ class Size(NamedTuple):
 
 def measure(text: str) -> Size:
     """Count a list without building it. A list that is malformed or too large is refused."""
-    if _ONE_NAME.fullmatch(text):
+    if ONE_NAME.fullmatch(text):
         return Size(1, 1)
     try:
         return _measure(text)
@@ -62,7 +62,7 @@ def measure(text: str) -> Size:
 
 def read_runs(text: str) -> Iterator[Run]:
     """Read a text that `measure` has accepted."""
-    if _ONE_NAME.fullmatch(text):
+    if ONE_NAME.fullmatch(text):
         return iter([run_of(text)])
     return (run for piece in _scan(text) for run in _runs_of(*piece))
 

@@ -61,9 +61,17 @@ def merge(sources: Iterable[Source], hosts: Hostlist, *, size: int = 0, filler: 
     nodes = Nodes.numbered(Hostlist.join([hosts, Hostlist([filler] * (size - len(hosts)))]))
     reordered = _reorderings(ranked, nodes.hosts_of(nodes.ranks - named))
     ranked = [s._replace(resources=renumber(s.resources, nodes)) for s in ranked]
-    blank = ResourceSet(nodes, rankmap.group([(Shape(), nodes.ranks)]))
-    given = reduce(overlay, (source.resources for source in ranked), blank)
+    given = reduce(overlay, (source.resources for source in ranked[1:]), _filled(ranked, nodes))
     return Merged(given, tuple(ranked), (*reordered, *_disagreements(ranked, nodes)))
+
+
+def _filled(ranked: Sequence[Source], nodes: Nodes) -> ResourceSet:
+    """What the first source gives, with an empty shape for the other ranks of `nodes`."""
+    first = ranked[0].resources if ranked else ResourceSet()
+    shapes = first.shapes
+    if rest := nodes.ranks - first.ranks:
+        shapes = rankmap.group([*shapes.items(), (Shape(), rest)])
+    return first._replace(nodes=nodes, shapes=shapes, nslots=0)
 
 
 def with_new_targets(taken: Hostlist, hosts: Hostlist) -> Hostlist:
@@ -132,7 +140,7 @@ def _disagreements(sources: Sequence[Source], nodes: Nodes) -> list[str]:
     warnings = []
     for field, values in FIELDS.items():
         found, decided = [], EMPTY
-        for place, winner in enumerate(sources):
+        for place, winner in enumerate(sources[:-1]):
             wins = rankmap.group(rankmap.restrict(values(winner.resources), nodes.ranks - decided))
             decided |= IdSet.union_of(wins.values())
             found += [

@@ -45,6 +45,12 @@ def test_entries_update_their_targets_one_after_another(config):
         assert set(resources.select(IdSet([rank])).properties) == names
 
 
+@given(st.lists(entries, min_size=1, max_size=5))
+def test_entries_of_distinct_hosts_give_the_same_when_one_is_repeated(config):
+    apart = [one | {"hosts": f"r{i}n[0-{i % 3}]"} for i, one in enumerate(config)]
+    assert read_entries(apart) == read_entries([*apart, apart[0]])
+
+
 @needs_flux
 def test_flux_reads_the_same_set(tmp_path):
     text = entry("n[4-9]", cores="0-7") + entry("n[5,6]", gpus="0-1", cores="[8]")
