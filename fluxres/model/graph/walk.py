@@ -62,8 +62,12 @@ class Walk:
         yield from self._nodeless(
             [*self._always, *self.graph.nodeless_children.get(None, ())], seen
         )
+        last, needs = None, list[int]()
         for target in self.targets(nodes, ranks):
-            needs = target.placement.neighbours
+            if target.placement is last:  # Its ancestors have been visited.
+                yield Step(target, needs)
+                continue
+            last, needs = target.placement, target.placement.neighbours
             yield Step(target, needs)
             yield from self._nodeless(self._nodeless_below(needs, seen), seen)
 

@@ -13,6 +13,8 @@ from fluxres.model.resources import ResourceSet
 if TYPE_CHECKING:
     import networkx
 
+_CHUNK_CHARS = 2**16
+
 
 def write_jgf(resources: ResourceSet, graph: Graph | None = None) -> Iterator[str]:
     """Yield the chunks of one JSON document.
@@ -98,5 +100,11 @@ def _document(
 
 
 def _array(runs: Iterable[str]) -> Iterator[str]:
+    """The items of an array, in chunks that are large enough to be written cheaply."""
+    chunk, size = list[str](), 0
     for position, run in enumerate(runs):
-        yield (SEPARATOR if position else "\n") + run
+        chunk += SEPARATOR if position else "\n", run
+        if (size := size + len(run)) >= _CHUNK_CHARS:
+            yield "".join(chunk)
+            chunk, size = [], 0
+    yield "".join(chunk)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fluxres.model import Hostlist, IdSet, InputError, ResourceSet, Shape, encode_r, rankmap
-from fluxres.model.graph import decode_jgf, jgf_pieces, to_networkx
+from fluxres.model.graph import decode_jgf, jgf_pieces, to_networkx, write
 from fluxres.model.nodes import Nodes
 from fluxres.model.shape import Domain
 from tests.model.graph.samples import Jgf, cluster, ids, paths_in, round_trip, site, written
@@ -195,3 +195,12 @@ ranks_under(None, r.nodes, "cluster0")
 print("networkx" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT) == b"False\n"
+
+
+@pytest.mark.parametrize("chunk_chars", [1, 1000])
+def test_the_size_of_chunks_does_not_change_the_text(chunk_chars, monkeypatch):
+    resources, graph = decode_jgf(site().document)
+    whole = list(write.write_jgf(resources, graph))
+    monkeypatch.setattr(write, "_CHUNK_CHARS", chunk_chars)
+    chunks = list(write.write_jgf(resources, graph))
+    assert len(chunks) > len(whole) and "".join(chunks) == "".join(whole)
