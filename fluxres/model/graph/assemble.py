@@ -13,7 +13,7 @@ from fluxres.model.graph.rowindex import ABSENT
 from fluxres.model.graph.table import VertexTable
 from fluxres.model.graph.values import CONTAINMENT, Edge, Graph, Placement, Vertex, natural_order
 from fluxres.model.hostlist import Hostlist
-from fluxres.model.hosttext import MAX_HOSTS
+from fluxres.model.hosttext import MAX_HOSTS, ONE_NAME
 from fluxres.model.idset import MAX_ID, IdSet
 from fluxres.model.nodes import Nodes
 from fluxres.model.resources import ResourceSet
@@ -31,13 +31,13 @@ class _Node(NamedTuple):
 
 def assemble(table: VertexTable) -> tuple[ResourceSet, Graph]:
     forest = Forest(table)
-    upper, node_rows = _split_at_nodes(table, forest)
-    nodes = _rank_nodes(table, node_rows)
+    upper, unranked = _split_at_nodes(table, forest)
+    nodes = _rank_nodes(table, unranked)
     kinds = KindClassifier(table, forest)
     linked = {end for link in forest.links for end in link[:2]}
     contents, owners = [], dict[int, tuple[int, int]]()
     for position, node in enumerate(nodes):
-        held, parts = kinds.classify(node.row)
+        held, parts = kinds.classify(node.row, node.vertex.paths)
         contents.append(held)
         owners[node.row] = position, 0
         if linked:
@@ -57,17 +57,17 @@ def assemble(table: VertexTable) -> tuple[ResourceSet, Graph]:
     return _resource_set(table, nodes, contents), graph
 
 
-def _split_at_nodes(table: VertexTable, forest: Forest) -> tuple[list[int], list[int]]:
-    """Find the rows above the nodes, parents first, and the rows of the nodes."""
-    upper, nodes = list[int](), list[int]()
+def _split_at_nodes(table: VertexTable, forest: Forest) -> tuple[list[int], list[_Node]]:
+    """Find the rows above the nodes, parents first, and the nodes."""
+    upper, nodes = list[int](), list[_Node]()
 
     def visit(parent: int) -> None:
-        for row in sorted(forest.children.get(parent, ()), key=table.vertex):
-            type_ = table.type_of(row)
+        for vertex, row in sorted((table.vertex(r), r) for r in forest.children.get(parent, ())):
+            type_ = vertex.type
             if type_ == "core" or (type_ == "gpu" and parent == ABSENT):
                 table.fail(row, f"this {type_} is in no node: add an edge from its node or socket")
             if _is_node(table, forest, row):
-                nodes.append(row)
+                nodes.append(_Node(row, vertex, table.rank_of[row]))
             else:
                 upper.append(row)
                 visit(row)
@@ -89,14 +89,13 @@ def _is_node(table: VertexTable, forest: Forest, row: int) -> bool:
     return below.isdisjoint(NODE_TYPES) and ("core" in below or (ranked and type_ in NODE_TYPES))
 
 
-def _rank_nodes(table: VertexTable, rows: list[int]) -> list[_Node]:
+def _rank_nodes(table: VertexTable, nodes: list[_Node]) -> list[_Node]:
     """Sort the nodes by name, and give each a rank.
 
     A node that has no rank gets the next one after the highest rank in the file.
     """
-    if len(rows) > MAX_HOSTS:
+    if len(nodes) > MAX_HOSTS:
         raise InputError(f"the graph is past the limit of {MAX_HOSTS} nodes: describe fewer")
-    nodes = [_Node(row, table.vertex(row), table.rank_of[row]) for row in rows]
     nodes.sort(key=lambda node: (natural_order(node.vertex.name), node.rank == NO_RANK, node.rank))
     unused = count(max((node.rank for node in nodes), default=NO_RANK) + 1)
     nodes = [node._replace(rank=next(unused)) if node.rank == NO_RANK else node for node in nodes]
@@ -115,6 +114,8 @@ def _rank_nodes(table: VertexTable, rows: list[int]) -> list[_Node]:
 
 
 def _is_host_name(name: str) -> bool:
+    if ONE_NAME.fullmatch(name):
+        return True
     try:
         return "[" not in name and list(Hostlist.parse(name)) == [name]
     except InputError:

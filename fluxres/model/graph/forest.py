@@ -3,12 +3,14 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NoReturn
 
 from fluxres.model.graph.limits import MAX_DEPTH
 from fluxres.model.graph.rowindex import ABSENT
 from fluxres.model.graph.table import Ends, VertexTable
 from fluxres.model.graph.values import CONTAINMENT, Edge, Label
+from fluxres.model.idset import IdSet
 
 
 class Forest:
@@ -29,10 +31,7 @@ class Forest:
         self._check_ends()
         self._attach_contained()
         self._attach_others()
-        for row, parent in enumerate(self.parent_of):
-            if parent not in self.children:
-                self.children[parent] = array("i")
-            self.children[parent].append(row)
+        self._list_children()
         self._check_trees()
 
     def edge_into(self, row: int) -> Edge:
@@ -119,19 +118,25 @@ class Forest:
             else:
                 self.links.append(edge)
 
+    def _list_children(self) -> None:
+        start = 0
+        for parent, siblings in groupby(self.parent_of):
+            stop = start + len(list(siblings))
+            self.children.setdefault(parent, array("i")).extend(range(start, stop))
+            start = stop
+
     def _check_trees(self) -> None:
-        reached = bytearray(len(self._table))
-        level = self.children.get(ABSENT, array("i"))
+        reached, level = array("i"), self.children.get(ABSENT, array("i"))
         for _ in range(MAX_DEPTH):
+            reached += level
             above, level = level, array("i")
-            for row in above:
-                reached[row] = True
-                if row in self.children:
-                    level += self.children[row]
+            for row in filter(self.children.__contains__, above):
+                level += self.children[row]
         if level:
             self._table.fail(level[0], f"it is past the limit of {MAX_DEPTH} levels: use fewer")
-        if False in reached:  # A row that no root reaches is in a cycle, or below one.
-            cycle = self._ancestors(list(self._ancestors(reached.index(False)))[-1])
+        if len(reached) < len(self._table):  # A row that no root reaches is in or below a cycle.
+            stray = (IdSet.below(len(self._table)) - IdSet(iter(reached))).first
+            cycle = self._ancestors(list(self._ancestors(stray))[-1])
             top = min(cycle, key=lambda row: self._table.depth(row, CONTAINMENT))
             self._fail_cycle(self.parent_of[top], top)
 

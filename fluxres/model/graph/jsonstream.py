@@ -22,7 +22,7 @@ from fluxres.model.graph.limits import (
 Decode = Callable[[str], list[Any]]  # It raises ValueError for a text that it cannot take.
 
 _READ_BYTES = 2**18
-_BATCH_CHARS = 2**14
+_BATCH_CHARS = 2**15
 # A value or a fault that lies this close to the window's end may only be due to a token that the
 # window cut in two.
 _LONGEST_TOKEN = 64

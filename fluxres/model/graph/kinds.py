@@ -3,8 +3,9 @@
 Nodes of one kind have equal subtrees, which are built once.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from fluxres.model.graph import subtree
 from fluxres.model.graph.elements import NODE_TYPES
@@ -29,35 +30,32 @@ class KindClassifier:
         self.found: dict[Kind, Contents] = {}
         self._by_signature: dict[tuple[object, ...], tuple[Contents, list[int]]] = {}
         self._parts: dict[Part, Part] = {}  # Lets kinds share their equal parts.
-        self._prefixes: dict[Pairs, Pairs] = {}
+        self._prefixes: list[Pairs] = []  # Relative to a node.
+        self._numbers: dict[Pairs, int] = {}  # The place of each in that list.
 
-    def classify(self, node: int) -> tuple[Contents, Iterator[tuple[int, int]]]:
-        """Find what a node holds. Also pair each of the node's rows with its part number."""
+    def classify(self, node: int, paths: Pairs) -> tuple[Contents, Iterator[tuple[int, int]]]:
+        """Find what the node at `paths` holds. Also pair each of its rows with its part number."""
         table, forest = self._table, self._forest
         rows, parents = forest.subtree(node)
         if len(parents) > MAX_PARTS:
             table.fail(node, f"it holds more than {MAX_PARTS} vertices, the limit: use fewer")
-        prefixes = self._relative_prefixes(rows)
-        signature = (
-            *map(table.prototype_of.__getitem__, rows[1:]),
-            *map(forest.label_of.__getitem__, rows[1:]),
-            *parents,
-            *prefixes,
-        )
+        pick = _picker(rows[1:])
+        relative = self._relative_prefixes(pick(table.prefixes_of), paths)
+        signature = pick(table.prototype_of), pick(forest.label_of), tuple(parents), relative
         if (known := self._by_signature.get(signature)) is None:
-            known = self._by_signature[signature] = self._build(rows, parents, prefixes)
+            known = self._build(rows, parents, [self._prefixes[n] for n in relative])
+            self._by_signature[signature] = known
         return known[0], zip(rows, known[1], strict=True)
 
-    def _relative_prefixes(self, rows: list[int]) -> list[Pairs]:
-        """The path prefixes of the rows below a node, without the node's own path."""
-        table = self._table
-        own = {subsystem: f"{path}/" for subsystem, path in table.vertex(rows[0]).paths}
-        numbers = list(map(table.prefixes_of.__getitem__, rows[1:]))
-        relative = {}
+    def _relative_prefixes(self, numbers: tuple[int, ...], paths: Pairs) -> tuple[int, ...]:
+        """Take a node's own `paths` off some of the table's prefixes. Both go by their numbers."""
+        own, relative = {subsystem: f"{path}/" for subsystem, path in paths}, {}
         for number in set(numbers):
-            cut = tuple((s, _below(own.get(s, ""), path)) for s, path in table.prefixes[number])
-            relative[number] = self._prefixes.setdefault(cut, cut)
-        return list(map(relative.__getitem__, numbers))
+            cut = tuple((s, _below(own.get(s, ""), p)) for s, p in self._table.prefixes[number])
+            if (found := self._numbers.setdefault(cut, len(self._prefixes))) == len(self._prefixes):
+                self._prefixes.append(cut)
+            relative[number] = found
+        return _picker(numbers)(relative)
 
     def _build(
         self, rows: list[int], parents: list[int], prefixes: list[Pairs]
@@ -98,6 +96,11 @@ class KindClassifier:
             if type_ in ("core", "gpu") and (type_, id_) in seen:
                 table.fail(row, f"its node has another {type_} with id {id_}: give each its own")
             seen.add((type_, id_))
+
+
+def _picker(keys: Sequence[int]) -> Callable[[Any], tuple[int, ...]]:
+    """Like `itemgetter`, which gives a tuple only for two keys or more."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda values: tuple(values[k] for k in keys)
 
 
 def _below(top: str, path: str) -> str:

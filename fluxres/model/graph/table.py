@@ -59,23 +59,24 @@ class VertexTable:
         rows = self._rows([vertex.id for vertex in vertices])
         prototype_of, prefixes_of, rank_of = self.prototype_of, self.prefixes_of, self.rank_of
         known_prototypes, known_prefixes = self._known_prototypes, self._known_prefixes
+        last_folders, prefixes = None, None
         for row, vertex in zip(rows, vertices, strict=True):
             m = vertex.metadata
-            # `key` has all that makes a prototype, and `folders` the rest of the paths.
-            key: tuple[object, ...] = (m.type, m.id, m.name, m.basename, m.size, m.unit, m.status)
-            if m.properties or m.fluxres:
-                key += (repr(m.properties), repr(m.fluxres), None)
-            folders: tuple[str, ...] = ()
-            for subsystem, path in m.paths.items():
+            if len(m.paths) == 1:
+                [(subsystem, path)] = m.paths.items()
                 folder, slash, leaf = path.rpartition("/")
-                key += (subsystem, leaf)
-                folders += (subsystem, folder, slash)
+            else:
+                subsystem, folder, slash, leaf = _split_paths(m.paths)
+            notes = repr((m.properties, m.fluxres)) if m.properties or m.fluxres else None
+            # `key` has all that makes a prototype, and `folders` the rest of the paths.
+            key = m.type, m.id, m.name, m.basename, m.size, m.unit, m.status, notes, subsystem, leaf
+            if (folders := (subsystem, folder, slash)) != last_folders:
+                last_folders, prefixes = folders, known_prefixes.get(folders)
             if prototype_of[row] != ABSENT:
                 self.fail(row, "an earlier vertex has the same id: give each vertex its own")
-            try:
-                prototype_of[row], prefixes_of[row] = known_prototypes[key], known_prefixes[folders]
-            except KeyError:
-                prototype_of[row], prefixes_of[row] = self._check_and_add(vertex, key, folders)
+            if prefixes is None or (prototype := known_prototypes.get(key)) is None:
+                prototype, prefixes = self._check_and_add(vertex, key, folders)
+            prototype_of[row], prefixes_of[row] = prototype, prefixes
             if m.rank is not None:
                 rank_of[row] = m.rank
 
@@ -167,3 +168,10 @@ class VertexTable:
 
     def _ends(self, label: Label) -> Ends:
         return self.edges.setdefault(label, (array("i"), array("i")))
+
+
+def _split_paths(paths: dict[str, str]) -> tuple[Any, Any, Any, Any]:
+    """Columns of the subsystems, and of the folder, last slash and last step of their paths."""
+    parts = [(subsystem, *path.rpartition("/")) for subsystem, path in paths.items()]
+    subsystems, folders, slashes, leaves = zip(*parts, strict=True) if parts else ((),) * 4
+    return subsystems, folders, slashes, leaves

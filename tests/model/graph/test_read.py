@@ -53,6 +53,17 @@ def test_ranks_follow_host_names_after_any_that_are_given():
     assert (str(resources.ranks), str(resources.hosts)) == ("4-15", "n[10,0-9,11]")
 
 
+def test_nodes_with_no_part_one_part_or_parts_at_other_paths_differ_in_kind():
+    jgf = Jgf()
+    for number, cores in enumerate([0, 1, 1, 2, 2, 2]):
+        node = jgf.add("node", f"/n{number}")
+        for core in range(cores):
+            jgf.add("core", f"{node}/core{core}")
+    jgf.metadata("/n5/core1")["paths"] = {"containment": "/n5/die0/core1"}
+    _, graph = decode_jgf(jgf.document)
+    assert [one.kind for one in graph.placement_of.values()] == [0, 1, 1, 2, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("type_", "metadata", "cores", "nnodes"),
     [("storage_node", {}, 1, 5), ("storage_node", {}, 0, 4), ("login", {"rank": 9}, 1, 5)],
