@@ -1,7 +1,10 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fluxres.model import Hostlist, InputError
 from fluxres.model.hostfile import hosts_in
+from fluxres.model.hosttext import ONE_NAME
 from fluxres.model.nodes import Nodes
 
 
@@ -42,3 +45,9 @@ def test_what_may_be_no_host_is_refused(text, message):
 def test_a_host_that_really_has_such_a_name_is_found():
     nodes = Nodes.numbered(Hostlist.parse("a,a#1,a:4"))
     assert [str(nodes.resolve(name)) for name in ("a#1", "a:4", "a:2")] == ["1", "2", "0"]
+
+
+@given(st.from_regex(ONE_NAME, fullmatch=True))
+def test_a_plain_name_needs_no_check(name):
+    assert hosts_in(name) == name
+    assert list(Hostlist.parse(f"{name},")) == [name]
