@@ -78,7 +78,11 @@ def _read(path: str, *, skip_damaged: bool) -> tuple[list[Entry], list[int]]:
             try:
                 if text := line.decode().removeprefix("\ufeff").strip():
                     entry, events = decode_line(text), events + 1
-                    if entry.ranks or entry.snapshot is not None or entry.name == "truncate":
+                    if (
+                        entry.targets.ranks
+                        or entry.snapshot is not None
+                        or entry.name == "truncate"
+                    ):
                         entries.append(entry)
             except (InputError, UnicodeDecodeError) as error:
                 problem = f"line {number}: {brief(describe(error), 200)}"

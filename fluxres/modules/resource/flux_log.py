@@ -21,13 +21,19 @@ from fluxres.modules.resource.state import imported
 from fluxres.modules.resource.state.drains import Drains
 
 
+class Targets(Struct, frozen=True, eq=False):
+    """The ranks that an event names, as they were numbered then. Hashed by identity, for speed."""
+
+    ranks: IdSet = EMPTY
+    hosts: Hostlist | None = None
+
+
 class Entry(Struct, frozen=True):
     """A drain, an undrain, or with `snapshot`, all that was drained at that time."""
 
     timestamp: float
     name: str
-    ranks: IdSet = EMPTY
-    hosts: Hostlist | None = None
+    targets: Targets = Targets()
     reason: str = ""
     overwrite: int = 1  # What Flux takes an event without the key for.
     snapshot: "tuple[Entry, ...] | None" = None
@@ -56,12 +62,11 @@ def decode_line(line: str) -> Entry:
     try:
         event = _DRAIN_EVENT.decode(line)
         context = event.context
-        ranks = _parse_ranks(context.idset)
-        hosts = None if context.nodelist is None else _parse_hosts(ranks, context.nodelist)
+        targets = _parse_targets(context.idset, context.nodelist)
         check_reason(context.reason)
     except ValueError:
         return _decode_any_line(line)
-    return Entry(event.timestamp, event.name, ranks, hosts, context.reason, context.overwrite)
+    return Entry(event.timestamp, event.name, targets, context.reason, context.overwrite)
 
 
 def _decode_any_line(line: str) -> Entry:
@@ -111,27 +116,25 @@ def _entry(timestamp: float, name: str, idset: Field, context: Field) -> Entry:
     nodelist = context.get("nodelist", None)
     text = idset.text()
     try:
-        ranks = _parse_ranks(text)
+        targets = _parse_targets(text, None)
     except InputError as error:
         idset.fail(error)
-    hosts = None if nodelist.value is None else _parse_hosts(ranks, nodelist.text())
+    if nodelist.value is not None:
+        targets = _parse_targets(text, nodelist.text())
     reason, overwrite = context.get("reason", "").text(), context.get("overwrite", 1)
     check_reason(reason)
     level = int(overwrite.value) if isinstance(overwrite.value, bool) else overwrite.count()
     if level > 2:
         overwrite.fail("it must be 0, 1 or 2")
-    return Entry(_plausible(timestamp), name, ranks, hosts, reason, level)
+    return Entry(_plausible(timestamp), name, targets, reason, level)
 
 
 # A log names the same nodes again and again.
 @functools.lru_cache(2**16)
-def _parse_ranks(text: str) -> IdSet:
-    return IdSet.parse(text, strict=False)
-
-
-@functools.lru_cache(2**16)
-def _parse_hosts(ranks: IdSet, text: str) -> Hostlist:
-    return Nodes(ranks, Hostlist.parse(text)).hosts
+def _parse_targets(idset: str, nodelist: str | None) -> Targets:
+    ranks = IdSet.parse(idset, strict=False)
+    hosts = None if nodelist is None else Nodes(ranks, Hostlist.parse(nodelist)).hosts
+    return Targets(ranks, hosts)
 
 
 def _plausible(timestamp: float) -> float:
@@ -148,7 +151,7 @@ class Translator:
         self._nodes, self._then = nodes, nodes
         self._strangers: dict[str, int] = {}
         self._drains, self._unreplayed = Drains(), list[PastEvent]()
-        self._known: dict[tuple[IdSet, Hostlist | None], IdSet] = {}  # Results of `_ranks_of`.
+        self._known: dict[Targets, IdSet] = {}  # Results of `_ranks_of`.
 
     def translate(self, entries: list[Entry]) -> Import:
         ours, has_snapshot = [], any(entry.snapshot is not None for entry in entries)
@@ -180,9 +183,9 @@ class Translator:
     def _events_of(self, entry: Entry) -> Iterator[PastEvent]:
         if entry.snapshot is not None:
             yield from self._catch_up(entry.timestamp, entry.snapshot)
-        elif entry.name == "restart" and entry.hosts is not None:
-            self._then, self._known = Nodes(entry.ranks, entry.hosts), {}
-        elif entry.name in ("drain", "undrain") and (ranks := self._ranks_of(entry)):
+        elif entry.name == "restart" and entry.targets.hosts is not None:
+            self._then, self._known = Nodes(entry.targets.ranks, entry.targets.hosts), {}
+        elif entry.name in ("drain", "undrain") and (ranks := self._ranks_of(entry.targets)):
             yield PastEvent(
                 entry.timestamp,
                 "drain" if entry.name == "drain" else "undrain",
@@ -193,7 +196,7 @@ class Translator:
 
     def _catch_up(self, timestamp: float, snapshot: Iterable[Entry]) -> Iterator[PastEvent]:
         """The events that make the state a snapshot's, where the log before it did not."""
-        pairs = [(drain, self._ranks_of(drain)) for drain in snapshot]
+        pairs = [(drain, self._ranks_of(drain.targets)) for drain in snapshot]
         drains = self._replay()
         by_reason = rankmap.group((d.reason, ranks) for d, ranks in drains.groups.items())
         if lifted := drains.ranks - IdSet.union_of(ranks for _, ranks in pairs):
@@ -202,16 +205,17 @@ class Translator:
             if news := ranks - by_reason.get(drain.reason, EMPTY):
                 yield PastEvent(drain.timestamp, "drain", news, drain.reason, 2)
 
-    def _ranks_of(self, entry: Entry) -> IdSet:
-        if (ranks := self._known.get(key := (entry.ranks, entry.hosts))) is None:
-            ranks = self._known[key] = self._find_ranks(entry)
+    def _ranks_of(self, targets: Targets) -> IdSet:
+        if (ranks := self._known.get(targets)) is None:
+            ranks = self._known[targets] = self._find_ranks(targets.ranks, targets.hosts)
         return ranks
 
-    def _find_ranks(self, entry: Entry) -> IdSet:
+    def _find_ranks(self, ranks: IdSet, hosts: Hostlist | None) -> IdSet:
         """Without a nodelist, the ranks are those of the last restart, else this instance's."""
-        self.nameless |= EMPTY if entry.hosts else entry.ranks - self._then.ranks
-        old = Nodes(entry.ranks, entry.hosts) if entry.hosts else self._then.select(entry.ranks)
-        if self._nodes.select(old.ranks) == old:
+        if not hosts:
+            self.nameless |= ranks - self._then.ranks
+        old = Nodes(ranks, hosts) if hosts else self._then.select(ranks)
+        if old.ranks <= self._nodes.ranks and self._nodes.hosts_of(old.ranks) == old.hosts:
             return old.ranks
         return IdSet(self._rank_of(*pair) for pair in zip(old.ranks, old.hosts, strict=True))
 

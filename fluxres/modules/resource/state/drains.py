@@ -151,9 +151,9 @@ class Drains(NamedTuple):
         groups, by_source, stopped = dict(self.groups), dict(self.by_source), self.stopped
         for drain, ranks in pairs:
             if ranks:
-                groups[drain] = groups.get(drain, EMPTY) | ranks
+                groups[drain] = groups[drain] | ranks if drain in groups else ranks
                 by_source[drain.source] = by_source.get(drain.source, EMPTY) | ranks
-                stopped |= ranks if drain.stop else EMPTY
+                stopped = stopped | ranks if drain.stop else stopped
         due = min([self.due, *(drain.due for drain, ranks in pairs if ranks)])
         return Drains(groups, by_source, stopped, self.absent, due)
 

@@ -6,7 +6,8 @@ touch only the imported drain of each rank, so a run of them can be followed ran
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from fluxres.messages.resource import ADMIN, PastEvent
 from fluxres.model import rankmap
@@ -19,7 +20,7 @@ _MANY_RANKS = 256  # An event about more is quicker as a whole.
 Past = tuple[float, events.Drain | events.Undrain]  # With its time.
 
 
-class Waiting(NamedTuple):
+class Waiting(Struct, frozen=True):
     """The imported events that await their `import` event, as a chain from the last."""
 
     past: Past
