@@ -108,9 +108,9 @@ def _load(path: str) -> object:
     if path.endswith(".json"):
         return json.loads(text)
     if path.endswith(".toml"):
-        import tomllib
+        import tomli
 
-        return tomllib.loads(text)
+        return tomli.loads(text)
     import yaml
 
     try:
