@@ -2,19 +2,21 @@
 
 import re
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fluxres._regex import lazy_regex
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
-from fluxres.model.hostlist import Hostlist
-from fluxres.model.idset import EMPTY, IdSet
-from fluxres.model.resources import ResourceSet
-from fluxres.model.rformat import check_property
+
+# Most jobs have no constraint, so the commands that submit them start without these.
+if TYPE_CHECKING:
+    from fluxres.model.idset import IdSet
+    from fluxres.model.resources import ResourceSet
 
 MAX_DEPTH = 32
 MAX_TERMS = 1024
 
-_TOKEN = re.compile(r"\s*(&&?|\|\|?|[()]|-|(?:[^\s&|()'\"]|'[^']*'|\"[^\"]*\")+)")
+_TOKEN = lazy_regex(r"\s*(&&?|\|\|?|[()]|-|(?:[^\s&|()'\"]|'[^']*'|\"[^\"]*\")+)")
 _AND, _OR = ("and", "&", "&&"), ("or", "|", "||")
 _OPERATORS = {
     "": "properties",
@@ -34,8 +36,10 @@ class Constraint(NamedTuple):
     operator: str = "and"
     values: tuple[Any, ...] = ()
 
-    def ranks_in(self, resources: ResourceSet) -> IdSet:
+    def ranks_in(self, resources: "ResourceSet") -> "IdSet":
         """The ranks of `resources` that satisfy this constraint."""
+        from fluxres.model.idset import EMPTY, IdSet
+
         every = resources.ranks
         match self.operator:
             case "properties":
@@ -75,6 +79,9 @@ def decode_constraint(field: Field) -> Constraint:
         return parts[0] if len(parts) == 1 else Constraint("and", tuple(parts))
 
     def value(operator: str, item: Field, depth: int) -> object:
+        from fluxres.model.hostlist import Hostlist
+        from fluxres.model.rformat import check_property
+
         nonlocal terms
         if (terms := terms + 1) > MAX_TERMS:
             raise InputError(f"the constraint has more than the limit of {MAX_TERMS} terms")

@@ -1,10 +1,12 @@
 """Reads decoded JSON with type checks, so that each error names its place in the document."""
 
 from collections.abc import Iterator
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from fluxres.model.errors import InputError, brief
-from fluxres.model.idset import IdSet
+
+if TYPE_CHECKING:
+    from fluxres.model.idset import IdSet
 
 T = TypeVar("T")
 
@@ -80,7 +82,9 @@ class Field:
             self.fail(f"{number} is out of range: use 0 to {_MAX_NUMBER}")
         return float(number)
 
-    def idset(self, *, strict: bool = True) -> IdSet:
+    def idset(self, *, strict: bool = True) -> "IdSet":
+        from fluxres.model.idset import IdSet
+
         text = self.text()
         try:
             return IdSet.parse(text, strict=strict)

@@ -4,10 +4,11 @@ import contextlib
 import math
 import re
 
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, ambiguous, quote
 
 _UNITS_S = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
-_FSD = re.compile(
+_FSD = lazy_regex(
     r"""\+?(?:
         (?P<hex>0[xX](?:[0-9a-fA-F]+(?:\.[0-9a-fA-F]*)?|\.[0-9a-fA-F]+)(?:[pP][-+]?[0-9]{1,3})?)
       | (?P<decimal>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -20,10 +21,10 @@ _WORDS_S = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 
 _TYPED_UNITS_S = {
     word[:length]: size for word, size in _WORDS_S.items() for length in range(1, len(word) + 1)
 } | {"ms": 0.001, "secs": 1, "mins": 60, "hr": 3600, "hrs": 3600}
-_NUMBER_AND_UNIT = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) ?([a-z]+) ?")
+_NUMBER_AND_UNIT = lazy_regex(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) ?([a-z]+) ?")
 # Slurm's HOURS:MINUTES:SECONDS, and its DAYS-HOURS[:MINUTES[:SECONDS]].
-_SLURM_HOURS = re.compile(r"()([0-9]+):([0-5]?[0-9]):([0-5]?[0-9])")
-_SLURM_DAYS = re.compile(r"([0-9]+)-([0-9]{1,2})(?::([0-5]?[0-9])(?::([0-5]?[0-9]))?)?")
+_SLURM_HOURS = lazy_regex(r"()([0-9]+):([0-5]?[0-9]):([0-5]?[0-9])")
+_SLURM_DAYS = lazy_regex(r"([0-9]+)-([0-9]{1,2})(?::([0-5]?[0-9])(?::([0-5]?[0-9]))?)?")
 _DAYS_IN = {"m": 30, "mo": 30, "month": 30, "months": 30, "y": 365, "year": 365, "years": 365}
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from fluxres._regex import lazy_regex
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, brief, quote
 
@@ -12,7 +13,7 @@ MAX_COUNT = 10_000  # Items of one pool in one lease. They must fit in an enviro
 MAX_POOLS_PER_LEASE = 64
 MIN_TTL_S, TTL_S, MAX_TTL_S = 0.1, 30.0, 86400.0
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_NAME = lazy_regex(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _MAX_ITEM_CHARS = 255
 
 Wants = tuple[tuple[str, int], ...]

@@ -1,15 +1,14 @@
 """A jobspec's `attributes.system.shell.options`, as flux-shell-options(7) spells them."""
 
 import math
-import re
 import signal
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fluxres._regex import lazy_regex
 from fluxres.model.document import Field
 from fluxres.model.duration import parse_duration
 from fluxres.model.errors import InputError
-from fluxres.model.idset import IdSet
 from fluxres.model.jobspec_fields import (
     known_keys,
     one_of,
@@ -18,6 +17,9 @@ from fluxres.model.jobspec_fields import (
     variables,
 )
 from fluxres.model.size import parse_size
+
+if TYPE_CHECKING:  # The commands that submit jobs start without it.
+    from fluxres.model.idset import IdSet
 
 RLIMITS = (
     *("as", "core", "cpu", "data", "fsize", "memlock", "msgqueue", "nice", "nofile"),
@@ -33,7 +35,7 @@ _OPTIONS = (
     *("pmi", "pmi-simple", "taskmap", "oom"),
 )
 _OUTPUT_OPTIONS = ("stdout", "stderr", "mode", "limit", "batch-timeout", "client")
-_MASK = re.compile(r"0x[0-9a-f]{1,1024}(,(0x[0-9a-f]{1,8})?){0,128}")
+_MASK = lazy_regex(r"0x[0-9a-f]{1,1024}(,(0x[0-9a-f]{1,8})?){0,128}")
 _MOST_OOM_ADJUST = 1000
 _AFFINITIES = ("per-task", "on", "off")
 
@@ -59,7 +61,7 @@ class WarningSignal(NamedTuple):
 
 
 class Pty(NamedTuple):
-    tasks: IdSet | None = None  # The tasks that get a terminal; None for all.
+    tasks: "IdSet | None" = None  # The tasks that get a terminal; None for all.
     interactive: bool = False  # Whether task 0's terminal takes the client's input.
 
 
@@ -91,8 +93,8 @@ class ShellOptions(NamedTuple):
     verbose: int = 0  # If it is not 0, `flux job attach` also tells where the tasks run.
     mpi: Mpi = Mpi()
     cyclic: int = 0  # If it is not 0, tasks are dealt out to the nodes so many at a time.
-    cpu_map: tuple[IdSet, ...] = ()  # By a task's number on its node. They win over the affinities.
-    gpu_map: tuple[IdSet, ...] = ()
+    cpu_map: tuple["IdSet", ...] = ()  # By a task's number on its node. Maps win over affinities.
+    gpu_map: tuple["IdSet", ...] = ()
     oom_adjust: int | None = None
 
 
@@ -148,7 +150,7 @@ def _encode_stream(stream: Stream) -> dict[str, Any]:
     )
 
 
-def _encode_affinity(affinity: str, map_: tuple[IdSet, ...]) -> str:
+def _encode_affinity(affinity: str, map_: tuple["IdSet", ...]) -> str:
     if map_:
         return f"map:{';'.join(map(str, map_))}"
     return "" if affinity == "per-task" else affinity
@@ -203,10 +205,12 @@ def _decode_oom(adjust: Field) -> int | None:
     return None if adjust.value is None else adjust.expect(int)
 
 
-def _decode_affinity(field: Field) -> tuple[str, tuple[IdSet, ...]]:
+def _decode_affinity(field: Field) -> tuple[str, tuple["IdSet", ...]]:
     """A map has a list such as 0-3, or a mask such as 0xf, for each task."""
     if not field.text().startswith("map:"):
         return one_of(field, *_AFFINITIES, "map:LIST"), ()
+    from fluxres.model.idset import IdSet
+
     sets = []
     for entry in field.text().removeprefix("map:").lower().replace(" ", "").split(";"):
         if _MASK.fullmatch(entry):  # hwloc puts commas between words of 32 bits.
@@ -334,5 +338,7 @@ def _decode_pty(table: Field) -> Pty | None:
     ranks = table.get("ranks", "0" if interactive else "all")
     if ranks.value == "all":
         return Pty(None, interactive)
+    from fluxres.model.idset import IdSet
+
     tasks = Field(str(ranks.value), ranks.path).idset(strict=False)
     return Pty(tasks | IdSet([0]) if interactive else tasks, interactive)

@@ -1,11 +1,10 @@
 """Sizes in bytes, as people write them."""
 
-import re
-
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, ambiguous, quote
 
 _PREFIXES = "KMGTP"
-_SIZE = re.compile(r"([0-9]{1,19})(?:\.([0-9]{1,19}))?\s*(?:([KMGTP])(?:I?B)?|B)?")
+_SIZE = lazy_regex(r"([0-9]{1,19})(?:\.([0-9]{1,19}))?\s*(?:([KMGTP])(?:I?B)?|B)?")
 _MAX_BYTES = 2**63 - 1
 # Slurm counts memory in megabytes, and /proc/meminfo in kilobytes. From this number on, those
 # would be 16 TiB or more, so a number without a unit can only be bytes.

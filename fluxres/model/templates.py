@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, quote
 from fluxres.model.jobid import ID_FORMS
 
@@ -49,9 +50,9 @@ _SLURM = {
 }
 _IN_PATHS = _ANYWHERE | {"{id}": "id.dec"} | {f"%{t}": name for t, name in _SLURM.items()}
 
-_TEXT_TAG = re.compile(r"\{\{[\w.]+\}\}|\{(?:cc)?\}")
-_PATH_TAG = re.compile(r"\{\{[^{}]*\}\}|\{[\w.]*\}|%%|%(?P<width>[0-9]{0,2})(?P<letter>[A-Za-z])")
-_OWN_STREAM = re.compile(r"/+(dev/(std(in|out|err)|tty|fd/.*)|proc/(thread-)?self/fd/.*)")
+_TEXT_TAG = lazy_regex(r"\{\{[\w.]+\}\}|\{(?:cc)?\}")
+_PATH_TAG = lazy_regex(r"\{\{[^{}]*\}\}|\{[\w.]*\}|%%|%(?P<width>[0-9]{0,2})(?P<letter>[A-Za-z])")
+_OWN_STREAM = lazy_regex(r"/+(dev/(std(in|out|err)|tty|fd/.*)|proc/(thread-)?self/fd/.*)")
 
 
 def render(template: str, values: Mapping[str, object], *, is_path: bool = False) -> str:
