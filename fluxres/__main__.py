@@ -1,5 +1,5 @@
 import sys
 
-from fluxres.cli.main import main
+from fluxres.cli.main import console
 
-sys.exit(main())
+sys.exit(console())

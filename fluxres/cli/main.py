@@ -1,5 +1,7 @@
 """Finds the command that was typed, runs it, and turns every failure into one line."""
 
+import atexit
+import contextlib
 import io
 import os
 import signal
@@ -10,6 +12,26 @@ from fluxres._heap import lasting
 from fluxres.cli.arguments import UsageError
 from fluxres.cli.commands import FLUXRES, Command, Group
 from fluxres.model.errors import InputError, describe, inert, quote
+
+
+def console() -> int:
+    """`main`, for a process that ends with it."""
+    status: list[int] = []
+    atexit.register(_exit_without_teardown, status)  # The first handler to register runs last.
+    status.append(main())
+    return status[0]
+
+
+def _exit_without_teardown(status: list[int]) -> None:
+    """Python would now free every module and object, which takes a twentieth of a short command.
+
+    That is needed only after a scheduler plugin has run, which may count on it to close its files.
+    """
+    if status and "fluxres.sched.loader" not in sys.modules:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status[0])
 
 
 def main() -> int:
