@@ -7,17 +7,23 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from fluxres.model.duration import parse_span, parse_typed_duration
 from fluxres.model.errors import InputError, ambiguous, brief, quote
-from fluxres.model.hostlist import Hostlist
-from fluxres.model.idset import MAX_ID, IdSet
+
+if TYPE_CHECKING:  # Every command imports this file, and many need neither.
+    from fluxres.model.hostlist import Hostlist
+    from fluxres.model.idset import IdSet
 
 T = TypeVar("T")
 Args = argparse.Namespace
 
 _MAX_HOST_FILE_BYTES = 32 * 2**20
+_MAX_NUMBER = 2**24 - 1  # The largest rank.
+
+# Our messages are in English, so argparse need not search the disk for translations of its own.
+vars(argparse)["_"] = lambda message: message
 
 
 class UsageError(Exception):
@@ -179,7 +185,7 @@ def suggesting(words: Collection[str], parse: Callable[[str], T]) -> Callable[[s
     return convert
 
 
-def whole_number(least: int, most: int = MAX_ID) -> Callable[[str], int]:
+def whole_number(least: int, most: int = _MAX_NUMBER) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if re.fullmatch("-?[0-9]{1,19}", text.strip()) and least <= int(text) <= most:
             return int(text)
@@ -204,7 +210,15 @@ def _path(text: str) -> str:
     return text
 
 
+def _idset(text: str) -> "IdSet":
+    from fluxres.model.idset import IdSet
+
+    return IdSet.parse(text, strict=False)
+
+
 def _host(text: str) -> str:
+    from fluxres.model.hostlist import Hostlist
+
     if len(hosts := Hostlist.parse(text)) != 1:
         raise InputError(f"{quote(text)} names {len(hosts)} hosts: name one")
     return hosts[0]
@@ -227,8 +241,9 @@ def host_file(source: str) -> str | None:
     return None
 
 
-def _hostlist(source: str) -> Hostlist:
+def _hostlist(source: str) -> "Hostlist":
     from fluxres.model.hostfile import hosts_in
+    from fluxres.model.hostlist import Hostlist
 
     text = host_file(source)
     return Hostlist.parse(hosts_in(source) if text is None else text)
@@ -257,7 +272,7 @@ def _time(text: str, *, ahead: bool, is_end: bool = False) -> float:
 host = typed(_host)
 duration = typed(parse_typed_duration)
 hostlist = typed(_hostlist)
-idset = typed(lambda text: IdSet.parse(text, strict=False))
+idset = typed(_idset)
 path = typed(_path)
 
 scheduler = suggesting(("backfill", "conservative", "easy", "fcfs", "topo", "none"), _scheduler)

@@ -1,8 +1,8 @@
 """The blocking client."""
 
+import _socket  # `socket` only adds names to it, and takes 3 ms to import.
 import contextlib
 import errno
-import socket
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
@@ -35,7 +35,7 @@ class Connection:
 
     def __init__(self, path: str) -> None:
         self.session = Session()
-        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket = _socket.socket(_socket.AF_UNIX)
         try:
             self._socket.connect(path)
             self._socket.settimeout(CONNECT_TIMEOUT_S)
@@ -63,7 +63,7 @@ class Connection:
     def send(self, frame: bytes) -> None:
         self._set_timeout(None)
         try:
-            self._socket.sendall(frame, socket.MSG_NOSIGNAL)
+            self._socket.sendall(frame, _socket.MSG_NOSIGNAL)
         except ConnectionError:
             self.session.fail()
             self.session.check()

@@ -1,23 +1,24 @@
 """Connects a job to this command's streams and signals, as `run` and `job attach` do."""
 
 import contextlib
-import fcntl
 import os
-import select
 import signal
 import stat
 import sys
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from fluxres.cli.arguments import Parser, one_of
 from fluxres.cli.output import tell
 from fluxres.client import Client
 from fluxres.client.jobs.connection import JobClient
 from fluxres.client.jobs.follow import Chunk, Input, follow
-from fluxres.model.idset import IdSet
 from fluxres.model.templates import is_per_task
 from fluxres.wire.jobio import MAX_INPUT_BYTES, STDERR, STDOUT
 from fluxres.wire.message import Json
+
+if TYPE_CHECKING:
+    from fluxres.model.idset import IdSet
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _PIPE_BYTES = 2**16
@@ -50,6 +51,8 @@ class Output:
             try:
                 data = data[os.write(fd, data) :]
             except BlockingIOError:  # Whoever shares the descriptor made it non-blocking.
+                import select
+
                 select.select([], [fd], [])
 
     def _labeled(self, source: tuple[int, int], data: bytes) -> bytes:
@@ -78,7 +81,7 @@ class Console:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup.
                 signal.signal(number, pass_on)
 
-    def pass_input_on(self, receivers: IdSet | None = None, *, terminal: bool = False) -> None:
+    def pass_input_on(self, receivers: "IdSet | None" = None, *, terminal: bool = False) -> None:
         """With `terminal`, task 0 has one, which gets each key as it is pressed."""
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # In the background, the input just ends.
         self._input = Input(self._client, _Stdin().read, receivers=receivers)
@@ -171,6 +174,9 @@ class _Stdin:
         self._start = os.lseek(0, 0, os.SEEK_CUR) if is_file else None
 
     def read(self, offset: int) -> bytes:
+        import fcntl
+        import select
+
         while True:
             try:
                 if self._start is not None and not offset:

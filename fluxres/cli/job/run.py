@@ -6,6 +6,7 @@ passed on, and a second Ctrl-C cancels the job. If this command dies, the job is
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 from fluxres.cli.arguments import Args, Parser
 from fluxres.cli.job import flags
@@ -23,8 +24,10 @@ from fluxres.client.jobs.jobspec import set_attribute, set_shell_option
 from fluxres.client.jobs.options import Options
 from fluxres.client.jobs.submit import submit_jobspec
 from fluxres.model.errors import InputError, quote
-from fluxres.model.idset import IdSet
 from fluxres.wire.jobio import STDERR, STDOUT
+
+if TYPE_CHECKING:
+    from fluxres.model.idset import IdSet
 
 EXAMPLE = """\
 fluxres run -n 4 --label-io hostname
@@ -83,9 +86,11 @@ def _with_own_streams(options: Options) -> tuple[Options, dict[int, int]]:
     return options, {STDOUT: usual[0], STDERR: usual[1] if error is None else error}
 
 
-def _with_own_input(options: Options) -> tuple[Options, IdSet | None]:
+def _with_own_input(options: Options) -> tuple[Options, "IdSet | None"]:
     """--input may name a stream of this command, or as in Flux, the tasks that get its stdin."""
-    if re.fullmatch(r"\[?[0-9][-,0-9]*\]?", text := str(options.input)):
+    if options.input and re.fullmatch(r"\[?[0-9][-,0-9]*\]?", text := str(options.input)):
+        from fluxres.model.idset import IdSet
+
         return options._replace(input=None), IdSet.parse(text, strict=False)
     if (fd := _own_fd(options.input)) is not None:
         os.dup2(fd, 0)

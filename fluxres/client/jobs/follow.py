@@ -8,15 +8,17 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fluxres.client.blocking import Stream
 from fluxres.client.jobs.connection import JobClient
 from fluxres.client.reconnect import Retry
-from fluxres.model.idset import IdSet
 from fluxres.model.templates import is_per_task
 from fluxres.wire import jobio
 from fluxres.wire.message import Json
+
+if TYPE_CHECKING:
+    from fluxres.model.idset import IdSet
 
 _POLL_FILE_S = 0.5
 _TAKE_TURNS_S = 0.05
@@ -190,7 +192,7 @@ class Input:
         client: JobClient,
         read: Callable[[int], bytes],
         *,
-        receivers: IdSet | None = None,
+        receivers: "IdSet | None" = None,
     ) -> None:
         """`read` is given how many bytes the attempt has had. Only `receivers` get any."""
         self._uri, self._restart_s = client.uri, client.restart_s
@@ -216,6 +218,8 @@ class Input:
     def _feed(self, client: JobClient, tasks: Json) -> None:
         key, rank, offset = tuple(tasks["key"]), tasks["rank"], 0
         if self._receivers is not None:
+            from fluxres.model.idset import IdSet
+
             others = IdSet.below(2**20) - self._receivers
             client.rpc("exec.close-input", {"key": key, "tasks": str(others)}, rank=rank)
         while True:
