@@ -13,6 +13,8 @@ from fluxres.cli.arguments import UsageError
 from fluxres.cli.commands import FLUXRES, Command, Group
 from fluxres.model.errors import InputError, describe, inert, quote
 
+_PLUGIN_LOADERS = {"fluxres.config.fake", "fluxres.sched.loader"}
+
 
 def console() -> int:
     """`main`, for a process that ends with it."""
@@ -25,9 +27,9 @@ def console() -> int:
 def _exit_without_teardown(status: list[int]) -> None:
     """Python would now free every module and object, which takes a twentieth of a short command.
 
-    That is needed only after a scheduler plugin has run, which may count on it to close its files.
+    That is needed only after a site's plugin has run, which may count on it to close its files.
     """
-    if status and "fluxres.sched.loader" not in sys.modules:
+    if status and not _PLUGIN_LOADERS & sys.modules.keys():
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
