@@ -3,6 +3,7 @@
 import contextlib
 import re
 
+from fluxres._regex import lazy_regex
 from fluxres.config.keys import Keys, read_keys
 from fluxres.config.table import Config
 from fluxres.config.tree import CUSTOM, tree_of
@@ -11,7 +12,7 @@ from fluxres.model.hostlist import Hostlist
 from fluxres.model.idset import EMPTY, IdSet
 from fluxres.model.nodes import Nodes
 
-_ENDPOINT = re.compile(r"ipc://\S+|tcp://\S+:([0-9]{1,5})")
+_ENDPOINT = lazy_regex(r"ipc://\S+|tcp://\S+:([0-9]{1,5})")
 
 
 class Bootstrap:

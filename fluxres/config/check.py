@@ -1,6 +1,5 @@
 """Checks a config table against its schema, and explains the first fault to the config's author."""
 
-import difflib
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -173,6 +172,8 @@ def _example(schema: dict[str, Any]) -> str:
 
 
 def _suggest(word: str, choices: Iterable[str]) -> str:
+    import difflib
+
     nearest = difflib.get_close_matches(word.strip().lower()[:80], list(choices), n=1, cutoff=0.5)
     guess = f"did you mean '{nearest[0]}'? " if nearest else ""
     return f"{guess}{'Use' if guess else 'use'} one of {', '.join(choices)}"

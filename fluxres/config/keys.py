@@ -6,11 +6,12 @@ import socket
 import stat
 from typing import NamedTuple
 
+from fluxres._regex import lazy_regex
 from fluxres.config.files import opened, read_text
 from fluxres.model.errors import InputError, inert
 
 _MAX_BYTES = 2**20
-_KEY = re.compile(r"""^\s*(public|secret)-key\s*=\s*["']?([^\s"']{40})["']?\s*$""", re.MULTILINE)
+_KEY = lazy_regex(r"""^\s*(public|secret)-key\s*=\s*["']?([^\s"']{40})["']?\s*$""", re.MULTILINE)
 _ADVICE = "make one with 'fluxres keygen FILE', and copy it to every node"
 
 

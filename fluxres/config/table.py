@@ -1,7 +1,6 @@
 """Merges the files of --config, and then the settings of --conf, into one config table."""
 
 import datetime
-import filecmp
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -160,6 +159,8 @@ def locate(path: str, folder: str) -> str:
         return path
     if not os.path.exists(path):
         return beside
+    import filecmp
+
     try:
         if os.path.samefile(path, beside) or filecmp.cmp(path, beside, shallow=False):
             return path

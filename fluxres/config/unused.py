@@ -1,6 +1,5 @@
 """Finds the keys of a config that nothing acts on, so that a warning can name each."""
 
-import difflib
 from collections.abc import Iterator
 from typing import Any
 
@@ -58,6 +57,8 @@ def refuse_misspellings(table: Table) -> None:
 def _check_spelling(given: object, path: list[str]) -> None:
     if not isinstance(given, dict):
         return
+    import difflib
+
     known = schema_of(path).get("properties", {})
     for key, value in given.items():
         if schema_of([*path, key]):

@@ -2,17 +2,18 @@
 
 import re
 
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, ambiguous, quote
 
-_COMMENT = re.compile(r"#[^\r\n]*")
+_COMMENT = lazy_regex(r"#[^\r\n]*")
 # Open MPI's `slots=4`, and Hydra's `binding=user:0,1`. They follow a host on its line.
-_SETTING = re.compile(r"(?<=\S)[ \t]++[\w-]++[ \t]*+=[ \t]*+\S++")
+_SETTING = lazy_regex(r"(?<=\S)[ \t]++[\w-]++[ \t]*+=[ \t]*+\S++")
 # Hydra's `n1:4`, and Slurm's `n1*4`. An IPv6 address has more than one colon.
-_HOST_WITH_COUNT = re.compile(r"(?<![^\s,])([^\s,:*]++)[:*][0-9]++(?![^\s,])")
-_HOST_AND_NUMBER = re.compile(r"^[ \t]*+([A-Za-z][^\s,\[]*+)[ \t]++([0-9]++)(?!\S)", re.MULTILINE)
-_NO_HOST = re.compile("[=*/@]")
+_HOST_WITH_COUNT = lazy_regex(r"(?<![^\s,])([^\s,:*]++)[:*][0-9]++(?![^\s,])")
+_HOST_AND_NUMBER = lazy_regex(r"^[ \t]*+([A-Za-z][^\s,\[]*+)[ \t]++([0-9]++)(?!\S)", re.MULTILINE)
+_NO_HOST = lazy_regex("[=*/@]")
 # A spreadsheet's separators and quotes. RFC 29 allows them in a name, so one word may have them.
-_NO_HOST_IN_FILE = re.compile(r"""[=*/@;"'|]""")
+_NO_HOST_IN_FILE = lazy_regex(r"""[=*/@;"'|]""")
 
 
 def hosts_in(text: str) -> str:

@@ -1,10 +1,9 @@
 """A range of tcp ports, as a site writes it."""
 
-import re
-
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, quote
 
-_RANGE = re.compile(r"\s*([0-9]{1,5})\s*[-:]\s*([0-9]{1,5})\s*")
+_RANGE = lazy_regex(r"\s*([0-9]{1,5})\s*[-:]\s*([0-9]{1,5})\s*")
 
 
 def parse_ports(text: str) -> tuple[int, int]:

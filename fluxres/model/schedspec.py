@@ -1,11 +1,11 @@
 """How a scheduler is named: NAME or PATH[:CLASS], then ,KEY=VALUE for each of its parameters."""
 
-import re
 from collections.abc import Mapping
 
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, quote
 
-_BEFORE_KEY = re.compile(r"\s*,\s*(?=[A-Za-z_][\w-]*\s*=)")
+_BEFORE_KEY = lazy_regex(r"\s*,\s*(?=[A-Za-z_][\w-]*\s*=)")
 
 
 def split_spec(spec: str) -> tuple[str, dict[str, str]]:

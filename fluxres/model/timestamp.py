@@ -4,16 +4,17 @@ import contextlib
 import re
 import time
 
+from fluxres._regex import lazy_regex
 from fluxres.model.duration import parse_span
 from fluxres.model.errors import AmbiguousError, InputError, ambiguous, quote
 
 _LATEST = 253_370_000_000.0  # The year 9998.
 _MAX_CHARS = 64
-_EPOCH_SECONDS = re.compile(r"@[0-9]+(\.[0-9]*)?|[0-9]{9,10}(\.[0-9]*)?")
-_RELATIVE = re.compile(
+_EPOCH_SECONDS = lazy_regex(r"@[0-9]+(\.[0-9]*)?|[0-9]{9,10}(\.[0-9]*)?")
+_RELATIVE = lazy_regex(
     r"(?:(?:now ?)?(?P<sign>[-+])|(?P<in>in ))? ?(?P<span>[0-9.].*?)(?P<ago> ago)?", re.IGNORECASE
 )
-_CLOCK_OR_LENGTH = re.compile(r"([01]?[0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]")
+_CLOCK_OR_LENGTH = lazy_regex(r"([01]?[0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]")
 
 
 def parse_time(

@@ -4,13 +4,14 @@ import re
 import tomllib
 from typing import Any
 
+from fluxres._regex import lazy_regex
 from fluxres.model.document import nests_deeper
 from fluxres.model.errors import InputError
 
 MAX_TOML_DEPTH = 32
 
 _KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
-_DEEP_KEY = re.compile(rf"\.[ \t]*+{_KEY}(?:[ \t]*+\.[ \t]*+{_KEY}){{{MAX_TOML_DEPTH}}}")
+_DEEP_KEY = lazy_regex(rf"\.[ \t]*+{_KEY}(?:[ \t]*+\.[ \t]*+{_KEY}){{{MAX_TOML_DEPTH}}}")
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 import os
-import re
 
+from fluxres._regex import lazy_regex
 from fluxres.model.errors import InputError, inert
 from fluxres.topology import reader
 from fluxres.topology.errors import XML_ADVICE
@@ -12,8 +12,8 @@ from fluxres.topology.probe import ProbeError, probe
 from fluxres.topology.xmltree import Element
 
 _CHECK_TIMEOUT_S = 30.0
-_BITMAP = re.compile(r"[0-9a-fA-Fx,.]+")
-_WITH_CPUS = re.compile(
+_BITMAP = lazy_regex(r"[0-9a-fA-Fx,.]+")
+_WITH_CPUS = lazy_regex(
     "Machine|Package|Socket|Die|Group|NUMANode|MemCache|(L[1-5]i?)?Cache|Core|PU"
 )
 _WITHOUT_CPUS = ("Bridge", "PCIDev", "OSDev", "Misc")

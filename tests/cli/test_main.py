@@ -52,3 +52,11 @@ def test_a_query_loads_no_heavy_library(instance):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "fluxres.client" in imported
     assert not imported & {"asyncio", "cffi", "jsonschema", "networkx", "sqlite3", "zmq"}
+
+
+def test_a_plain_job_is_run_without_the_libraries_that_it_does_not_need(instance):
+    env = instance().env() | {"PYTHONPROFILEIMPORTTIME": "1"}
+    lines = run("fluxres", "run", "true", env=env).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "fluxres.client.jobs.follow" in imported
+    assert not imported & {"asyncio", "locale", "msgspec", "pyroaring", "socket"}

@@ -2,10 +2,10 @@
 
 import functools
 import operator
-import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from fluxres._regex import lazy_regex
 from fluxres.model.document import Field
 from fluxres.model.errors import InputError, quote
 from fluxres.model.hostlist import Hostlist
@@ -23,7 +23,7 @@ _RESULT_NAMES |= {"cd": 1, "f": 2, "ca": 4, "to": 8}
 _ALL_STATES = 127
 _TIMES = ("t_submit", "t_depend", "t_run", "t_cleanup", "t_inactive")
 _COMPARE = {">": operator.gt, "<": operator.lt, ">=": operator.ge, "<=": operator.le}
-_COMPARISON = re.compile(r"([<>]=?)(\d+\.?\d*(?:[eE][-+]?\d+)?)")
+_COMPARISON = lazy_regex(r"([<>]=?)(\d+\.?\d*(?:[eE][-+]?\d+)?)")
 
 
 class Match(NamedTuple):

@@ -1,13 +1,13 @@
 """Finds the line at which a plugin hung, in the stack dump with which its process ends."""
 
 import os
-import re
 import sysconfig
 
 import fluxres
+from fluxres._regex import lazy_regex
 
-_DUMP_BEGINS = re.compile(r"Timeout \([0-9:.]+\)!$")
-_FRAME = re.compile(r'  File "(.*)", line ([0-9]+) in ')
+_DUMP_BEGINS = lazy_regex(r"Timeout \([0-9:.]+\)!$")
+_FRAME = lazy_regex(r'  File "(.*)", line ([0-9]+) in ')
 _LIBRARIES = (
     *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
     os.path.dirname(fluxres.__file__) + os.sep,
