@@ -21,7 +21,9 @@ def load(with_modules):
         import fluxres.cli.start
         from fluxres.broker import loader, rc
 
-        loader.import_all(rc.read_rc(), 0)
+        for entry in rc.read_rc():
+            kind = loader.find_class(entry.name, entry.target)
+            loader.find_class(entry.name, getattr(kind, "target", entry.target))
     return fluxres.cli.main.main
 
 

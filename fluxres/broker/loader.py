@@ -2,12 +2,13 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
 from types import ModuleType
 
 from fluxres._heap import lasting
 from fluxres.broker.module import Module
-from fluxres.broker.rc import Entry, entries_for
+from fluxres.broker.rc import entries_for
+from fluxres.broker.settings import Settings
+from fluxres.broker.standin import StandIn, may_wait
 from fluxres.model.errors import InputError, quote
 
 ENTRY_POINT_GROUP = "fluxres.modules"
@@ -38,8 +39,10 @@ def _import(path: str) -> ModuleType:
         return importlib.import_module(path)
 
 
-def import_all(entries: Sequence[Entry], rank: int) -> None:
+def import_all(settings: Settings, rank: int) -> None:
     """Import the modules that `rank` starts with."""
-    for entry in entries_for(entries, rank).values():
+    for entry in entries_for(settings.rc, rank).values():
         if entry.load:
-            find_class(entry.name, entry.target)
+            kind = find_class(entry.name, entry.target)
+            if issubclass(kind, StandIn) and not may_wait(kind, settings):
+                find_class(entry.name, kind.target)

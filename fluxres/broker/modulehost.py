@@ -10,6 +10,7 @@ from fluxres.broker.context import Context
 from fluxres.broker.dispatch import Dispatcher
 from fluxres.broker.module import Module
 from fluxres.broker.router import Router
+from fluxres.broker.standin import StandIn, StandInPort, may_wait
 from fluxres.model.errors import InputError, quote
 
 ModuleFactory = Callable[[Context], Module]
@@ -34,7 +35,7 @@ class ModuleHost:
     async def load_rc(self) -> None:
         async with self._one_at_a_time:
             for name, entry in self._entries.items():
-                if entry.load:
+                if entry.load and not self._load_stand_in(name):
                     await self._load(name)
 
     async def load(self, name: str) -> None:
@@ -57,17 +58,35 @@ class ModuleHost:
             for name in reversed(list(self.loaded)):
                 await self._remove(name, shutting_down=shutting_down)
 
+    def _load_stand_in(self, name: str) -> bool:
+        """Returns False if the module has no stand-in, or is needed from the start."""
+        if name in self._factories or not issubclass(kind := self._find_class(name), StandIn):
+            return False
+        context = self._new_context(name)
+        if not may_wait(kind, context.config.settings):
+            return False
+        self._check_unserved(name, set(kind.services))
+        # The real module starts without the lock, since the one who asks for it may hold that.
+        port = StandInPort(kind(context), context, self._router, lambda: self._serve(name))
+        port.register()
+        self.loaded[name] = port
+        return True
+
     async def _load(self, name: str) -> None:
         if name in self.loaded:
             raise OSError(errno.EEXIST, f"{name} is loaded already: use 'fluxres module reload'")
-        factory = self._factories.get(name) or self._find_class(name)
+        await self._serve(name)
+
+    async def _serve(self, name: str) -> Dispatcher:
+        """Start the real module. It takes the place of its stand-in, if that is loaded."""
+        factory = self._factories.get(name) or self._find_real_class(name)
         context = self._new_context(name)
         try:
             module = factory(context)
-            self._check_unserved({module.service or name})
+            self._check_unserved(name, {module.service or name})
             await _start(module, context)
             dispatcher = Dispatcher(module, context, self._router)
-            self._check_unserved(dispatcher.services)
+            self._check_unserved(name, dispatcher.services)
         except BaseException as error:
             context.tree.stop_watching()
             await context.cancel_tasks()
@@ -76,16 +95,22 @@ class ModuleHost:
             raise OSError(errno.EIO, f"module {name} failed to start: {error!r}") from None
         dispatcher.register()
         self.loaded[name] = dispatcher
+        return dispatcher
 
-    def _find_class(self, name: str) -> type[Module]:
+    def _find_real_class(self, name: str) -> type[Module]:
+        kind = self._find_class(name)
+        return self._find_class(name, kind.target) if issubclass(kind, StandIn) else kind
+
+    def _find_class(self, name: str, target: str = "") -> type[Module]:
         try:
             entry = self._entries.get(name)
-            return loader.find_class(name, entry.target if entry else "")
+            return loader.find_class(name, target or (entry.target if entry else ""))
         except InputError as error:
             raise OSError(errno.ENOENT, str(error)) from None
 
-    def _check_unserved(self, services: set[str]) -> None:
-        if taken := services & self._router.services.keys():
+    def _check_unserved(self, name: str, services: set[str]) -> None:
+        its_own = self.loaded[name].services if name in self.loaded else set()
+        if taken := (services - its_own) & self._router.services.keys():
             raise OSError(errno.EEXIST, f"the service {min(taken)} exists already")
 
     async def _remove(self, name: str, *, shutting_down: bool = False) -> None:
@@ -95,6 +120,8 @@ class ModuleHost:
                 f"module {quote(name)} is not loaded on rank {self._rank}: "
                 f"the loaded ones are {', '.join(self.loaded) or '(none)'}",
             )
+        if isinstance(port := self.loaded[name], StandInPort) and port.replacing:
+            await asyncio.wait([port.replacing])
         await self.loaded.pop(name).close(shutting_down=shutting_down)
         _log.info("removed %s", name)
 

@@ -159,12 +159,12 @@ def completed(settings: Settings, sched: str | None) -> Settings:
     if (endpoints := settings.endpoints) and endpoints.is_system_instance and endpoints.rank == 0:
         statedir = settings.statedir or default_statedir(endpoints.host, settings.rundir)
         settings = settings._replace(statedir=statedir)
-    entries = rc.read_rc()
+    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    settings = settings._replace(rc=rc.read_rc(), sched=sched or "", open_files=open_files)
     # Before the fork, so that brokers share the pages, and a fault is told once. Rank 0 imports
     # what only it needs afterwards, which keeps the others small.
-    loader.import_all(entries, endpoints.rank if endpoints else settings.size - 1)
-    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return settings._replace(rc=entries, sched=sched or "", open_files=open_files)
+    loader.import_all(settings, endpoints.rank if endpoints else settings.size - 1)
+    return settings
 
 
 def launch(settings: Settings, args: Args, environment: dict[str, str] | None = None) -> int:

@@ -1,6 +1,7 @@
 """The command that an instance was started for, and what its end means for the jobs inside."""
 
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,11 @@ class Command(NamedTuple):
     environment: Mapping[str, str] | None = None  # None for the one that this process was given.
     is_in_job: bool = False  # Whether the instance is a batch job's, and so has a shell above it.
     waits_for_jobs: bool = False  # Whether the instance goes on until its jobs have ended too.
+
+
+def has_had_jobs(statedir: str) -> bool:
+    """The job manager makes its store before the first job. To ask it would load it."""
+    return os.path.exists(os.path.join(statedir, "jobs.sqlite"))
 
 
 def count_jobs(uri: str) -> tuple[int, int]:

@@ -182,6 +182,8 @@ class Supervisor:
 
     def _after_command(self) -> None:
         settings, uri = self._settings, self._settings.uri(0)
+        if not commands.has_had_jobs(settings.statedir):
+            return
         if not self._command.waits_for_jobs:
             commands.tell_of_cut_jobs(uri, keeps_queue=settings.statedir != settings.rundir)
         elif any(commands.count_jobs(uri)):
