@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -70,16 +71,29 @@ class Console:
         self._has_terminal = False
 
     def pass_signals_on(self) -> None:
-        def pass_on(number: int, _: object) -> None:
-            self._signals.append(number)
-            if number == signal.SIGINT and self._signals.count(number) > 1:
-                self.cancel()
-            else:
-                self._ask("job-manager.kill", id=self._id, signum=number, or_cancel=True)
+        """From a thread. A handler would not run for a signal that came just before a long read."""
+        numbers = {signal.Signals[name] for name in _PASSED_ON}
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup.
+            numbers.remove(signal.SIGHUP)
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
 
-        for number in map(signal.Signals.__getitem__, _PASSED_ON):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup.
-                signal.signal(number, pass_on)
+        def pass_on() -> None:
+            while True:
+                if (number := os.read(reader, 1)[0]) in numbers:
+                    self._pass_signal_on(number)
+
+        threading.Thread(target=pass_on, daemon=True).start()
+
+    def _pass_signal_on(self, number: int) -> None:
+        self._signals.append(number)
+        if number == signal.SIGINT and self._signals.count(number) > 1:
+            self.cancel()
+        else:
+            self._ask("job-manager.kill", id=self._id, signum=number, or_cancel=True)
 
     def pass_input_on(self, receivers: "IdSet | None" = None, *, terminal: bool = False) -> None:
         """With `terminal`, task 0 has one, which gets each key as it is pressed."""
