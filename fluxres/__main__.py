@@ -1,5 +1,5 @@
 import sys
 
-from fluxres.cli.main import console
+from fluxres.cli.main import main
 
-sys.exit(console())
+sys.exit(main())

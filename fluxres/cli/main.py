@@ -1,7 +1,5 @@
 """Finds the command that was typed, runs it, and turns every failure into one line."""
 
-import atexit
-import contextlib
 import io
 import os
 import signal
@@ -12,28 +10,6 @@ from fluxres._heap import lasting
 from fluxres.cli.arguments import UsageError
 from fluxres.cli.commands import FLUXRES, Command, Group
 from fluxres.model.errors import InputError, describe, inert, quote
-
-_PLUGIN_LOADERS = {"fluxres.config.fake", "fluxres.sched.loader"}
-
-
-def console() -> int:
-    """`main`, for a process that ends with it."""
-    status: list[int] = []
-    atexit.register(_exit_without_teardown, status)  # The first handler to register runs last.
-    status.append(main())
-    return status[0]
-
-
-def _exit_without_teardown(status: list[int]) -> None:
-    """Python would now free every module and object, which takes a twentieth of a short command.
-
-    That is needed only after a site's plugin has run, which may count on it to close its files.
-    """
-    if status and not _PLUGIN_LOADERS & sys.modules.keys():
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(status[0])
 
 
 def main() -> int:
