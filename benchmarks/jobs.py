@@ -8,7 +8,6 @@ import argparse
 import contextlib
 import importlib.util
 import os
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -90,14 +89,14 @@ def _print_rates(batches: dict[str, tuple[Batch, int]], turns: int) -> None:
 
 
 def compare_command(words: str, runs: int) -> None:
-    """From prompt to prompt. The first run warms the instance up, and is left out."""
-    medians = []
-    for program in SYSTEMS:
-        with instance(program) as running:
-            times_s = [
-                time_s(partial(running.run, program, *words.split())) for _ in range(runs + 1)
-            ]
-        medians.append(statistics.median(times_s[1:]))
+    """From prompt to prompt."""
+    with contextlib.ExitStack() as stack:
+        commands = [
+            partial(stack.enter_context(instance(program)).run, program, *words.split())
+            for program in SYSTEMS
+        ]
+        medians_s(commands, 1)  # This warms the instances up.
+        medians = medians_s(commands, 1, runs)
     peer = f", flux-core {medians[1]:.3f} s: {medians[1] / medians[0]:.1f} times" if FLUX else ""
     print(f"`{words}`: fluxres {medians[0]:.3f} s{peer}")
 
