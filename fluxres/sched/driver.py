@@ -107,20 +107,20 @@ class Driver:
         self.free(job_id)
         self.adopt(job, placement)
 
-    def free(self, job_id: int, result: Result | None = None) -> None:
+    def free(self, job_id: int, result: Result | None = None, t_end: float = 0.0) -> None:
         """`result` is None if the job did not run, as when its grant was refused."""
         if job_id in self._state.running:
             job, placement = self._state.release(job_id)
             self.plugin.on_ended(job_id, placement)
             if result:
-                run_s = max(self.plugin.now - placement.starttime, 0.0)
+                run_s = max((t_end or self.plugin.now) - placement.starttime, 0.0)
                 self.plugin.on_finished(job, Outcome(result, run_s))
 
     def succeed(self, ended_id: int, job_id: int, starttime: float, expiration: float) -> None:
         """A job has completed, and the instance has given its placement to the next in line."""
         state = self._state
         placement = state.running[ended_id]._replace(starttime=starttime, expiration=expiration)
-        self.free(ended_id, "completed")
+        self.free(ended_id, "completed", t_end=starttime)
         if job_id in state.running:  # It was started meanwhile, and that grant is void.
             self._replace(job_id, placement)
         else:

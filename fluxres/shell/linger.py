@@ -1,12 +1,13 @@
 """Lets a short job report its start and its end at once, so that its broker wakes only once."""
 
+import time
 from collections.abc import Callable
 
 from fluxres.shell.channel import Channel, pack
 from fluxres.shell.loop import Loop
 from fluxres.shell.plan import Message
 
-LINGER_S = 0.005
+_LINGER_S = 0.005
 
 
 class LingeringStarts:
@@ -21,11 +22,13 @@ class LingeringStarts:
         channel.on_message = lambda message: self.on_message(message)  # noqa: PLW0108
 
     def send(self, *message: object) -> None:
-        self._unsent += pack(message)
-        if message[0] == "started" and not message[2]:
-            self._loop.after(LINGER_S, self._flush)
-        else:
-            self._flush()
+        match message:
+            case "started", _, endpoint if not endpoint:
+                self._unsent += pack(("at", time.time(), *message))
+                self._loop.after(_LINGER_S, self._flush)
+            case _:
+                self._unsent += pack(message)
+                self._flush()
 
     def _flush(self) -> None:
         unsent, self._unsent = self._unsent, b""

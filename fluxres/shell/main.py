@@ -35,26 +35,28 @@ def catch_signals() -> None:
 
 
 class Shell:
-    def __init__(self, broker_fd: int, listener_fd: int, umask: int) -> None:
-        self._loop, self._umask = Loop(), umask
+    def __init__(
+        self, broker_fd: int, listener_fd: int, umask: int, only: Plan | None = None
+    ) -> None:
+        """A guest's shell has `only` one plan, and takes none from its broker."""
+        self._loop, self._umask, self._only = Loop(), umask, only
         self._job: Job | GuestJob | None = None
-        self._takes_jobs, self._is_guests = True, False
+        self._takes_jobs = only is None
         first, listener = Channel(self._loop, broker_fd), _Listener(self._loop, listener_fd)
         self._first = first
-        broker = LingeringStarts(first, self._loop)
+        broker: Connection = first if only else LingeringStarts(first, self._loop)
         self._broker = BrokerLink(broker, listener, self._loop, time, self._on_message)
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         self._loop.watch(self._signals, self._on_signals)
 
-    def serve(self, only: Plan | None = None) -> int:
+    def serve(self) -> int:
         tree.become_subreaper()
         processes.name_this_process(processes.SHELL_NAME)
         try:
-            if only:  # A guest's shell takes no plan from its broker.
-                self._is_guests, self._takes_jobs = True, False
-                self._start(only)
-            while self._takes_jobs or self._job or (self._is_guests and self._first.unsent_bytes):
+            if self._only:
+                self._start(self._only)
+            while self._takes_jobs or self._job or (self._only and self._first.unsent_bytes):
                 self._loop.turn()
         except Exception:
             import traceback
@@ -64,7 +66,7 @@ class Shell:
         return 0
 
     def _on_message(self, message: Message) -> None:
-        if message[0] == "start" and not self._is_guests:
+        if message[0] == "start" and not self._only:
             self._start(Plan.unpack(message[1]))
         elif message[0] == "closed":
             self._takes_jobs = False

@@ -14,6 +14,7 @@ To the shell:
 
 To the broker:
     "started", default path, endpoint      The endpoint is where the job's other shells join.
+    "at", time, message...  A message that has waited, with the time when it was made.
     "moved", default path
     "failed", task, rank, host, wait status
     "raised", type, note, wait status

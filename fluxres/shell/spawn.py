@@ -97,10 +97,11 @@ def _start(path: str, launch: Launch) -> int:
             setsigdef=_PYTHON_IGNORES,
         )
     except NotImplementedError:  # This Python was built for an old glibc, as conda's is.
-        return _fork_and_exec(path, launch)
+        pass
     finally:
         for kind in limits:
             resource.setrlimit(kind, own_limit(kind))
+    return _fork_and_exec(path, launch)
 
 
 def _fork_and_exec(path: str, launch: Launch) -> int:

@@ -22,7 +22,7 @@ IN_MEMORY = ":memory:"
 
 _BUSY_TIMEOUT_S = 0.5
 _EVENTS_VERIFIED_AT_START = 5000  # Older ones are verified when they are read.
-_ROWS_PER_INSERT = (256, 64, 16)  # Or all that are left. Few sizes make few statements to prepare.
+_ROWS_PER_INSERT = (256, 64, 16)  # Fewer rows go in one. Each size is a statement to prepare.
 _SUBJECTS = "subject IN (SELECT value FROM json_each(?))"
 
 

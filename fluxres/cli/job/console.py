@@ -71,7 +71,7 @@ class Console:
         self._has_terminal = False
 
     def pass_signals_on(self) -> None:
-        """From a thread. A handler would not run for a signal that came just before a long read."""
+        """A thread does this, since a handler would miss a signal just before a blocking read."""
         numbers = {signal.Signals[name] for name in _PASSED_ON}
         if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # nohup.
             numbers.remove(signal.SIGHUP)
@@ -105,7 +105,7 @@ class Console:
         self._ask("job-manager.cancel", ids=[self._id])
 
     def _ask(self, topic: str, *, rank: int | None = None, **request: object) -> None:
-        """On a connection of its own, since a signal may come in the middle of a read."""
+        """On a connection of its own, since the main one may be in the middle of a read."""
         with contextlib.suppress(OSError), Client(self._client.uri) as client:
             client.rpc(topic, request, rank=rank, timeout_s=5)
 

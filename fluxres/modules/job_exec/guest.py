@@ -115,5 +115,5 @@ def main(channel_fd: int, payload_fd: int, folder: str) -> None:
             return
         os.umask(0o022)
         with socket.socket(socket.AF_UNIX) as no_listener:
-            shell = Shell(channel_fd, no_listener.detach(), 0o022)
-        shell.serve(plan)
+            shell = Shell(channel_fd, no_listener.detach(), 0o022, only=plan)
+        shell.serve()

@@ -184,6 +184,8 @@ class Run:
     def _on_message(self, message: Message, when: float = 0.0) -> None:
         progress, key, now = self.progress, self.key, when or self._host.clock.time()
         match message:
+            case "at", made_at, *earlier:
+                self._on_message(earlier, made_at)
             case "started", default_path, endpoint if self._note.is_first:
                 output, error = (default_path if p is None else p for p in self._note.paths)
                 progress.started = Started(key, now, self._host.rank, output, error, default_path)

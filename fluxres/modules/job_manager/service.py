@@ -192,7 +192,7 @@ class JobManager(Module):
             leases.review,
             deny_if_too_large,
             partial(lifecycle.clean_up, jobs),
-            allocator.review,
+            allocator.review,  # After `clean_up`, since only a job that is over has a successor.
             dependencies.review,
             Singletons(jobs).review,
             clients.review,

@@ -64,7 +64,8 @@ class Allocator:
         self._refusals: dict[int, _Refusals] = {}
         self._resting: set[int] = set()  # Jobs that are asked for again only after a delay.
         self._results: dict[int, str] = {}  # Of the jobs whose resources are being cleaned.
-        self._encoded: dict[int, Json] = {}  # The R of each booking that is still as granted.
+        # The R of each booking that is as this scheduler granted it. No other is handed on.
+        self._as_granted: dict[int, Json] = {}
         self._pauses = 0
         self._paused_grants: dict[int, Field] = {}  # They wait for `resume`, or for a lease.
         self.on_alloc: list[Callable[[Job], None]] = []  # Their events share a commit with `alloc`.
@@ -94,7 +95,7 @@ class Allocator:
             self._results[job.id] = self._results.get(job.id) or _result_of(job)
         elif grant := self.bookings.release(job.id):
             result = self._results.pop(job.id, "") or _result_of(job)
-            r = self._encoded.pop(job.id, None)
+            r = self._as_granted.pop(job.id, None)
             if not (r and result == "completed" and self._hand_on(job, r)):
                 self.link.free(job.id, r or encode_r(grant), result)
 
@@ -119,7 +120,7 @@ class Allocator:
         """Give some of a job's ranks back. Returns what is left of its allocation."""
         grant = self.bookings.grants[job_id]
         self.bookings.release(job_id)
-        self._encoded.pop(job_id, None)
+        self._as_granted.pop(job_id, None)
         self.bookings.book(job_id, kept := grant.select(grant.ranks - ranks))
         self.link.free(job_id, encode_r(grant.select(ranks)), final=False)
         sizes = {"nnodes": kept.nnodes, "ncores": kept.ncores, "ngpus": kept.ngpus}
@@ -139,7 +140,7 @@ class Allocator:
     def set_expiration(self, job: Job, expiration: float) -> None:
         self._jobs.post(job, ev.ResourceUpdate(expiration))
         self.bookings.grants[job.id] = self.bookings.grants[job.id]._replace(expiration=expiration)
-        self._encoded.pop(job.id, None)
+        self._as_granted.pop(job.id, None)
         self.link.set_expiration(job.id, expiration)
 
     def _try_grant_again(self, job: Job) -> None:
@@ -162,7 +163,7 @@ class Allocator:
     def on_hello(self) -> None:
         """A new scheduler knows nothing of what the one before it has said."""
         self.link.hello()
-        self.annotations, self._paused_grants = {}, {}
+        self.annotations, self._paused_grants, self._as_granted = {}, {}, {}
 
     def fault_with(self, job: Job) -> str:
         """Empty after a mere race, which must not hide what the job waits for."""
@@ -250,7 +251,7 @@ class Allocator:
 
     def _accept(self, job: Job, grant: Grant) -> None:
         self.bookings.book(job.id, grant.resources, grant.shares)
-        self._encoded[job.id] = grant.allocation.R or {}
+        self._as_granted[job.id] = grant.allocation.R or {}
         event = ev.Realloc() if job.attempts else ev.Alloc()
         self._jobs.post(job, event, grant.allocation, timestamp=grant.allocation.starttime)
         for callback in self.on_alloc:

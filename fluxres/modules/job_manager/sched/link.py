@@ -206,7 +206,7 @@ class SchedLink:
             _log.error(text, self.name, describe(error))
             self._forget_scheduler()
             return
-        if self._successions and self._successions.is_unknown(job_id):
+        if self._successions and self._successions.is_news(job_id):
             if kind == SUCCESS:
                 self._successions.let_catch_up()
             return

@@ -99,7 +99,7 @@ class SchedulerProcess:
             if report.has_hung:
                 last_words = report.describe(self._timeout_s)
                 if self.choice != DEFAULT_SCHEDULER:
-                    self._stand_in(last_words)
+                    self._fall_back(last_words)
                     failures = -1
             if self._clock.monotonic() - started_at > _HEALTHY_S:
                 failures, delay_s = 0, _FIRST_DELAY_S
@@ -118,7 +118,7 @@ class SchedulerProcess:
                 self._give_up(describe(error))
                 return
 
-    def _stand_in(self, how_it_hung: str) -> None:
+    def _fall_back(self, how_it_hung: str) -> None:
         """A plugin that hangs would do so again, so the one before it or the default takes over."""
         other, self._before = self._before or DEFAULT_SCHEDULER, ""
         self.hang = (

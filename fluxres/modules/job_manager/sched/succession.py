@@ -22,18 +22,18 @@ class Successions:
         self._send = send
         self._untold: list[tuple[int, int, float, float]] = []
         self._unconfirmed: deque[list[int]] = deque()  # The successors of each list that was sent.
-        self._unknown: set[int] = set()  # The successors of both.
+        self._news: set[int] = set()  # The successors that are untold or unconfirmed.
         self._is_catching_up = False
 
     def allow(self, job_id: int) -> bool:
         """Whether this job may be a successor now."""
-        return not (self._is_catching_up or job_id in self._unknown)
+        return not (self._is_catching_up or job_id in self._news)
 
     def add(self, ended_id: int, successor_id: int, allocation: Allocation) -> None:
         if not self._untold:
             asyncio.get_running_loop().call_later(_GATHER_S, self.tell)
         self._untold.append((ended_id, successor_id, allocation.starttime, allocation.expiration))
-        self._unknown.add(successor_id)
+        self._news.add(successor_id)
 
     def tell(self) -> None:
         """This must come before any other request, so that the scheduler hears all in order."""
@@ -44,12 +44,12 @@ class Successions:
 
     def on_confirmed(self) -> None:
         if self._unconfirmed:
-            self._unknown.difference_update(self._unconfirmed.popleft())
+            self._news.difference_update(self._unconfirmed.popleft())
         self._is_catching_up &= bool(self._unconfirmed)
 
-    def is_unknown(self, job_id: int) -> bool:
-        """If so, the scheduler thinks that the job still waits, and its answer for it is void."""
-        return job_id in self._unknown
+    def is_news(self, job_id: int) -> bool:
+        """Whether the scheduler may think that the job still waits. Its answer is then void."""
+        return job_id in self._news
 
     def let_catch_up(self) -> None:
         """After a void grant. Otherwise each next one could be void too, and cores stay idle."""
