@@ -56,9 +56,17 @@ test_expect_success 'its command is empty, or a script that was saved on Windows
 	test_expect_code 126 fluxres start fluxres run ./bom 2>errors && grep "byte order mark" errors
 '
 
+# With Python's own handler, a SIGINT that comes just before the read would go unnoticed.
+cat >reader.py <<'END'
+import signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+print("ready")
+input()
+END
+
 test_expect_success 'Ctrl-C on a terminal' '
 	test_expect_code 130 on_terminal ready ^C fluxres start $TREE \
-		sh -c "./note; exec python -c \"print(\\\"ready\\\"); input()\" 2>/dev/null" >shown &&
+		sh -c "./note; exec python reader.py" >shown &&
 	! grep Traceback shown && nothing_is_left
 '
 
