@@ -27,8 +27,7 @@ def main(control: int) -> None:
 def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
     sigchld = tree.sigchld_fd()
     try:
-        # In a session of its own, since the command may signal its own group.
-        pid = os.posix_spawnp(argv[0], argv, env, setsid=True, setsigdef=signal.valid_signals())
+        pid = _start(argv, env)
     except OSError as error:
         return -(error.errno or 0)
     with contextlib.suppress(ConnectionError):  # The loop below sees that the caller has gone.
@@ -43,6 +42,32 @@ def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
             tree.kill_descendants(give_up_s=1.0)
             return None
     return status
+
+
+def _start(argv: list[str], env: dict[str, str]) -> int:
+    """In a session of its own, since the command may signal its own group.
+
+    Some builds of Python, such as conda's, cannot ask posix_spawn for that.
+    """
+    reader, writer = os.pipe()
+
+    def become_command() -> int:
+        os.setsid()
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        try:
+            os.execvpe(argv[0], argv, env)
+        except OSError as error:
+            os.write(writer, b"%d" % (error.errno or 0))
+        return 127
+
+    pid = tree.fork(become_command)
+    os.close(writer)
+    with open(reader, "rb") as failure:
+        if number := int(failure.read() or 0):
+            os.waitpid(pid, 0)
+            raise OSError(number, os.strerror(number))
+    return pid
 
 
 def _has_byte(control: int) -> bool:

@@ -286,7 +286,8 @@ class Tables:
 
 def connect(path: str, mode: str) -> sqlite3.Connection:
     uri = path if path == IN_MEMORY else f"{Path(path).absolute().as_uri()}?mode={mode}"
-    db = sqlite3.connect(uri, _BUSY_TIMEOUT_S if mode == "rw" else 5.0, 0, None, uri=True)
+    timeout_s = _BUSY_TIMEOUT_S if mode == "rw" else 5.0
+    db = sqlite3.connect(uri, timeout=timeout_s, isolation_level=None, uri=True)
     db.text_factory = partial(str, errors="replace")  # The checksum then names the damaged row.
     return db
 
