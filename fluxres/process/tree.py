@@ -58,6 +58,28 @@ def fork(main: Callable[[], int]) -> int:
         os._exit(status)
 
 
+def fork_and_exec(become: Callable[[], int]) -> tuple[int, int]:
+    """`become` runs in a child. It execs a program, or returns a number that says why it cannot.
+
+    Returns the pid and 0 once the program runs. Otherwise the number comes in place of the 0, and
+    the child has been reaped.
+    """
+    reader, writer = os.pipe()
+    with open(reader, "rb", 0) as failure:
+        try:
+            if not (pid := os.fork()):
+                try:
+                    os.write(writer, b"%d" % become())
+                finally:
+                    os._exit(126)
+        finally:
+            os.close(writer)
+        number = int(failure.read(16) or 0)
+    if number:
+        os.waitpid(pid, 0)
+    return pid, number
+
+
 def sigchld_fd() -> int:
     """A descriptor for `select` that becomes readable when a child ends. Read it to clear it."""
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -27,9 +27,11 @@ def main(control: int) -> None:
 def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
     sigchld = tree.sigchld_fd()
     try:
-        pid = _start(argv, env)
-    except OSError as error:
+        pid, failure = tree.fork_and_exec(lambda: _exec(argv, env))
+    except OSError as error:  # There is no room for another process.
         return -(error.errno or 0)
+    if failure:
+        return -failure
     with contextlib.suppress(ConnectionError):  # The loop below sees that the caller has gone.
         os.write(control, b"%d\n" % pid)
     status, is_ending = None, False
@@ -44,30 +46,18 @@ def _run(control: int, argv: list[str], env: dict[str, str]) -> int | None:
     return status
 
 
-def _start(argv: list[str], env: dict[str, str]) -> int:
-    """In a session of its own, since the command may signal its own group.
+def _exec(argv: list[str], env: dict[str, str]) -> int:
+    """In a session of its own, since the command may signal its own group. Returns an errno.
 
-    Some builds of Python, such as conda's, cannot ask posix_spawn for that.
+    Some builds of Python, such as conda's, cannot ask posix_spawn for such a session.
     """
-    reader, writer = os.pipe()
-
-    def become_command() -> int:
-        os.setsid()
-        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
-            signal.signal(number, signal.SIG_DFL)
-        try:
-            os.execvpe(argv[0], argv, env)
-        except OSError as error:
-            os.write(writer, b"%d" % (error.errno or 0))
-        return 127
-
-    pid = tree.fork(become_command)
-    os.close(writer)
-    with open(reader, "rb") as failure:
-        if number := int(failure.read() or 0):
-            os.waitpid(pid, 0)
-            raise OSError(number, os.strerror(number))
-    return pid
+    os.setsid()
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        return error.errno or 0
 
 
 def _has_byte(control: int) -> bool:

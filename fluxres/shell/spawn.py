@@ -11,6 +11,8 @@ import termios
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from fluxres.process import tree
+
 Limits = Mapping[int, tuple[int, int]]  # Soft and hard, by resource.
 
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -105,21 +107,10 @@ def _start(path: str, launch: Launch) -> int:
 
 
 def _fork_and_exec(path: str, launch: Launch) -> int:
-    """The child writes an errno to a pipe if it fails, negated if the cgroup was the cause."""
-    reader, writer = os.pipe()
-    with open(reader, "rb", 0) as failure:
-        try:
-            if not (pid := os.fork()):
-                try:
-                    os.write(writer, b"%d" % _exec(path, launch))
-                finally:
-                    os._exit(126)
-        finally:
-            os.close(writer)
-        number = int(failure.read(16) or 0)
+    """The child reports an errno if it fails, negated if the cgroup was the cause."""
+    pid, number = tree.fork_and_exec(lambda: _exec(path, launch))
     if not number:
         return pid
-    os.waitpid(pid, 0)
     raise (CgroupError if number < 0 else OSError)(abs(number), os.strerror(abs(number)))
 
 

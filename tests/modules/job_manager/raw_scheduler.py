@@ -1,9 +1,7 @@
 """A scheduler whose every message a test writes."""
 
 import asyncio
-import contextlib
 
-from fluxres.client import AsyncClient
 from fluxres.client._serving import next_requests, respond
 from fluxres.wire.message import json_payload
 
@@ -40,10 +38,3 @@ class Scheduler:
     async def send(self, response):
         respond(self._client, [response])
         await self._client.attribute("rank")  # The broker has read the response by then.
-
-
-@contextlib.asynccontextmanager
-async def connected(uri):
-    async with AsyncClient(uri) as client:
-        await client.rpc("service.add", {"service": "sched"})
-        yield Scheduler(client)

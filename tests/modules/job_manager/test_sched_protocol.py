@@ -6,19 +6,8 @@ import pytest
 
 from tests.errors import refused
 from tests.instance import wait_for
-from tests.modules.job_manager.raw_scheduler import ANNOTATE, CANCEL, DENY, SUCCESS, connected, r_of
-from tests.modules.job_manager.work import ended, nodes, row, scheduler, submit
-
-
-@pytest.fixture
-def flux(instance):
-    return instance(*nodes())
-
-
-@pytest.fixture
-async def raw(flux):
-    async with connected(flux.uri) as raw:
-        yield raw
+from tests.modules.job_manager.raw_scheduler import ANNOTATE, CANCEL, DENY, SUCCESS, r_of
+from tests.modules.job_manager.work import ended, row, scheduler, submit
 
 
 async def test_a_job_is_asked_for_listed_in_hello_and_freed(flux, raw, gate):

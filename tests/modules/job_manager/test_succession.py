@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.instance import wait_for
-from tests.modules.job_manager.raw_scheduler import SUCCESS, connected, r_of
+from tests.modules.job_manager.raw_scheduler import SUCCESS, r_of
 from tests.modules.job_manager.work import await_all, ended, events, nodes, row, states, submit
 
 NEWEST_FIRST = """
@@ -17,17 +17,6 @@ class NewestFirst(Backfill):
             if placement := self.free.find(job):
                 self.start(job, placement)
 """
-
-
-@pytest.fixture
-def flux(instance):
-    return instance(*nodes())
-
-
-@pytest.fixture
-async def raw(flux):
-    async with connected(flux.uri) as raw:
-        yield raw
 
 
 async def first_runs(raw, count, **ready):
